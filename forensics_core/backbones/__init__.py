@@ -1,0 +1,1 @@
+"""Pretrained feature extractors, each beside its weight import."""

@@ -1,0 +1,3 @@
+"""Files to NumPy batches. Nothing here imports JAX."""
+
+__all__: list[str] = []

@@ -1,0 +1,57 @@
+"""Finding the user's files."""
+
+import os
+import zlib
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from input_pipeline.errors import UsageError
+
+PathLike = str | os.PathLike[str]
+
+IMAGE_SUFFIXES = frozenset(
+    {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+)
+
+
+def files_under(folder: PathLike, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
+    """Files of a folder and its subfolders, sorted, without the hidden ones that archives bring along."""
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        paths = (Path(parent, name) for name in names if not name.startswith("."))
+        found += [path for path in paths if path.suffix.lower() in suffixes]
+    return sorted(found)
+
+
+def images_in(folder: PathLike) -> list[Path]:
+    """The images of a folder that must exist and hold some."""
+    if not Path(folder).is_dir():
+        raise UsageError(f"{folder} is not a folder.")
+    found = files_under(folder)
+    if not found:
+        raise UsageError(f"{folder} holds no images.")
+    return found
+
+
+def expand(paths: Iterable[PathLike]) -> list[str]:
+    """Each file as typed, and each folder as typed joined with its images' places in it; none twice."""
+    found = []
+    for path in map(os.fspath, paths):
+        if os.path.isdir(path):
+            found += [os.path.join(path, image.relative_to(path)) for image in images_in(path)]
+        elif os.path.exists(path):
+            found.append(path)
+        else:
+            raise UsageError(f"{path} does not exist.")
+    return list(dict.fromkeys(found))
+
+
+def held_out(names: Iterable[str], share: float) -> set[str]:
+    """A fixed `share` of the names, chosen by hash so that order and machine do not matter.
+
+    With two names or more and a share over 0, neither side is empty.
+    """
+    ranked = sorted(set(names), key=lambda name: (zlib.crc32(os.fsencode(name)), name))
+    count = min(max(round(share * len(ranked)), 1), len(ranked) - 1) if share > 0 else 0
+    return set(ranked[:count])

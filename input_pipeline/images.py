@@ -1,0 +1,115 @@
+"""The one image reader."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pillow_heif
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from input_pipeline.errors import BadFile
+from input_pipeline.files import PathLike
+
+MAX_PIXELS = 150_000_000
+_EXIF_FIELDS = ("Make", "Model", "LensModel", "Software", "DateTimeOriginal", "DateTime")
+# EXIF orientation: (mirror left to right, then this many quarter turns anticlockwise).
+_TO_UPRIGHT = {
+    2: (True, 0),
+    3: (False, 2),
+    4: (True, 2),
+    5: (True, 1),
+    6: (False, 3),
+    7: (True, 3),
+    8: (False, 1),
+}
+
+pillow_heif.register_heif_opener()
+
+
+@dataclass(frozen=True)
+class Photo:
+    pixels: np.ndarray  # uint8 (H, W, 3) as stored, which is where the JPEG grid and the Bayer pattern are
+    orientation: int
+    exif: dict[str, str]  # camera, software and date fields
+
+
+def upright(stored: np.ndarray, orientation: int) -> np.ndarray:
+    """Turns an (H, W, ...) array from the stored layout to the one that a viewer shows."""
+    mirror, turns = _TO_UPRIGHT.get(orientation, (False, 0))
+    return np.ascontiguousarray(np.rot90(stored[:, ::-1] if mirror else stored, turns))
+
+
+def as_stored(shown: np.ndarray, orientation: int) -> np.ndarray:
+    """The inverse of `upright`."""
+    mirror, turns = _TO_UPRIGHT.get(orientation, (False, 0))
+    turned = np.rot90(shown, -turns)
+    return np.ascontiguousarray(turned[:, ::-1] if mirror else turned)
+
+
+@contextmanager
+def _opened(source: PathLike | bytes) -> Iterator[Image.Image]:
+    name = "The image" if isinstance(source, bytes) else source
+    too_large = f"{name} has more than {MAX_PIXELS // 10**6} million pixels, which is the limit."
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Pillow warns of damaged metadata, and of sizes under our limit
+            with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
+                if image.width * image.height > MAX_PIXELS:
+                    raise BadFile(too_large)
+                yield image
+    except Image.DecompressionBombError as error:
+        raise BadFile(too_large) from error
+    except UnidentifiedImageError as error:
+        raise BadFile(f"{name} is empty, damaged or not an image.") from error
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+        raise BadFile(f"{name} cannot be read: {' '.join(str(error).split()).rstrip('.')}.") from error
+
+
+def _eight_bits(image: Image.Image) -> Image.Image:
+    """Scales 16-bit grey, which Pillow's `convert` would clip."""
+    if not image.mode.startswith("I"):
+        return image
+    return Image.fromarray(((np.asarray(image, np.int32).clip(0, 65535) + 128) // 257).astype(np.uint8))
+
+
+def read_photo(source: PathLike | bytes) -> Photo:
+    """Decodes a file, or a file's bytes. Raises `BadFile`."""
+    with _opened(source) as image:
+        exif = image.getexif()
+        tags = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
+        orientation = tags.get(ExifTags.Base.Orientation, 1)
+        fields = {name: str(tags.get(ExifTags.Base[name], "")).strip("\0 ") for name in _EXIF_FIELDS}
+        # Pillow turns TIFFs by itself, so every format goes to upright and back.
+        ImageOps.exif_transpose(image, in_place=True)
+        shown = np.asarray(image if image.mode == "RGB" else _eight_bits(image).convert("RGB"))
+    return Photo(as_stored(shown, orientation), orientation, {k: v for k, v in fields.items() if v})
+
+
+def read_grey(source: PathLike | bytes) -> np.ndarray:
+    """An upright uint8 (H, W) picture, such as another tool's map."""
+    with _opened(source) as image:
+        return np.asarray(_eight_bits(ImageOps.exif_transpose(image)).convert("L"))
+
+
+def read_mask(source: PathLike | bytes) -> np.ndarray:
+    """An upright bool (H, W) mask: true where the file is over half as bright as its brightest pixel."""
+    with _opened(source) as image:
+        values = np.asarray(ImageOps.exif_transpose(image).convert("I"))
+    return values > values.max() / 2
+
+
+def upright_size(source: PathLike | bytes) -> tuple[int, int]:
+    """Width and height as a viewer shows the image. Decodes it, so a damaged file raises `BadFile`."""
+    with _opened(source) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        return image.size
+
+
+def encode(pixels: np.ndarray, format: str, **options: object) -> bytes:
+    """The bytes of a uint8 or bool picture saved as `format`, with Pillow's options for it."""
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, format, **options)
+    return buffer.getvalue()

@@ -1,0 +1,1 @@
+"""Splice detection with MAG."""
