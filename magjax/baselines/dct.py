@@ -14,7 +14,7 @@ _BINS_PER_UNIT = 4
 _VALUES = np.arange(1024 * _BINS_PER_UNIT + 1) / _BINS_PER_UNIT  # no 8-bit block has a larger coefficient
 # The peak at 0 fits every step, so it is left out. Counting from under half a step tells against a step
 # that is twice the true one.
-_COUNTED = (_VALUES > np.maximum(0.4 * _STEPS, 1)).astype(np.float32)
+_COUNTED = (np.maximum(0.4 * _STEPS, 1) < _VALUES).astype(np.float32)
 _COMBS = _COUNTED * np.cos(2 * np.pi * _VALUES / _STEPS).astype(np.float32)
 # Rounding the decoded pixels to 8 bits alone moves each coefficient by about 0.25.
 FLOOR, FACTOR = 0.25 * len(FREQUENCIES), 1.5
