@@ -1,0 +1,124 @@
+"""The two public calls."""
+
+import functools
+import logging
+import os
+from pathlib import Path
+
+from input_pipeline.builders import store
+from input_pipeline.builders.layouts import DATASETS, LAYOUTS, fantastic_reality
+from input_pipeline.builders.layouts.lists import Lists, read_lists
+from input_pipeline.builders.quiet import quiet
+from input_pipeline.builders.store import Prepared
+from input_pipeline.errors import UsageError
+from input_pipeline.files import PathLike
+from input_pipeline.labelled import LabelledSet
+
+
+def prepare(
+    name: str,
+    source: PathLike | None,
+    data_dir: PathLike | None = None,
+    *,
+    train_list: PathLike | None = None,
+    test_list: PathLike | None = None,
+) -> Prepared:
+    """Builds a data set's records in `data_dir`, unless those of this very download are there.
+
+    `source` is the download's folder or a folder above it. With None, the set must be prepared already.
+    The lists name FantasticReality's Rough and Realistic images. Raises `UsageError`.
+    """
+    _check_name(name)
+    prepared = _prepared(name, source, data_dir, _lists(name, train_list, test_list))
+    _warn_of_grouped_split(prepared)
+    return prepared
+
+
+def open_dataset(
+    name: str,
+    split: str,
+    source: PathLike | None,
+    data_dir: PathLike | None = None,
+    *,
+    train_list: PathLike | None = None,
+    test_list: PathLike | None = None,
+) -> LabelledSet:
+    """One split, prepared first if need be. An image is read when it is asked for, from any thread."""
+    _check_name(name)
+    _check_split(name, split, LAYOUTS[name].splits)  # before a build that may take minutes
+    prepared = _prepared(name, source, data_dir, _lists(name, train_list, test_list))
+    _check_split(name, split, tuple(prepared.counts))
+    if split == "train":
+        _warn_of_grouped_split(prepared)
+
+    for note in prepared.notes:
+        _say_once(logging.INFO, f"{name}: {note}")
+
+    with quiet():
+        from input_pipeline.builders.reading import read_split
+
+    return read_split(prepared, split)
+
+
+def _prepared(name: str, source: PathLike | None, data_dir: PathLike | None, lists: Lists | None) -> Prepared:
+    layout, home = LAYOUTS[name], _data_dir(data_dir) / name
+    if source:
+        given = Path(source).expanduser().resolve()
+        root = layout.find_root(given)
+        plan = fantastic_reality.plan_by_lists(root, lists) if lists else layout.plan(root, given)
+        return store.describe(store.ensure(home, plan))
+
+    folders = store.finished(home, lists.config if lists else "")
+    if not folders:
+        how = " from these list files" if lists else ""
+        raise layout.missing(f"{name} is not prepared{how} in {home.parent}, and no download was given.")
+    prepared = store.describe(folders[0])
+    if len(folders) > 1:
+        _say_once(
+            logging.WARNING,
+            f"{home} holds {len(folders)} prepared copies. Using the latest, {prepared.folder.parent.name}, "
+            f"made from {prepared.source}; name the download to choose another.",
+        )
+    return prepared
+
+
+def _data_dir(data_dir: PathLike | None) -> Path:
+    # TFDS's own rule, which it does not export.
+    folder = os.fspath(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
+    if "://" in folder:
+        raise UsageError(f"The data directory must be a local or mounted folder, not {folder}.")
+    return Path(folder).expanduser().resolve()
+
+
+def _lists(name: str, train_list: PathLike | None, test_list: PathLike | None) -> Lists | None:
+    if not (train_list or test_list):
+        return None
+    if name != "fantastic_reality":
+        raise UsageError(f"List files are for fantastic_reality; {name} is one test split.")
+    if not (train_list and test_list):
+        raise UsageError("Give both list files: train_list for Rough and test_list for Realistic.")
+    return read_lists(train_list, test_list)
+
+
+def _check_name(name: str) -> None:
+    if name not in DATASETS:
+        raise UsageError(f"There is no data set {name!r}. Choose from {', '.join(DATASETS)}.")
+
+
+def _check_split(name: str, split: str, splits: tuple[str, ...]) -> None:
+    if split not in splits:
+        raise UsageError(f"{name} has no split {split!r}. It has: {', '.join(splits)}.")
+
+
+def _warn_of_grouped_split(prepared: Prepared) -> None:
+    if prepared.config == fantastic_reality.GROUPED:
+        _say_once(
+            logging.WARNING,
+            "FantasticReality is split by source photo, which is not the paper's split. "
+            "To train on Rough and test on Realistic, give train_list and test_list.",
+        )
+
+
+@functools.cache
+def _say_once(level: int, message: str) -> None:
+    logging.getLogger("magjax").log(level, message)

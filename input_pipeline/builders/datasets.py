@@ -1,0 +1,78 @@
+"""The six TFDS builders. What differs in their files is in `layouts/`."""
+
+from input_pipeline.builders.base import SpliceBuilder
+
+_CASIA = """@inproceedings{dong2013casia,
+  title = {{CASIA} Image Tampering Detection Evaluation Database},
+  author = {Dong, Jing and Wang, Wei and Tan, Tieniu},
+  booktitle = {IEEE China Summit and International Conference on Signal and Information Processing},
+  year = {2013}
+}
+@article{pham2019hybrid,
+  title = {Hybrid Image-Retrieval Method for Image-Splicing Validation},
+  author = {Pham, Nam Thanh and Lee, Jong-Weon and Kwon, Goo-Rak and Park, Chun-Su},
+  journal = {Symmetry},
+  year = {2019}
+}"""
+
+
+class FantasticReality(SpliceBuilder):
+    DESCRIPTION = "Splices with masks and object classes, and the photos they were made from."
+    HOMEPAGE = "https://github.com/vlkniaz/MAGritte"
+    CITATION = """@inproceedings{kniaz2019point,
+  title = {The Point Where Reality Meets Fantasy: Mixed Adversarial Generators for Image Splice Detection},
+  author = {Kniaz, Vladimir V. and Knyaz, Vladimir A. and Remondino, Fabio},
+  booktitle = {Advances in Neural Information Processing Systems},
+  year = {2019}
+}"""
+
+
+class Casia2(SpliceBuilder):
+    DESCRIPTION = "The splices and authentic photos of CASIA v2, without its copy-moves."
+    HOMEPAGE = "https://github.com/namtpham/casia2groundtruth"
+    CITATION = _CASIA
+
+
+class Casia1(SpliceBuilder):
+    DESCRIPTION = "The splices and authentic photos of CASIA v1, without its copy-moves."
+    HOMEPAGE = "https://github.com/namtpham/casia1groundtruth"
+    CITATION = _CASIA
+
+
+class Carvalho(SpliceBuilder):
+    DESCRIPTION = "DSO-1: photos of people, some with a person added."
+    HOMEPAGE = "https://recodbr.wordpress.com/code-n-data/#dso1_dsi1"
+    CITATION = """@article{carvalho2013exposing,
+  title = {Exposing Digital Image Forgeries by Illumination Color Classification},
+  author = {de Carvalho, T. J. and Riess, C. and Angelopoulou, E. and Pedrini, H. and Rocha, A.},
+  journal = {IEEE Transactions on Information Forensics and Security},
+  year = {2013}
+}"""
+
+
+class Columbia(SpliceBuilder):
+    DESCRIPTION = "Uncompressed photos from four cameras, and splices between them."
+    HOMEPAGE = "https://www.ee.columbia.edu/ln/dvmm/downloads/authsplcuncmp/"
+    CITATION = """@inproceedings{hsu2006detecting,
+  title = {Detecting Image Splicing Using Geometry Invariants and Camera Characteristics Consistency},
+  author = {Hsu, Yu-Feng and Chang, Shih-Fu},
+  booktitle = {International Conference on Multimedia and Expo},
+  year = {2006}
+}"""
+
+
+class RealisticTampering(SpliceBuilder):
+    DESCRIPTION = "Uncompressed photos with objects inserted or removed by hand, and their originals."
+    HOMEPAGE = "https://pkorus.pl/downloads/dataset-realistic-tampering"
+    CITATION = """@article{korus2017multiscale,
+  title = {Multi-scale Analysis Strategies in {PRNU}-based Tampering Localization},
+  author = {Korus, Pawel and Huang, Jiwu},
+  journal = {IEEE Transactions on Information Forensics and Security},
+  year = {2017}
+}"""
+
+
+BUILDERS: dict[str, type[SpliceBuilder]] = {
+    builder.name: builder
+    for builder in (FantasticReality, Casia2, Casia1, Carvalho, Columbia, RealisticTampering)
+}

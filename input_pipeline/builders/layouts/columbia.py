@@ -1,0 +1,55 @@
+"""Columbia's uncompressed splices: the official tree, or a copy with binarised masks."""
+
+from pathlib import Path
+
+import numpy as np
+
+from input_pipeline.builders.layouts.layout import Layout, by_stem
+from input_pipeline.builders.plan import Entry, Plan, masked
+from input_pipeline.files import files_under
+from input_pipeline.images import read_mask, read_photo, upright
+
+_COLOURED = 64  # green and red are further apart than this in an official mask, and equal in a binarised one
+
+
+def _green_or_white_is_spliced(path: Path) -> np.ndarray:
+    photo = read_photo(path)
+    pixels = upright(photo.pixels, photo.orientation).astype(np.int16)
+    greener = pixels[..., 1] - pixels[..., 0]
+    return greener > 0 if np.abs(greener).max() > _COLOURED else read_mask(path)
+
+
+def _plan(root: Path, _source: Path) -> Plan:
+    official = (root / "4cam_splc").is_dir()
+    images = root / ("4cam_splc" if official else "images")
+    folder, ending = (images / "edgemask", "_edgemask") if official else (root / "masks", "")
+    masks = by_stem(folder)
+    entries = [
+        masked(
+            image,
+            masks.get(f"{image.stem}_edgemask") or masks.get(image.stem),
+            folder / f"{image.stem}{ending}.jpg",
+        )
+        for image in _photos(images)
+    ]
+    entries += map(Entry, _photos(root / "4cam_auth"))
+    return Plan(root, {"test": entries}, read_mask=_green_or_white_is_spliced)
+
+
+def _photos(folder: Path) -> list[Path]:
+    """Without those of subfolders, since the authentic photos have edge masks too."""
+    return [path for path in files_under(folder) if path.parent == folder]
+
+
+LAYOUT = Layout(
+    title="Columbia",
+    markers=("4cam_splc/*_sub_*", "images/*_sub_*"),
+    tree="""
+        4cam_auth/*.tif
+        4cam_splc/canong3_canonxt_sub_01.tif
+        4cam_splc/edgemask/canong3_canonxt_sub_01_edgemask.jpg
+        (or images/canong3_canonxt_sub_01.tif, with a black and white mask of that name in masks/)
+    """,
+    origin="Ask for it at https://www.ee.columbia.edu/ln/dvmm/downloads/authsplcuncmp/",
+    plan=_plan,
+)

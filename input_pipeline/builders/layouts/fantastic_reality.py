@@ -1,0 +1,108 @@
+"""FantasticReality. Nothing in the download is known to tell Rough from Realistic."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from input_pipeline.builders.arrays import read_array
+from input_pipeline.builders.layouts.class_names import DEFAULT_CLASSES, read_class_names
+from input_pipeline.builders.layouts.grouping import Shares, source_photos, split_by_source
+from input_pipeline.builders.layouts.layout import Layout, by_stem
+from input_pipeline.builders.layouts.lists import Lists
+from input_pipeline.builders.plan import Entry, Plan, masked
+from input_pipeline.errors import UsageError
+from input_pipeline.files import files_under
+
+GROUPED = "grouped"
+_GROUPED_SHARES = {"train": 0.8, "validation": 0.1, "test": 0.1}
+_ROUGH_SHARES = {"train": 0.9, "validation": 0.1}
+
+
+def plan_by_source(root: Path, _source: Path) -> Plan:
+    fakes, reals = _entries(root)
+    chosen = split_by_source((fake.image.stem for fake in fakes), _GROUPED_SHARES)
+    chosen |= _follow_fakes(reals, chosen, _GROUPED_SHARES)
+    return _plan(root, GROUPED, fakes + reals, chosen)
+
+
+def plan_by_lists(root: Path, lists: Lists) -> Plan:
+    fakes, reals = _entries(root)
+    fake_stems, real_stems = ({entry.image.stem for entry in entries} for entries in (fakes, reals))
+    for which, stems in (("train", lists.train), ("test", lists.test)):
+        if not stems & fake_stems:
+            raise UsageError(
+                f"The {which} list names no image of {root / 'ColorFakeImages'}; it has {min(stems)}."
+            )
+
+    # Rough comes last, so that a photo used on both sides is trained on and never tested as authentic.
+    chosen = dict.fromkeys(lists.test & fake_stems, "test")
+    chosen |= split_by_source(lists.train & fake_stems, _ROUGH_SHARES)
+    for stem, split in _follow_fakes(reals, chosen, _ROUGH_SHARES).items():
+        listed_against = stem in lists.train and split == "test"
+        chosen[stem] = "test" if stem in lists.test else "train" if listed_against else split
+
+    absent = []
+    for stem in sorted((lists.train | lists.test) - fake_stems - real_stems):
+        image = root / "ColorFakeImages" / f"{stem}.jpg"
+        absent.append(Entry(image, spliced=True, fault=f"{image} is in a list, but not in the download."))
+        chosen[stem] = "train" if stem in lists.train else "test"
+    unlisted = len(fake_stems - chosen.keys())
+    notes = (f"Fakes left out because neither list names them: {unlisted}.",) if unlisted else ()
+    return _plan(root, lists.config, fakes + absent + reals, chosen, notes)
+
+
+def _entries(root: Path) -> tuple[list[Entry], list[Entry]]:
+    masks, fake_classes, real_classes = (
+        by_stem(root / f"Segmentation{kind}", {".npz"}) for kind in ("Fake", "FakeClass", "RealClass")
+    )
+    folder = root / "SegmentationFake"
+    fakes = [
+        masked(image, masks.get(image.stem), folder / f"{image.stem}.npz", fake_classes.get(image.stem))
+        for image in files_under(root / "ColorFakeImages")
+    ]
+    reals = [
+        Entry(image, classes=real_classes.get(image.stem)) for image in files_under(root / "ColorRealImages")
+    ]
+    return fakes, reals
+
+
+def _follow_fakes(reals: list[Entry], fakes: Mapping[str, str], shares: Shares) -> dict[str, str]:
+    """Each real photo goes where the fakes made from it are. Those in no fake are dealt out by `shares`."""
+    used = {photo: split for stem, split in fakes.items() for photo in source_photos(stem)}
+    photos = {real.image.stem: source_photos(real.image.stem)[0] for real in reals}
+    unused = split_by_source((stem for stem, photo in photos.items() if photo not in used), shares)
+    return {stem: used.get(photo) or unused[stem] for stem, photo in photos.items()}
+
+
+def _plan(
+    root: Path, config: str, entries: list[Entry], chosen: Mapping[str, str], notes: tuple[str, ...] = ()
+) -> Plan:
+    splits = {
+        split: [each for each in entries if chosen.get(each.image.stem) == split] for split in LAYOUT.splits
+    }
+    class_names: tuple[str, ...] = ()
+    if any(entry.classes for entry in entries):
+        named = [path for path in (root / "classes.json", root.parent / "classes.json") if path.is_file()]
+        class_names = read_class_names(named[0]) if named else DEFAULT_CLASSES
+    elif any(root.glob("Segmentation*Class/*")):
+        notes += ("Class maps left out: none is an .npz file with the name of an image.",)
+    return Plan(root, splits, config, _positive_is_spliced, class_names, notes)
+
+
+def _positive_is_spliced(path: Path) -> np.ndarray:
+    return read_array(path) > 0
+
+
+LAYOUT = Layout(
+    title="FantasticReality",
+    markers=("ColorFakeImages/*",),
+    tree="""
+        FantasticReality_v1/dataset/ColorFakeImages/IMG_0007962_IMG_0007497.jpg
+        FantasticReality_v1/dataset/ColorRealImages/*.jpg
+        FantasticReality_v1/dataset/SegmentationFake/IMG_0007962_IMG_0007497.npz
+    """,
+    origin="The official link is dead; https://github.com/mjkwon2021/CAT-Net points to a mirror.",
+    plan=plan_by_source,
+    splits=tuple(_GROUPED_SHARES),
+)

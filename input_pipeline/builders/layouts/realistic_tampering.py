@@ -1,0 +1,40 @@
+"""Korus's Realistic Tampering."""
+
+from pathlib import Path
+
+import numpy as np
+
+from input_pipeline.builders.layouts.layout import Layout, by_stem
+from input_pipeline.builders.plan import Entry, Plan, masked
+from input_pipeline.files import files_under
+from input_pipeline.images import read_grey
+
+
+def _grey_and_white_are_spliced(path: Path) -> np.ndarray:
+    """Grey marks collateral change, such as a shadow, which most papers count as tampered."""
+    levels = read_grey(path)
+    return levels > levels.max() / 8
+
+
+def _plan(root: Path, _source: Path) -> Plan:
+    entries = []
+    for camera in sorted(root.glob("[!.]*/")):
+        folder = camera / "ground-truth"
+        masks = by_stem(folder)
+        for image in files_under(camera / "tampered-realistic"):
+            entries.append(masked(image, masks.get(image.stem), folder / f"{image.stem}.PNG"))
+        entries += map(Entry, files_under(camera / "pristine"))
+    return Plan(root, {"test": entries}, read_mask=_grey_and_white_are_spliced)
+
+
+LAYOUT = Layout(
+    title="Realistic Tampering",
+    markers=("*/tampered-realistic",),
+    tree="""
+        data-images/<camera>/pristine/X.TIF
+        data-images/<camera>/tampered-realistic/X.TIF
+        data-images/<camera>/ground-truth/X.PNG
+    """,
+    origin="Get it from https://pkorus.pl/downloads/dataset-realistic-tampering",
+    plan=_plan,
+)

@@ -1,0 +1,88 @@
+"""One image as a stored record, and back. A change here needs a new `store.VERSION`."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.builders.arrays import read_classes
+from input_pipeline.builders.plan import Entry, Plan
+from input_pipeline.builders.subtraction import mask_by_subtraction
+from input_pipeline.errors import BadFile
+from input_pipeline.images import as_stored, encode, read_grey, read_mask, read_photo, upright
+from input_pipeline.labelled import Labelled
+
+_UNRELATED = (
+    0.8  # a photo that differs from the forgery in a larger share of its pixels is not its background
+)
+
+
+def to_record(entry: Entry, plan: Plan) -> dict[str, Any]:
+    """The image's own bytes, with its labels as PNGs in the stored layout. Raises `BadFile`."""
+    if entry.fault:
+        raise BadFile(entry.fault)
+    photo = read_photo(entry.image)
+    shown = upright(photo.pixels, photo.orientation)
+    # TFDS has no optional images, so a label that does not apply is stored as a black one.
+    mask = classes = np.zeros(shown.shape[:2], bool)
+    try:
+        if entry.spliced:
+            mask = _mask(entry, plan, shown)
+        if entry.classes:
+            classes = _same_size(read_classes(entry.classes, len(plan.class_names)), entry.classes, shown)
+    except BadFile as error:
+        raise BadFile(f"{entry.image} is left out: {error}") from error
+    return {
+        "name": os.fsencode(entry.image.relative_to(plan.root).as_posix()),
+        "image": entry.image.read_bytes(),
+        "label": int(entry.spliced),
+        "mask": encode(as_stored(mask, photo.orientation), "PNG"),
+        "classes": encode(as_stored(classes, photo.orientation), "PNG"),
+        "has_classes": entry.classes is not None,
+    }
+
+
+def from_record(record: Mapping[str, Any]) -> Labelled:
+    photo = read_photo(record["image"])
+    return Labelled(
+        name=os.fsdecode(record["name"]),
+        pixels=photo.pixels,
+        mask=read_mask(record["mask"]) if record["label"] else None,
+        classes=read_grey(record["classes"]) if record["has_classes"] else None,
+        orientation=photo.orientation,
+    )
+
+
+def _mask(entry: Entry, plan: Plan, shown: np.ndarray) -> np.ndarray:
+    if entry.mask is None:
+        return _subtracted(shown, entry.backgrounds)
+    mask = _same_size(plan.read_mask(entry.mask), entry.mask, shown)
+    if not mask.any():
+        raise BadFile(f"{entry.mask} marks no pixel as spliced.")
+    return mask
+
+
+def _subtracted(shown: np.ndarray, backgrounds: tuple[Path, ...]) -> np.ndarray:
+    """The mask from the first photo that proves to be the background: some names have the ids swapped."""
+    faults = []
+    for path in backgrounds:
+        try:
+            photo = read_photo(path)
+            background = _same_size(upright(photo.pixels, photo.orientation), path, shown)
+        except BadFile as error:
+            faults.append(str(error))
+            continue
+        mask = mask_by_subtraction(shown, background)
+        if 0 < mask.mean() <= _UNRELATED:
+            return mask
+        faults.append(f"subtracting {path} leaves {'nearly everything' if mask.any() else 'nothing'}.")
+    raise BadFile("; ".join(fault.rstrip(".") for fault in faults) + ".")
+
+
+def _same_size(array: np.ndarray, path: Path, shown: np.ndarray) -> np.ndarray:
+    if array.shape[:2] != shown.shape[:2]:
+        found, wanted = (f"{each.shape[1]}×{each.shape[0]}" for each in (array, shown))
+        raise BadFile(f"{path} is {found}, but the image is {wanted}.")
+    return array
