@@ -1,4 +1,4 @@
-"""The two kinds of fault that are the user's to mend. Their messages are shown without a traceback."""
+"""Faults that are the user's to mend. Their messages are shown without a traceback."""
 
 
 class UsageError(Exception):
@@ -7,3 +7,11 @@ class UsageError(Exception):
 
 class BadFile(Exception):
     """One input cannot be used and the others go on: exit status 1."""
+
+
+class RunStopped(Exception):
+    """Training ended early, by a signal or a loss that is not finite."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status

@@ -1,0 +1,53 @@
+"""Imports DINOv2's weights from the layout of Hugging Face `transformers`."""
+
+import itertools
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from forensics_core.backbones import hub
+from forensics_core.backbones.dinov2 import WIDTH
+from forensics_core.state import Tree
+from input_pipeline.errors import UsageError
+
+REPOSITORY = "facebook/dinov2-small"
+
+
+def pretrained_dinov2() -> Tree:
+    """The `backbone` collection of a `Dinov2`."""
+    path, arrays = hub.read_weights(REPOSITORY)
+    if np.shape(arrays.get("embeddings.cls_token", 0)) != (1, 1, WIDTH):
+        raise UsageError(f"{path} does not hold the weights of {REPOSITORY}.")
+    return convert(arrays)
+
+
+def convert(arrays: Mapping[str, np.ndarray]) -> Tree:
+    def dense(*names: str) -> Tree:
+        kernel, bias = (np.concatenate([arrays[f"{n}.{part}"] for n in names]) for part in ("weight", "bias"))
+        return {"kernel": np.moveaxis(kernel, 1, -1).reshape(len(kernel), -1).T, "bias": bias}
+
+    def norm(name: str) -> Tree:
+        return {"scale": arrays[f"{name}.weight"], "bias": arrays[f"{name}.bias"]}
+
+    positions = arrays["embeddings.position_embeddings"][0]
+    side = math.isqrt(len(positions) - 1)
+    weights = {
+        "patches": dense("embeddings.patch_embeddings.projection"),
+        "positions": positions[1:].reshape(side, side, -1),
+        "class_token": arrays["embeddings.cls_token"][0, 0] + positions[0],
+        "norm": norm("layernorm"),
+    }
+    for index in itertools.takewhile(lambda i: f"encoder.layer.{i}.norm1.bias" in arrays, itertools.count()):
+        layer = f"encoder.layer.{index}"
+        weights[f"block{index + 1}"] = {
+            "norm1": norm(f"{layer}.norm1"),
+            "qkv": dense(*(f"{layer}.attention.attention.{part}" for part in ("query", "key", "value"))),
+            "mix": dense(f"{layer}.attention.output.dense"),
+            "gain1": arrays[f"{layer}.layer_scale1.lambda1"],
+            "norm2": norm(f"{layer}.norm2"),
+            "expand": dense(f"{layer}.mlp.fc1"),
+            "shrink": dense(f"{layer}.mlp.fc2"),
+            "gain2": arrays[f"{layer}.layer_scale2.lambda1"],
+        }
+    return {"weights": weights}

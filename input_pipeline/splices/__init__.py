@@ -1,0 +1,1 @@
+"""Training examples for splice detectors: from labelled images, or composed on the fly from any photos."""

@@ -1,0 +1,126 @@
+"""Splices made on the fly from any photos."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from input_pipeline.labelled import Labelled
+from input_pipeline.splices import cutouts, history, shapes
+from input_pipeline.splices.cutouts import Cutout
+from input_pipeline.splices.sources import Source
+
+_AREAS = 0.008, 0.42  # of the picture, for the first piece
+_PIECES = (1, 2, 3), (0.8, 0.14, 0.06)  # counts and their odds
+
+
+class Composer:
+    """Makes pictures whose hosts and donors all come from `sources`.
+
+    A spliced and an untouched picture go through the same steps but for the pasting, so that their JPEG
+    history, sharpness and colour say nothing about the label.
+    """
+
+    def __init__(self, sources: Sequence[Source], class_names: Sequence[str] = ()) -> None:
+        self.sources = sources
+        self._labels = {name: label for label, name in enumerate(class_names, start=1)}
+        self._objects = cutouts.Objects(sources)
+
+    def make(self, item: int, size: tuple[int, int], rng: Generator, *, spliced: bool = True) -> Labelled:
+        """A picture of (width, height) with photo `item` as its host."""
+        source = self.sources[item]
+        # The forger works at another size than the detector sees.
+        ratio = 1.0 if rng.random() < 0.3 else history.log_uniform(rng, 0.65, 1.7)
+        canvas = round(size[0] * ratio), round(size[1] * ratio)
+        pixels, classes, scale = self._host(source, canvas, rng)
+        matte = np.zeros(pixels.shape[:2], np.float32)
+        if spliced:
+            area = matte.size * rng.uniform(_AREAS[0] ** 0.25, _AREAS[1] ** 0.25) ** 4
+            for _ in range(rng.choice(_PIECES[0], p=_PIECES[1])):
+                self._paste(self._cut(item, area, scale, rng), pixels, matte, classes, rng)
+                area *= rng.uniform(0.2, 0.7)
+
+        pixels = history.later_life(pixels, size, rng)
+        mask = cv2.resize(matte, size, interpolation=cv2.INTER_AREA) > 0.4
+        if classes is not None:
+            classes = cv2.resize(classes, size, interpolation=cv2.INTER_NEAREST_EXACT)
+        return Labelled(source.name, pixels, mask if spliced else None, classes)
+
+    def _host(
+        self, source: Source, canvas: tuple[int, int], rng: Generator
+    ) -> tuple[np.ndarray, np.ndarray | None, float]:
+        """A part of the photo at the canvas's size, its class map, and how much it was enlarged."""
+        photo = source.pixels()
+        shape = np.array(canvas[::-1]) * (history.log_uniform(rng, 0.87, 1.15), 1)
+        widest = (photo.shape[:2] / shape).min()
+        zoom = min(max(widest * rng.uniform(0.45, 1.1), 0.8), widest)
+        height, width = np.maximum((shape * zoom).astype(int), 1)
+        top, left = rng.integers(photo.shape[0] - height + 1), rng.integers(photo.shape[1] - width + 1)
+        window = np.s_[top : top + height, left : left + width]
+        pixels = history.earlier_life(history.resample(photo[window], canvas, rng), rng)
+        if not self._labels or source.instances is None:
+            return pixels, None, 1 / zoom
+
+        classes = np.zeros(photo.shape[:2], np.uint8)
+        for instance in sorted(source.instances, key=lambda instance: -instance.area):
+            if instance.category in self._labels:
+                classes[source.mask(instance, photo.shape) > 0] = self._labels[instance.category]
+        return pixels, cv2.resize(classes[window], canvas, interpolation=cv2.INTER_NEAREST_EXACT), 1 / zoom
+
+    def _cut(self, host: int, area: float, host_scale: float, rng: Generator) -> Cutout:
+        others = len(self.sources) - 1
+        donor = self.sources[(host + 1 + rng.integers(max(others, 1))) % len(self.sources)]
+        scale = min(host_scale * history.log_uniform(rng, 0.6, 1.5), 1.5)
+        kind = rng.random()
+        if self._objects and kind < 0.72:
+            cutout = self._objects.cut(area, rng)
+            if kind < 0.08:
+                cutout = cutouts.refill(cutout, donor.pixels(), scale, rng)
+        else:
+            # A piece of the host itself has the host's colours and subject, so only its seam shows.
+            donor = self.sources[host] if kind > 0.93 else donor
+            cutout = cutouts.cut_region(donor.pixels(), area, scale, rng)
+        return cutouts.turn(replace(cutout, pixels=history.earlier_life(cutout.pixels, rng)), rng)
+
+    def _paste(
+        self,
+        cutout: Cutout,
+        pixels: np.ndarray,
+        matte: np.ndarray,
+        classes: np.ndarray | None,
+        rng: Generator,
+    ) -> None:
+        """Changes the picture, its matte and its class map in place."""
+        (rows, piece_rows), (columns, piece_columns) = (
+            _place(whole, piece, rng) for whole, piece in zip(matte.shape, cutout.alpha.shape, strict=True)
+        )
+        alpha = shapes.soften(cutout.alpha, rng)[piece_rows, piece_columns]
+        piece, under = cutout.pixels[piece_rows, piece_columns], pixels[rows, columns]
+        if rng.random() < 0.6:
+            piece = _match_light(piece, alpha > 0.5, under if rng.random() < 0.5 else pixels, rng)
+        pixels[rows, columns] = cv2.blendLinear(piece, under, alpha, 1 - alpha)
+        matte[rows, columns] = np.maximum(matte[rows, columns], alpha)
+        if classes is not None:
+            classes[rows, columns][alpha > 0.5] = self._labels.get(cutout.category, 0)
+
+
+def _place(whole: int, piece: int, rng: Generator) -> tuple[slice, slice]:
+    """Where a piece lies along one axis, and which part of it shows. Up to a fifth hangs over the frame."""
+    limits = sorted((-piece // 5, whole - piece + piece // 5))
+    start = int(np.clip(rng.integers(limits[0], limits[1] + 1), 1 - piece, whole - 1))
+    first, last = max(start, 0), min(start + piece, whole)
+    return slice(first, last), slice(first - start, last - start)
+
+
+def _match_light(piece: np.ndarray, inside: np.ndarray, scene: np.ndarray, rng: Generator) -> np.ndarray:
+    """Moves a piece's brightness, contrast and colour cast part of the way to the scene's."""
+    lab = cv2.cvtColor(piece, cv2.COLOR_RGB2YCrCb)
+    mean, spread = cv2.meanStdDev(lab, mask=inside.astype(np.uint8))
+    goal_mean, goal_spread = cv2.meanStdDev(cv2.cvtColor(scene, cv2.COLOR_RGB2YCrCb))
+    light, colour = rng.uniform(0, 0.6), rng.uniform(0.1, 0.8)
+    share = np.array([[light], [colour], [colour]])
+    gain = ((goal_spread + 2) / (spread + 2)).clip(0.5, 1.6) ** share
+    offset = mean + share * (goal_mean - mean) - gain * mean
+    return cv2.cvtColor(cv2.transform(lab, np.hstack([np.diag(gain[:, 0]), offset])), cv2.COLOR_YCrCb2RGB)

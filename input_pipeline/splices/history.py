@@ -1,0 +1,103 @@
+"""What cameras, editors and web sites do to a picture. Arrays are uint8 (H, W, 3)."""
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+_FILTERS = (cv2.INTER_AREA, cv2.INTER_AREA, cv2.INTER_CUBIC, cv2.INTER_LINEAR)
+_CHROMA = (cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
+
+
+def log_uniform(rng: Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def to_bytes(values: np.ndarray) -> np.ndarray:
+    return (values.clip(0, 255) + 0.5).astype(np.uint8)
+
+
+def resample(pixels: np.ndarray, size: tuple[int, int], rng: Generator) -> np.ndarray:
+    """To (width, height), by one of the filters that programs use."""
+    shrinks_much = size[0] < 0.6 * pixels.shape[1]
+    choice = _FILTERS[rng.integers(len(_FILTERS))]
+    if choice == cv2.INTER_AREA and size[0] > pixels.shape[1]:
+        choice = cv2.INTER_CUBIC  # enlarging by area repeats pixels
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if shrinks_much else choice)
+
+
+def jpeg(pixels: np.ndarray, rng: Generator, lowest: int) -> np.ndarray:
+    """Saved at a random quality, on a randomly shifted grid."""
+    top, left = (int(shift) for shift in rng.integers(8, size=2))
+    shifted = cv2.copyMakeBorder(pixels, top, 0, left, 0, cv2.BORDER_REFLECT)
+    quality = int(rng.triangular(lowest, 88, 100))
+    chroma = _CHROMA[rng.random() < 0.25]
+    options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, chroma]
+    saved = cv2.imencode(".jpg", cv2.cvtColor(shifted, cv2.COLOR_RGB2BGR), options)[1]
+    return np.ascontiguousarray(np.asarray(cv2.imdecode(saved, cv2.IMREAD_COLOR_RGB))[top:, left:])
+
+
+def tone(pixels: np.ndarray, rng: Generator, strength: float = 1.0) -> np.ndarray:
+    """Another exposure, contrast, white balance and saturation."""
+    gamma, gain, contrast, saturation = np.exp(strength * rng.normal(0, (0.15, 0.08, 0.12, 0.25)))
+    balance = np.exp(strength * rng.normal(0, 0.035, 3))
+    levels = np.linspace(0, 1, 256)[:, None] ** gamma * gain * balance
+    curve = to_bytes(255 * ((levels - 0.45) * contrast + 0.45))
+    return saturate(cv2.LUT(pixels, curve[None]), saturation)
+
+
+def saturate(pixels: np.ndarray, amount: float) -> np.ndarray:
+    return cv2.transform(pixels, amount * np.eye(3) + (1 - amount) * np.array([0.299, 0.587, 0.114]))
+
+
+def focus(pixels: np.ndarray, rng: Generator) -> np.ndarray:
+    """Blurred or sharpened."""
+    blurred = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.4, 1.1))
+    amount = rng.uniform(0.3, 1.3)
+    return blurred if rng.random() < 0.5 else cv2.addWeighted(pixels, 1 + amount, blurred, -amount, 0)
+
+
+def grain(pixels: np.ndarray, rng: Generator) -> np.ndarray:
+    channels = 1 if rng.random() < 0.5 else 3
+    noise = rng.standard_normal((*pixels.shape[:2], channels), np.float32)
+    return to_bytes(pixels + log_uniform(rng, 1, 6) * noise)
+
+
+def demosaic(pixels: np.ndarray, rng: Generator) -> np.ndarray:
+    """As a camera would give it: one colour a pixel, the others interpolated."""
+    if min(pixels.shape[:2]) < 8:
+        return pixels
+    top, left = (int(shift) for shift in rng.integers(2, size=2))
+    shifted = cv2.copyMakeBorder(pixels, 2 + top, 2, 2 + left, 2, cv2.BORDER_REFLECT)
+    raw = shifted[..., 1].copy()
+    raw[::2, ::2], raw[1::2, 1::2] = shifted[::2, ::2, 0], shifted[1::2, 1::2, 2]
+    return np.ascontiguousarray(cv2.cvtColor(raw, cv2.COLOR_BayerRGGB2RGB_EA)[2 + top : -2, 2 + left : -2])
+
+
+def earlier_life(pixels: np.ndarray, rng: Generator) -> np.ndarray:
+    """What happened to one source before the splice. Host and donor draw from the same odds."""
+    if rng.random() < 0.6:
+        pixels = tone(pixels, rng)
+    if rng.random() < 0.2:
+        pixels = grain(pixels, rng)
+    if rng.random() < 0.08:
+        pixels = demosaic(pixels, rng)
+    if rng.random() < 0.3:
+        pixels = focus(pixels, rng)
+    return jpeg(pixels, rng, 55) if rng.random() < 0.5 else pixels
+
+
+def later_life(pixels: np.ndarray, size: tuple[int, int], rng: Generator) -> np.ndarray:
+    """What happens to the whole picture, spliced or not, on its way to a detector of this input size."""
+    if rng.random() < 0.5:
+        pixels = tone(pixels, rng)
+    if rng.random() < 0.3:
+        pixels = saturate(pixels, 0.0 if rng.random() < 0.15 else rng.uniform(1.1, 1.7))
+    if rng.random() < 0.15:
+        pixels = focus(pixels, rng)
+    if rng.random() < 0.08:
+        pixels = grain(pixels, rng)
+    if rng.random() < 0.75:
+        pixels = jpeg(pixels, rng, 50)
+    if pixels.shape[1::-1] != size:
+        pixels = resample(pixels, size, rng)
+    return jpeg(pixels, rng, 50) if rng.random() < 0.15 else pixels

@@ -1,0 +1,125 @@
+"""The photos that composites are made from, with their COCO objects if they have any."""
+
+import json
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cachetools
+import cv2
+import numpy as np
+from pycocotools import mask as coco_mask
+
+from input_pipeline.errors import BadFile, UsageError
+from input_pipeline.files import images_in
+from input_pipeline.images import read_photo, upright
+
+_LONGEST_SIDE = 1600  # larger photos are scaled down on reading, which bounds the time an example takes
+_CACHE_BYTES = 512 * 2**20
+
+
+@dataclass(frozen=True)
+class Instance:
+    category: str
+    segmentation: Any  # COCO polygons or run lengths
+    box: tuple[float, ...]  # left, top, width, height
+    area: float
+    crowd: bool
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    name: str  # its place in its folder
+    instances: tuple[Instance, ...] | None = None  # None without annotations
+    size: tuple[int, int] = (0, 0)  # the width and height that the annotations refer to
+
+    def pixels(self) -> np.ndarray:
+        """Upright uint8 (H, W, 3), shared between callers and so read-only."""
+        pixels, size = _read(self.path)
+        if self.instances is not None and size != self.size:
+            raise BadFile(
+                f"{self.path} is {size[0]}×{size[1]}, but is annotated as {self.size[0]}×{self.size[1]}."
+            )
+        return pixels
+
+    def mask(self, instance: Instance, shape: tuple[int, ...]) -> np.ndarray:
+        """An instance as uint8 0 or 1, for `pixels` of this shape."""
+        width, height = self.size
+        if isinstance(instance.segmentation, list):
+            mask = np.zeros(shape[:2], np.uint8)
+            for polygon in instance.segmentation:
+                points = np.reshape(polygon, (-1, 2)) * shape[1] / width - 0.5
+                cv2.fillPoly(mask, [np.round(points * 16).astype(np.int32)], (1,), shift=4)
+            return mask
+        runs = instance.segmentation
+        if isinstance(runs["counts"], list):
+            runs = coco_mask.frPyObjects(runs, height, width)
+        return cv2.resize(coco_mask.decode(runs), shape[1::-1], interpolation=cv2.INTER_NEAREST)
+
+
+@cachetools.cached(cachetools.LRUCache(_CACHE_BYTES, lambda found: found[0].nbytes), lock=threading.Lock())
+def _read(path: Path) -> tuple[np.ndarray, tuple[int, int]]:
+    photo = read_photo(path)
+    pixels = upright(photo.pixels, photo.orientation)
+    height, width = pixels.shape[:2]
+    if (scale := _LONGEST_SIDE / max(height, width)) < 1:
+        size = max(round(width * scale), 1), max(round(height * scale), 1)
+        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+    pixels.flags.writeable = False
+    return pixels, (width, height)
+
+
+def find_sources(folders: Sequence[str], annotations: str = "") -> list[Source]:
+    """The folders' photos. Unless `annotations` names a file, each folder's own is looked for."""
+    sources = []
+    for folder in map(Path, folders):
+        paths = images_in(folder)
+        described = {}
+        for file in [Path(annotations)] if annotations else _annotation_files(folder):
+            described |= _read_annotations(file)
+        for path in paths:
+            name = path.relative_to(folder).as_posix()
+            sources.append(Source(path, name, *described.get(name, described.get(path.name, ()))))
+    if annotations and all(source.instances is None for source in sources):
+        raise UsageError(f"{annotations} describes none of the photos in {', '.join(folders)}.")
+    return sources
+
+
+def commonest_categories(sources: Sequence[Source], count: int) -> tuple[str, ...]:
+    tally = Counter(instance.category for source in sources for instance in source.instances or ())
+    return tuple(sorted(tally, key=lambda name: (-tally[name], name))[:count])
+
+
+def _annotation_files(folder: Path) -> list[Path]:
+    """In the folder, beside it, or where COCO's own download has them."""
+    folder = folder.resolve()
+    places = (
+        folder.glob("instances*.json"),
+        folder.glob("annotations/instances*.json"),
+        folder.parent.glob("instances.json"),
+        [path for path in [folder.parent / f"annotations/instances_{folder.name}.json"] if path.is_file()],
+    )
+    return next(filter(None, map(sorted, places)), [])
+
+
+def _read_annotations(file: Path) -> dict[str, tuple[tuple[Instance, ...], tuple[int, int]]]:
+    try:
+        coco = json.loads(file.read_bytes())
+        names = {category["id"]: category["name"] for category in coco["categories"]}
+        found = defaultdict(list)
+        for item in coco["annotations"]:
+            if item.get("segmentation"):
+                shape = item["segmentation"], tuple(item["bbox"]), item["area"], bool(item.get("iscrowd"))
+                found[item["image_id"]].append(Instance(names[item["category_id"]], *shape))
+        return {
+            image["file_name"]: (tuple(found[image["id"]]), (image["width"], image["height"]))
+            for image in coco["images"]
+        }
+    except OSError as error:
+        raise UsageError(f"{file} cannot be read: {error.strerror}.") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise UsageError(f"{file} is not a COCO instances file: {type(error).__name__} {error}.") from error

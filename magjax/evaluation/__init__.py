@@ -1,0 +1,1 @@
+"""Scoring splice detectors against masks."""

@@ -1,0 +1,48 @@
+"""Figures and a picture grid from a fixed set of held-out examples."""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from forensics_core.layers import from_bytes, to_bytes
+from forensics_core.loop import Validation
+from forensics_core.state import State, Tree
+from input_pipeline.batches import Examples, stream
+from magjax.evaluation.metrics import Ranking
+from magjax.networks.retoucher import retouch
+from magjax.training.losses import probability
+from magjax.training.step import Mag
+
+_SHOWN = 6
+
+
+def validator(mag: Mag, examples: Examples, count: int) -> Callable[[State, Tree], Validation]:
+    """The grid's rows are the input, the retouched image if there is a retoucher, the prediction and the truth."""
+
+    @jax.jit
+    def look(weights: dict[str, Tree], frozen: Tree, pixels: jax.Array) -> list[jax.Array]:
+        images = from_bytes(pixels[None])
+        raw: Tree = mag.annotator.apply({"params": weights["annotator"], **frozen}, images)
+        retouched = [retouch(mag.retoucher, weights["retoucher"], images)[0][0]] if mag.retoucher else []
+        return [probability(raw[0, ..., 0]), *map(to_bytes, retouched)]
+
+    def validate(state: State, frozen: Tree) -> Validation:
+        predict = functools.partial(look, state.weights, frozen)
+        figures, columns = [], []
+        for example in stream(examples, seed=0)[:count]:
+            predicted, *retouched = jax.device_get(predict(jnp.asarray(example["spliced"])))
+            if example["mask"].any():
+                ranking = Ranking.of(predicted, example["mask"] > 0)
+                figures.append((ranking.average_precision(), ranking.f1()))
+            if len(columns) < _SHOWN:
+                maps = [np.dstack([(255 * m).astype(np.uint8)] * 3) for m in (predicted, example["mask"])]
+                columns.append(np.vstack([example["spliced"], *retouched, *maps]))
+        means = np.mean(figures, axis=0).tolist() if figures else []
+        return dict(zip(("validation_ap", "validation_f1"), means, strict=False)), {
+            "grid": np.hstack(columns)
+        }
+
+    return validate
