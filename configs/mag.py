@@ -51,7 +51,6 @@ def get_config() -> ConfigDict:
                 "widths": widths,  # unet
                 "dropout": 0.5,  # unet
                 "rank": 16,  # dinov2
-                "backbone_dtype": "float32",  # dinov2
                 "imagenet": True,  # mfcn
             },
             "retoucher": {"enabled": True, "widths": widths, "dropout": 0.5},

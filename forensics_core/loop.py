@@ -61,7 +61,11 @@ def run(
         closing(Checkpoints(workdir.checkpoints, config.keep_checkpoints)) as checkpoints,
     ):
         key, frozen = jax.random.key(config.seed), devices.place(task.frozen)
-        state = checkpoints.restore(jax.eval_shape(task.init, key, frozen)) or jax.jit(task.init)(key, frozen)
+        state = checkpoints.restore(jax.eval_shape(task.init, key, frozen))
+        # It runs once, and optimising its random draws would take longer than making them.
+        state = state or jax.jit(task.init, compiler_options={"xla_backend_optimization_level": 0})(
+            key, frozen
+        )
         steps = range(int(state.step), total_steps(config, task.examples))
         if not steps:
             log.info("%s is at step %d, so there is nothing left to train.", folder, steps.start)

@@ -40,3 +40,4 @@ class LabelledSet:
     authentic: Sequence[Labelled] = ()
     class_names: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()  # a sentence for each image left out, naming the files and the reason
+    names: Sequence[str] = ()  # of the spliced and then the authentic images, known without loading them

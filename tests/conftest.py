@@ -1,12 +1,65 @@
+import os
+import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
 
+# Compiling is most of the suite's time, so it is done without optimising, and once for all processes.
+_CACHE = tempfile.mkdtemp()
+os.environ |= {
+    "XLA_FLAGS": "--xla_backend_optimization_level=0",
+    "JAX_COMPILATION_CACHE_DIR": _CACHE,
+    "JAX_COMPILATION_CACHE_MAX_SIZE": "-1",
+    "JAX_PLATFORMS": "cpu",
+    "JAX_NUM_CPU_DEVICES": "1",
+}
+
+
+def pytest_unconfigure():
+    shutil.rmtree(_CACHE)
+
 
 @pytest.fixture(scope="session")
 def real_data():
-    """The folder of real data sets beside the checkout. It is not distributed, so its tests may skip."""
-    folder = Path(__file__).parents[2] / "shared" / "data"
+    """Other people's files, which are no part of the project."""
+    folder = Path(os.environ.get("MAGJAX_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not folder.is_dir():
-        pytest.skip("the real data sets are not on this machine")
+        pytest.skip("needs real data: set MAGJAX_TEST_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def dinov2():
+    from forensics_core.backbones.dinov2_weights import pretrained_dinov2
+    from input_pipeline.errors import UsageError
+
+    try:
+        return pretrained_dinov2()
+    except UsageError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tmp_path_factory):
+    """The workdir of an unbroken run. Tests must not change it."""
+    from magjax.main import main
+    from tests.support import TINY_FLAGS
+
+    workdir = tmp_path_factory.mktemp("run")
+    assert main([*TINY_FLAGS, f"--workdir={workdir}"]) == 0
+    return workdir
+
+
+@pytest.fixture
+def refused(capsys):
+    """Runs a command that must end with status 2 and one line, and returns that line."""
+    from magjax.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        assert main([str(argument) for argument in arguments]) == 2
+        (line,) = capsys.readouterr().err.splitlines()
+        return line
+
+    return run

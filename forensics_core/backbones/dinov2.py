@@ -5,6 +5,7 @@ The pretrained values are the Flax collection `backbone`; only the adapters are 
 
 import math
 from collections.abc import Sequence
+from operator import itemgetter
 
 import cv2
 import flax.linen as nn
@@ -12,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from forensics_core.backbones.adapters import adapted, product
+from forensics_core.backbones.adapters import adapted
 from forensics_core.backbones.imagenet import standardise
 from forensics_core.convolution import space_to_depth
 from forensics_core.state import Tree
@@ -25,7 +26,6 @@ _HEAD_WIDTH = 64
 class Dinov2(nn.Module):
     taps: Sequence[int] = (12,)  # the blocks whose outputs are wanted, from 1
     rank: int = 0
-    dtype: str = "float32"  # of the factors of its large products
 
     @nn.compact
     def __call__(self, images: jax.Array, extra: jax.Array | None = None) -> list[jax.Array]:
@@ -40,12 +40,15 @@ class Dinov2(nn.Module):
         x = (x if extra is None else x + extra).reshape(len(x), -1, x.shape[-1])
         x = jnp.concatenate([jnp.broadcast_to(weights["class_token"], x[:, :1].shape), x], axis=1)
 
-        found = []
-        for number in range(1, max(self.taps) + 1):
-            x = self._block(x, weights[f"block{number}"], f"block{number}")
-            if number in self.taps:
-                found.append(_norm(x, weights["norm"]))
-        return found
+        if self.rank:
+            found: Tree = []
+            for index in range(max(self.taps)):
+                x = self._block(x, jax.tree.map(itemgetter(index), weights["blocks"]), f"block{index + 1}")
+                found.append(x)
+        else:  # one block compiles in a fraction of the time of twelve
+            blocks = jax.tree.map(lambda stacked: stacked[: max(self.taps)], weights["blocks"])
+            _, found = jax.lax.scan(lambda x, block: (self._block(x, block, ""),) * 2, x, blocks)
+        return [_norm(found[number - 1], weights["norm"]) for number in self.taps]
 
     def _block(self, x: jax.Array, weights: Tree, name: str) -> jax.Array:
         def dense(inputs: jax.Array, layer: str) -> jax.Array:
@@ -63,10 +66,20 @@ class Dinov2(nn.Module):
         if self.rank:
             down = self.param(f"{name}_down", nn.initializers.normal(0.5 / inputs**0.5), (inputs, self.rank))
             up = self.param(f"{name}_up", nn.initializers.zeros, (self.rank, outputs))
-            y = adapted(flat, weights["kernel"], down, up, self.dtype)
+            y = adapted(flat, weights["kernel"], down, up)
         else:
-            y = product(flat, weights["kernel"], self.dtype)
+            y = flat @ weights["kernel"]
         return y.reshape(*x.shape[:-1], outputs) + weights["bias"]
+
+
+def merge_adapters(backbone: Tree, params: Tree) -> Tree:
+    """A `backbone` with which a `Dinov2` of rank 0 equals the adapted one, and is faster."""
+    weights = jax.tree.map(np.array, backbone["weights"])
+    for name in (key.removesuffix("_down") for key in params if key.endswith("_down")):
+        block, _, layer = name.removeprefix("block").rpartition("_")
+        kernel = weights["blocks"][layer]["kernel"][int(block) - 1] if block else weights[layer]["kernel"]
+        kernel += np.asarray(params[f"{name}_down"]) @ np.asarray(params[f"{name}_up"])
+    return {"weights": weights}
 
 
 def _norm(x: jax.Array, weights: Tree) -> jax.Array:

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Mapping
 
+import jax
 import numpy as np
 
 from forensics_core.backbones import hub
@@ -38,9 +39,10 @@ def convert(arrays: Mapping[str, np.ndarray]) -> Tree:
         "class_token": arrays["embeddings.cls_token"][0, 0] + positions[0],
         "norm": norm("layernorm"),
     }
+    blocks = []
     for index in itertools.takewhile(lambda i: f"encoder.layer.{i}.norm1.bias" in arrays, itertools.count()):
         layer = f"encoder.layer.{index}"
-        weights[f"block{index + 1}"] = {
+        block = {
             "norm1": norm(f"{layer}.norm1"),
             "qkv": dense(*(f"{layer}.attention.attention.{part}" for part in ("query", "key", "value"))),
             "mix": dense(f"{layer}.attention.output.dense"),
@@ -50,4 +52,5 @@ def convert(arrays: Mapping[str, np.ndarray]) -> Tree:
             "shrink": dense(f"{layer}.mlp.fc2"),
             "gain2": arrays[f"{layer}.layer_scale2.lambda1"],
         }
-    return {"weights": weights}
+        blocks.append(block)
+    return {"weights": weights | {"blocks": jax.tree.map(lambda *parts: np.stack(parts), *blocks)}}

@@ -1,6 +1,7 @@
 """What the six TFDS builders share: the features, and the writing of a plan's records."""
 
 import functools
+import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -82,7 +83,9 @@ class SpliceBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
         }
 
     def _examples(self, split: str, entries: Sequence[Entry]) -> Examples:
-        tally = self.info.metadata["splits"].setdefault(split, {"spliced": 0, "authentic": 0, "skipped": []})
+        tally = self.info.metadata["splits"].setdefault(
+            split, {"spliced": 0, "authentic": 0, "skipped": [], "names": []}
+        )
         for entry in entries:
             try:
                 record = to_record(entry, self._plan)
@@ -90,6 +93,7 @@ class SpliceBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
                 tally["skipped"].append(str(error))
             else:
                 tally["spliced" if entry.spliced else "authentic"] += 1
+                tally["names"].append(os.fsdecode(record["name"]))
                 yield record["name"], record
             self._progress.update()
 

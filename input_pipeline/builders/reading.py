@@ -23,6 +23,7 @@ def read_split(prepared: Prepared, split: str) -> LabelledSet:
         authentic=Lazy(range(spliced, total), load),
         class_names=prepared.class_names,
         skipped=prepared.skipped_by_split[split],
+        names=prepared.names_by_split[split],
     )
 
 

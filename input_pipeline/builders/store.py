@@ -12,7 +12,7 @@ import shutil
 import time
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,6 +37,7 @@ class Prepared:
     folder: Path
     counts: Mapping[str, Counts]  # by split
     skipped_by_split: Mapping[str, tuple[str, ...]]
+    names_by_split: Mapping[str, tuple[str, ...]] = field(repr=False)  # in the order of the records
     source: str  # the download that it was built from
     class_names: tuple[str, ...]
     notes: tuple[str, ...]  # what was left out on purpose, or derived
@@ -59,6 +60,7 @@ def describe(folder: Path) -> Prepared:
             folder,
             {split: Counts(tally["spliced"], tally["authentic"]) for split, tally in splits.items()},
             {split: tuple(tally["skipped"]) for split, tally in splits.items()},
+            {split: tuple(tally["names"]) for split, tally in splits.items()},
             metadata["source"],
             tuple(metadata["class_names"]),
             tuple(metadata["notes"]),

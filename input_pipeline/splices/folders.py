@@ -74,11 +74,10 @@ def open_folders(images: PathLike, masks: PathLike, authentic: PathLike | None =
     if not pairs:
         raise UsageError(f"No image in {images} has a mask in {masks}. {' '.join(skipped[:1])}".strip())
     found = (
-        [(path.relative_to(authentic).as_posix(), path, None) for path in images_in(authentic)]
-        if (authentic)
-        else []
+        [(p.relative_to(authentic).as_posix(), p, None) for p in images_in(authentic)] if authentic else []
     )
-    return LabelledSet(Lazy(pairs, _load), Lazy(found, _load), skipped=tuple(skipped))
+    kept = [name for name, *_ in (*pairs, *found)]
+    return LabelledSet(Lazy(pairs, _load), Lazy(found, _load), skipped=tuple(skipped), names=kept)
 
 
 def _load(key: tuple[str, Path, Path | None]) -> Labelled:

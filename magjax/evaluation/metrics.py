@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-THRESHOLD = 0.5  # a value over it is flagged
+from magjax.detection.interface import THRESHOLD
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,6 @@ _TAPS = (3, 6, 9, 12)
 class DinoAnnotator(nn.Module):
     outputs: int
     rank: int = 16
-    backbone_dtype: str = "float32"
     multiple = 2 * PATCH
 
     @nn.compact
@@ -33,7 +32,7 @@ class DinoAnnotator(nn.Module):
         extra = nn.Dense(WIDTH, kernel_init=nn.initializers.zeros, name="energy")(
             0.05 * jnp.log(energy + 0.02)
         )
-        taps = Dinov2(_TAPS, self.rank, self.backbone_dtype, name="dinov2")(images, extra)
+        taps = Dinov2(_TAPS, self.rank, name="dinov2")(images, extra)
 
         x = jnp.concatenate([tokens[:, 1:] for tokens in taps], axis=-1).reshape(n, rows, columns, -1)
         x = nn.relu(nn.LayerNorm(name="norm")(nn.Dense(128, name="fuse")(x)))

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ml_collections import ConfigDict
 
@@ -38,6 +39,12 @@ def make_paths_absolute(data: ConfigDict) -> None:
     for key in _PATHS:
         data[key] = data[key] and _absolute(data[key])
     data.photos = tuple(map(_absolute, data.photos))
+
+
+def without_folders(data: dict[str, Any]) -> dict[str, Any]:
+    """Each path cut to its last part, so that a shared model does not show its maker's disk."""
+    names = {key: os.path.basename(data[key]) for key in _PATHS}
+    return data | names | {"photos": [os.path.basename(path) for path in data["photos"]]}
 
 
 def open_data(data: ConfigDict, *, with_authentic: bool) -> Data:
@@ -92,8 +99,7 @@ def _folders(data: ConfigDict) -> tuple[LabelledSet, LabelledSet]:
         log.info(
             "Without data.authentic, untouched parts of the spliced images stand in for authentic photos."
         )
-    assert isinstance(whole.spliced, Lazy)
-    return _split_set(whole, [name for name, *_ in whole.spliced.keys], data.validation_share)
+    return _split_set(whole, data.validation_share)
 
 
 def _dataset(data: ConfigDict) -> tuple[LabelledSet, LabelledSet]:
@@ -108,17 +114,16 @@ def _dataset(data: ConfigDict) -> tuple[LabelledSet, LabelledSet]:
     if "train" not in counts:
         whole = open_dataset(data.dataset, "test", *place)
         log.warning("%s has one split, so figures on it will come from training images.", data.dataset)
-        return _split_set(whole, [str(i) for i in range(len(whole.spliced))], data.validation_share)
+        return _split_set(whole, data.validation_share)
     training, validation = (open_dataset(data.dataset, s, *place, **lists) for s in ("train", "validation"))
     _report(training)
     return training, validation if validation.spliced else training
 
 
-def _split_set(whole: LabelledSet, names: Sequence[str], share: float) -> tuple[LabelledSet, LabelledSet]:
+def _split_set(whole: LabelledSet, share: float) -> tuple[LabelledSet, LabelledSet]:
     _report(whole)
-    kept, held = (
-        replace(whole, spliced=Lazy(part, whole.spliced.__getitem__)) for part in _split(names, share)
-    )
+    parts = _split(whole.names[: len(whole.spliced)], share)
+    kept, held = (replace(whole, spliced=Lazy(part, whole.spliced.__getitem__), names=()) for part in parts)
     return kept, held
 
 

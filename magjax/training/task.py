@@ -23,7 +23,6 @@ from magjax.training.validation import validator
 _FREE_KEYS = (
     "data.data_dir",
     "data.validation_examples",
-    "annotator.backbone_dtype",
     *(f"inference.{key}" for key in ("sides", "keep_shape", "mirror")),
 )
 
@@ -85,7 +84,6 @@ def _check(config: ConfigDict) -> None:
     require(config, "inference.sides", min(config.inference.sides, default=-1) >= 0, "one or more sizes")
     require(config, "data.max_classes", config.data.max_classes < 256, "under 256")
     require_choice(config, "annotator.kind", KINDS)
-    require_choice(config, "annotator.backbone_dtype", ("float32", "bfloat16"))
     require_choice(config, "loss.supervised", SUPERVISED)
 
     multiple = build_annotator(config.annotator, 0).multiple

@@ -1,0 +1,29 @@
+"""magjax --config=configs/mag_demo.py
+
+A tiny MAG, all four networks, on seven photos that come with scikit-image and scikit-learn. It takes about two
+minutes on 2 cores and shows the moving parts. It is far too small to judge a photo with.
+"""
+
+from ml_collections import ConfigDict
+
+from forensics_core.config import load_config
+
+
+def get_config() -> ConfigDict:
+    return load_config(
+        "mag_small",
+        {
+            "num_steps": 400,
+            "checkpoint_every": 100,
+            "log_every": 10,
+            "validate_every": 100,
+            "data.samples": True,
+            "data.size": 64,
+            "data.edge_width": 2,
+            "data.validation_examples": 16,
+            "annotator.widths": (16, 32, 48),
+            "retoucher.widths": (8, 8),
+            "optimiser.warmup_steps": 10,
+            "inference.sides": (96,),
+        },
+    )

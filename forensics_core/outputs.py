@@ -1,0 +1,84 @@
+"""A command's `--out` folder: `results.json`, pictures named after their inputs, and tables."""
+
+import csv
+import itertools
+import logging
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from forensics_core.versioned import write_json
+from input_pipeline.errors import UsageError
+from input_pipeline.files import PathLike, expand
+from input_pipeline.images import encode
+
+RESULTS_VERSION = 1
+_LONGEST_NAME = 220  # bytes; file systems allow 255
+log = logging.getLogger("magjax")
+
+
+def make_folder(out: PathLike) -> Path:
+    if Path(out).is_file():
+        raise UsageError(f"--out must be a folder, and {out} is a file.")
+    Path(out).mkdir(parents=True, exist_ok=True)
+    return Path(out)
+
+
+def inputs_for(paths: PathLike | Iterable[PathLike], out: PathLike, written: Sequence[str]) -> list[str]:
+    """The files of `paths`, less what an earlier run left in the `written` subfolders of `out`."""
+    paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    ours = [Path(out, name).resolve() for name in written]
+    for path in paths:
+        if any(map(Path(path).resolve().is_relative_to, ours)):
+            raise UsageError(f"{path} is where this command writes. Choose another --out.")
+    found = [path for path in expand(paths) if not any(map(Path(path).resolve().is_relative_to, ours))]
+    if not found:
+        raise UsageError(f"There are no images in {', '.join(map(str, paths)) or 'an empty list of paths'}.")
+    return found
+
+
+def picture_names(inputs: Sequence[str]) -> list[str]:
+    """`a/x.jpg.png` for `photos/a/x.jpg`: no two alike, even on a disk that ignores case."""
+    paths = [Path(os.path.abspath(path)) for path in inputs]
+    root = os.path.commonpath([path.parent for path in paths])
+    taken: dict[str, str] = {}
+    for path in paths:
+        short = os.fsencode(path.name)[:_LONGEST_NAME].decode(errors="ignore")
+        stem = (path.parent.relative_to(root) / short).as_posix()
+        names = (f"{stem}-{n}.png" if n > 1 else f"{stem}.png" for n in itertools.count(1))
+        name = next(name for name in names if name.casefold() not in taken)
+        taken[name.casefold()] = name
+    return list(taken.values())
+
+
+def write_picture(folder: Path, name: str, pixels: np.ndarray) -> str:
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_bytes(encode(pixels, "PNG", compress_level=1))
+    return name
+
+
+def write_results(folder: Path, model: object, results: Sequence[Mapping[str, Any]]) -> None:
+    write_json(folder / "results.json", {"version": RESULTS_VERSION, "model": model, "results": results})
+
+
+def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """A CSV in which a spreadsheet takes no text for a formula."""
+
+    def cell(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+
+    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        writer = csv.DictWriter(file, list({key: None for row in rows for key in row}))
+        writer.writeheader()
+        writer.writerows({key: cell(value) for key, value in row.items()} for row in rows)
+
+
+def progress(items: Iterable[Any], total: int, title: str | None = None) -> Iterator[Any]:
+    """With a bar, if standard error is a terminal."""
+    with logging_redirect_tqdm([log] if log.handlers else []):
+        yield from tqdm(items, title, total, leave=False, unit="image", disable=None)

@@ -1,0 +1,24 @@
+"""Settings of the whole process. Commands and benchmarks make them; importing the library does not."""
+
+import ctypes
+import os
+import platform
+from pathlib import Path
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8  # from glibc's malloc.h
+
+
+def keep_freed_memory(up_to: int | None = None) -> None:
+    """glibc hands large buffers back to the kernel after every step, which costs a CPU up to 3× in speed."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        limit = (_M_MMAP_MAX, 0) if up_to is None else (_M_MMAP_THRESHOLD, up_to)
+        for option, value in (limit, (_M_TRIM_THRESHOLD, 2**31 - 1), (_M_ARENA_MAX, 1)):
+            mallopt(option, value)
+
+
+def cache_compilations() -> None:
+    """Keeps compiled networks between commands. It must be called before JAX is imported."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(home / "magjax"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**29))

@@ -1,0 +1,46 @@
+"""Self-contained HTML reports. Jinja escapes every value, so users' text stays text."""
+
+import base64
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import cv2
+import jinja2
+import numpy as np
+
+from input_pipeline.images import encode
+
+
+def preview(pixels: np.ndarray, longest: int) -> np.ndarray:
+    scale = min(longest / max(pixels.shape[:2]), 1)
+    size = [max(round(side * scale), 1) for side in pixels.shape[1::-1]]
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+
+
+class Report:
+    """Pictures wait in a temporary file, so that memory does not grow with their number."""
+
+    def __init__(self, package: str, template: str) -> None:
+        loader = jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in (package, "forensics_core")])
+        pages = jinja2.Environment(
+            loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+        )
+        pages.filters |= {"source": self._source, "percent": lambda share: f"{share:.0%}"}
+        self._template = pages.get_template(template)
+        self._pictures = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `write`)
+
+    def add(self, pixels: np.ndarray, format: str = "JPEG") -> int:
+        """A handle that the template's `source` filter turns into an image's address."""
+        content = base64.b64encode(encode(pixels, format, quality=85))
+        start = self._pictures.tell()
+        self._pictures.write(b"data:image/%s;base64,%s\n" % (format.lower().encode(), content))
+        return start
+
+    def write(self, folder: Path, **values: Any) -> None:
+        with self._pictures, (folder / "report.html").open("w", encoding="utf-8", errors="replace") as file:
+            file.writelines(self._template.generate(**values))
+
+    def _source(self, start: int) -> str:
+        self._pictures.seek(start)
+        return self._pictures.readline().decode().strip()

@@ -1,0 +1,41 @@
+"""A trained model's settings and weights, from a workdir or an export alike."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from forensics_core.export import holds_an_export, read_export, write_export
+from forensics_core.state import Tree
+from forensics_core.workdir import Workdir
+from input_pipeline.errors import UsageError
+from input_pipeline.files import PathLike
+
+
+@dataclass(frozen=True)
+class Saved:
+    config: dict[str, Any]
+    facts: dict[str, Any]  # what the model's shape took from the data
+    step: int
+    weights: dict[str, Tree]  # by network
+    calibration: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, folder: PathLike, section: str) -> "Saved":
+        """`section` is a config section that models of the wanted kind have. Raises `UsageError`."""
+        workdir = Workdir(folder)
+        if holds_an_export(workdir.path):
+            record, weights = read_export(workdir.path)
+        elif workdir.holds_a_run():
+            from forensics_core.checkpoints import Checkpoints  # Orbax takes seconds to import
+
+            record = workdir.read()
+            record["step"], weights = Checkpoints(workdir.checkpoints).restore_weights()
+        else:
+            raise UsageError(f"{folder} is neither a workdir nor an exported model.")
+        if section not in record["config"]:
+            raise UsageError(f"{folder} holds a model for another command.")
+        return cls(record["config"], record["facts"], record["step"], weights, record.get("calibration", {}))
+
+    def export(self, folder: PathLike) -> None:
+        description = {key: getattr(self, key) for key in ("step", "facts", "calibration", "config")}
+        write_export(Path(folder), description, self.weights)

@@ -1,0 +1,1 @@
+"""From a photo to a map and a score, and the `detect` command."""

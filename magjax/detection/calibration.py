@@ -1,0 +1,75 @@
+"""Fits a model's map and score on photos that its training held out."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+from sklearn.linear_model import LogisticRegression
+
+from forensics_core.outputs import progress
+from forensics_core.saved import Saved
+from input_pipeline.batches import Example, Examples, stream
+from input_pipeline.errors import UsageError
+from magjax.detection.interface import peak
+from magjax.detection.trained import TrainedDetector
+from magjax.detection.views import resize
+from magjax.training.data import composers
+
+FALSE_ALARMS = 0.05
+_PICTURES = 320  # every second one is untouched
+_SIZE = 480, 320
+_PIXELS = 2000  # taken from each composite
+
+
+def calibration_for(saved: Saved) -> dict[str, Any]:
+    data = ConfigDict(saved.config["data"])
+    if not (data.photos or data.samples):
+        raise UsageError("--calibrate needs a run that was trained on composites (data.photos).")
+    trained, held_out, _ = composers(data)
+    if held_out.sources[0] in trained.sources:
+        raise UsageError("--calibrate needs held-out photos, and this run has none (data.validation_share).")
+
+    def make(item: int, rng: np.random.Generator) -> Example:
+        made = held_out.make(item // 2, _SIZE, rng, spliced=item % 2 == 1)
+        return {"pixels": made.pixels} | ({} if made.mask is None else {"mask": made.mask})
+
+    detector, rng = TrainedDetector(saved), np.random.default_rng(0)
+    pictures = stream(Examples(2 * len(held_out.sources), make), seed=0)[:_PICTURES]
+    untouched, spliced, pixels, truths = [], [], [], []
+    for picture in progress(pictures, _PICTURES, "Calibrating"):
+        logits = detector.logits(picture["pixels"])
+        if "mask" not in picture:
+            untouched.append(peak(logits))
+            continue
+        spliced.append(peak(logits))
+        chosen = rng.integers(picture["mask"].size, size=_PIXELS)
+        pixels.append(resize(logits, *picture["mask"].shape).flat[chosen])
+        truths.append(picture["mask"].flat[chosen])
+    return {
+        "map": map_line(np.array(pixels), np.array(truths)),
+        "score": score_line(untouched, spliced),
+        "false_alarms": FALSE_ALARMS,
+        "photos": len(held_out.sources),
+    }
+
+
+def map_line(logits: np.ndarray, truths: np.ndarray) -> tuple[float, float]:
+    """Slope and offset that turn logits into the chance that a pixel of a spliced picture is pasted in."""
+    return _logistic(logits.ravel(), truths.ravel())
+
+
+def score_line(untouched: Sequence[float], spliced: Sequence[float]) -> tuple[float, float]:
+    """Slope and offset for a map's peak, such that `FALSE_ALARMS` of untouched pictures score over 0.5."""
+    labels = np.repeat([False, True], [len(untouched), len(spliced)])
+    slope, _ = _logistic(np.concatenate([untouched, spliced]), labels)
+    return slope, -slope * float(np.quantile(untouched, 1 - FALSE_ALARMS))
+
+
+def _logistic(values: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    fit = LogisticRegression().fit(values[:, None].astype(float), labels)
+    if fit.coef_.item() <= 0:
+        raise UsageError(
+            "The model does no better than chance on held-out photos, so it cannot be calibrated."
+        )
+    return fit.coef_.item(), fit.intercept_.item()

@@ -1,0 +1,86 @@
+"""`magjax detect`."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from forensics_core import outputs
+from forensics_core.report import Report, preview
+from forensics_core.versioned import read_versioned
+from input_pipeline.errors import BadFile
+from input_pipeline.files import PathLike
+from input_pipeline.images import Photo, read_photo, upright
+from magjax.detection.interface import THRESHOLD, Detector
+from magjax.detection.models import CLASSICAL, SHIPPED, SHIPPED_FOLDER, load_model, model_name
+from magjax.detection.regions import flagged_regions, overlay, to_grey
+
+_SHOWN, _SHOWN_SMALL = 900, 450  # the longest side of the report's pictures
+
+
+def detect(
+    paths: PathLike | Iterable[PathLike],
+    out: PathLike,
+    model: PathLike | None = None,
+    *,
+    second_opinions: bool = False,
+) -> list[dict[str, Any]]:
+    """Writes `maps/`, `results.json` and `report.html` to `out`, and returns the results.
+
+    A file that cannot be read has its `error` set. `second_opinions` adds NOI, CFA and DCT to the report.
+    Raises `UsageError`.
+    """
+    inputs = outputs.inputs_for(paths, out, ["maps"])
+    detector, name, folder = load_model(model), model_name(model), outputs.make_folder(out)
+    report, results, cards = Report("magjax", "detect.html"), [], []
+    for path, picture in outputs.progress(
+        zip(inputs, outputs.picture_names(inputs), strict=True), len(inputs)
+    ):
+        try:
+            photo = read_photo(path)
+        except BadFile as error:
+            logging.getLogger("magjax").warning("%s", error)
+            results.append({"path": path, "error": str(error), "score": None, "map": None, "regions": []})
+            continue
+        found, pictures = _examine(photo, detector, folder, f"maps/{picture}", report)
+        results.append({"path": path, "error": None, **found})
+        opinions = _opinions(photo, report) if second_opinions else {}
+        cards.append(results[-1] | pictures | {"exif": photo.exif, "opinions": opinions})
+        del photo  # or two large photos would be in memory at once
+
+    outputs.write_results(folder, name, results)
+    report.write(
+        folder,
+        model=name,
+        cards=sorted(cards, key=lambda card: -card["score"]),
+        errors=[result["error"] for result in results if result["error"]],
+        threshold=THRESHOLD,
+        calibration=getattr(detector, "calibration", {}),
+        measured=read_versioned(SHIPPED_FOLDER / "measured.json", 1) if name == SHIPPED else None,
+    )
+    return results
+
+
+def _examine(
+    photo: Photo, detector: Detector, folder: Path, name: str, report: Report
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A result's fields, and what only the report needs."""
+    detection = detector(photo.pixels)
+    grey = upright(to_grey(detection.map), photo.orientation)
+    found = {
+        "score": round(detection.score, 4),
+        "map": outputs.write_picture(folder, name, grey),
+        "regions": flagged_regions(grey),
+    }
+    return found, {
+        "size": grey.shape[::-1],
+        "photo": report.add(upright(preview(photo.pixels, _SHOWN), photo.orientation)),
+        "overlay": report.add(overlay(preview(grey, _SHOWN)), "PNG"),
+    }
+
+
+def _opinions(photo: Photo, report: Report) -> dict[str, int]:
+    return {
+        name: report.add(upright(preview(to_grey(method(photo.pixels)), _SHOWN_SMALL), photo.orientation))
+        for name, method in CLASSICAL.items()
+    }

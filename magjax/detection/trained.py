@@ -1,0 +1,41 @@
+"""A trained annotator as a detector."""
+
+import jax
+import numpy as np
+from scipy.special import expit
+
+from forensics_core.layers import from_bytes
+from forensics_core.saved import Saved
+from forensics_core.state import Tree
+from magjax.detection.interface import Detection, peak
+from magjax.detection.views import Views, resize
+from magjax.networks.annotators import for_inference
+
+_UNCALIBRATED = {"map": (1.0, 0.0), "score": (1.0, 0.0)}  # each a slope and an offset, in logits
+
+
+class TrainedDetector:
+    def __init__(self, saved: Saved) -> None:
+        settings, classes = saved.config["inference"], len(saved.facts["class_names"])
+        annotator, variables = for_inference(saved.config["annotator"], classes, saved.weights["annotator"])
+        sides = [side or saved.config["data"]["size"] for side in settings["sides"]]
+        self.calibration = saved.calibration
+        self._views = Views(sides, annotator.multiple, settings["keep_shape"], settings["mirror"])
+        self._variables = jax.device_put(variables)
+
+        @jax.jit
+        def forward(variables: Tree, pixels: jax.Array) -> jax.Array:
+            raw: Tree = annotator.apply(variables, from_bytes(pixels[None]))
+            return 2 * raw[0, ..., 0]
+
+        self._forward = forward
+
+    def __call__(self, pixels: np.ndarray) -> Detection:
+        logits, lines = self.logits(pixels), self.calibration or _UNCALIBRATED
+        chances = expit(np.polyval(lines["map"], logits)).astype(np.float32)
+        score = expit(np.polyval(lines["score"], peak(logits)))
+        return Detection(resize(chances, *pixels.shape[:2]), float(score))
+
+    def logits(self, pixels: np.ndarray) -> np.ndarray:
+        """Of "spliced", uncalibrated, at the size at which the network works."""
+        return self._views.average(lambda view: np.asarray(self._forward(self._variables, view)), pixels)

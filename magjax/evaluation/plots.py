@@ -1,0 +1,44 @@
+"""The evaluation report's plots, as uint8 RGB arrays."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from magjax.evaluation.degradations import KINDS
+from magjax.evaluation.methods import FLOORS
+from magjax.evaluation.protocols import RECALLS
+
+
+def precision_recall(precisions: Mapping[str, np.ndarray]) -> np.ndarray:
+    figure = Figure((8, 4.5), dpi=120, layout="constrained")
+    axes = figure.subplots()
+    axes.set(xlabel="recall", ylabel="precision, mean over images", xlim=(0, 1), ylim=(0, 1.02))
+    lines = {
+        name: axes.plot(RECALLS, y, "--" if name in FLOORS else "-")[0] for name, y in precisions.items()
+    }
+    return _drawn(figure, lines)
+
+
+def robustness(metrics: Mapping[str, Mapping[str, Any]]) -> np.ndarray:
+    """Strict AP against each degradation. The floors, which do not look at the picture, are level."""
+    figure, lines = Figure((13, 3.6), dpi=110, layout="constrained"), {}
+    for axes, (key, kind) in zip(figure.subplots(1, len(KINDS), sharey=True), KINDS.items(), strict=True):
+        axes.set(xlabel=kind.title, ylabel="AP" if key == "jpeg" else "", ylim=(0, 1))
+        for name, figures in metrics.items():
+            if "robustness" in figures or name in FLOORS:
+                swept = [figures.get("robustness", {}).get(f"{key}:{at}", figures)["ap"] for at in kind.sweep]
+                ticks = ["none", *map(str, kind.sweep)]
+                (lines[name],) = axes.plot(ticks, [figures["ap"], *swept], "--" if name in FLOORS else "o-")
+    return _drawn(figure, lines)
+
+
+def _drawn(figure: Figure, lines: Mapping[str, Any]) -> np.ndarray:
+    labels = [name[-30:].encode(errors="replace").decode() for name in lines]
+    for text in figure.legend(lines.values(), labels, loc="outside right upper").get_texts():
+        text.set_parse_math(False)  # a folder's name may hold dollar signs
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.array(canvas.buffer_rgba())[..., :3]

@@ -1,0 +1,34 @@
+"""The figures of one image, by the strict protocol and by the paper's. docs/evaluation.md defines them."""
+
+import numpy as np
+
+from magjax.detection.views import resize
+from magjax.evaluation.metrics import Ranking
+
+PAPER_SIDE = 512
+RECALLS = np.linspace(0.01, 1, 100)  # at which precision is kept for the curves
+_EQUAL = 0.45, 0.55  # shares of the image at which either region could be the splice
+
+
+def strict_figures(ranking: Ranking) -> dict[str, float]:
+    ap = ranking.average_precision()
+    either = max(ap, ranking.with_inverse_scores().average_precision())
+    return {"ap": ap, "f1": ranking.f1(), "iou": ranking.iou(), "ap_better_sign": either}
+
+
+def precisions(ranking: Ranking) -> np.ndarray:
+    """At the first threshold that reaches each of `RECALLS`, so that their mean is close to the AP."""
+    recall, precision = ranking.curve()
+    return precision[recall.searchsorted(RECALLS)]
+
+
+def paper_figures(map: np.ndarray, mask: np.ndarray) -> dict[str, float]:
+    """`map` is 512×512, and `mask` of any size. Empty if only one region is left at that size."""
+    truth = resize(mask * np.uint8(255), PAPER_SIDE, PAPER_SIDE) > 127
+    share = truth.mean()
+    if share in (0, 1):
+        return {}
+    ranking = Ranking.of(map, truth if share <= 0.5 else ~truth)
+    ap = ranking.average_precision()
+    inverse = ranking.with_inverse_truth().average_precision() if _EQUAL[0] <= share <= _EQUAL[1] else 0
+    return {"paper_map": ap, "paper_p_map": max(ap, inverse), "paper_ciou": ranking.best_class_iou()}

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+from magjax.detection.calibration import map_line, score_line
+from magjax.detection.regions import flagged_regions, to_grey
+from magjax.detection.views import Views, resize
+
+VIEWS = Views((56, 112), 28, keep_shape=True, mirror=True)
+
+
+def test_any_size_needs_one_of_three_shapes_a_side():
+    shapes = set()
+
+    def predict(view):
+        shapes.add(view.shape[:2])
+        return np.ones(view.shape[:2], np.float32)
+
+    for size in [(1, 1), (37, 51), (3000, 2), *np.random.default_rng(0).integers(20, 500, (60, 2))]:
+        np.testing.assert_allclose(VIEWS.average(predict, np.zeros((*size, 3), np.uint8)), 1, atol=1e-5)
+    assert shapes == {(56, 56), (56, 84), (84, 56), (112, 112), (112, 168), (168, 112)}
+
+
+@pytest.mark.parametrize("size", [(150, 1200), (1200, 150), (100, 140)])
+def test_each_part_of_the_picture_comes_back_in_its_place(size):
+    ramp = np.add.outer(np.linspace(0, 100, size[0]), np.linspace(0, 150, size[1]))
+    found = VIEWS.average(
+        lambda view: view[..., 0].astype(np.float32), np.dstack([ramp] * 3).astype(np.uint8)
+    )
+    np.testing.assert_allclose(resize(found, *size), ramp, atol=3)
+
+
+def test_windows_that_disagree_leave_no_seam():
+    answers = iter([0, 1] * 20)
+    views = Views((56,), 28, keep_shape=True, mirror=False)
+    found = views.average(lambda v: np.full(v.shape[:2], next(answers), "f4"), np.zeros((150, 1200, 3), "u1"))
+    assert np.ptp(found) > 0.99 and np.abs(np.diff(found)).max() < 0.1
+
+
+def test_regions_by_hand():
+    map = np.full((100, 200), 0.5, np.float32)
+    map[10:30, 50:100], map[60:90, :100], map[99, 199] = 0.501, 1, 1
+    wanted = [{"box": [0, 60, 100, 90], "area": 0.15}, {"box": [50, 10, 100, 30], "area": 0.05}]
+    assert flagged_regions(to_grey(map)) == wanted
+
+
+def test_calibration_recovers_known_lines():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 3, 40_000)
+    truths = rng.random(len(logits)) < 1 / (1 + np.exp(-(0.5 * logits + 1)))
+    assert map_line(logits, truths) == pytest.approx((0.5, 1), abs=0.05)
+    slope, offset = score_line(rng.normal(0, 1, 5000), rng.normal(2, 1, 5000))
+    assert (slope, -offset / slope) == pytest.approx((2, 1.645), abs=0.1)

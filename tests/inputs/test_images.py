@@ -1,0 +1,61 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from input_pipeline.errors import BadFile
+from input_pipeline.images import encode, read_mask, read_photo, upright
+from tests.support import photo
+
+PIXELS = photo()[:48, 200:264]
+GREY = PIXELS[..., 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "wanted", "tolerance"),
+    [
+        ("grey.png", lambda: Image.fromarray(GREY), GREY[..., None], 0),
+        ("palette.png", lambda: Image.fromarray(GREY).convert("P"), GREY[..., None], 0),
+        ("alpha.png", lambda: Image.fromarray(PIXELS).convert("RGBA"), PIXELS, 0),
+        ("cmyk.tif", lambda: Image.fromarray(PIXELS).convert("CMYK"), PIXELS, 0),
+        ("cmyk.jpg", lambda: Image.fromarray(PIXELS).convert("CMYK"), PIXELS, 3),
+        ("deep.png", lambda: Image.fromarray(GREY * np.uint16(257)), GREY[..., None], 0),
+        ("deep.tif", lambda: Image.fromarray(GREY * np.uint16(257)), GREY[..., None], 0),
+        ("web.webp", lambda: Image.fromarray(PIXELS), PIXELS, 3),
+        ("phone.heic", lambda: Image.fromarray(PIXELS), PIXELS, 3),
+    ],
+)
+def test_every_mode_gives_the_same_rgb(tmp_path, name, make, wanted, tolerance):
+    make().save(tmp_path / name, **({"quality": 95} if tolerance else {}))
+    found = read_photo(tmp_path / name).pixels
+    assert (found.shape, found.dtype) == (PIXELS.shape, np.uint8)
+    assert np.abs(found.astype(int) - wanted).mean() <= tolerance
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "WEBP"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_pixels_are_as_stored_and_turn_as_pillow_turns_them(format, orientation):
+    image = Image.fromarray(PIXELS)
+    image.getexif()[274] = orientation
+    found = read_photo(encode(PIXELS, format, exif=image.getexif(), lossless=True))
+    np.testing.assert_array_equal(found.pixels, PIXELS)
+    np.testing.assert_array_equal(upright(found.pixels, found.orientation), ImageOps.exif_transpose(image))
+
+
+def test_masks_in_every_convention_are_one_mask():
+    mask = np.zeros((32, 32), np.uint8)
+    mask[8:20, 5:25] = 1
+    soft = np.where(mask, 255, 0).astype(np.uint8)
+    soft[7, 5:25], soft[8, 5:25] = 90, 170
+    files = [encode(each, "PNG") for each in (mask, mask > 0, 255 * mask, soft, np.dstack([255 * mask] * 3))]
+    for file in (*files, encode(255 * mask, "JPEG", quality=70)):
+        np.testing.assert_array_equal(read_mask(file), mask)
+
+
+@pytest.mark.parametrize("side", [12_500, 40_000])
+def test_too_many_pixels_are_refused_from_the_header(side):
+    small, header = encode(GREY, "PNG"), b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0)
+    with pytest.raises(BadFile, match="150 million"):
+        read_photo(small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:])

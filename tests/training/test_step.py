@@ -1,0 +1,141 @@
+from math import exp, log
+
+import jax
+import numpy as np
+import pytest
+
+import magjax
+from forensics_core.state import learning_rate
+from magjax.training import losses
+from magjax.training.step import Mag, fork
+from magjax.training.task import build_optimiser
+from tests.support import TINY, assert_close, random_like
+
+TRAINS = {
+    "on_spliced": "annotator",
+    "on_retouched": "annotator",
+    "on_authentic": "annotator",
+    "fool_annotation_critic": "annotator",
+    "fool_annotator": "retoucher",
+    "semantic": "retoucher",
+    "reconstruction": "retoucher",
+    "fool_image_critic": "retoucher",
+    "annotation_critic": "annotation_critic",
+    "image_critic": "image_critic",
+}
+
+
+def build(**overrides):
+    mag = Mag.from_config(magjax.load_config("mag", TINY | overrides), classes=1)
+    return mag, random_like(jax.eval_shape(lambda: mag.init(jax.random.key(0), {}, 32)))
+
+
+def batch(has_classes=1):
+    """One example. A is all white; its splice is its top quarter, and its object the left half."""
+    mask, edge, classes = np.zeros((3, 1, 32, 32), np.uint8)
+    mask[:, :8], edge[:, 7:9], classes[:, :, :16] = 1, 1, 1
+    known = np.array([has_classes], np.uint8)
+    return {
+        "spliced": np.full((1, 32, 32, 3), 255, np.uint8),
+        "authentic": np.random.default_rng(0).integers(256, size=(1, 32, 32, 3), dtype=np.uint8),
+        **{"mask": mask, "edge": edge, "classes": classes, "authentic_classes": 0 * classes},
+        **{"has_classes": known, "authentic_has_classes": known, "index": np.array([5], np.uint32)},
+    }
+
+
+@pytest.fixture(scope="module")
+def weighted():
+    """The terms, and the gradients of any weighted sum of them, from one compilation."""
+    mag, params = build()
+
+    def objective(params, weights, arrays):
+        terms = mag.terms(params, {}, arrays)
+        return sum(weights[name] * value for name, value in terms.items()), terms
+
+    run = jax.jit(jax.grad(objective, has_aux=True))
+    return params, lambda p, chosen, arrays: run(p, {name: float(name in chosen) for name in TRAINS}, arrays)
+
+
+@pytest.mark.parametrize("term", TRAINS)
+def test_each_term_moves_its_own_network_only(weighted, term):
+    params, run = weighted
+    gradients, _ = run(params, [term], batch())
+    moved = {name for name, tree in gradients.items() if any(np.any(leaf) for leaf in jax.tree.leaves(tree))}
+    assert moved == {TRAINS[term]}
+
+
+def test_each_term_by_hand(weighted):
+    """With zero kernels, each network gives its last bias everywhere."""
+    params, run = weighted
+    params = jax.tree.map(np.zeros_like, params)
+    params["annotator"]["up2"]["bias"][:] = np.arctanh([0.5, -0.2, 0.6])
+    params["retoucher"]["up2"]["bias"][:] = np.arctanh([0.2, 0.2, 0.2, -0.5])
+    params["image_critic"]["conv4"]["bias"][:] = 1
+    params["annotation_critic"]["conv4"]["bias"][:] = -2
+    both_sides = 2 * (0.6 + 0.24 + 0.24)  # |y − 1| + |y + 1| is 2 for each map
+    wanted = {
+        "on_spliced": both_sides,
+        "on_retouched": both_sides,
+        "on_authentic": 0.6 * 1.5 + 0.24 * 0.8 + 0.24 * 1.6,
+        "fool_annotator": (1.5 + 0.8) / 2,
+        "semantic": (0.4 + 1.6) / 2,
+        "reconstruction": 0.25 * (1 - 0.2),
+        "fool_image_critic": log(1 + exp(-1)),
+        "image_critic": (log(1 + exp(-1)) + log(1 + exp(1))) / 2,
+        "fool_annotation_critic": log(1 + exp(2)),
+        "annotation_critic": (log(1 + exp(2)) + log(1 + exp(-2))) / 2,
+    }
+    assert jax.tree.map(float, run(params, [], batch())[1]) == pytest.approx(wanted, rel=1e-4)
+
+
+def test_maps_without_labels_carry_no_loss_and_are_hidden_from_the_critic(weighted):
+    params, run = weighted
+    gradients, terms = run(params, TRAINS, batch(has_classes=0))
+    assert terms["semantic"] == 0
+    assert (np.asarray(gradients["annotator"]["up2"]["bias"]) != 0).tolist() == [True, True, False]
+    assert not np.any(gradients["annotation_critic"]["conv0"]["kernel"][:, :, 5])
+
+
+def test_a_network_that_is_off_has_no_parameters_and_no_terms():
+    off = {"retoucher.enabled": False, "loss.fool_annotation_critic": 0.0, "loss.on_authentic": 0.0}
+    mag, params = build(**off)
+    assert set(params) == {"annotator"}
+    assert set(jax.eval_shape(mag.terms, params, {}, batch())) == {"on_spliced"}
+    assert not mag.needs_authentic
+
+
+def test_fork_sends_each_copys_gradient_one_way():
+    def objective(p, x):
+        first, second = fork(lambda p, x: p * x**2, p, x)
+        return 10 * first - second
+
+    assert jax.grad(objective, (0, 1))(2.0, 3.0) == (10 * 9, -2 * 2 * 3)
+
+
+def test_supervised_losses_by_hand():
+    chances = np.array([0.9, 0.6, 0.2, 0.1]).reshape(1, 2, 2, 1)
+    raw, targets = np.arctanh(2 * chances - 1), np.array([1.0, -1, -1, -1]).reshape(1, 2, 2, 1)
+    negatives = -log(0.4) - log(0.8) - log(0.9)
+    assert_close(losses.balanced_l1(raw, targets), 0.2 + (1.2 + 0.4 + 0.2) / 3)
+    assert_close(losses.balanced_l1(raw, -np.ones_like(raw)), (1.8 + 1.2 + 0.4 + 0.2) / 4)
+    assert_close(losses.balanced_cross_entropy(raw, targets), -log(0.9) + negatives / 3)
+    assert_close(losses.cross_entropy_dice(raw, targets), (-log(0.9) + negatives) / 4 + 1 - 2 * 0.9 / 2.8)
+
+
+def test_the_papers_recipe():
+    config = magjax.load_config("mag")
+    assert (config.data.size, config.epochs, config.batch_size) == (512, 400, None)
+    assert (config.optimiser.beta1, config.optimiser.beta2) == (0.5, 0.999)
+    rate = learning_rate(config.optimiser, 400)
+    assert [float(rate(step)) for step in (0, 200, 300, 400)] == pytest.approx([2e-4, 2e-4, 1e-4, 0])
+
+
+def test_adam_and_the_average_by_hand():
+    optimiser = build_optimiser(magjax.load_config("mag", {"optimiser.average_decay": 0.99}).optimiser, 10)
+    state = optimiser.init({"annotator": np.zeros(2, np.float32), "retoucher": np.zeros(1, np.float32)})
+    state = optimiser.update(state, {"annotator": np.array([3.0, -0.1]), "retoucher": np.array([7.0])})
+    np.testing.assert_allclose(
+        state.params["annotator"], [-2e-4, 2e-4], rtol=1e-4
+    )  # a first step is ± the rate
+    np.testing.assert_allclose(state.weights["annotator"], [-1.8e-4, 1.8e-4], rtol=1e-4)
+    np.testing.assert_allclose(state.weights["retoucher"], [-2e-4], rtol=1e-4)
