@@ -1,7 +1,7 @@
 """magjax --config=configs/mag_demo.py
 
-A tiny MAG, all four networks, on seven photos that come with scikit-image and scikit-learn. It takes about two
-minutes on 2 cores and shows the moving parts. It is far too small to judge a photo with.
+A tiny MAG, all four networks, on seven photos that come with scikit-image and scikit-learn. It shows
+the moving parts in a few minutes on 2 cores, and is far too small to judge a photo with.
 """
 
 from ml_collections import ConfigDict

@@ -1,7 +1,7 @@
 """magjax --config=configs/mag_dino.py --config.data.photos=COCO_DIR,KODAK_DIR
 
-The shipped splice detector: frozen DINOv2-small with adapters, on composites. It is our design, not the paper's.
-docs/model-card.md has its figures.
+The shipped splice detector: frozen DINOv2-small with adapters, on composites. It is our design, not the
+paper's. docs/model-card.md has its figures.
 """
 
 from ml_collections import ConfigDict

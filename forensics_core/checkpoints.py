@@ -19,7 +19,6 @@ class Checkpoints:
         self._folder = folder.resolve()
         options = ocp.CheckpointManagerOptions(
             max_to_keep=keep,
-            read_only=keep is None,
             create=keep is not None,
             cleanup_tmp_directories=keep is not None,
             enable_async_checkpointing=False,

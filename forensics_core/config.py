@@ -56,7 +56,7 @@ def flatten(values: Mapping[str, Any] | ConfigDict, prefix: str = "") -> Iterato
 
 
 def differences(stored: Mapping[str, Any], config: ConfigDict, free: Collection[str]) -> list[str]:
-    """A phrase for each key that differs. A key that only one side has is of another release, and no fault."""
+    """A phrase for each key that differs. A key that only one side has is of another release: no fault."""
     now = dict(flatten(config))
     return [
         f"{key} was {value!r} and is now {now[key]!r}"

@@ -1,4 +1,4 @@
-"""Splice detection with MAG. The names in `__all__` are the public interface; docs/reference.md lists them."""
+"""Splice detection with MAG. The names in `__all__` are the public interface."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

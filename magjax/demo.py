@@ -1,4 +1,4 @@
-"""`python -m magjax.demo`: trains a tiny MAG, then runs it and the shipped model on a splice that neither has seen."""
+"""`python -m magjax.demo`: trains a tiny MAG, then runs it and the shipped model on a new splice."""
 
 import sys
 from pathlib import Path

@@ -18,7 +18,7 @@ def _train(arguments: Sequence[str]) -> int:
     parser = Parser(
         "magjax",
         "Finds spliced regions in photos. With no command it trains; the same call resumes.",
-        f"  --config.KEY=VALUE  changes a key of the config\n\ncommands, each with its own --help:\n{listing}",
+        f"  --config.KEY=VALUE  changes a config key\n\ncommands, each with its own --help:\n{listing}",
     )
     parser.add_argument("--config", help="a config file, or the name of a shipped one such as mag_demo")
     parser.add_argument("--workdir", help="where the run is kept (default: runs/<config name>)")

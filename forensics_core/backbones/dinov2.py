@@ -21,6 +21,7 @@ from forensics_core.state import Tree
 PATCH = 14
 WIDTH = 384
 _HEAD_WIDTH = 64
+_ADAPTER_GAIN = 0.4  # so that adapters learn more slowly than a head that starts from nothing
 
 
 class Dinov2(nn.Module):
@@ -66,7 +67,7 @@ class Dinov2(nn.Module):
         if self.rank:
             down = self.param(f"{name}_down", nn.initializers.normal(0.5 / inputs**0.5), (inputs, self.rank))
             up = self.param(f"{name}_up", nn.initializers.zeros, (self.rank, outputs))
-            y = adapted(flat, weights["kernel"], down, up)
+            y = adapted(flat, weights["kernel"], down, _ADAPTER_GAIN * up)
         else:
             y = flat @ weights["kernel"]
         return y.reshape(*x.shape[:-1], outputs) + weights["bias"]
@@ -78,7 +79,7 @@ def merge_adapters(backbone: Tree, params: Tree) -> Tree:
     for name in (key.removesuffix("_down") for key in params if key.endswith("_down")):
         block, _, layer = name.removeprefix("block").rpartition("_")
         kernel = weights["blocks"][layer]["kernel"][int(block) - 1] if block else weights[layer]["kernel"]
-        kernel += np.asarray(params[f"{name}_down"]) @ np.asarray(params[f"{name}_up"])
+        kernel += _ADAPTER_GAIN * np.asarray(params[f"{name}_down"]) @ np.asarray(params[f"{name}_up"])
     return {"weights": weights}
 
 

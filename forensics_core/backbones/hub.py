@@ -40,6 +40,7 @@ def _locate(repository: str) -> Path:
         return Path(huggingface_hub.hf_hub_download(repository, _FILE))
     except Exception as error:  # the hub's client passes on its transport's errors, which share no base
         raise UsageError(
-            f"The pretrained weights could not be downloaded ({type(error).__name__}). Get {_address(repository)} "
-            f"on any machine, save it as DIR/{repository}/{_FILE}, and set {VARIABLE}=DIR."
+            f"The pretrained weights could not be downloaded ({type(error).__name__}). "
+            f"Get {_address(repository)} on any machine, save it as DIR/{repository}/{_FILE}, "
+            f"and set {VARIABLE}=DIR."
         ) from error

@@ -12,8 +12,8 @@ from input_pipeline.splices import cutouts, history, shapes
 from input_pipeline.splices.cutouts import Cutout
 from input_pipeline.splices.sources import Source
 
-_AREAS = 0.008, 0.42  # of the picture, for the first piece
-_PIECES = (1, 2, 3), (0.8, 0.14, 0.06)  # counts and their odds
+_AREAS = 0.015, 0.42  # of the picture, for the first piece
+_PIECES = (1, 2, 3), (0.5, 0.32, 0.18)  # counts and their odds; more pieces teach more for the same work
 
 
 class Composer:
@@ -40,7 +40,7 @@ class Composer:
             area = matte.size * rng.uniform(_AREAS[0] ** 0.25, _AREAS[1] ** 0.25) ** 4
             for _ in range(rng.choice(_PIECES[0], p=_PIECES[1])):
                 self._paste(self._cut(item, area, scale, rng), pixels, matte, classes, rng)
-                area *= rng.uniform(0.2, 0.7)
+                area = matte.size * history.log_uniform(rng, 0.015, 0.1)
 
         pixels = history.later_life(pixels, size, rng)
         mask = cv2.resize(matte, size, interpolation=cv2.INTER_AREA) > 0.4

@@ -34,7 +34,10 @@ def model_folder(model: PathLike | None) -> Path:
 
 
 def load_model(model: PathLike | None = None) -> Detector:
-    """A workdir, an exported folder, `noi`, `cfa`, `dct` or, left out, the shipped model. Raises `UsageError`."""
+    """A workdir, an exported folder, `noi`, `cfa`, `dct` or, left out, the shipped model.
+
+    The result is called with uint8 (H, W, 3) pixels, and gives a `Detection`. Raises `UsageError`.
+    """
     if method := CLASSICAL.get(model_name(model)):
         return lambda pixels: Detection.of(method(pixels))
     folder = model_folder(model)

@@ -44,8 +44,8 @@ def evaluate(
 ) -> Metrics:
     """Scores methods on a data set, or on folders of images and masks, and returns each one's figures.
 
-    Writes `metrics.json`, `results.json`, `images.csv` and `report.html` to `out`. `models` may also map names
-    to detectors of your own. The other arguments are the command's flags. Raises `UsageError`.
+    Writes `metrics.json`, `results.json`, `images.csv` and `report.html` to `out`. `models` may also map
+    names to detectors of your own. The other arguments are the command's flags. Raises `UsageError`.
     """
     degradation(degrade)  # checked before the slow parts
     if degrade and (maps or robustness):

@@ -1,4 +1,4 @@
-"""An annotator of our own design: frozen DINOv2 with adapters, a branch on fine detail, and a small decoder."""
+"""Our own annotator: frozen DINOv2 with adapters, a branch on fine detail, and a small decoder."""
 
 import flax.linen as nn
 import jax

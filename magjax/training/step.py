@@ -43,10 +43,10 @@ class Truth(NamedTuple):
 def fork(
     apply: Callable[[Tree, jax.Array], jax.Array], params: Tree, x: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """One forward pass, returned twice: the first copy's gradient reaches only `params`, the second's only `x`.
+    """One forward pass, returned twice: the first copy's gradient reaches `params`, the second's `x`.
 
-    A network and its adversary pull in opposite directions on the same output. With each loss on its own copy,
-    the gradient of the sum of all terms is right for every network.
+    A network and its adversary pull in opposite directions on the same output. With each loss on its own
+    copy, the gradient of the sum of all terms is right for every network.
     """
 
     def forward(params: Tree, x: jax.Array) -> tuple[tuple[jax.Array, jax.Array], Any]:

@@ -20,7 +20,7 @@ _SHOWN = 6
 
 
 def validator(mag: Mag, examples: Examples, count: int) -> Callable[[State, Tree], Validation]:
-    """The grid's rows are the input, the retouched image if there is a retoucher, the prediction and the truth."""
+    """The grid's rows: input, retouched (if there is a retoucher), predicted, true."""
 
     @jax.jit
     def look(weights: dict[str, Tree], frozen: Tree, pixels: jax.Array) -> list[jax.Array]:

@@ -37,7 +37,7 @@ def test_a_missing_set_gets_its_tree_and_origin(make, data_dir, name):
 def test_wrong_calls(make, data_dir):
     with pytest.raises(UsageError, match="Choose from fantastic_reality, casia2"):
         prepare("casia3", make.root, data_dir)
-    with pytest.raises(UsageError, match="no split 'train'. It has: test"):
+    with pytest.raises(UsageError, match=r"no split 'train'\. It has: test"):
         open_dataset("carvalho", "train", make.root, data_dir)
     with pytest.raises(UsageError, match="List files are for"):
         prepare("carvalho", make.root, data_dir, test_list="x")

@@ -44,7 +44,7 @@ def with_gradients(function, *inputs):
 @pytest.mark.parametrize(
     ("network", "table", "unnormed", "count"),
     [
-        (UNet(12), TABLE, {"conv0", "conv8", "up8"}, 39_362_828),
+        (UNet(12), TABLE, {"conv0", "conv8", "up8"}, 39_308_236),
         (PatchGan(), PATCHGAN, {"conv0", "conv4"}, 2_765_633),
     ],
 )

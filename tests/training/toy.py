@@ -1,4 +1,4 @@
-"""A task that is not MAG: it fits a mean. `python -m tests.training.toy WORKDIR SIGNAL` signals itself in step 5."""
+"""A task that is not MAG: it fits a mean. Run with WORKDIR SIGNAL, it signals itself in step 5."""
 
 import os
 import sys
