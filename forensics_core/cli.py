@@ -3,13 +3,18 @@
 import argparse
 import logging
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
 from typing import NoReturn
 
+from forensics_core import process
 from input_pipeline.errors import BadFile, RunStopped, UsageError
 
 _PREFIX = "--config."
 log = logging.getLogger("magjax")
+
+Command = Callable[["Parser", Sequence[str]], int]  # its docstring is its help
 
 
 class Parser(argparse.ArgumentParser):
@@ -23,7 +28,64 @@ class Parser(argparse.ArgumentParser):
         raise UsageError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
 
 
-def take_overrides(arguments: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+def run_program(package: ModuleType, commands: Mapping[str, Command], arguments: Sequence[str] | None) -> int:
+    """With no command it calls the package's `train`. Returns the exit status."""
+    words = sys.argv[1:] if arguments is None else arguments
+
+    def run() -> int:
+        if not words or words[0].startswith("-"):
+            process.keep_freed_memory()
+            return _train(package, commands, words)
+        name, *rest = words
+        if name not in commands:
+            raise UsageError(f"There is no command {name}. Choose from {', '.join(commands)}.")
+        process.keep_freed_memory(up_to=32 * 2**20)  # a large photo's arrays go back to the system
+        process.cache_compilations()
+        return commands[name](Parser(f"{package.__name__} {name}", commands[name].__doc__ or ""), rest)
+
+    return exit_status(run)
+
+
+def add_paths(parser: Parser) -> None:
+    parser.add_argument("paths", metavar="PATH", nargs="+", help="an image, or a folder with its subfolders")
+    add_out(parser)
+
+
+def add_out(parser: Parser) -> None:
+    parser.add_argument("--out", metavar="DIR", required=True, help="receives the report and the results")
+
+
+def add_export_flags(parser: Parser) -> None:
+    parser.add_argument("--model", required=True, help="a workdir")
+    parser.add_argument("--out", metavar="DIR", required=True, help="a new folder, or an export to replace")
+
+
+def finish(out: str, failures: Iterable[object]) -> int:
+    print(f"Open {Path(out, 'report.html')}")
+    return int(any(failures))
+
+
+def _train(package: ModuleType, commands: Mapping[str, Command], arguments: Sequence[str]) -> int:
+    listing = "\n".join(f"  {name:10}{command.__doc__}" for name, command in commands.items())
+    parser = Parser(
+        package.__name__,
+        "With no command it trains; the same call resumes.",
+        f"  --config.KEY=VALUE  changes a config key\n\ncommands, each with its own --help:\n{listing}",
+    )
+    parser.add_argument("--config", help="a config file, or the name of a shipped one")
+    parser.add_argument("--workdir", help="where the run is kept (default: runs/<config name>)")
+    overrides, others = _take_overrides(arguments)
+    flags = parser.parse_args(others)
+    if not flags.config:
+        parser.error(f"give --config to train, or one of the commands {', '.join(commands)}")
+    workdir = flags.workdir or Path("runs", Path(flags.config).stem)
+    config = package.load_config(flags.config, overrides)  # before the slow import behind `train`
+    package.train(config, workdir)
+    print(f"Trained. To use it: {package.__name__} {next(iter(commands))} PHOTO --out=out --model={workdir}")
+    return 0
+
+
+def _take_overrides(arguments: Sequence[str]) -> tuple[dict[str, str], list[str]]:
     """Each `--config.KEY=VALUE` or `--config.KEY VALUE`, and the other arguments."""
     overrides, others, stream = {}, [], iter(arguments)
     for argument in stream:

@@ -2,9 +2,10 @@
 
 import difflib
 import importlib.util
+import math
 import os
 import runpy
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +73,34 @@ def require(config: ConfigDict, key: str, holds: bool, wanted: str) -> None:
 
 def require_choice(config: ConfigDict, key: str, choices: Collection[str]) -> None:
     require(config, key, config[key] in choices, f"one of {', '.join(choices)}")
+
+
+def require_sane_numbers(config: ConfigDict, under_one: tuple[str, ...]) -> None:
+    """All keys are set and no number is negative. `under_one` lists the endings of keys that are shares."""
+    for key, value in flatten(config):
+        require(config, key, value is not None or key in ("num_steps", "batch_size"), "set")
+        if isinstance(value, int | float):
+            require(config, key, math.isfinite(value) and value >= 0, "0 or more")
+            require(config, key, value < 1 or not key.endswith(under_one), "under 1")
+
+
+def make_absolute(section: ConfigDict, keys: Collection[str]) -> None:
+    """So that a run can be resumed from another folder."""
+    for key in keys:
+        section[key] = _each_path(_absolute, section[key])
+
+
+def without_folders(section: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
+    """Each path cut to its last part, so that a shared model does not show its maker's disk."""
+    return section | {key: _each_path(os.path.basename, section[key]) for key in keys}
+
+
+def _each_path(change: Callable[[str], str], value: Any) -> Any:
+    return change(value) if isinstance(value, str) else tuple(map(change, value))
+
+
+def _absolute(path: str) -> str:
+    return path if not path or "://" in path else os.path.abspath(os.path.expanduser(path))
 
 
 def _override(config: ConfigDict, key: str, value: Any) -> None:

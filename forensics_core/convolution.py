@@ -77,11 +77,12 @@ def _backward(saved: tuple[jax.Array, jax.Array], g: jax.Array) -> tuple[jax.Arr
         dx = plain_conv(wide, kernel[::-1, ::-1].swapaxes(2, 3))
     else:
         taps = (flat @ kernel.reshape(-1, outputs).T).reshape(*g.shape[:3], rows, columns, inputs)
-        dx = sum(
+        shifted = (
             jnp.pad(taps[:, :, :, i, j], ((0, 0), (i, rows - 1 - i), (j, columns - 1 - j), (0, 0)))
             for i in range(rows)
             for j in range(columns)
         )
+        dx = sum(shifted, next(shifted))
     if _is_large(x) and outputs < inputs:  # copy the windows of whichever side is narrower
         dkernel = _windows(wide, rows, columns).T @ x.reshape(-1, inputs)
         return dx, dkernel.reshape(rows, columns, outputs, inputs)[::-1, ::-1].swapaxes(2, 3)

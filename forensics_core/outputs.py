@@ -42,15 +42,15 @@ def inputs_for(paths: PathLike | Iterable[PathLike], out: PathLike, written: Seq
     return found
 
 
-def picture_names(inputs: Sequence[str]) -> list[str]:
-    """`a/x.jpg.png` for `photos/a/x.jpg`: no two alike, even on a disk that ignores case."""
+def places(inputs: Sequence[str], ending: str = "") -> list[str]:
+    """`a/x.jpg<ending>` for `photos/a/x.jpg`: no two alike, even on a disk that ignores case."""
     paths = [Path(os.path.abspath(path)) for path in inputs]
     root = os.path.commonpath([path.parent for path in paths])
     taken: dict[str, str] = {}
     for path in paths:
-        short = os.fsencode(path.name)[:_LONGEST_NAME].decode(errors="ignore")
+        short = os.fsencode(path.stem)[:_LONGEST_NAME].decode(errors="ignore")
         stem = (path.parent.relative_to(root) / short).as_posix()
-        names = (f"{stem}-{n}.png" if n > 1 else f"{stem}.png" for n in itertools.count(1))
+        names = (f"{stem}{f'-{n}' if n > 1 else ''}{path.suffix}{ending}" for n in itertools.count(1))
         name = next(name for name in names if name.casefold() not in taken)
         taken[name.casefold()] = name
     return list(taken.values())

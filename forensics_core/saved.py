@@ -1,14 +1,21 @@
 """A trained model's settings and weights, from a workdir or an export alike."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from forensics_core.export import holds_an_export, read_export, write_export
-from forensics_core.state import Tree
 from forensics_core.workdir import Workdir
 from input_pipeline.errors import UsageError
 from input_pipeline.files import PathLike
+
+SHIPPED = "shipped"
+
+
+def model_name(model: PathLike | None) -> str:
+    return SHIPPED if model is None else os.fspath(model)
 
 
 @dataclass(frozen=True)
@@ -16,8 +23,21 @@ class Saved:
     config: dict[str, Any]
     facts: dict[str, Any]  # what the model's shape took from the data
     step: int
-    weights: dict[str, Tree]  # by network
+    weights: dict[str, Any]  # by network
     calibration: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def named(
+        cls, model: PathLike | None, shipped: Path, section: str, others: Sequence[str] = ()
+    ) -> "Saved":
+        """A name wins over a folder of that name, which `./name` reaches. `others` are untrained methods."""
+        name = model_name(model)
+        if name in others:
+            raise UsageError(f"{name} is not a trained model.")
+        if name != SHIPPED and not os.path.isdir(name):
+            names = ", ".join([SHIPPED, *others])
+            raise UsageError(f"There is no model {name}. Give a workdir, an export or a name: {names}.")
+        return cls.read(shipped if name == SHIPPED else name, section)
 
     @classmethod
     def read(cls, folder: PathLike, section: str) -> "Saved":

@@ -37,7 +37,7 @@ def images_in(folder: PathLike) -> list[Path]:
 def expand(paths: Iterable[PathLike]) -> list[str]:
     """Each file as typed, and each folder as typed joined with its images' places in it; none twice."""
     found = []
-    for path in map(os.fspath, paths):
+    for path in (os.fspath(each) for each in paths):
         if os.path.isdir(path):
             found += [os.path.join(path, image.relative_to(path)) for image in images_in(path)]
         elif os.path.exists(path):

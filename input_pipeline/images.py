@@ -88,6 +88,12 @@ def read_photo(source: PathLike | bytes) -> Photo:
     return Photo(as_stored(shown, orientation), orientation, {k: v for k, v in fields.items() if v})
 
 
+def read_upright(source: PathLike | bytes) -> np.ndarray:
+    """uint8 (H, W, 3), as a viewer shows it."""
+    photo = read_photo(source)
+    return upright(photo.pixels, photo.orientation)
+
+
 def read_grey(source: PathLike | bytes) -> np.ndarray:
     """An upright uint8 (H, W) picture, such as another tool's map."""
     with _opened(source) as image:

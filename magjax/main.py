@@ -1,51 +1,28 @@
 """The `magjax` command. Each subcommand parses its flags and makes one public call."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import magjax
-from forensics_core import process
-from forensics_core.cli import Parser, exit_status, take_overrides
-from input_pipeline.errors import UsageError
+from forensics_core import cli
+from forensics_core.cli import Parser
 
 _MODEL = "a workdir, an exported folder, or shipped, noi, cfa or dct"
 
 
-def _train(arguments: Sequence[str]) -> int:
-    listing = "\n".join(f"  {name:10}{command.__doc__}" for name, command in _COMMANDS.items())
-    parser = Parser(
-        "magjax",
-        "Finds spliced regions in photos. With no command it trains; the same call resumes.",
-        f"  --config.KEY=VALUE  changes a config key\n\ncommands, each with its own --help:\n{listing}",
-    )
-    parser.add_argument("--config", help="a config file, or the name of a shipped one such as mag_demo")
-    parser.add_argument("--workdir", help="where the run is kept (default: runs/<config name>)")
-    overrides, others = take_overrides(arguments)
-    flags = parser.parse_args(others)
-    if not flags.config:
-        parser.error(f"give --config to train, or one of the commands {', '.join(_COMMANDS)}")
-    workdir = flags.workdir or Path("runs", Path(flags.config).stem)
-    config = magjax.load_config(flags.config, overrides)
-    magjax.train(config, workdir)
-    print(f"Trained. To use it: magjax detect PHOTO --out=out --model={workdir}")
-    return 0
-
-
 def _detect(parser: Parser, arguments: Sequence[str]) -> int:
     """Marks regions of photos that look pasted in."""
-    _add_paths(parser)
+    cli.add_paths(parser)
     parser.add_argument("--model", help=f"{_MODEL} (default: shipped)")
     parser.add_argument("--second_opinions", action="store_true", help="add NOI, CFA and DCT to the report")
     flags = parser.parse_intermixed_args(arguments)
-    process.cache_compilations()
     from magjax.detection.interface import THRESHOLD
 
     results = magjax.detect(**vars(flags))
     scores = [result["score"] for result in results if not result["error"]]
     print(f"{sum(score > THRESHOLD for score in scores)} of {len(scores)} flagged. A score is not proof.")
-    return _finish(flags.out, results)
+    return cli.finish(flags.out, (result["error"] for result in results))
 
 
 def _evaluate(parser: Parser, arguments: Sequence[str]) -> int:
@@ -55,7 +32,7 @@ def _evaluate(parser: Parser, arguments: Sequence[str]) -> int:
     parser.add_argument("--images", metavar="DIR", help="spliced images, in place of a data set")
     parser.add_argument("--masks", metavar="DIR", help="their masks, named like them; white is spliced")
     parser.add_argument("--authentic", metavar="DIR", help="untouched images, for image AUC and false alarms")
-    parser.add_argument("--out", metavar="DIR", required=True, help="receives the report and the figures")
+    cli.add_out(parser)
     repeated: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
     parser.add_argument(
         "--model", dest="models", metavar="MODEL", help=f"{_MODEL}; may be repeated", **repeated
@@ -69,12 +46,11 @@ def _evaluate(parser: Parser, arguments: Sequence[str]) -> int:
     parser.add_argument("--robustness", action="store_true", help="sweep JPEG quality, scale, blur and noise")
     parser.add_argument("--strict_only", action="store_true", help="skip the paper's second pass at 512×512")
     flags = parser.parse_args(arguments)
-    process.cache_compilations()
     from magjax.evaluation.summary import as_text
 
     metrics = magjax.evaluate(**vars(flags))
     print(as_text(metrics))
-    return _finish(flags.out, [{"error": figures["skipped"]} for figures in metrics.values()])
+    return cli.finish(flags.out, (figures["skipped"] for figures in metrics.values()))
 
 
 def _prepare(parser: Parser, arguments: Sequence[str]) -> int:
@@ -93,26 +69,20 @@ def _prepare(parser: Parser, arguments: Sequence[str]) -> int:
 
 def _retouch(parser: Parser, arguments: Sequence[str]) -> int:
     """Shows what a run's retoucher has learnt."""
-    _add_paths(parser)
+    cli.add_paths(parser)
     parser.add_argument("--model", help="a workdir or an exported folder")
     flags = parser.parse_intermixed_args(arguments)
-    return _finish(flags.out, magjax.retouch(**vars(flags)))
+    return cli.finish(flags.out, [result["error"] for result in magjax.retouch(**vars(flags))])
 
 
 def _export(parser: Parser, arguments: Sequence[str]) -> int:
     """Saves a run's model as safetensors and JSON."""
-    parser.add_argument("--model", required=True, help="a workdir")
-    parser.add_argument("--out", metavar="DIR", required=True, help="a new folder, or an export to replace")
+    cli.add_export_flags(parser)
     parser.add_argument("--calibrate", action="store_true", help="fit map and score on the held-out photos")
     flags = parser.parse_args(arguments)
     magjax.export(**vars(flags))
     print(f"Exported. To use it: magjax detect PHOTO --out=out --model={flags.out}")
     return 0
-
-
-def _add_paths(parser: Parser) -> None:
-    parser.add_argument("paths", metavar="PATH", nargs="+", help="a photo, or a folder with its subfolders")
-    parser.add_argument("--out", metavar="DIR", required=True, help="receives the report and the pictures")
 
 
 def _add_dataset(parser: Parser, required: bool) -> None:
@@ -125,29 +95,9 @@ def _add_dataset(parser: Parser, required: bool) -> None:
     parser.add_argument("--test_list", metavar="FILE", help="names FantasticReality's Realistic images")
 
 
-def _finish(out: str, results: Sequence[Mapping[str, Any]]) -> int:
-    print(f"Open {Path(out, 'report.html')}")
-    return int(any(result["error"] for result in results))
-
-
-_COMMANDS: dict[str, Callable[[Parser, Sequence[str]], int]] = {
-    command.__name__[1:]: command for command in (_detect, _evaluate, _prepare, _retouch, _export)
-}
-
-
-def _run(arguments: Sequence[str]) -> int:
-    if not arguments or arguments[0].startswith("-"):
-        process.keep_freed_memory()
-        return _train(arguments)
-    name, *rest = arguments
-    if name not in _COMMANDS:
-        raise UsageError(f"There is no command {name}. Choose from {', '.join(_COMMANDS)}.")
-    process.keep_freed_memory(up_to=32 * 2**20)  # a large photo's arrays go back to the system
-    return _COMMANDS[name](Parser(f"magjax {name}", _COMMANDS[name].__doc__ or ""), rest)
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
-    return exit_status(lambda: _run(sys.argv[1:] if arguments is None else arguments))
+    commands = _detect, _evaluate, _prepare, _retouch, _export
+    return cli.run_program(magjax, {command.__name__[1:]: command for command in commands}, arguments)
 
 
 if __name__ == "__main__":

@@ -10,11 +10,11 @@ import numpy as np
 from forensics_core import outputs
 from forensics_core.layers import from_bytes, to_bytes
 from forensics_core.report import Report
-from forensics_core.saved import Saved
+from forensics_core.saved import model_name
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.files import PathLike
 from input_pipeline.images import read_photo, upright
-from magjax.detection.models import model_folder, model_name
+from magjax.detection.models import read_model
 from magjax.detection.views import resize
 from magjax.networks import retoucher as network
 
@@ -29,7 +29,7 @@ def retouch(
     Pictures have the square size that the retoucher was trained at. Raises `UsageError`.
     """
     inputs = outputs.inputs_for(paths, out, ["retouched", "attention"])
-    saved = Saved.read(model_folder(model), "annotator")
+    saved = read_model(model)
     if "retoucher" not in saved.weights:
         raise UsageError(f"The model {model_name(model)} has no retoucher. Give --model a run that has one.")
     size, retoucher = saved.config["data"]["size"], network.build_retoucher(saved.config["retoucher"])
@@ -39,7 +39,7 @@ def retouch(
     folder, report = outputs.make_folder(out), Report("magjax", "retouch.html")
     results: list[dict[str, Any]] = []
     cards = []
-    for path, name in outputs.progress(zip(inputs, outputs.picture_names(inputs), strict=True), len(inputs)):
+    for path, name in outputs.progress(zip(inputs, outputs.places(inputs, ".png"), strict=True), len(inputs)):
         try:
             photo = read_photo(path)
         except BadFile as error:

@@ -34,7 +34,7 @@ class Dinov2(nn.Module):
 
         The class token is first. `extra`, (N, H/14, W/14, 384), is added to the patch embeddings.
         """
-        weights = self.get_variable("backbone", "weights")
+        weights: Tree = self.get_variable("backbone", "weights")
         patches = space_to_depth(standardise(images), PATCH)
         x = self._dense(patches, weights["patches"], "patches")
         x += _resized(weights["positions"], *x.shape[1:3])

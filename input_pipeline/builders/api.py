@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import os
 from pathlib import Path
 
 from input_pipeline.builders import store
@@ -61,7 +60,7 @@ def open_dataset(
 
 
 def _prepared(name: str, source: PathLike | None, data_dir: PathLike | None, lists: Lists | None) -> Prepared:
-    layout, home = LAYOUTS[name], _data_dir(data_dir) / name
+    layout, home = LAYOUTS[name], store.data_folder(data_dir) / name
     if source:
         given = Path(source).expanduser().resolve()
         root = layout.find_root(given)
@@ -80,14 +79,6 @@ def _prepared(name: str, source: PathLike | None, data_dir: PathLike | None, lis
             f"made from {prepared.source}; name the download to choose another.",
         )
     return prepared
-
-
-def _data_dir(data_dir: PathLike | None) -> Path:
-    # TFDS's own rule, which it does not export.
-    folder = os.fspath(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
-    if "://" in folder:
-        raise UsageError(f"The data directory must be a local or mounted folder, not {folder}.")
-    return Path(folder).expanduser().resolve()
 
 
 def _lists(name: str, train_list: PathLike | None, test_list: PathLike | None) -> Lists | None:

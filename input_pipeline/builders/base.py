@@ -1,5 +1,6 @@
-"""What the six TFDS builders share: the features, and the writing of a plan's records."""
+"""What the TFDS builders share: the writing of a plan's records."""
 
+import abc
 import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -26,18 +27,20 @@ class _LocalInfo(tfds.core.DatasetInfo):
         """TFDS would look for the data set on Google Cloud Storage."""
 
 
-class SpliceBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
-    """Each split holds its spliced images and then its authentic ones, and the metadata has both counts.
+class PlannedBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
+    """The metadata has each split's names, and a sentence for each image that was skipped.
 
-    Writing shard by shard keeps that order, and needs neither TFDS's gigabyte of shuffle buffer nor a
+    Writing shard by shard keeps their order, and needs neither TFDS's gigabyte of shuffle buffer nor a
     second copy on disk.
     """
 
     VERSION = tfds.core.Version(store.VERSION)
-    RELEASE_NOTES: ClassVar = {"1.0.0": "The original image files, with masks and class maps as PNG."}
     DESCRIPTION: ClassVar[str]
     HOMEPAGE: ClassVar[str]
     CITATION: ClassVar[str]
+    TARGET: ClassVar[str]  # the feature that is learnt
+    KIND: ClassVar[str] = "image"  # of which a set must have one,
+    COUNTED: ClassVar[str] = "names"  # and where the metadata shows that it has
 
     def __init__(self, *, plan: Plan, config: str, data_dir: Path) -> None:
         self._plan = plan
@@ -62,13 +65,10 @@ class SpliceBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
                 {
                     "name": tfds.features.Text(),
                     "image": tfds.features.Image(doc="The downloaded file, byte for byte."),
-                    "label": tfds.features.ClassLabel(names=["authentic", "spliced"]),
-                    "mask": tfds.features.Image(shape=(None, None, 1), doc="White where spliced."),
-                    "classes": tfds.features.Image(shape=(None, None, 1), doc="0 for no object."),
-                    "has_classes": np.bool_,
+                    **self._features(),
                 }
             ),
-            supervised_keys=("image", "mask"),
+            supervised_keys=("image", self.TARGET),
             disable_shuffling=True,
             metadata=tfds.core.MetadataDict(
                 source=str(plan.root), class_names=plan.class_names, notes=plan.notes, splits={}
@@ -82,35 +82,59 @@ class SpliceBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
             if entries
         }
 
+    @abc.abstractmethod
+    def _features(self) -> dict[str, Any]:
+        """Those beside the name and the image."""
+
+    @abc.abstractmethod
+    def _record(self, entry: Entry, tally: dict[str, Any]) -> dict[str, Any]:
+        """All of a record but its name. It may add to the split's metadata, or raise `BadFile`."""
+
     def _examples(self, split: str, entries: Sequence[Entry]) -> Examples:
-        tally = self.info.metadata["splits"].setdefault(
-            split, {"spliced": 0, "authentic": 0, "skipped": [], "names": []}
-        )
+        tally = self.info.metadata["splits"].setdefault(split, {"skipped": [], "names": []})
         for entry in entries:
+            name = entry.image.relative_to(self._plan.root).as_posix()
             try:
-                record = to_record(entry, self._plan)
+                record = self._record(entry, tally) | {"name": os.fsencode(name)}
             except BadFile as error:
                 tally["skipped"].append(str(error))
             else:
-                tally["spliced" if entry.spliced else "authentic"] += 1
-                tally["names"].append(os.fsdecode(record["name"]))
+                tally["names"].append(name)
                 yield record["name"], record
             self._progress.update()
 
     def _download_and_prepare(self, *args: Any, **kwargs: Any) -> None:
         super()._download_and_prepare(*args, **kwargs)
         tallies = self.info.metadata["splits"].values()
-        if not any(tally["spliced"] for tally in tallies):
+        if not any(tally.get(self.COUNTED) for tally in tallies):
             reasons = [sentence for tally in tallies for sentence in tally["skipped"]][:3]
-            raise UsageError(
-                " ".join([f"{self._plan.root} has no spliced image that can be used.", *reasons])
-            )
+            raise UsageError(" ".join([f"{self._plan.root} has no {self.KIND} that can be used.", *reasons]))
 
     def _log_download_bytes(self) -> None:
         """TFDS would announce a download on standard output, and nothing is downloaded."""
 
     def _log_download_done(self) -> None:
         """Likewise."""
+
+
+class SpliceBuilder(PlannedBuilder, skip_registration=True):  # type: ignore[call-arg]
+    """Each split holds its spliced images and then its authentic ones, and the metadata has both counts."""
+
+    RELEASE_NOTES: ClassVar = {"1.0.0": "The original image files, with masks and class maps as PNG."}
+    TARGET, KIND, COUNTED = "mask", "spliced image", "spliced"
+
+    def _features(self) -> dict[str, Any]:
+        return {
+            "label": tfds.features.ClassLabel(names=["authentic", "spliced"]),
+            "mask": tfds.features.Image(shape=(None, None, 1), doc="White where spliced."),
+            "classes": tfds.features.Image(shape=(None, None, 1), doc="0 for no object."),
+            "has_classes": np.bool_,
+        }
+
+    def _record(self, entry: Entry, tally: dict[str, Any]) -> dict[str, Any]:
+        record, kind = to_record(entry, self._plan), "spliced" if entry.spliced else "authentic"
+        tally[kind] = tally.get(kind, 0) + 1
+        return record
 
 
 def _shards(entries: Sequence[Entry]) -> list[list[Entry]]:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import tensorflow_datasets as tfds
@@ -13,11 +14,13 @@ from input_pipeline.builders.records import from_record
 from input_pipeline.builders.store import Prepared, damaged
 from input_pipeline.labelled import Labelled, LabelledSet, Lazy
 
+_IMAGES = ("image", "mask", "classes")
+
 
 def read_split(prepared: Prepared, split: str) -> LabelledSet:
     spliced, authentic = prepared.counts[split]
     total = spliced + authentic
-    load = functools.partial(_load, _records(prepared, split) if total else ())
+    load = functools.partial(_load, open_records(prepared.folder, split, _IMAGES) if total else ())
     return LabelledSet(
         spliced=Lazy(range(spliced), load),
         authentic=Lazy(range(spliced, total), load),
@@ -27,11 +30,11 @@ def read_split(prepared: Prepared, split: str) -> LabelledSet:
     )
 
 
-def _records(prepared: Prepared, split: str) -> Sequence[Any]:
-    folder = prepared.folder
+def open_records(folder: Path, split: str, images: Sequence[str]) -> Sequence[Any]:
+    """The features named in `images` stay encoded."""
     name, config, version = folder.parts[-3:]
     # TFDS would decode with OpenCV, which gives other pixels than our one reader for some files.
-    undecoded = {feature: tfds.decode.SkipDecoding() for feature in ("image", "mask", "classes")}
+    undecoded = {feature: tfds.decode.SkipDecoding() for feature in images}
     if not (folder / "dataset_info.json").is_file():
         raise damaged(folder)
     with quiet():

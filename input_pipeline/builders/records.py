@@ -11,12 +11,10 @@ from input_pipeline.builders.arrays import read_classes
 from input_pipeline.builders.plan import Entry, Plan
 from input_pipeline.builders.subtraction import mask_by_subtraction
 from input_pipeline.errors import BadFile
-from input_pipeline.images import as_stored, encode, read_grey, read_mask, read_photo, upright
+from input_pipeline.images import as_stored, encode, read_grey, read_mask, read_photo, read_upright, upright
 from input_pipeline.labelled import Labelled
 
-_UNRELATED = (
-    0.8  # a photo that differs from the forgery in a larger share of its pixels is not its background
-)
+_UNRELATED = 0.8  # a photo that differs from the forgery in more of its pixels is not its background
 
 
 def to_record(entry: Entry, plan: Plan) -> dict[str, Any]:
@@ -35,7 +33,6 @@ def to_record(entry: Entry, plan: Plan) -> dict[str, Any]:
     except BadFile as error:
         raise BadFile(f"{entry.image} is left out: {error}") from error
     return {
-        "name": os.fsencode(entry.image.relative_to(plan.root).as_posix()),
         "image": entry.image.read_bytes(),
         "label": int(entry.spliced),
         "mask": encode(as_stored(mask, photo.orientation), "PNG"),
@@ -69,8 +66,7 @@ def _subtracted(shown: np.ndarray, backgrounds: tuple[Path, ...]) -> np.ndarray:
     faults = []
     for path in backgrounds:
         try:
-            photo = read_photo(path)
-            background = _same_size(upright(photo.pixels, photo.orientation), path, shown)
+            background = _same_size(read_upright(path), path, shown)
         except BadFile as error:
             faults.append(str(error))
             continue

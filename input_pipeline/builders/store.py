@@ -21,6 +21,7 @@ from filelock import FileLock, Timeout
 from input_pipeline.builders.plan import Plan
 from input_pipeline.builders.quiet import quiet
 from input_pipeline.errors import UsageError
+from input_pipeline.files import PathLike
 
 # Raise the first number only when `reading` could no longer open what an earlier release prepared.
 VERSION = "1.0.0"
@@ -58,7 +59,10 @@ def describe(folder: Path) -> Prepared:
         splits = metadata["splits"]
         return Prepared(
             folder,
-            {split: Counts(tally["spliced"], tally["authentic"]) for split, tally in splits.items()},
+            {
+                split: Counts(*(tally.get(kind, 0) for kind in Counts._fields))
+                for split, tally in splits.items()
+            },
             {split: tuple(tally["skipped"]) for split, tally in splits.items()},
             {split: tuple(tally["names"]) for split, tally in splits.items()},
             metadata["source"],
@@ -77,6 +81,14 @@ def finished(home: Path, config: str = "") -> list[Path]:
     """The readable sets under `<data_dir>/<name>` whose config starts so, the last asked for first."""
     folders = home.glob(f"{config or '[!.]'}*/{VERSION.split('.')[0]}.*.*/")
     return sorted(folders, key=lambda folder: folder.stat().st_mtime_ns, reverse=True)
+
+
+def data_folder(data_dir: PathLike | None) -> Path:
+    # TFDS's own rule, which it does not export.
+    folder = os.fspath(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
+    if "://" in folder:
+        raise UsageError(f"The data directory must be a local or mounted folder, not {folder}.")
+    return Path(folder).expanduser().resolve()
 
 
 def ensure(home: Path, plan: Plan) -> Path:

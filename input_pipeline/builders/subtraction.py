@@ -24,4 +24,4 @@ def mask_by_subtraction(forged: np.ndarray, background: np.ndarray) -> np.ndarra
     # Where the pasted object happens to have the background's colour, it leaves cracks and holes.
     mask = cv2.morphologyEx(keep[regions].astype(np.uint8), cv2.MORPH_CLOSE, _BRUSH) > 0
     _, holes, stats, _ = cv2.connectedComponentsWithStats((~mask).astype(np.uint8), connectivity=4)
-    return mask | (stats[:, cv2.CC_STAT_AREA] <= _MAX_HOLE)[holes]
+    return mask | (stats[:, cv2.CC_STAT_AREA] <= _MAX_HOLE)[np.asarray(holes, int)]

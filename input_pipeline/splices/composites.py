@@ -71,7 +71,7 @@ class Composer:
 
     def _cut(self, host: int, area: float, host_scale: float, rng: Generator) -> Cutout:
         others = len(self.sources) - 1
-        donor = self.sources[(host + 1 + rng.integers(max(others, 1))) % len(self.sources)]
+        donor = self.sources[(host + 1 + int(rng.integers(max(others, 1)))) % len(self.sources)]
         scale = min(host_scale * history.log_uniform(rng, 0.6, 1.5), 1.5)
         kind = rng.random()
         if self._objects and kind < 0.72:

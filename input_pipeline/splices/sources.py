@@ -15,7 +15,7 @@ from pycocotools import mask as coco_mask
 
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.files import images_in
-from input_pipeline.images import read_photo, upright
+from input_pipeline.images import read_upright
 
 _LONGEST_SIDE = 1600  # larger photos are scaled down on reading, which bounds the time an example takes
 _CACHE_BYTES = 512 * 2**20
@@ -63,8 +63,7 @@ class Source:
 
 @cachetools.cached(cachetools.LRUCache(_CACHE_BYTES, lambda found: found[0].nbytes), lock=threading.Lock())
 def _read(path: Path) -> tuple[np.ndarray, tuple[int, int]]:
-    photo = read_photo(path)
-    pixels = upright(photo.pixels, photo.orientation)
+    pixels = read_upright(path)
     height, width = pixels.shape[:2]
     if (scale := _LONGEST_SIDE / max(height, width)) < 1:
         size = max(round(width * scale), 1), max(round(height * scale), 1)
@@ -78,7 +77,7 @@ def find_sources(folders: Sequence[str], annotations: str = "") -> list[Source]:
     sources = []
     for folder in map(Path, folders):
         paths = images_in(folder)
-        described = {}
+        described: dict[str, Any] = {}
         for file in [Path(annotations)] if annotations else _annotation_files(folder):
             described |= _read_annotations(file)
         for path in paths:

@@ -7,12 +7,13 @@ from typing import Any
 
 from forensics_core import outputs
 from forensics_core.report import Report, preview
+from forensics_core.saved import SHIPPED, model_name
 from forensics_core.versioned import read_versioned
 from input_pipeline.errors import BadFile
 from input_pipeline.files import PathLike
 from input_pipeline.images import Photo, read_photo, upright
 from magjax.detection.interface import THRESHOLD, Detector
-from magjax.detection.models import CLASSICAL, SHIPPED, SHIPPED_FOLDER, load_model, model_name
+from magjax.detection.models import CLASSICAL, SHIPPED_FOLDER, load_model
 from magjax.detection.regions import flagged_regions, overlay, to_grey
 
 _SHOWN, _SHOWN_SMALL = 900, 450  # the longest side of the report's pictures
@@ -32,9 +33,10 @@ def detect(
     """
     inputs = outputs.inputs_for(paths, out, ["maps"])
     detector, name, folder = load_model(model), model_name(model), outputs.make_folder(out)
-    report, results, cards = Report("magjax", "detect.html"), [], []
+    report, cards = Report("magjax", "detect.html"), []
+    results: list[dict[str, Any]] = []
     for path, picture in outputs.progress(
-        zip(inputs, outputs.picture_names(inputs), strict=True), len(inputs)
+        zip(inputs, outputs.places(inputs, ".png"), strict=True), len(inputs)
     ):
         try:
             photo = read_photo(path)

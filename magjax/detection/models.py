@@ -1,36 +1,24 @@
 """What a model's name stands for."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from input_pipeline.errors import UsageError
+from forensics_core.saved import Saved, model_name
 from input_pipeline.files import PathLike
 from magjax.baselines.cfa import cfa
 from magjax.baselines.dct import dct
 from magjax.baselines.noi import noi
 from magjax.detection.interface import Detection, Detector
+from magjax.detection.trained import TrainedDetector
 
-SHIPPED = "shipped"
-SHIPPED_FOLDER = Path(__file__).parents[1] / SHIPPED
+SHIPPED_FOLDER = Path(__file__).parents[1] / "shipped"
 CLASSICAL: dict[str, Callable[[np.ndarray], np.ndarray]] = {"noi": noi, "cfa": cfa, "dct": dct}
 
 
-def model_name(model: PathLike | None) -> str:
-    return SHIPPED if model is None else os.fspath(model)
-
-
-def model_folder(model: PathLike | None) -> Path:
-    """A name wins over a folder of that name, which `./name` reaches."""
-    name = model_name(model)
-    if name in CLASSICAL:
-        raise UsageError(f"{name} is not a trained model.")
-    if name != SHIPPED and not os.path.isdir(name):
-        names = ", ".join([SHIPPED, *CLASSICAL])
-        raise UsageError(f"There is no model {name}. Give a workdir, an exported folder, or one of {names}.")
-    return SHIPPED_FOLDER if name == SHIPPED else Path(name)
+def read_model(model: PathLike | None) -> Saved:
+    return Saved.named(model, SHIPPED_FOLDER, "annotator", list(CLASSICAL))
 
 
 def load_model(model: PathLike | None = None) -> Detector:
@@ -40,9 +28,4 @@ def load_model(model: PathLike | None = None) -> Detector:
     """
     if method := CLASSICAL.get(model_name(model)):
         return lambda pixels: Detection.of(method(pixels))
-    folder = model_folder(model)
-
-    from forensics_core.saved import Saved  # the classical methods need no JAX
-    from magjax.detection.trained import TrainedDetector
-
-    return TrainedDetector(Saved.read(folder, "annotator"))
+    return TrainedDetector(read_model(model))

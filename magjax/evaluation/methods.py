@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from forensics_core.saved import SHIPPED
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.files import PathLike
 from input_pipeline.images import as_stored, read_grey
 from input_pipeline.labelled import Labelled
 from input_pipeline.splices.folders import ByName, by_stem
 from magjax.detection.interface import Detection, Detector
-from magjax.detection.models import SHIPPED, load_model
+from magjax.detection.models import load_model
 from magjax.detection.views import resize
 
 
@@ -50,7 +51,7 @@ def gather(
     else:
         detectors = {os.fspath(model): load_model(model) for model in models or ([] if maps else [SHIPPED])}
     methods = [_of_detector(*named) for named in detectors.items()]
-    methods += [_of_folder(folder, names) for folder in dict.fromkeys(map(os.fspath, maps))]
+    methods += [_of_folder(folder, names) for folder in dict.fromkeys(map(str, maps))]
     methods += [_of_detector(*named, sees_pixels=False) for named in FLOORS.items()]
     for index, method in enumerate(methods):
         if method.name in (other.name for other in methods[:index]):

@@ -56,7 +56,7 @@ def score(images: LabelledSet, methods: Sequence[Method], recipe: str, *, paper:
     for kind, name, image in _each(images, recipe):
         seen = degrade(image.pixels) if isinstance(image, Labelled) else None
         for method in methods:
-            row = {"method": method.name, "path": name, "kind": kind, "error": None}
+            row: dict[str, Any] = {"method": method.name, "path": name, "kind": kind, "error": None}
             try:
                 if isinstance(image, str) or seen is None:
                     raise BadFile(image)

@@ -1,10 +1,8 @@
 """From a config's `data` section to training and validation examples."""
 
 import logging
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from ml_collections import ConfigDict
 
@@ -19,7 +17,17 @@ from input_pipeline.splices.folders import open_folders
 from input_pipeline.splices.samples import sample_sources
 from input_pipeline.splices.sources import commonest_categories, find_sources
 
-_PATHS = ("source", "data_dir", "train_list", "test_list", "images", "masks", "authentic", "annotations")
+PATHS = (
+    "source",
+    "data_dir",
+    "train_list",
+    "test_list",
+    "images",
+    "masks",
+    "authentic",
+    "photos",
+    "annotations",
+)
 _OTHER_WAYS = (
     "To train on your own files, give --config.data.photos=DIR (any photos) or --config.data.images=DIR "
     "--config.data.masks=DIR. With no data at all, run: magjax --config=mag_demo"
@@ -32,19 +40,6 @@ class Data:
     training: Examples
     validation: Examples
     class_names: tuple[str, ...]
-
-
-def make_paths_absolute(data: ConfigDict) -> None:
-    """So that a run can be resumed, or calibrated, from another folder."""
-    for key in _PATHS:
-        data[key] = data[key] and _absolute(data[key])
-    data.photos = tuple(map(_absolute, data.photos))
-
-
-def without_folders(data: dict[str, Any]) -> dict[str, Any]:
-    """Each path cut to its last part, so that a shared model does not show its maker's disk."""
-    names = {key: os.path.basename(data[key]) for key in _PATHS}
-    return data | names | {"photos": [os.path.basename(path) for path in data["photos"]]}
 
 
 def open_data(data: ConfigDict, *, with_authentic: bool) -> Data:
@@ -76,10 +71,6 @@ def composers(data: ConfigDict) -> tuple[Composer, Composer, tuple[str, ...]]:
     objects = sum(len(source.instances or ()) for source in sources)
     log.info("Composites of %d photos with %d annotated objects.", len(sources), objects)
     return Composer([sources[i] for i in kept], names), Composer([sources[i] for i in held], names), names
-
-
-def _absolute(path: str) -> str:
-    return path if "://" in path else os.path.abspath(os.path.expanduser(path))
 
 
 def _split(names: Sequence[str], share: float) -> tuple[list[int], list[int]]:

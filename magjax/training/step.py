@@ -101,7 +101,7 @@ class Mag:
         def keys_for(use: int) -> jax.Array:
             return jax.vmap(jax.random.fold_in, (0, None))(keys, use)
 
-        def annotate(use: int) -> Callable[[Tree, jax.Array], jax.Array]:
+        def annotate(use: int) -> Callable[[Tree, jax.Array], Any]:
             return lambda p, images: self.annotator.apply({"params": p, **frozen}, images, keys_for(use))
 
         terms: Losses = {}

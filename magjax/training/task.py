@@ -9,13 +9,13 @@ import optax
 from ml_collections import ConfigDict
 
 from forensics_core import loop
-from forensics_core.config import flatten, require, require_choice
+from forensics_core.config import make_absolute, require, require_choice, require_sane_numbers
 from forensics_core.state import Optimiser, State, Tree, learning_rate
 from input_pipeline.errors import UsageError
 from input_pipeline.files import PathLike
 from magjax.networks.annotators import KINDS, build_annotator, frozen_variables, starting_params
 from magjax.networks.retoucher import build_retoucher
-from magjax.training.data import make_paths_absolute, open_data
+from magjax.training.data import PATHS, open_data
 from magjax.training.losses import SUPERVISED
 from magjax.training.step import Mag, train_step
 from magjax.training.validation import validator
@@ -31,7 +31,7 @@ def train(config: ConfigDict, workdir: PathLike) -> None:
     """Trains MAG, or goes on from the workdir's last checkpoint. Raises `UsageError` and `RunStopped`."""
     config = copy.deepcopy(config)
     _check(config)
-    make_paths_absolute(config.data)
+    make_absolute(config.data, PATHS)
     loop.run(config, workdir, build_task, _FREE_KEYS)
 
 
@@ -71,12 +71,7 @@ def build_task(config: ConfigDict) -> loop.Task:
 def _check(config: ConfigDict) -> None:
     if "annotator" not in config:
         raise UsageError("This is no MAG config: it has no annotator. Start from a copy of configs/mag.py.")
-    for key, value in flatten(config):
-        require(config, key, value is not None or key in ("num_steps", "batch_size"), "set")
-        if isinstance(value, int | float):
-            require(config, key, math.isfinite(value) and value >= 0, "0 or more")
-            if key.endswith(("_share", "dropout", "beta1", "beta2", "average_decay")):
-                require(config, key, value < 1, "under 1")
+    require_sane_numbers(config, under_one=("_share", "dropout", "beta1", "beta2", "average_decay"))
     for key in ("data.size", "data.edge_width", "data.validation_examples", "discriminator.width"):
         require(config, key, config[key] > 0, "at least 1")
     for key in ("annotator.widths", "retoucher.widths"):
@@ -89,9 +84,6 @@ def _check(config: ConfigDict) -> None:
     multiple = build_annotator(config.annotator, 0).multiple
     if config.retoucher.enabled:
         multiple = math.lcm(multiple, build_retoucher(config.retoucher).multiple)
-    size, wanted = (
-        config.data.size,
-        f"a multiple of {multiple} for these networks (a U-Net halves it once a width)",
-    )
+    size, wanted = config.data.size, f"a multiple of {multiple} for these networks"
     require(config, "data.size", size % multiple == 0, wanted)
     require(config, "data.size", size >= 32, "at least 32")

@@ -31,7 +31,8 @@ def validator(mag: Mag, examples: Examples, count: int) -> Callable[[State, Tree
 
     def validate(state: State, frozen: Tree) -> Validation:
         predict = functools.partial(look, state.weights, frozen)
-        figures, columns = [], []
+        figures = []
+        columns: list[np.ndarray] = []
         for example in stream(examples, seed=0)[:count]:
             predicted, *retouched = jax.device_get(predict(jnp.asarray(example["spliced"])))
             if example["mask"].any():
