@@ -1,6 +1,6 @@
 """magjax --config=configs/mag_small.py --config.data.photos=COCO_DIR,KODAK_DIR
 
-All four of MAG's networks from a random start, sized for half an hour on 2 cores. docs/results.md has
+All four of MAG's networks from a random start, sized for under 20 minutes on 2 cores. docs/results.md has
 its figures.
 """
 
@@ -13,7 +13,7 @@ def get_config() -> ConfigDict:
     return load_config(
         "mag",
         {
-            "num_steps": 6000,
+            "num_steps": 3500,
             "batch_size": 4,
             "checkpoint_every": 500,
             "validate_every": 500,
@@ -43,7 +43,7 @@ def get_config() -> ConfigDict:
             "optimiser.warmup_steps": 50,
             "optimiser.decay_from": 0.3,
             "optimiser.average_decay": 0.995,
-            "inference.sides": (160, 256),
+            "inference.sides": (128, 192),
             "inference.keep_shape": True,
             "inference.mirror": True,
         },

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from forensics_core import process
 from input_pipeline.errors import BadFile, RunStopped, UsageError
@@ -28,8 +28,9 @@ class Parser(argparse.ArgumentParser):
         raise UsageError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
 
 
-def run_program(package: ModuleType, commands: Mapping[str, Command], arguments: Sequence[str] | None) -> int:
-    """With no command it calls the package's `train`. Returns the exit status."""
+def run_program(package: ModuleType, functions: Iterable[Command], arguments: Sequence[str] | None) -> int:
+    """`_name` is the command `name`. With none it calls the package's `train`. Returns the exit status."""
+    commands = {function.__name__[1:]: function for function in functions}
     words = sys.argv[1:] if arguments is None else arguments
 
     def run() -> int:
@@ -55,6 +56,15 @@ def add_out(parser: Parser) -> None:
     parser.add_argument("--out", metavar="DIR", required=True, help="receives the report and the results")
 
 
+def add_repeated(parser: Parser, flag: str, name: str, metavar: str, help: str) -> None:
+    text = f"{help}; may be repeated"
+    parser.add_argument(flag, dest=name, metavar=metavar, action="extend", nargs="+", default=[], help=text)
+
+
+def add_data_dir(parser: Parser) -> None:
+    parser.add_argument("--data_dir", metavar="DIR", help="for prepared sets (default: TFDS's own)")
+
+
 def add_export_flags(parser: Parser) -> None:
     parser.add_argument("--model", required=True, help="a workdir")
     parser.add_argument("--out", metavar="DIR", required=True, help="a new folder, or an export to replace")
@@ -63,6 +73,15 @@ def add_export_flags(parser: Parser) -> None:
 def finish(out: str, failures: Iterable[object]) -> int:
     print(f"Open {Path(out, 'report.html')}")
     return int(any(failures))
+
+
+def finish_preparing(prepared: Any, counts: Mapping[str, str]) -> int:
+    for line in (*prepared.notes, *(f"Skipped: {sentence}" for sentence in prepared.skipped)):
+        print(line, file=sys.stderr)
+    for split, count in counts.items():
+        print(f"{split}: {count}")
+    print(f"{len(prepared.skipped)} skipped. Prepared in {prepared.folder}")
+    return int(bool(prepared.skipped))
 
 
 def _train(package: ModuleType, commands: Mapping[str, Command], arguments: Sequence[str]) -> int:

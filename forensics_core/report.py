@@ -5,17 +5,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import cv2
 import jinja2
 import numpy as np
 
 from input_pipeline.images import encode
-
-
-def preview(pixels: np.ndarray, longest: int) -> np.ndarray:
-    scale = min(longest / max(pixels.shape[:2]), 1)
-    size = [max(round(side * scale), 1) for side in pixels.shape[1::-1]]
-    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
 
 
 class Report:

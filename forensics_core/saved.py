@@ -1,11 +1,12 @@
 """A trained model's settings and weights, from a workdir or an export alike."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from forensics_core.config import without_folders
 from forensics_core.export import holds_an_export, read_export, write_export
 from forensics_core.workdir import Workdir
 from input_pipeline.errors import UsageError
@@ -56,6 +57,8 @@ class Saved:
             raise UsageError(f"{folder} holds a model for another command.")
         return cls(record["config"], record["facts"], record["step"], weights, record.get("calibration", {}))
 
-    def export(self, folder: PathLike) -> None:
-        description = {key: getattr(self, key) for key in ("step", "facts", "calibration", "config")}
-        write_export(Path(folder), description, self.weights)
+    def export(self, folder: PathLike, paths: Collection[str]) -> None:
+        """`paths` are the keys under `data` that name files, and lose their folders."""
+        description = {key: getattr(self, key) for key in ("step", "facts", "calibration")}
+        config = self.config | {"data": without_folders(self.config["data"], paths)}
+        write_export(Path(folder), description | {"config": config}, self.weights)

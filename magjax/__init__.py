@@ -1,7 +1,8 @@
 """Splice detection with MAG. The names in `__all__` are the public interface."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from forensics_core.lazy import on_first_use
 
 if TYPE_CHECKING:
     from forensics_core.config import load_config
@@ -43,9 +44,4 @@ _HOMES = {
     "retouch": "magjax.retouching",
     "train": "magjax.training.task",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'magjax' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+__getattr__ = on_first_use(__name__, _HOMES)

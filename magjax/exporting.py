@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-from forensics_core.config import without_folders
 from forensics_core.export import check_target
 from input_pipeline.files import PathLike
 from magjax.detection.calibration import calibration_for
@@ -18,7 +17,6 @@ def export(model: PathLike, out: PathLike, *, calibrate: bool = False) -> None:
     """
     saved = read_model(model)
     check_target(Path(out))
-    config = saved.config | {"data": without_folders(saved.config["data"], PATHS)}
     weights = {name: values for name, values in saved.weights.items() if not name.endswith("critic")}
     calibration = calibration_for(saved) if calibrate else saved.calibration
-    replace(saved, config=config, weights=weights, calibration=calibration).export(out)
+    replace(saved, weights=weights, calibration=calibration).export(out, PATHS)

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 import magjax
 from forensics_core import cli
@@ -33,23 +32,19 @@ def _evaluate(parser: Parser, arguments: Sequence[str]) -> int:
     parser.add_argument("--masks", metavar="DIR", help="their masks, named like them; white is spliced")
     parser.add_argument("--authentic", metavar="DIR", help="untouched images, for image AUC and false alarms")
     cli.add_out(parser)
-    repeated: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
-    parser.add_argument(
-        "--model", dest="models", metavar="MODEL", help=f"{_MODEL}; may be repeated", **repeated
-    )
-    parser.add_argument(
-        "--maps", metavar="DIR", help="another tool's maps, named like the images", **repeated
-    )
+    cli.add_repeated(parser, "--model", "models", "MODEL", _MODEL)
+    cli.add_repeated(parser, "--maps", "maps", "DIR", "another tool's maps, named like the images")
     parser.add_argument(
         "--degrade", default="", help="messenger, screenshot, or steps like scale:0.5,jpeg:70"
     )
     parser.add_argument("--robustness", action="store_true", help="sweep JPEG quality, scale, blur and noise")
     parser.add_argument("--strict_only", action="store_true", help="skip the paper's second pass at 512×512")
     flags = parser.parse_args(arguments)
-    from magjax.evaluation.summary import as_text
+    from forensics_core.outputs import as_text
+    from magjax.evaluation.summary import TITLES
 
     metrics = magjax.evaluate(**vars(flags))
-    print(as_text(metrics))
+    print(as_text("method", metrics, TITLES))
     return cli.finish(flags.out, (figures["skipped"] for figures in metrics.values()))
 
 
@@ -59,12 +54,8 @@ def _prepare(parser: Parser, arguments: Sequence[str]) -> int:
     flags = parser.parse_args(arguments)
     lists = {"train_list": flags.train_list, "test_list": flags.test_list}
     prepared = magjax.prepare(flags.dataset, flags.data, flags.data_dir, **lists)
-    for line in (*prepared.notes, *(f"Skipped: {sentence}" for sentence in prepared.skipped)):
-        print(line, file=sys.stderr)
-    for split, counts in prepared.counts.items():
-        print(f"{split}: {counts.spliced} spliced, {counts.authentic} authentic")
-    print(f"{len(prepared.skipped)} skipped. Prepared in {prepared.folder}")
-    return int(bool(prepared.skipped))
+    counts = {split: f"{n.spliced} spliced, {n.authentic} authentic" for split, n in prepared.counts.items()}
+    return cli.finish_preparing(prepared, counts)
 
 
 def _retouch(parser: Parser, arguments: Sequence[str]) -> int:
@@ -90,14 +81,13 @@ def _add_dataset(parser: Parser, required: bool) -> None:
 
     parser.add_argument("--dataset", metavar="NAME", required=required, help=", ".join(DATASETS))
     parser.add_argument("--data", metavar="DIR", help="the data set as downloaded")
-    parser.add_argument("--data_dir", metavar="DIR", help="for prepared sets (default: TFDS's own)")
+    cli.add_data_dir(parser)
     parser.add_argument("--train_list", metavar="FILE", help="names FantasticReality's Rough images")
     parser.add_argument("--test_list", metavar="FILE", help="names FantasticReality's Realistic images")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    commands = _detect, _evaluate, _prepare, _retouch, _export
-    return cli.run_program(magjax, {command.__name__[1:]: command for command in commands}, arguments)
+    return cli.run_program(magjax, (_detect, _evaluate, _prepare, _retouch, _export), arguments)
 
 
 if __name__ == "__main__":

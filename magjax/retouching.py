@@ -14,8 +14,8 @@ from forensics_core.saved import model_name
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.files import PathLike
 from input_pipeline.images import read_photo, upright
+from input_pipeline.resizing import resize
 from magjax.detection.models import read_model
-from magjax.detection.views import resize
 from magjax.networks import retoucher as network
 
 _GAIN = 8  # of the difference in the report

@@ -56,7 +56,7 @@ def refused(capsys):
     """Runs a command that must end with status 2 and one line, and returns that line."""
     from magjax.main import main
 
-    def run(*arguments):
+    def run(*arguments, main=main):
         capsys.readouterr()
         assert main([str(argument) for argument in arguments]) == 2
         (line,) = capsys.readouterr().err.splitlines()

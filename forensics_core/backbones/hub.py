@@ -14,13 +14,17 @@ VARIABLE = "MAGJAX_BACKBONES"
 _FILE = "model.safetensors"
 
 
-def read_weights(repository: str) -> tuple[Path, dict[str, np.ndarray]]:
-    """A repository's file and its arrays. `$MAGJAX_BACKBONES/<repository>/` replaces the hub."""
-    path = _locate(repository)
+def read_weights(repository: str, file: str = "") -> tuple[Path, dict[str, np.ndarray]]:
+    """A repository's file and its arrays. `file` or `$MAGJAX_BACKBONES/<repository>/` replaces the hub."""
+    path = Path(file) if file else _locate(repository)
+    if not path.is_file():
+        raise UsageError(f"{path} does not exist. Get it from {_address(repository)}")
     try:
         return path, safetensors.numpy.load_file(path)
     except (OSError, safetensors.SafetensorError) as error:
-        raise UsageError(f"{path} is damaged. Download it again from {_address(repository)}") from error
+        raise UsageError(
+            f"{path} is damaged, or not safetensors. Get it from {_address(repository)}"
+        ) from error
 
 
 def _address(repository: str) -> str:

@@ -8,9 +8,9 @@ from input_pipeline.errors import UsageError
 REPOSITORY = "timm/vgg16.tv_in1k"
 
 
-def pretrained_vgg16() -> Tree:
+def pretrained_vgg16(file: str = "") -> Tree:
     """The `params` of a `Vgg16`."""
-    path, arrays = hub.read_weights(REPOSITORY)
+    path, arrays = hub.read_weights(REPOSITORY, file)
     params, index, inputs = {}, 0, 3  # the index counts ReLUs and pools too
     for stage, (width, count) in enumerate(STAGES, start=1):
         for layer in range(1, count + 1):

@@ -11,9 +11,9 @@ from forensics_core.outputs import progress
 from forensics_core.saved import Saved
 from input_pipeline.batches import Example, Examples, stream
 from input_pipeline.errors import UsageError
+from input_pipeline.resizing import resize
 from magjax.detection.interface import peak
 from magjax.detection.trained import TrainedDetector
-from magjax.detection.views import resize
 from magjax.training.data import composers
 
 FALSE_ALARMS = 0.05

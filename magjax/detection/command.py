@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from forensics_core import outputs
-from forensics_core.report import Report, preview
+from forensics_core.report import Report
 from forensics_core.saved import SHIPPED, model_name
 from forensics_core.versioned import read_versioned
 from input_pipeline.errors import BadFile
 from input_pipeline.files import PathLike
 from input_pipeline.images import Photo, read_photo, upright
+from input_pipeline.resizing import at_most
 from magjax.detection.interface import THRESHOLD, Detector
 from magjax.detection.models import CLASSICAL, SHIPPED_FOLDER, load_model
 from magjax.detection.regions import flagged_regions, overlay, to_grey
@@ -76,13 +77,13 @@ def _examine(
     }
     return found, {
         "size": grey.shape[::-1],
-        "photo": report.add(upright(preview(photo.pixels, _SHOWN), photo.orientation)),
-        "overlay": report.add(overlay(preview(grey, _SHOWN)), "PNG"),
+        "photo": report.add(upright(at_most(photo.pixels, _SHOWN), photo.orientation)),
+        "overlay": report.add(overlay(at_most(grey, _SHOWN)), "PNG"),
     }
 
 
 def _opinions(photo: Photo, report: Report) -> dict[str, int]:
     return {
-        name: report.add(upright(preview(to_grey(method(photo.pixels)), _SHOWN_SMALL), photo.orientation))
+        name: report.add(upright(at_most(to_grey(method(photo.pixels)), _SHOWN_SMALL), photo.orientation))
         for name, method in CLASSICAL.items()
     }

@@ -7,8 +7,9 @@ from scipy.special import expit
 from forensics_core.layers import from_bytes
 from forensics_core.saved import Saved
 from forensics_core.state import Tree
+from input_pipeline.resizing import resize
 from magjax.detection.interface import Detection, peak
-from magjax.detection.views import Views, resize
+from magjax.detection.views import Views
 from magjax.networks.annotators import for_inference
 
 _UNCALIBRATED = {"map": (1.0, 0.0), "score": (1.0, 0.0)}  # each a slope and an offset, in logits

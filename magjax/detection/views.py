@@ -4,24 +4,15 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
+
+from input_pipeline.resizing import resize
 
 Predict = Callable[[np.ndarray], np.ndarray]  # uint8 (h, w, 3) to float32 (h, w)
 
 _OBLONG = 1.5  # a window is square, or this much longer than wide
 _STRETCH = math.sqrt(_OBLONG)  # the most that a picture is distorted to fit one window
 _LONGEST = 24  # in short sides; a picture that is longer still is squeezed
-
-
-def resize(values: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Photos are enlarged by the bicubic filter; maps by the bilinear one, which stays within their range."""
-    enlarging = cv2.INTER_CUBIC if values.ndim == 3 else cv2.INTER_LINEAR
-    for size in (width, len(values)), (width, height):  # an axis at a time, since one may grow as one shrinks
-        if size != values.shape[1::-1]:
-            shrinks = math.prod(size) < math.prod(values.shape[:2])
-            values = cv2.resize(values, size, interpolation=cv2.INTER_AREA if shrinks else enlarging)
-    return values
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from input_pipeline.errors import UsageError
 from input_pipeline.images import encode, read_photo
-from magjax.detection.views import resize
+from input_pipeline.resizing import resize
 
 
 def _jpeg(pixels: np.ndarray, quality: float) -> np.ndarray:

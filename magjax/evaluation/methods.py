@@ -13,10 +13,10 @@ from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.files import PathLike
 from input_pipeline.images import as_stored, read_grey
 from input_pipeline.labelled import Labelled
+from input_pipeline.resizing import resize
 from input_pipeline.splices.folders import ByName, by_stem
 from magjax.detection.interface import Detection, Detector
 from magjax.detection.models import load_model
-from magjax.detection.views import resize
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+from forensics_core.plots import drawn
 from magjax.evaluation.degradations import KINDS
 from magjax.evaluation.methods import FLOORS
 from magjax.evaluation.protocols import RECALLS
@@ -19,7 +19,7 @@ def precision_recall(precisions: Mapping[str, np.ndarray]) -> np.ndarray:
     lines = {
         name: axes.plot(RECALLS, y, "--" if name in FLOORS else "-")[0] for name, y in precisions.items()
     }
-    return _drawn(figure, lines)
+    return drawn(figure, lines)
 
 
 def robustness(metrics: Mapping[str, Mapping[str, Any]]) -> np.ndarray:
@@ -32,13 +32,4 @@ def robustness(metrics: Mapping[str, Mapping[str, Any]]) -> np.ndarray:
                 swept = [figures.get("robustness", {}).get(f"{key}:{at}", figures)["ap"] for at in kind.sweep]
                 ticks = ["none", *map(str, kind.sweep)]
                 (lines[name],) = axes.plot(ticks, [figures["ap"], *swept], "--" if name in FLOORS else "o-")
-    return _drawn(figure, lines)
-
-
-def _drawn(figure: Figure, lines: Mapping[str, Any]) -> np.ndarray:
-    labels = [name[-30:].encode(errors="replace").decode() for name in lines]
-    for text in figure.legend(lines.values(), labels, loc="outside right upper").get_texts():
-        text.set_parse_math(False)  # a folder's name may hold dollar signs
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    return np.array(canvas.buffer_rgba())[..., :3]
+    return drawn(figure, lines)

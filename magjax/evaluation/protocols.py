@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from magjax.detection.views import resize
+from input_pipeline.resizing import resize
 from magjax.evaluation.metrics import Ranking
 
 PAPER_SIDE = 512

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from forensics_core.outputs import progress
-from forensics_core.report import preview
 from input_pipeline.errors import BadFile
 from input_pipeline.images import upright
 from input_pipeline.labelled import Labelled, LabelledSet
+from input_pipeline.resizing import at_most, resize
 from magjax.detection.regions import to_grey
-from magjax.detection.views import resize
 from magjax.evaluation import protocols
 from magjax.evaluation.degradations import degradation
 from magjax.evaluation.methods import Method
@@ -44,7 +43,7 @@ class Tally:
         assert image.mask is not None
         planes = image.pixels, image.mask * np.uint8(255), to_grey(map)
         case = Case(
-            ap, image.name, [upright(preview(plane, _THUMBNAIL), image.orientation) for plane in planes]
+            ap, image.name, [upright(at_most(plane, _THUMBNAIL), image.orientation) for plane in planes]
         )
         self.cases = sorted([*self.cases, case], key=lambda case: -case.ap)
         del self.cases[_CASES:-_CASES]

@@ -57,16 +57,6 @@ def bootstrap(function: Callable[..., float], samples: Sequence[Sequence[float]]
     return np.quantile(values, [0.025, 0.975]).tolist()
 
 
-def as_text(metrics: Mapping[str, Mapping[str, Any]]) -> str:
-    """A Markdown table of the figures that some method has."""
-    names = [name for name in TITLES if any(figures[name] is not None for figures in metrics.values())]
-    rows = [["method", *(TITLES[name] for name in names)], ["---"] * (1 + len(names))]
-    for method, figures in metrics.items():
-        rows.append([method, *("" if figures[name] is None else f"{figures[name]:.3f}" for name in names)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
-
-
 def _flagged(scores: np.ndarray) -> float:
     return float((scores > THRESHOLD).mean())
 

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from input_pipeline.resizing import resize
 from magjax.detection.calibration import map_line, score_line
 from magjax.detection.regions import flagged_regions, to_grey
-from magjax.detection.views import Views, resize
+from magjax.detection.views import Views
 
 VIEWS = Views((56, 112), 28, keep_shape=True, mirror=True)
 
