@@ -1,4 +1,4 @@
-"""The splice data sets, from the user's download to TFDS records and back to labelled images.
+"""Data sets, from the user's download to TFDS records and back to labelled images.
 
 `layouts/` finds and pairs a download's files, `records` turns each pair into a record, `datasets` holds
 the TFDS builders, `store` keeps what they build, and `reading` opens it. TFDS is imported only when needed.

@@ -93,7 +93,7 @@ class PlannedBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # ty
     def _examples(self, split: str, entries: Sequence[Entry]) -> Examples:
         tally = self.info.metadata["splits"].setdefault(split, {"skipped": [], "names": []})
         for entry in entries:
-            name = entry.image.relative_to(self._plan.root).as_posix()
+            name = self._plan.name_of(entry)
             try:
                 record = self._record(entry, tally) | {"name": os.fsencode(name)}
             except BadFile as error:

@@ -1,6 +1,14 @@
-"""The six TFDS builders. What differs in their files is in `layouts/`."""
+"""The TFDS builders. What differs in their files is in `layouts/`."""
 
-from input_pipeline.builders.base import SpliceBuilder
+from typing import Any, ClassVar
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from input_pipeline.builders.base import PlannedBuilder, SpliceBuilder
+from input_pipeline.builders.plan import Entry, Plan
+from input_pipeline.faces.generated import samples_named
+from input_pipeline.images import upright_size
 
 _CASIA = """@inproceedings{dong2013casia,
   title = {{CASIA} Image Tampering Detection Evaluation Database},
@@ -72,7 +80,35 @@ class RealisticTampering(SpliceBuilder):
 }"""
 
 
-BUILDERS: dict[str, type[SpliceBuilder]] = {
+class GeneratedFaces(PlannedBuilder):
+    DESCRIPTION = "Faces sampled from generators as they train, labelled by how far training had come."
+    HOMEPAGE = "https://github.com/tfzhou/FFIW"
+    CITATION = """@inproceedings{zhou2021face,
+  title = {Face Forensics in the Wild},
+  author = {Zhou, Tianfei and Wang, Wenguan and Liang, Zhiyuan and Shen, Jianbing},
+  booktitle = {IEEE/CVF Conference on Computer Vision and Pattern Recognition},
+  year = {2021}
+}"""
+    RELEASE_NOTES: ClassVar = {"1.0.0": "The original image files, with the paper's labels."}
+    TARGET = "label"
+
+    def __init__(self, *, plan: Plan, **settings: Any) -> None:
+        names = [plan.name_of(entry) for entries in plan.splits.values() for entry in entries]
+        self._samples = {sample.name: sample for sample in samples_named(names)}
+        super().__init__(plan=plan, **settings)
+
+    def _features(self) -> dict[str, Any]:
+        generators = tfds.features.ClassLabel(names=self._plan.class_names)
+        return {"generator": generators, "iteration": np.int64, "label": np.float32}
+
+    def _record(self, entry: Entry, tally: dict[str, Any]) -> dict[str, Any]:
+        upright_size(entry.image)  # raises if it is damaged
+        sample = self._samples[self._plan.name_of(entry)]
+        labels = {key: getattr(sample, key) for key in ("generator", "iteration", "label")}
+        return {"image": entry.image.read_bytes(), **labels}
+
+
+BUILDERS: dict[str, type[PlannedBuilder]] = {
     builder.name: builder
-    for builder in (FantasticReality, Casia2, Casia1, Carvalho, Columbia, RealisticTampering)
+    for builder in (FantasticReality, Casia2, Casia1, Carvalho, Columbia, RealisticTampering, GeneratedFaces)
 }

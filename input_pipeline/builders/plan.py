@@ -50,6 +50,9 @@ class Plan:
     class_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # what is left out on purpose, or derived
 
+    def name_of(self, entry: Entry) -> str:
+        return entry.image.relative_to(self.root).as_posix()
+
     def fingerprint(self) -> str:
         """Changes when a file is added, removed, replaced, or moved to another folder or split.
 

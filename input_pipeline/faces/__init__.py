@@ -1,0 +1,1 @@
+"""Finding and cropping faces, and the data that face models train on."""

@@ -1,0 +1,114 @@
+"""Finds faces with YuNet (Wu et al. 2023) or with scikit-image's cascade."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import huggingface_hub
+import numpy as np
+
+from input_pipeline.errors import UsageError
+from input_pipeline.files import PathLike
+from input_pipeline.resizing import at_most
+
+VARIABLE = "QNETJAX_FACE_MODEL"
+CASCADE = "cascade"
+_REPOSITORY, _FILE = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
+# YuNet knows faces of about 10 to 300 pixels, so a picture is searched at two sizes of its long side.
+_SIDES = (256, 1600)
+_CASCADE_SIDE = 800
+_CONFIDENCE, _OVERLAP = 0.8, 0.3
+
+
+class Box(NamedTuple):
+    """In pixels of the upright picture."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    @property
+    def side(self) -> int:
+        return max(self.right - self.left, self.bottom - self.top)
+
+
+Finder = Callable[[np.ndarray], list[Box]]  # from upright uint8 (H, W, 3); the largest face first
+
+
+def load_finder(face_model: PathLike | None = None) -> Finder:
+    """A YuNet file or `cascade`; left out, `$QNETJAX_FACE_MODEL` or else YuNet from the hub."""
+    name = os.fspath(face_model or os.environ.get(VARIABLE) or _download())
+    return _cascade() if name == CASCADE else _yunet(name)
+
+
+def _download() -> str:
+    if isinstance(cached := huggingface_hub.try_to_load_from_cache(_REPOSITORY, _FILE), str):
+        return cached
+    logging.getLogger("magjax").info("Downloading %s, which is needed once.", _REPOSITORY)
+    try:
+        return huggingface_hub.hf_hub_download(_REPOSITORY, _FILE)
+    except Exception as error:  # the hub's client passes on its transport's errors, which share no base
+        raise UsageError(
+            f"The face finder could not be downloaded ({type(error).__name__}). Get {_FILE} from "
+            f"https://huggingface.co/{_REPOSITORY} and give --face_model=FILE or set {VARIABLE}=FILE. "
+            f"The word {CASCADE} in place of FILE needs no download, but finds frontal faces only."
+        ) from error
+
+
+def _yunet(path: str) -> Finder:
+    if not os.path.isfile(path):
+        raise UsageError(f"There is no face model {path}. Give a YuNet file, or the word {CASCADE}.")
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
+    try:
+        model, nothing = np.frombuffer(Path(path).read_bytes(), np.uint8), np.empty(0, np.uint8)
+        network = cv2.FaceDetectorYN.create("onnx", model, nothing, (32, 32), _CONFIDENCE, _OVERLAP)
+        network.detect(np.zeros((32, 32, 3), np.uint8))
+    except cv2.error as error:
+        raise UsageError(f"{path} is damaged, or is not YuNet's {_FILE}.") from error
+    lock = threading.Lock()
+
+    def search(pixels: np.ndarray, longest: int) -> np.ndarray:
+        """Rows of left, top, width, height and confidence."""
+        small = at_most(pixels, longest)
+        with lock:
+            network.setInputSize(small.shape[1::-1])
+            found = network.detect(cv2.cvtColor(small, cv2.COLOR_RGB2BGR))[1]
+        scale = max(pixels.shape[:2]) / max(small.shape[:2])
+        return np.empty((0, 5)) if found is None else found[:, [0, 1, 2, 3, -1]] * (*[scale] * 4, 1)
+
+    def find(pixels: np.ndarray) -> list[Box]:
+        sides = {min(side, max(pixels.shape[:2])) for side in _SIDES}
+        return _boxes(np.concatenate([search(pixels, side) for side in sorted(sides)]), pixels.shape)
+
+    return find
+
+
+def _cascade() -> Finder:
+    from skimage import data, feature
+
+    network = feature.Cascade(data.lbp_frontal_face_cascade_filename())
+
+    def find(pixels: np.ndarray) -> list[Box]:
+        small = at_most(pixels, _CASCADE_SIDE)
+        least, most = max(24, min(small.shape[:2]) // 20), min(small.shape[:2])
+        if most <= least:
+            return []
+        found = network.detect_multi_scale(small, 1.2, 1, (least, least), (most, most), min_neighbor_number=6)
+        scale = max(pixels.shape[:2]) / max(small.shape[:2])
+        rows = [[scale * face[key] for key in ("c", "r", "width", "height")] + [1] for face in found]
+        return _boxes(np.reshape(rows, (-1, 5)), pixels.shape)
+
+    return find
+
+
+def _boxes(rows: np.ndarray, shape: Sequence[int]) -> list[Box]:
+    """One for each face, within the picture."""
+    kept = rows[list(cv2.dnn.NMSBoxes(rows[:, :4].tolist(), rows[:, 4].tolist(), 0, _OVERLAP))]
+    corners = np.hstack([kept[:, :2], kept[:, :2] + kept[:, 2:4]]).round().clip(0, [shape[1], shape[0]] * 2)
+    boxes = (Box(*map(int, row)) for row in corners if row[0] < row[2] and row[1] < row[3])
+    return sorted(boxes, key=lambda box: -box.side)

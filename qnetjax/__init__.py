@@ -1,0 +1,39 @@
+"""Face forensics with Q-Net. The names in `__all__` are the public interface."""
+
+from typing import TYPE_CHECKING
+
+from forensics_core.lazy import on_first_use
+
+if TYPE_CHECKING:
+    from forensics_core.config import load_config
+    from input_pipeline.builders.generated_faces import prepare_faces
+    from input_pipeline.errors import BadFile, RunStopped, UsageError
+    from qnetjax.api import export, train
+    from qnetjax.quality.evaluation import evaluate
+    from qnetjax.quality.scorer import load_scorer
+    from qnetjax.quality.scoring import filter_faces, score
+
+__all__ = [
+    "BadFile",
+    "RunStopped",
+    "UsageError",
+    "evaluate",
+    "export",
+    "filter_faces",
+    "load_config",
+    "load_scorer",
+    "prepare_faces",
+    "score",
+    "train",
+]
+
+_HOMES = {
+    **dict.fromkeys(("BadFile", "RunStopped", "UsageError"), "input_pipeline.errors"),
+    **dict.fromkeys(("export", "train"), "qnetjax.api"),
+    **dict.fromkeys(("filter_faces", "score"), "qnetjax.quality.scoring"),
+    "evaluate": "qnetjax.quality.evaluation",
+    "load_config": "forensics_core.config",
+    "load_scorer": "qnetjax.quality.scorer",
+    "prepare_faces": "input_pipeline.builders.generated_faces",
+}
+__getattr__ = on_first_use(__name__, _HOMES)

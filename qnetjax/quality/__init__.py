@@ -1,0 +1,1 @@
+"""Q-Net: how convincing a synthetic face is."""

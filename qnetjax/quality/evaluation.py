@@ -1,0 +1,119 @@
+"""`qnetjax evaluate`, for Q-Net."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+from matplotlib.figure import Figure
+
+from forensics_core import outputs
+from forensics_core.plots import drawn
+from forensics_core.report import Report
+from forensics_core.saved import model_name
+from forensics_core.versioned import write_json
+from input_pipeline.errors import BadFile, UsageError
+from input_pipeline.faces import generated
+from input_pipeline.faces.generated import FaceSet, Sample
+from input_pipeline.files import PathLike
+from qnetjax.quality import metrics
+from qnetjax.quality.scorer import Scorer, load_scorer
+
+VERSION = 1
+FLOOR = "sharpness"
+_GROUP = 64
+
+
+def evaluate(
+    out: PathLike, data: PathLike, models: Iterable[PathLike] = (), *, split: str = "all"
+) -> dict[str, dict[str, Any]]:
+    """Scores a tree of generated faces, and returns what it writes to `out/metrics.json`.
+
+    `split` is `all`, or the `train` or `validation` samples of a run on this tree. Raises `UsageError`.
+    """
+    if split not in ("all", *generated.SPLITS):
+        raise UsageError(f"--split must be all, train or validation, not {split}.")
+    faces = generated.open_tree(data)
+    faces = faces if split == "all" else generated.split(faces)[split]
+    scorers = {model_name(model): load_scorer(model) for model in list(models) or [None]}
+    folder = outputs.make_folder(out)
+    samples, scores, features, errors = _measure(faces, scorers)
+
+    figures: dict[str, dict[str, Any]] = {}
+    for name, values in scores.items():
+        each = metrics.by_generator(values, samples)
+        figures[name] = {
+            "version": VERSION,
+            **metrics.mean_figures(each),
+            "generators": each,
+            "trained_on": list(scorers[name].generators) if name in scorers else [],
+            "probe_accuracy": metrics.probe_accuracy(features[name], samples) if name in scorers else None,
+            "probe_chance": 1 / len(each),
+            "faces": len(samples),
+            "skipped": len(errors),
+        }
+    rows = [
+        {
+            "path": s.name,
+            "error": None,
+            "label": s.label,
+            "scores": {n: float(v[i]) for n, v in scores.items()},
+        }
+        for i, s in enumerate(samples)
+    ]
+    rows += [{"path": name, "error": error, "label": None, "scores": {}} for name, error in errors.items()]
+    outputs.write_results(folder, list(scorers), rows)
+    write_json(folder / "metrics.json", figures)
+    report = Report("qnetjax", "quality.html")
+    plots = {name: report.add(_plot(scores[name], samples), "PNG") for name in scorers}
+    report.write(folder, figures=figures, plots=plots, split=split, errors=list(errors.values()))
+    return figures
+
+
+def sharpness(face: np.ndarray) -> float:
+    """The variance of the Laplacian."""
+    return float(cv2.Laplacian(cv2.cvtColor(face, cv2.COLOR_RGB2GRAY), cv2.CV_64F).var())
+
+
+def _measure(
+    faces: FaceSet, scorers: Mapping[str, Scorer]
+) -> tuple[list[Sample], dict[str, np.ndarray], dict[str, np.ndarray], dict[str, str]]:
+    """The samples that could be read, each method's scores and features for them, and the others' errors."""
+    samples, errors, floor = [], {}, []
+    waiting: dict[str, list[np.ndarray]] = {name: [] for name in scorers}
+    judged: dict[str, list[Any]] = {name: [] for name in scorers}
+    for sample in outputs.progress(faces.samples, len(faces.samples)):
+        try:
+            pixels = faces.read(sample)
+        except BadFile as error:
+            logging.getLogger("magjax").warning("%s", error)
+            errors[sample.name] = str(error)
+        else:
+            samples.append(sample)
+            floor.append(sharpness(pixels))
+            for name, scorer in scorers.items():
+                waiting[name].append(scorer.shrink(pixels))
+        for name, group in waiting.items():
+            if len(group) == _GROUP or (group and sample is faces.samples[-1]):
+                judged[name].append(scorers[name].judge(group))
+                group.clear()
+    if not samples:
+        raise UsageError("No face of this split could be read.")
+    scores, features = (
+        {name: np.concatenate([getattr(part, key) for part in parts]) for name, parts in judged.items()}
+        for key in ("quality", "q")
+    )
+    return samples, scores | {FLOOR: np.array(floor)}, features, errors
+
+
+def _plot(scores: np.ndarray, samples: Sequence[Sample]) -> np.ndarray:
+    figure, lines = Figure((8, 4), dpi=110, layout="constrained"), {}
+    axes = figure.subplots()
+    axes.set(xlabel="label: 0.9·n/N", ylabel="mean score", xlim=(0, 0.92), ylim=(0, 1))
+    labels, generators = np.array([s.label for s in samples]), np.array([s.generator for s in samples])
+    for name in np.unique(generators).tolist():
+        levels = np.unique(labels[generators == name])
+        means = [scores[(generators == name) & (labels == level)].mean() for level in levels]
+        (lines[name],) = axes.plot(levels, means, ".-")
+    return drawn(figure, lines)

@@ -1,0 +1,117 @@
+"""Checks a Q-Net config, and hands its pieces to the loop."""
+
+import copy
+import functools
+from collections.abc import Callable
+
+import jax
+import numpy as np
+import optax
+from ml_collections import ConfigDict
+
+from forensics_core import loop
+from forensics_core.backbones.dinov2 import PATCH
+from forensics_core.backbones.vgg16_weights import pretrained_vgg16
+from forensics_core.config import make_absolute, require, require_choice, require_sane_numbers
+from forensics_core.state import Optimiser, State, Tree, learning_rate
+from input_pipeline.errors import UsageError
+from input_pipeline.faces.generated import FaceSet
+from input_pipeline.files import PathLike
+from qnetjax.quality.data import PATHS, Teacher, open_faces, plain_inputs
+from qnetjax.quality.encoding import Encoder, build_encoder
+from qnetjax.quality.metrics import by_generator, mean_figures
+from qnetjax.quality.network import BACKBONES, QNet, build_qnet
+from qnetjax.quality.scorer import judge
+from qnetjax.quality.step import Recipe, train_step
+
+_FREE_KEYS = ("data.data_dir", "data.validation_examples", "data.vgg16", "micro_batch_size", "threshold")
+_SHOWN = 12
+
+
+def train(config: ConfigDict, workdir: PathLike, encode: Encoder | None = None) -> None:
+    """`encode` replaces the config's encoder, so that several runs can share its work."""
+    config = copy.deepcopy(config)
+    _check(config)
+    make_absolute(config.data, PATHS)
+    loop.run(config, workdir, functools.partial(build_task, encode=encode), _FREE_KEYS)
+
+
+def build_optimiser(settings: ConfigDict, total_steps: int) -> Optimiser:
+    rate, decay = learning_rate(settings, total_steps), settings.weight_decay
+    if settings.kind == "adam":
+        return Optimiser(optax.adamw(rate, settings.momentum, weight_decay=decay), {})
+    return Optimiser(optax.chain(optax.add_decayed_weights(decay), optax.sgd(rate, settings.momentum)), {})
+
+
+def build_task(config: ConfigDict, encode: Encoder | None = None) -> loop.Task:
+    training, validation = open_faces(config.data)
+    frozen_backbone, pretrained = config.qnet.backbone == "dinov2", _pretrained(config)
+    encode = encode or build_encoder(config.qnet)
+    teacher, network = Teacher(training, config.data), build_qnet(config.qnet, len(training.generators))
+    examples = teacher.encoded(encode) if frozen_backbone else teacher.fresh()
+    steps = loop.total_steps(config, examples)
+    optimiser = build_optimiser(config.optimiser, steps)
+    recipe = Recipe(
+        network, optimiser, steps, config.loss.domain, config.loss.reversal, config.micro_batch_size
+    )
+    inputs = examples.draw(0, 0, 0)["inputs"][None]
+
+    def init(key: jax.Array, frozen: Tree) -> State:
+        return optimiser.init({"qnet": network.init(key, inputs)["params"] | pretrained})
+
+    return loop.Task(
+        init=init,
+        step=functools.partial(train_step, recipe),
+        examples=examples,
+        validate=_validator(network, encode, validation, config.data),
+        facts={"generators": training.generators},
+    )
+
+
+def _pretrained(config: ConfigDict) -> Tree:
+    if config.qnet.backbone != "vgg16" or not config.qnet.imagenet:
+        return {}
+    try:
+        return {"vgg16": pretrained_vgg16(config.data.vgg16)}
+    except UsageError as error:
+        raise UsageError(
+            f"{error} --config.data.vgg16=FILE names the file, and --config.qnet.imagenet=false starts from "
+            "random weights, which is not the recipe."
+        ) from error
+
+
+def _validator(
+    network: QNet, encode: Encoder, faces: FaceSet, data: ConfigDict
+) -> Callable[[State, Tree], loop.Validation]:
+    """The grid has faces from the lowest score to the highest."""
+    chosen = np.random.default_rng(0).permutation(len(faces.samples))[: data.validation_examples]
+    samples = [faces.samples[index] for index in chosen]
+    pixels = plain_inputs(faces, samples, data)
+    inputs = functools.cache(lambda: encode(pixels))
+
+    def validate(state: State, frozen: Tree) -> loop.Validation:
+        scores = judge(network, state.weights["qnet"], inputs()).quality
+        figures = mean_figures(by_generator(scores, samples))
+        figures["error"] = float(np.abs(scores - [sample.label for sample in samples]).mean())
+        shown = scores.argsort()[np.linspace(0, len(scores) - 1, _SHOWN).astype(int)]
+        known = {f"validation_{key}": value for key, value in figures.items() if value is not None}
+        return known, {"grid": np.hstack(list(pixels[shown]))}
+
+    return validate
+
+
+def _check(config: ConfigDict) -> None:
+    if "qnet" not in config:
+        raise UsageError(
+            "This is no Q-Net config: it has no qnet section. Start from a copy of configs/qnet.py."
+        )
+    require_sane_numbers(config, under_one=("momentum",))
+    for key in ("micro_batch_size", "qnet.head_width", "data.views", "data.validation_examples"):
+        require(config, key, config[key] > 0, "at least 1")
+    for key in ("threshold", "data.varied_share", "data.damaged_share"):
+        require(config, key, config[key] <= 1, "from 0 to 1")
+    require_choice(config, "qnet.backbone", BACKBONES)
+    require_choice(config, "optimiser.kind", ("sgd", "adam"))
+    require(config, "data.size", config.data.size >= 32, "at least 32")
+    fits = config.qnet.backbone == "vgg16" or config.data.size % PATCH == 0
+    require(config, "data.size", fits, f"a multiple of {PATCH} for DINOv2")

@@ -1,0 +1,91 @@
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import qnetjax
+from qnetjax.quality.network import QNet, reversal_strength, reverse_gradient
+from qnetjax.quality.step import Recipe, loss_terms, train_step
+from qnetjax.quality.task import build_optimiser
+from tests.support import assert_close, random_like
+
+SMALL = QNet(domains=3, backbone="dinov2", head_width=8)
+BATCH = {
+    "inputs": np.random.default_rng(0).normal(size=(6, 5)).astype(np.float32),
+    "label": np.array([0, 0.9, 0.3, 0.45, 0.6, 0.1], np.float32),
+    "domain": np.array([0, 1, 2, 0, -1, 2], np.int32),
+}
+PARAMS = random_like(jax.eval_shape(SMALL.init, jax.random.key(0), BATCH["inputs"])["params"])
+
+
+def test_the_papers_network_has_its_shapes_and_parameter_count():
+    images = jax.ShapeDtypeStruct((2, 224, 224, 3), jnp.uint8)
+    found, variables = jax.eval_shape(QNet(3).init_with_output, jax.random.key(0), images)
+    counts = {key: sum(x.size for x in jax.tree.leaves(tree)) for key, tree in variables["params"].items()}
+    hidden = 513 * 1024 + 1025 * 1024
+    assert counts == {"vgg16": 14_714_688, "score": hidden + 1025 * 2, "domain": hidden + 1025 * 3}
+    assert [part.shape for part in found] == [(2,), (2, 3), (2, 512)]
+
+
+def test_the_papers_config_is_the_papers_recipe():
+    config = qnetjax.load_config("qnet")
+    assert (config.batch_size, config.data.size, config.threshold) == (128, 224, 0.6)
+    assert config.qnet.to_dict() == {"backbone": "vgg16", "imagenet": True, "head_width": 1024}
+    optimiser = build_optimiser(config.optimiser, 2)
+    state = optimiser.init({"qnet": jnp.zeros(())})
+    for _ in range(2):
+        state = optimiser.update(state, {"qnet": jnp.ones(())})
+    assert state.params["qnet"] == pytest.approx(-1e-4 * (1 + 1.9))
+
+
+@pytest.mark.parametrize(("progress", "alpha"), [(0, 0), (0.1, 0.462117), (0.5, 0.986614), (1, 0.999909)])
+def test_alpha_schedule(progress, alpha):
+    assert reversal_strength(progress) == pytest.approx(alpha, abs=1e-6)
+
+
+def test_reversal_scales_the_backbones_gradient_and_leaves_the_heads(monkeypatch):
+    def gradient():
+        return jax.grad(lambda params: loss_terms(SMALL, params, BATCH, 0.7)["loss_domain"])(PARAMS)
+
+    assert reverse_gradient(jnp.array(3.0), 0.7) == 3
+    turned = gradient()
+    monkeypatch.setattr("qnetjax.quality.network.reverse_gradient", lambda x, alpha: x)
+    plain = gradient()
+    assert np.abs(plain["neck"]["kernel"]).max() > 1e-4
+    assert_close(turned["neck"], jax.tree.map(lambda g: -0.7 * g, plain["neck"]))
+    assert_close(turned["domain"], plain["domain"])
+    assert not any(leaf.any() for leaf in jax.tree.leaves(turned["score"]))
+
+
+def test_losses_by_hand():
+    params = jax.tree.map(np.zeros_like, PARAMS)
+    params["score"]["fc3"]["bias"] = np.log([1, 3], dtype=np.float32)  # every score is 0.75
+    terms = loss_terms(SMALL, params, BATCH, 1.0)
+    assert terms["loss_score"] == pytest.approx((0.75 + 0.15 + 0.45 + 0.3 + 0.15 + 0.65) / 6)
+    assert terms["loss_domain"] == pytest.approx(5 / 6 * math.log(3))
+
+
+def run_steps(micro_batch_size):
+    optimiser = build_optimiser(qnetjax.load_config("qnet", {"optimiser.learning_rate": 0.1}).optimiser, 10)
+    traces, recipe = [], Recipe(SMALL, optimiser, 10, 1.0, 1.0, micro_batch_size)
+
+    @jax.jit
+    def step(state):
+        traces.append(1)
+        return functools.partial(train_step, recipe)(state, {}, BATCH, lambda x: x)
+
+    state = optimiser.init({"qnet": PARAMS})
+    for _ in range(3):
+        state, losses = step(state)
+    return state.params, losses, len(traces)
+
+
+@pytest.mark.parametrize("micro_batch_size", [1, 4])
+def test_accumulation_changes_nothing_and_alpha_does_not_recompile(micro_batch_size):
+    params, losses, traces = run_steps(micro_batch_size)
+    assert_close((params, losses), run_steps(6)[:2])
+    assert traces == 1
+    assert losses["alpha"] == pytest.approx(math.tanh(1))
