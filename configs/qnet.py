@@ -42,6 +42,7 @@ def get_config() -> ConfigDict:
                 "learning_rate": 1e-4,
                 "momentum": 0.9,
                 "weight_decay": 0.0,
+                "clip_norm": 0.0,
                 "warmup_steps": 0,
                 "decay_from": 1.0,
             },

@@ -47,8 +47,8 @@ def run_program(package: ModuleType, functions: Iterable[Command], arguments: Se
     return exit_status(run)
 
 
-def add_paths(parser: Parser) -> None:
-    parser.add_argument("paths", metavar="PATH", nargs="+", help="an image, or a folder with its subfolders")
+def add_paths(parser: Parser, kind: str = "an image") -> None:
+    parser.add_argument("paths", metavar="PATH", nargs="+", help=f"{kind}, or a folder with its subfolders")
     add_out(parser)
 
 
@@ -100,7 +100,8 @@ def _train(package: ModuleType, commands: Mapping[str, Command], arguments: Sequ
     workdir = flags.workdir or Path("runs", Path(flags.config).stem)
     config = package.load_config(flags.config, overrides)  # before the slow import behind `train`
     package.train(config, workdir)
-    print(f"Trained. To use it: {package.__name__} {next(iter(commands))} PHOTO --out=out --model={workdir}")
+    command = "score" if "qnet" in config else "detect"
+    print(f"Trained. To use it: {package.__name__} {command} PHOTO --out=out --model={workdir}")
     return 0
 
 

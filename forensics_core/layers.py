@@ -32,3 +32,9 @@ def from_bytes(pixels: jax.Array) -> jax.Array:
 
 def to_bytes(values: jax.Array) -> jax.Array:
     return jnp.round((values + 1) * 127.5).clip(0, 255).astype(jnp.uint8)
+
+
+def dropout(x: jax.Array, keys: jax.Array, rate: float, layer: int) -> jax.Array:
+    """Each example has its own key, so its result does not depend on the rest of the batch."""
+    keep = jax.vmap(lambda key: jax.random.bernoulli(jax.random.fold_in(key, layer), 1 - rate, x.shape[1:]))
+    return jnp.where(keep(keys), x / (1 - rate), 0)

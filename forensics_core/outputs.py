@@ -4,7 +4,7 @@ import csv
 import itertools
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from forensics_core.versioned import write_json
 from input_pipeline.errors import UsageError
-from input_pipeline.files import PathLike, expand
+from input_pipeline.files import IMAGE_SUFFIXES, PathLike, expand
 from input_pipeline.images import encode
 
 RESULTS_VERSION = 1
@@ -29,14 +29,21 @@ def make_folder(out: PathLike) -> Path:
     return Path(out)
 
 
-def inputs_for(paths: PathLike | Iterable[PathLike], out: PathLike, written: Sequence[str]) -> list[str]:
+def inputs_for(
+    paths: PathLike | Iterable[PathLike],
+    out: PathLike,
+    written: Sequence[str],
+    suffixes: Collection[str] = IMAGE_SUFFIXES,
+) -> list[str]:
     """The files of `paths`, less what an earlier run left in the `written` subfolders of `out`."""
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     ours = [Path(out, name).resolve() for name in written]
     for path in paths:
         if any(map(Path(path).resolve().is_relative_to, ours)):
             raise UsageError(f"{path} is where this command writes. Choose another --out.")
-    found = [path for path in expand(paths) if not any(map(Path(path).resolve().is_relative_to, ours))]
+    found = [
+        path for path in expand(paths, suffixes) if not any(map(Path(path).resolve().is_relative_to, ours))
+    ]
     if not found:
         raise UsageError(f"There are no images in {', '.join(map(str, paths)) or 'an empty list of paths'}.")
     return found
@@ -81,7 +88,7 @@ def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
 def progress(items: Iterable[Any], total: int, title: str | None = None) -> Iterator[Any]:
     """With a bar, if standard error is a terminal."""
     with logging_redirect_tqdm([log] if log.handlers else []):
-        yield from tqdm(items, title, total, leave=False, unit="image", disable=None)
+        yield from tqdm(items, title, total, leave=False, unit="file", disable=None)
 
 
 def as_text(heading: str, rows: Mapping[str, Mapping[str, Any]], titles: Mapping[str, str]) -> str:

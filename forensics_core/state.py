@@ -18,7 +18,7 @@ class State(NamedTuple):
 
     step: jax.Array  # updates done
     params: dict[str, Tree]
-    average: dict[str, Tree]  # a moving average of the weights, for the networks that keep one
+    average: dict[str, Tree]  # moving averages of weights, and networks taken frozen from another run
     moments: dict[str, Tree]
 
     @property
@@ -45,13 +45,14 @@ class Optimiser:
         self._rule = rule
         self._decays = {name: decay for name, decay in averaged.items() if decay}
 
-    def init(self, params: dict[str, Tree]) -> State:
-        average = {name: jax.tree.map(jnp.copy, params[name]) for name in self._decays}
+    def init(self, params: dict[str, Tree], kept: Mapping[str, Tree] | None = None) -> State:
+        """`kept` are networks that are saved with the others and never change."""
+        average = {name: jax.tree.map(jnp.copy, params[name]) for name in self._decays} | dict(kept or {})
         moments = {name: self._rule.init(values) for name, values in params.items()}
         return State(jnp.zeros((), jnp.int32), params, average, moments)
 
     def update(self, state: State, gradients: dict[str, Tree]) -> State:
-        params, moments, average = {}, {}, {}
+        params, moments, average = {}, {}, dict(state.average)
         for name, old in state.params.items():
             changes, moments[name] = self._rule.update(gradients[name], state.moments[name], old)
             params[name] = optax.apply_updates(old, changes)

@@ -24,22 +24,22 @@ def files_under(folder: PathLike, suffixes: Collection[str] = IMAGE_SUFFIXES) ->
     return sorted(found)
 
 
-def images_in(folder: PathLike) -> list[Path]:
+def images_in(folder: PathLike, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
     """The images of a folder that must exist and hold some."""
     if not Path(folder).is_dir():
         raise UsageError(f"{folder} is not a folder.")
-    found = files_under(folder)
+    found = files_under(folder, suffixes)
     if not found:
-        raise UsageError(f"{folder} holds no images.")
+        raise UsageError(f"{folder} holds no images{' or videos' * ('.mp4' in suffixes)}.")
     return found
 
 
-def expand(paths: Iterable[PathLike]) -> list[str]:
+def expand(paths: Iterable[PathLike], suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[str]:
     """Each file as typed, and each folder as typed joined with its images' places in it; none twice."""
     found = []
     for path in (os.fspath(each) for each in paths):
         if os.path.isdir(path):
-            found += [os.path.join(path, image.relative_to(path)) for image in images_in(path)]
+            found += [os.path.join(path, image.relative_to(path)) for image in images_in(path, suffixes)]
         elif os.path.exists(path):
             found.append(path)
         else:

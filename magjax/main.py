@@ -16,7 +16,7 @@ def _detect(parser: Parser, arguments: Sequence[str]) -> int:
     parser.add_argument("--model", help=f"{_MODEL} (default: shipped)")
     parser.add_argument("--second_opinions", action="store_true", help="add NOI, CFA and DCT to the report")
     flags = parser.parse_intermixed_args(arguments)
-    from magjax.detection.interface import THRESHOLD
+    from forensics_core.ranking import THRESHOLD
 
     results = magjax.detect(**vars(flags))
     scores = [result["score"] for result in results if not result["error"]]

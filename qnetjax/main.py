@@ -1,15 +1,17 @@
 """The `qnetjax` command. Each subcommand parses its flags and makes one public call."""
 
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
 import qnetjax
 from forensics_core import cli
 from forensics_core.cli import Parser
+from input_pipeline.errors import UsageError
 
 _MODEL = "a workdir, an exported folder, or shipped"
-_TREE = "faces as <generator>/<iteration>/<sample>.jpg"
+_GENERATED = "generated_faces"
 
 
 def _score(parser: Parser, arguments: Sequence[str]) -> int:
@@ -36,30 +38,64 @@ def _filter(parser: Parser, arguments: Sequence[str]) -> int:
     return cli.finish(flags.out, (result["error"] for result in results))
 
 
+def _detect(parser: Parser, arguments: Sequence[str]) -> int:
+    """Says whether a face in a video or photo is swapped, whose, and when."""
+    _add_faces(parser, "a video or an image")
+    parser.add_argument("--draw", action="store_true", help="also write copies with boxes drawn in")
+    flags = parser.parse_intermixed_args(arguments)
+    from forensics_core.ranking import THRESHOLD
+
+    results = qnetjax.detect(**vars(flags))
+    scores = [result["score"] for result in results if result["score"] is not None]
+    flagged, faceless = sum(score > THRESHOLD for score in scores), sum(bool(r["note"]) for r in results)
+    print(f"{flagged} of {len(scores)} flagged; {faceless} with no face to judge. A score is not proof.")
+    return cli.finish(flags.out, (result["error"] for result in results))
+
+
 def _evaluate(parser: Parser, arguments: Sequence[str]) -> int:
-    """Measures how well a Q-Net orders faces by training progress."""
-    parser.add_argument("--data", metavar="DIR", required=True, help=_TREE)
-    parser.add_argument("--split", default="all", help="all (default), train or validation")
+    """Measures video detectors against labels, or a Q-Net against training progress."""
+    _add_data(parser, "a download; a folder with real/ and fake/; or, for a Q-Net, generated faces")
+    parser.add_argument(
+        "--split", help="train, validation, test or all (default: validation; for folders, all)"
+    )
     cli.add_out(parser)
     cli.add_repeated(parser, "--model", "models", "MODEL", _MODEL)
+    cli.add_repeated(parser, "--scores", "scores", "CSV", "another tool's videos, in columns path and score")
+    parser.add_argument("--cropped", action="store_true", help="each file shows one cropped face")
     flags = parser.parse_args(arguments)
     from forensics_core.outputs import as_text
-    from qnetjax.quality.metrics import TITLES
 
-    metrics = qnetjax.evaluate(**vars(flags))
-    for name, figures in metrics.items():
-        print(as_text(name, {**figures["generators"], "(mean)": figures}, TITLES), end="\n\n")
+    if _is_videos(parser, flags) or flags.scores:
+        from qnetjax.video.evaluation import TITLES
+
+        metrics = qnetjax.evaluate_videos(**vars(flags))
+        print(as_text("method", metrics, TITLES))
+    else:
+        from qnetjax.quality.metrics import TITLES
+
+        metrics = qnetjax.evaluate_quality(flags.out, flags.data, flags.models, split=flags.split or "all")
+        for name, figures in metrics.items():
+            print(as_text(name, {**figures["generators"], "(mean)": figures}, TITLES), end="\n\n")
     return cli.finish(flags.out, (figures["skipped"] for figures in metrics.values()))
 
 
 def _prepare(parser: Parser, arguments: Sequence[str]) -> int:
     """Turns a data set into TFDS records."""
-    parser.add_argument("--data", metavar="DIR", required=True, help=_TREE)
-    cli.add_data_dir(parser)
+    _add_data(parser, "the data set as downloaded")
     flags = parser.parse_args(arguments)
-    prepared = qnetjax.prepare_faces(flags.data, flags.data_dir)
-    counts = {split: f"{len(names)} faces" for split, names in prepared.names_by_split.items()}
-    return cli.finish_preparing(prepared, counts)
+    if not _is_videos(parser, flags):
+        prepared = qnetjax.prepare_faces(flags.data, flags.data_dir)
+        return cli.finish_preparing(
+            prepared, {s: f"{len(n)} faces" for s, n in prepared.names_by_split.items()}
+        )
+    if not flags.dataset:
+        raise UsageError(
+            "Folders of real/ and fake/ need no preparing: their tracks are cached on first use."
+        )
+    prepared = qnetjax.prepare_videos(flags.dataset, flags.data, flags.data_dir, face_model=flags.face_model)
+    return cli.finish_preparing(
+        prepared, {s: f"{n[0]} fake, {n[1]} real" for s, n in prepared.counts.items()}
+    )
 
 
 def _export(parser: Parser, arguments: Sequence[str]) -> int:
@@ -71,17 +107,35 @@ def _export(parser: Parser, arguments: Sequence[str]) -> int:
     return 0
 
 
-def _add_faces(parser: Parser) -> None:
-    cli.add_paths(parser)
+def _add_faces(parser: Parser, kind: str = "an image") -> None:
+    cli.add_paths(parser, kind)
     parser.add_argument("--model", help=f"{_MODEL} (default: shipped)")
-    parser.add_argument("--cropped", action="store_true", help="each image is one face already")
-    parser.add_argument(
-        "--face_model", metavar="FILE", help="YuNet's file, or cascade (default: from the hub)"
-    )
+    parser.add_argument("--cropped", action="store_true", help="each file shows one cropped face")
+    _add_face_model(parser)
+
+
+def _add_face_model(parser: Parser) -> None:
+    parser.add_argument("--face_model", metavar="FILE", help="YuNet's file, or cascade (default: the hub's)")
+
+
+def _add_data(parser: Parser, help: str) -> None:
+    parser.add_argument("--dataset", choices=("ffiw", "faceforensics", _GENERATED))
+    parser.add_argument("--data", metavar="DIR", help=help)
+    cli.add_data_dir(parser)
+    _add_face_model(parser)
+
+
+def _is_videos(parser: Parser, flags: Namespace) -> bool:
+    """With no --dataset, a folder is one of generated faces unless it has real/ or fake/."""
+    if flags.dataset in (None, _GENERATED) and not flags.data:
+        parser.error("give --data")
+    if flags.dataset:
+        return flags.dataset != _GENERATED
+    return any(Path(flags.data, kind).is_dir() for kind in ("real", "fake"))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return cli.run_program(qnetjax, (_score, _filter, _evaluate, _prepare, _export), arguments)
+    return cli.run_program(qnetjax, (_detect, _score, _filter, _evaluate, _prepare, _export), arguments)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ os.environ |= {
     "XLA_FLAGS": "--xla_backend_optimization_level=0",
     "JAX_COMPILATION_CACHE_DIR": _CACHE,
     "JAX_COMPILATION_CACHE_MAX_SIZE": "-1",
+    "TFDS_DATA_DIR": os.path.join(_CACHE, "tfds"),
     "JAX_PLATFORMS": "cpu",
     "JAX_NUM_CPU_DEVICES": "1",
 }
@@ -27,6 +28,11 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("needs real data: set MAGJAX_TEST_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def yunet(real_data):
+    return real_data / "yunet/face_detection_yunet_2023mar.onnx"
 
 
 @pytest.fixture(scope="session")

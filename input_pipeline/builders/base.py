@@ -38,7 +38,7 @@ class PlannedBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # ty
     DESCRIPTION: ClassVar[str]
     HOMEPAGE: ClassVar[str]
     CITATION: ClassVar[str]
-    TARGET: ClassVar[str]  # the feature that is learnt
+    SUPERVISED: ClassVar[tuple[str, str]]  # the input, and what is learnt from it
     KIND: ClassVar[str] = "image"  # of which a set must have one,
     COUNTED: ClassVar[str] = "names"  # and where the metadata shows that it has
 
@@ -51,7 +51,7 @@ class PlannedBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # ty
 
     def build(self) -> None:
         total = sum(map(len, self._plan.splits.values()))
-        with quiet(), tqdm(desc=f"Preparing {self.name}", total=total, unit=" images") as self._progress:
+        with quiet(), tqdm(desc=f"Preparing {self.name}", total=total, unit=" files") as self._progress:
             self.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
 
     def _info(self) -> tfds.core.DatasetInfo:
@@ -61,14 +61,8 @@ class PlannedBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # ty
             description=self.DESCRIPTION,
             homepage=self.HOMEPAGE,
             citation=self.CITATION,
-            features=tfds.features.FeaturesDict(
-                {
-                    "name": tfds.features.Text(),
-                    "image": tfds.features.Image(doc="The downloaded file, byte for byte."),
-                    **self._features(),
-                }
-            ),
-            supervised_keys=("image", self.TARGET),
+            features=tfds.features.FeaturesDict({"name": tfds.features.Text(), **self._features()}),
+            supervised_keys=self.SUPERVISED,
             disable_shuffling=True,
             metadata=tfds.core.MetadataDict(
                 source=str(plan.root), class_names=plan.class_names, notes=plan.notes, splits={}
@@ -84,7 +78,7 @@ class PlannedBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # ty
 
     @abc.abstractmethod
     def _features(self) -> dict[str, Any]:
-        """Those beside the name and the image."""
+        """Those beside the name."""
 
     @abc.abstractmethod
     def _record(self, entry: Entry, tally: dict[str, Any]) -> dict[str, Any]:
@@ -121,10 +115,11 @@ class SpliceBuilder(PlannedBuilder, skip_registration=True):  # type: ignore[cal
     """Each split holds its spliced images and then its authentic ones, and the metadata has both counts."""
 
     RELEASE_NOTES: ClassVar = {"1.0.0": "The original image files, with masks and class maps as PNG."}
-    TARGET, KIND, COUNTED = "mask", "spliced image", "spliced"
+    SUPERVISED, KIND, COUNTED = ("image", "mask"), "spliced image", "spliced"
 
     def _features(self) -> dict[str, Any]:
         return {
+            "image": tfds.features.Image(doc="The downloaded file, byte for byte."),
             "label": tfds.features.ClassLabel(names=["authentic", "spliced"]),
             "mask": tfds.features.Image(shape=(None, None, 1), doc="White where spliced."),
             "classes": tfds.features.Image(shape=(None, None, 1), doc="0 for no object."),
@@ -132,9 +127,39 @@ class SpliceBuilder(PlannedBuilder, skip_registration=True):  # type: ignore[cal
         }
 
     def _record(self, entry: Entry, tally: dict[str, Any]) -> dict[str, Any]:
-        record, kind = to_record(entry, self._plan), "spliced" if entry.spliced else "authentic"
-        tally[kind] = tally.get(kind, 0) + 1
-        return record
+        return _counted(to_record(entry, self._plan), entry, tally)
+
+
+class VideoBuilder(PlannedBuilder, skip_registration=True):  # type: ignore[call-arg]
+    """A record is a video's `input_pipeline.video.tracks.Tracks`. Each split holds its fakes first."""
+
+    RELEASE_NOTES: ClassVar = {"1.0.0": "Face tracks at 5 frames a second, as JPEG crops."}
+    SUPERVISED, KIND = ("jpegs", "label"), "video"
+
+    def _features(self) -> dict[str, Any]:
+        def rows(dtype: type, *shape: int) -> Any:
+            return tfds.features.Tensor(shape=(None, *shape), dtype=dtype, encoding="bytes")
+
+        return {
+            "label": tfds.features.ClassLabel(names=["real", "fake"]),
+            "labels": rows(np.int32),
+            "track": rows(np.int32),
+            "times": rows(np.float32),
+            "boxes": rows(np.int32, 4),
+            "frames": rows(np.float32, 4),
+            "ends": rows(np.int64),
+            "jpegs": rows(np.uint8),
+        }
+
+    def _record(self, entry: Entry, tally: dict[str, Any]) -> dict[str, Any]:
+        assert self._plan.read_tracks
+        return _counted({"label": int(entry.spliced), **self._plan.read_tracks(entry)}, entry, tally)
+
+
+def _counted(record: dict[str, Any], entry: Entry, tally: dict[str, Any]) -> dict[str, Any]:
+    kind = "spliced" if entry.spliced else "authentic"
+    tally[kind] = tally.get(kind, 0) + 1
+    return record
 
 
 def _shards(entries: Sequence[Entry]) -> list[list[Entry]]:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow_datasets as tfds
 
-from input_pipeline.builders.base import PlannedBuilder, SpliceBuilder
+from input_pipeline.builders.base import PlannedBuilder, SpliceBuilder, VideoBuilder
 from input_pipeline.builders.plan import Entry, Plan
 from input_pipeline.faces.generated import samples_named
 from input_pipeline.images import upright_size
@@ -21,6 +21,12 @@ _CASIA = """@inproceedings{dong2013casia,
   author = {Pham, Nam Thanh and Lee, Jong-Weon and Kwon, Goo-Rak and Park, Chun-Su},
   journal = {Symmetry},
   year = {2019}
+}"""
+_FFIW = """@inproceedings{zhou2021face,
+  title = {Face Forensics in the Wild},
+  author = {Zhou, Tianfei and Wang, Wenguan and Liang, Zhiyuan and Shen, Jianbing},
+  booktitle = {IEEE/CVF Conference on Computer Vision and Pattern Recognition},
+  year = {2021}
 }"""
 
 
@@ -83,14 +89,9 @@ class RealisticTampering(SpliceBuilder):
 class GeneratedFaces(PlannedBuilder):
     DESCRIPTION = "Faces sampled from generators as they train, labelled by how far training had come."
     HOMEPAGE = "https://github.com/tfzhou/FFIW"
-    CITATION = """@inproceedings{zhou2021face,
-  title = {Face Forensics in the Wild},
-  author = {Zhou, Tianfei and Wang, Wenguan and Liang, Zhiyuan and Shen, Jianbing},
-  booktitle = {IEEE/CVF Conference on Computer Vision and Pattern Recognition},
-  year = {2021}
-}"""
+    CITATION = _FFIW
     RELEASE_NOTES: ClassVar = {"1.0.0": "The original image files, with the paper's labels."}
-    TARGET = "label"
+    SUPERVISED = "image", "label"
 
     def __init__(self, *, plan: Plan, **settings: Any) -> None:
         names = [plan.name_of(entry) for entries in plan.splits.values() for entry in entries]
@@ -99,7 +100,12 @@ class GeneratedFaces(PlannedBuilder):
 
     def _features(self) -> dict[str, Any]:
         generators = tfds.features.ClassLabel(names=self._plan.class_names)
-        return {"generator": generators, "iteration": np.int64, "label": np.float32}
+        return {
+            "image": tfds.features.Image(),
+            "generator": generators,
+            "iteration": np.int64,
+            "label": np.float32,
+        }
 
     def _record(self, entry: Entry, tally: dict[str, Any]) -> dict[str, Any]:
         upright_size(entry.image)  # raises if it is damaged
@@ -108,7 +114,24 @@ class GeneratedFaces(PlannedBuilder):
         return {"image": entry.image.read_bytes(), **labels}
 
 
+class Ffiw(VideoBuilder):
+    DESCRIPTION = "The face tracks of FFIW-10K: videos of several people, and copies with faces swapped."
+    HOMEPAGE = "https://github.com/tfzhou/FFIW"
+    CITATION = _FFIW
+
+
+class Faceforensics(VideoBuilder):
+    DESCRIPTION = "The face tracks of FaceForensics++, with all its manipulation methods."
+    HOMEPAGE = "https://github.com/ondyari/FaceForensics"
+    CITATION = """@inproceedings{roessler2019faceforensics,
+  title = {Face{F}orensics++: Learning to Detect Manipulated Facial Images},
+  author = {Rössler, A. and Cozzolino, D. and Verdoliva, L. and Riess, C. and Thies, J. and Nießner, M.},
+  booktitle = {International Conference on Computer Vision},
+  year = {2019}
+}"""
+
+
+_SPLICES = FantasticReality, Casia2, Casia1, Carvalho, Columbia, RealisticTampering
 BUILDERS: dict[str, type[PlannedBuilder]] = {
-    builder.name: builder
-    for builder in (FantasticReality, Casia2, Casia1, Carvalho, Columbia, RealisticTampering, GeneratedFaces)
+    builder.name: builder for builder in (*_SPLICES, GeneratedFaces, Ffiw, Faceforensics)
 }

@@ -12,10 +12,10 @@ from input_pipeline.images import read_mask
 
 @dataclass(frozen=True)
 class Entry:
-    """One image, and the files that label it."""
+    """One image or video, and the files that label it."""
 
     image: Path
-    spliced: bool = False
+    spliced: bool = False  # for a video: a face is swapped
     mask: Path | None = None
     backgrounds: tuple[Path, ...] = ()  # photos to try subtracting, when there is no mask
     classes: Path | None = None
@@ -47,6 +47,7 @@ class Plan:
     splits: Mapping[str, Sequence[Entry]]
     config: str = "default"
     read_mask: Callable[[Path], np.ndarray] = read_mask  # gives upright bool (H, W)
+    read_tracks: Callable[[Entry], Mapping[str, np.ndarray]] | None = None  # for videos
     class_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # what is left out on purpose, or derived
 

@@ -14,24 +14,23 @@ MARGIN = 1.5  # a crop's side over the face's, which frames it about as face gen
 class Face(NamedTuple):
     box: Box
     pixels: np.ndarray  # uint8 (S, S, 3)
+    frame: tuple[float, ...]  # the box within `pixels`, in shares of their side
 
 
-def faces_in(pixels: np.ndarray, finder: Finder | None) -> list[Face]:
+def faces_in(pixels: np.ndarray, finder: Finder | None, margin: float = MARGIN) -> list[Face]:
     """Largest first. Without a finder the picture is one face already, and its middle square is taken."""
-    if finder:
-        return [Face(box, crop(pixels, box, round(MARGIN * box.side))) for box in finder(pixels)]
-    whole = Box(0, 0, *pixels.shape[1::-1])
-    return [Face(whole, crop(pixels, whole, min(pixels.shape[:2])))]
+    boxes = finder(pixels) if finder else [Box(0, 0, *pixels.shape[1::-1])]
+    return [crop(pixels, box, margin) for box in boxes]
 
 
-def crop(pixels: np.ndarray, box: Box, side: int) -> np.ndarray:
+def crop(pixels: np.ndarray, box: Box, margin: float = MARGIN) -> Face:
     """A square around the box's centre. It shrinks and moves to stay within the picture."""
-    side = min(side, *pixels.shape[:2])
-    top, left = (
-        min(max((start + end - side) // 2, 0), length - side)
-        for start, end, length in zip(box[1::-1], box[:1:-1], pixels.shape, strict=False)
-    )
-    return pixels[top : top + side, left : left + side]
+    height, width = pixels.shape[:2]
+    side = min(round(margin * box.side), height, width)
+    left = min(max((box.left + box.right - side) // 2, 0), width - side)
+    top = min(max((box.top + box.bottom - side) // 2, 0), height - side)
+    frame = tuple((edge - start) / side for edge, start in zip(box, (left, top) * 2, strict=True))
+    return Face(box, pixels[top : top + side, left : left + side], frame)
 
 
 def network_input(face: np.ndarray, size: int, detail: int) -> np.ndarray:

@@ -46,6 +46,10 @@ def load_finder(face_model: PathLike | None = None) -> Finder:
     return _cascade() if name == CASCADE else _yunet(name)
 
 
+def finder_kind(face_model: PathLike | None) -> str:
+    return CASCADE if os.fspath(face_model or os.environ.get(VARIABLE, "")) == CASCADE else "yunet"
+
+
 def _download() -> str:
     if isinstance(cached := huggingface_hub.try_to_load_from_cache(_REPOSITORY, _FILE), str):
         return cached

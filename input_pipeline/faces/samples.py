@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from input_pipeline.faces.crops import MARGIN, crop
+from input_pipeline.faces.crops import crop
 from input_pipeline.faces.finder import Box
 from input_pipeline.faces.generated import BEST_LABEL, FaceSet, Sample, samples_named
 from input_pipeline.faces.variations import DAMAGES, varied
@@ -14,7 +14,7 @@ PORTRAIT_FACE = Box(178, 63, 269, 178)
 
 def sample_faces() -> FaceSet:
     portrait = read_upright(sample_photo("skimage/data", "astronaut.png"))
-    face = crop(portrait, PORTRAIT_FACE, round(MARGIN * PORTRAIT_FACE.side))
+    face = crop(portrait, PORTRAIT_FACE).pixels
 
     def read(sample: Sample) -> np.ndarray:
         rng = np.random.default_rng(int(sample.latent))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from forensics_core import outputs
+from forensics_core.ranking import THRESHOLD
 from forensics_core.report import Report
 from forensics_core.saved import SHIPPED, model_name
 from forensics_core.versioned import read_versioned
@@ -13,7 +14,7 @@ from input_pipeline.errors import BadFile
 from input_pipeline.files import PathLike
 from input_pipeline.images import Photo, read_photo, upright
 from input_pipeline.resizing import at_most
-from magjax.detection.interface import THRESHOLD, Detector
+from magjax.detection.interface import Detector
 from magjax.detection.models import CLASSICAL, SHIPPED_FOLDER, load_model
 from magjax.detection.regions import flagged_regions, overlay, to_grey
 

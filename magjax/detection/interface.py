@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-THRESHOLD = 0.5  # a score or a pixel over it is flagged
-
 
 @dataclass(frozen=True)
 class Detection:

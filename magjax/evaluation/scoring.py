@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from forensics_core.outputs import progress
+from forensics_core.ranking import Ranking
 from input_pipeline.errors import BadFile
 from input_pipeline.images import upright
 from input_pipeline.labelled import Labelled, LabelledSet
@@ -16,7 +17,6 @@ from magjax.detection.regions import to_grey
 from magjax.evaluation import protocols
 from magjax.evaluation.degradations import degradation
 from magjax.evaluation.methods import Method
-from magjax.evaluation.metrics import Ranking
 
 _CASES = 3  # kept at each end
 _THUMBNAIL = 320

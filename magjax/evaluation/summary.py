@@ -1,12 +1,11 @@
 """From each image's figures to a method's, with bootstrap intervals."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from magjax.detection.interface import THRESHOLD
-from magjax.evaluation.metrics import Ranking
+from forensics_core.ranking import THRESHOLD, Statistic, auc_between, estimate
 
 VERSION = 1
 TITLES = {
@@ -21,9 +20,6 @@ TITLES = {
     "paper_p_map": "p-mAP",
     "paper_ciou": "cIOU",
 }
-_RESAMPLES = 1000
-
-Statistic = tuple[Callable[..., float], list[Sequence[float]]]  # a function, and a sample for each argument
 
 
 def summarise(rows: Sequence[Mapping[str, Any]], *, intervals: bool = True) -> dict[str, Any]:
@@ -35,32 +31,17 @@ def summarise(rows: Sequence[Mapping[str, Any]], *, intervals: bool = True) -> d
     statistics: dict[str, Statistic] = {
         name: (np.mean, [[row[name] for row in scored if name in row]]) for name in TITLES
     }
-    statistics["image_auc"] = _auc, [spliced, authentic]
+    statistics["image_auc"] = auc_between, [spliced, authentic]
     statistics["detection_rate"] = _flagged, [spliced]
     statistics["false_alarm_rate"] = _flagged, [authentic]
-    known = {name: statistic for name, statistic in statistics.items() if all(statistic[1])}
     return {
         "version": VERSION,
-        **dict.fromkeys(TITLES),
-        **{name: float(function(*map(np.array, samples))) for name, (function, samples) in known.items()},
-        "intervals": {name: bootstrap(*statistic) for name, statistic in known.items() if intervals},
+        **estimate(statistics, intervals=intervals),
         "spliced": len(spliced),
         "authentic": len(authentic),
         "skipped": len(rows) - len(scored),
     }
 
 
-def bootstrap(function: Callable[..., float], samples: Sequence[Sequence[float]]) -> list[float]:
-    """The 95% percentile interval. Images are drawn with replacement, each sample on its own."""
-    rng, arrays = np.random.default_rng(0), [np.sort(sample) for sample in samples]
-    values = [function(*(rng.choice(array, len(array)) for array in arrays)) for _ in range(_RESAMPLES)]
-    return np.quantile(values, [0.025, 0.975]).tolist()
-
-
 def _flagged(scores: np.ndarray) -> float:
     return float((scores > THRESHOLD).mean())
-
-
-def _auc(spliced: np.ndarray, authentic: np.ndarray) -> float:
-    scores = np.concatenate([spliced, authentic])
-    return Ranking.of(scores, np.arange(len(scores)) < len(spliced)).auc()

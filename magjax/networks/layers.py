@@ -69,9 +69,3 @@ class Layer(nn.Module):
 def instance_norm(x: jax.Array) -> jax.Array:
     centred = x - x.mean((1, 2), keepdims=True)
     return centred * jax.lax.rsqrt(jnp.square(centred).mean((1, 2), keepdims=True) + 1e-5)
-
-
-def dropout(x: jax.Array, keys: jax.Array, rate: float, layer: int) -> jax.Array:
-    """Each example has its own key, so its result does not depend on the rest of the batch."""
-    keep = jax.vmap(lambda key: jax.random.bernoulli(jax.random.fold_in(key, layer), 1 - rate, x.shape[1:]))
-    return jnp.where(keep(keys), x / (1 - rate), 0)

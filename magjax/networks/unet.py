@@ -6,7 +6,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from magjax.networks.layers import Layer, dropout
+from forensics_core.layers import dropout
+from magjax.networks.layers import Layer
 
 PAPER_WIDTHS = (64, 64, 128, 256, 512, 512, 512, 512, 512)
 _DROPPED = range(1, 5)  # decoder layers; at 512×512 these give the maps of 4×4 to 32×32

@@ -9,9 +9,9 @@ import numpy as np
 
 from forensics_core.layers import from_bytes, to_bytes
 from forensics_core.loop import Validation
+from forensics_core.ranking import Ranking
 from forensics_core.state import State, Tree
 from input_pipeline.batches import Examples, stream
-from magjax.evaluation.metrics import Ranking
 from magjax.networks.retoucher import retouch
 from magjax.training.losses import probability
 from magjax.training.step import Mag

@@ -1,6 +1,6 @@
 """From cropped faces to what the trained part of a Q-Net takes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -11,6 +11,7 @@ from forensics_core.backbones.dinov2 import Dinov2
 from forensics_core.backbones.dinov2_weights import pretrained_dinov2
 from forensics_core.layers import from_bytes
 from forensics_core.state import Tree
+from qnetjax.chunks import in_chunks
 
 Encoder = Callable[[np.ndarray], np.ndarray]  # from uint8 (N, S, S, 3)
 
@@ -31,10 +32,3 @@ def _describe(backbone: Tree, faces: jax.Array) -> jax.Array:
     """Each tap's class token and mean patch token."""
     taps: Tree = Dinov2(_TAPS).apply({"backbone": backbone}, from_bytes(faces))
     return jnp.concatenate([part for tokens in taps for part in (tokens[:, 0], tokens[:, 1:].mean(1))], -1)
-
-
-def in_chunks(function: Callable[[np.ndarray], Tree], rows: Sequence[Any] | np.ndarray, size: int) -> Tree:
-    """Pads the last chunk, so that one shape is compiled."""
-    padded = np.resize(rows, (len(rows) + -len(rows) % size, *np.shape(rows[0])))
-    parts = [function(chunk) for chunk in np.split(padded, len(padded) // size)]
-    return jax.tree.map(lambda *leaves: np.concatenate(leaves)[: len(rows)], *parts)

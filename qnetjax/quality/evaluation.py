@@ -25,7 +25,7 @@ FLOOR = "sharpness"
 _GROUP = 64
 
 
-def evaluate(
+def evaluate_quality(
     out: PathLike, data: PathLike, models: Iterable[PathLike] = (), *, split: str = "all"
 ) -> dict[str, dict[str, Any]]:
     """Scores a tree of generated faces, and returns what it writes to `out/metrics.json`.

@@ -11,7 +11,8 @@ from forensics_core.saved import Saved
 from forensics_core.state import Tree
 from input_pipeline.faces.crops import faces_in, network_input
 from input_pipeline.files import PathLike
-from qnetjax.quality.encoding import build_encoder, in_chunks
+from qnetjax.chunks import in_chunks
+from qnetjax.quality.encoding import build_encoder
 from qnetjax.quality.network import Judgement, QNet, build_qnet
 
 SHIPPED_FOLDER = Path(__file__).parents[1] / "shipped" / "quality"

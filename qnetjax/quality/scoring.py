@@ -105,7 +105,7 @@ class _Survey:
             logging.getLogger("magjax").warning("%s", error)
             return {"path": path, "error": str(error), "faces": [], "note": None}
         faces: list[Result] = [{"box": list(face.box), "small": face.box.side < _SMALL} for face in found]
-        for face, (_, pixels) in zip(faces, found, strict=True):
+        for face, (_, pixels, _) in zip(faces, found, strict=True):
             self._cards.append((path, face, self._report.add(at_most(pixels, _THUMBNAIL))))
             self._waiting.append((face, self.scorer.shrink(pixels)))
             if len(self._waiting) == _GROUP:

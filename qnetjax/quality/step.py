@@ -1,4 +1,4 @@
-"""Q-Net's training step."""
+"""Q-Net's training step. A batch has `inputs`, `label` and `domain`, which is −1 for a face in none."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,9 +8,8 @@ import jax.numpy as jnp
 import optax
 
 from forensics_core.state import Losses, Mean, Optimiser, State, Tree
+from qnetjax.optimising import Arrays, accumulated
 from qnetjax.quality.network import QNet, reversal_strength
-
-Arrays = dict[str, Any]  # `inputs`, `label` and `domain`, which is −1 for a face that is in no domain
 
 
 @dataclass(frozen=True)
@@ -33,20 +32,11 @@ def loss_terms(network: QNet, params: Tree, batch: Arrays, alpha: jax.Array) -> 
 
 
 def train_step(recipe: Recipe, state: State, frozen: Tree, batch: Arrays, mean: Mean) -> tuple[State, Losses]:
-    """Gradients are summed over micro-batches, so memory does not grow with the batch."""
     alpha = recipe.reversal * reversal_strength(state.step / recipe.total_steps)
-    count = len(batch["label"])
-    size = next(size for size in range(min(recipe.micro_batch_size, count), 0, -1) if count % size == 0)
 
     def objective(params: dict[str, Tree], part: Arrays) -> tuple[jax.Array, Losses]:
         terms = loss_terms(recipe.network, params["qnet"], part, alpha)
-        return (terms["loss_score"] + recipe.domain_weight * terms["loss_domain"]) * size / count, terms
+        return terms["loss_score"] + recipe.domain_weight * terms["loss_domain"], terms
 
-    def accumulate(total: Tree, part: Arrays) -> tuple[Tree, Losses]:
-        gradients, terms = jax.grad(objective, has_aux=True)(state.params, part)
-        return jax.tree.map(jnp.add, total, gradients), terms
-
-    parts = {key: array.reshape(-1, size, *array.shape[1:]) for key, array in batch.items()}
-    gradients, terms = jax.lax.scan(accumulate, jax.tree.map(jnp.zeros_like, state.params), parts)
-    gradients, losses = mean((gradients, jax.tree.map(jnp.mean, terms)))
+    gradients, losses = mean(accumulated(objective, state.params, batch, recipe.micro_batch_size))
     return recipe.optimiser.update(state, gradients), losses | {"alpha": alpha}

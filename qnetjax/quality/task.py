@@ -6,17 +6,17 @@ from collections.abc import Callable
 
 import jax
 import numpy as np
-import optax
 from ml_collections import ConfigDict
 
 from forensics_core import loop
 from forensics_core.backbones.dinov2 import PATCH
 from forensics_core.backbones.vgg16_weights import pretrained_vgg16
 from forensics_core.config import make_absolute, require, require_choice, require_sane_numbers
-from forensics_core.state import Optimiser, State, Tree, learning_rate
+from forensics_core.state import State, Tree
 from input_pipeline.errors import UsageError
 from input_pipeline.faces.generated import FaceSet
 from input_pipeline.files import PathLike
+from qnetjax.optimising import KINDS, build_optimiser
 from qnetjax.quality.data import PATHS, Teacher, open_faces, plain_inputs
 from qnetjax.quality.encoding import Encoder, build_encoder
 from qnetjax.quality.metrics import by_generator, mean_figures
@@ -34,13 +34,6 @@ def train(config: ConfigDict, workdir: PathLike, encode: Encoder | None = None) 
     _check(config)
     make_absolute(config.data, PATHS)
     loop.run(config, workdir, functools.partial(build_task, encode=encode), _FREE_KEYS)
-
-
-def build_optimiser(settings: ConfigDict, total_steps: int) -> Optimiser:
-    rate, decay = learning_rate(settings, total_steps), settings.weight_decay
-    if settings.kind == "adam":
-        return Optimiser(optax.adamw(rate, settings.momentum, weight_decay=decay), {})
-    return Optimiser(optax.chain(optax.add_decayed_weights(decay), optax.sgd(rate, settings.momentum)), {})
 
 
 def build_task(config: ConfigDict, encode: Encoder | None = None) -> loop.Task:
@@ -101,17 +94,13 @@ def _validator(
 
 
 def _check(config: ConfigDict) -> None:
-    if "qnet" not in config:
-        raise UsageError(
-            "This is no Q-Net config: it has no qnet section. Start from a copy of configs/qnet.py."
-        )
     require_sane_numbers(config, under_one=("momentum",))
     for key in ("micro_batch_size", "qnet.head_width", "data.views", "data.validation_examples"):
         require(config, key, config[key] > 0, "at least 1")
     for key in ("threshold", "data.varied_share", "data.damaged_share"):
         require(config, key, config[key] <= 1, "from 0 to 1")
     require_choice(config, "qnet.backbone", BACKBONES)
-    require_choice(config, "optimiser.kind", ("sgd", "adam"))
+    require_choice(config, "optimiser.kind", KINDS)
     require(config, "data.size", config.data.size >= 32, "at least 32")
     fits = config.qnet.backbone == "vgg16" or config.data.size % PATCH == 0
     require(config, "data.size", fits, f"a multiple of {PATCH} for DINOv2")

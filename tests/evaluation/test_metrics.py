@@ -3,9 +3,8 @@ import pytest
 import scipy.stats
 from sklearn import metrics
 
-from magjax.evaluation.metrics import Ranking
+from forensics_core.ranking import Ranking, bootstrap
 from magjax.evaluation.protocols import paper_figures, precisions, strict_figures
-from magjax.evaluation.summary import bootstrap
 
 
 @pytest.mark.parametrize("levels", [1, 2, 5, 1000])  # few levels make ties

@@ -41,11 +41,6 @@ def refused(refused):
 
 
 @pytest.fixture(scope="session")
-def yunet(real_data):
-    return real_data / "yunet/face_detection_yunet_2023mar.onnx"
-
-
-@pytest.fixture(scope="session")
 def qnet_flags(tmp_path_factory, dinov2):
     folder = tmp_path_factory.mktemp("faces")
     settings = TINY_QNET | {"data.source": write_tree(folder / "tree"), "data.data_dir": folder / "tfds"}

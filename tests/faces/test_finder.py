@@ -58,5 +58,5 @@ def test_crops_are_square_and_stay_within_the_picture():
     pixels = np.arange(60 * 100).reshape(60, 100, 1)
     (face,) = faces_in(pixels, lambda _: [Box(42, 20, 58, 40)])
     np.testing.assert_array_equal(face.pixels, pixels[15:45, 35:65])
-    np.testing.assert_array_equal(crop(pixels, Box(90, 0, 100, 10), 20), pixels[:20, 80:])
+    np.testing.assert_array_equal(crop(pixels, Box(90, 0, 100, 10), 2).pixels, pixels[:20, 80:])
     np.testing.assert_array_equal(faces_in(pixels, None)[0].pixels, pixels[:, 20:80])

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import qnetjax
+from qnetjax.optimising import build_optimiser
 from qnetjax.quality.network import QNet, reversal_strength, reverse_gradient
 from qnetjax.quality.step import Recipe, loss_terms, train_step
-from qnetjax.quality.task import build_optimiser
 from tests.support import assert_close, random_like
 
 SMALL = QNet(domains=3, backbone="dinov2", head_width=8)

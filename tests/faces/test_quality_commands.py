@@ -62,7 +62,7 @@ def test_missing_data_or_weights_stop_with_the_way_out(refused, tmp_path, monkey
     assert "qnetjax --config=qnet_demo" in refused(*flags)
     monkeypatch.setenv("MAGJAX_BACKBONES", str(tmp_path))
     assert "imagenet=false" in refused(*flags, "--config.data.samples=true")
-    assert "no Q-Net config" in refused("--config=mag")
+    assert "no qnetjax config" in refused("--config=mag")
     assert not (tmp_path / "run").exists()
 
 

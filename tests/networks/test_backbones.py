@@ -9,11 +9,13 @@ import safetensors.numpy
 from forensics_core.backbones.adapters import adapted, plain_adapted
 from forensics_core.backbones.dinov2 import Dinov2, merge_adapters
 from forensics_core.backbones.dinov2_weights import pretrained_dinov2
+from forensics_core.backbones.resnet import ResNet50
+from forensics_core.backbones.resnet_weights import pretrained_resnet50
 from forensics_core.backbones.vgg16 import Vgg16
 from forensics_core.backbones.vgg16_weights import pretrained_vgg16
 from input_pipeline.errors import UsageError
 from magjax.baselines.mfcn import Mfcn
-from tests.networks.record_dinov2 import TAPS, image
+from tests.networks.record_references import TAPS, image
 from tests.support import assert_close, random_like
 
 KEY = jax.random.key(0)
@@ -91,3 +93,15 @@ def test_another_models_file_is_refused(tmp_path, monkeypatch):
     supply(monkeypatch, tmp_path, "facebook/dinov2-small", {"other": np.zeros(3)})
     with pytest.raises(UsageError, match="does not hold the weights"):
         pretrained_dinov2()
+
+
+def test_resnet50_equals_timm():
+    try:
+        params = pretrained_resnet50()
+    except UsageError as error:
+        pytest.skip(str(error))
+    wanted = np.load(Path(__file__).with_name("resnet50_reference.npz"))["features"]
+    assert_close(jax.jit(ResNet50().apply)({"params": params}, image()), wanted)
+    shapes = jax.eval_shape(ResNet50().init, jax.random.key(0), image())["params"]
+    assert jax.tree.map(np.shape, shapes) == jax.tree.map(np.shape, params)
+    assert sum(leaf.size for leaf in jax.tree.leaves(params)) == 23_508_032

@@ -1,0 +1,62 @@
+"""qnetjax --config=configs/ffiw.py --config.data.source=FFIW10K-v1-release
+
+The paper's multi-person detector: ResNet-50, video labels alone, Adam 1e-4, batch 32. The sizes of a bag, the
+width and the number of epochs are our choices. Meant for an accelerator; docs/video-training.md has the keys.
+
+Other data: --config.data.videos=DIR (with real/ and fake/), or --config.data.real=DIR for self-blends
+"""
+
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+
+def get_config() -> ConfigDict:
+    return ConfigDict(
+        {
+            "seed": 0,
+            "epochs": 20,
+            "num_steps": placeholder(int),  # overrides the epochs
+            "batch_size": 32,  # bags, global
+            "micro_batch_size": 1,  # the most bags that a device holds at once; it changes no result
+            "checkpoint_every": 200,
+            "keep_checkpoints": 3,
+            "log_every": 10,
+            "validate_every": 200,
+            "threads": 8,  # that make batches
+            "crowd_discount": 0.0,  # times log(number of tracks), taken from a video's logit
+            "data": {
+                "size": 224,
+                "tracks": 6,
+                "frames": 8,
+                "segments": False,
+                "face_model": "",
+                "data_dir": "",
+                "validation_share": 0.1,
+                "validation_examples": 64,
+                # A data set as downloaded,
+                "dataset": "ffiw",
+                "source": "",
+                # or folders,
+                "videos": "",
+                # or self-blends.
+                "real": (),
+                "mixed": True,
+                # A model whose encoder is taken and frozen, and how many bags go through it (0: one a video).
+                "start": "",
+                "encoded_bags": 0,
+            },
+            "encoder": {"kind": "resnet50", "imagenet": True, "rank": 16},
+            "aggregator": {"kind": "paper", "width": 512},
+            "loss": {"video": 1.0, "track": 0.0, "entropy": 0.001},
+            "optimiser": {
+                "kind": "adam",
+                "learning_rate": 1e-4,
+                "momentum": 0.9,
+                "weight_decay": 0.0,
+                "clip_norm": 0.0,
+                "warmup_steps": 0,
+                "decay_from": 1.0,
+                "average_decay": 0.0,
+            },
+        }
+    ).lock()

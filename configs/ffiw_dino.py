@@ -1,0 +1,31 @@
+"""qnetjax --config=configs/ffiw_dino.py --config.data.real=FACES_DIR,VIDEOS_DIR
+
+The paper's aggregation on the shipped model's frozen encoder, from bag labels alone. A bag has one to four
+people, of whom none or one is self-blended. It takes minutes on 2 cores; docs/video-card.md has its figures.
+"""
+
+from ml_collections import ConfigDict
+
+from forensics_core.config import load_config
+
+
+def get_config() -> ConfigDict:
+    return load_config(
+        "self_blends",
+        {
+            "num_steps": 800,
+            "batch_size": 32,
+            "micro_batch_size": 32,
+            "data.tracks": 4,
+            "data.frames": 4,
+            "data.mixed": True,
+            "data.start": "shipped",
+            "data.encoded_bags": 400,
+            "aggregator.kind": "paper",
+            "aggregator.width": 32,
+            "loss.video": 1.0,
+            "loss.track": 0.0,
+            "loss.entropy": 0.001,
+            "optimiser.learning_rate": 3e-4,
+        },
+    )

@@ -1,0 +1,105 @@
+"""Training fakes from real faces alone: a face is blended with a changed copy of itself.
+
+After Shiohara and Yamasaki 2022. The changes, the masks and their odds are ours. Each function draws the same
+numbers for faces of any size, so one seed treats all frames of a track alike.
+"""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from input_pipeline.faces.crops import Face
+from input_pipeline.resizing import resize
+from input_pipeline.splices import history
+
+_WORKING_SIDE = 160
+
+
+def real_and_blended(faces: Sequence[Face], size: int, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+    """A track twice, each uint8 (T, size, size, 3). The two differ by the blend alone."""
+    blending, filming = rng.integers(2**63, size=2)
+    frames = []
+    for face in faces:
+        pair = self_blend(
+            resize(face.pixels, _WORKING_SIDE, _WORKING_SIDE), face.frame, np.random.default_rng(blending)
+        )
+        shake = rng.normal(0, 0.012, 2)
+        frames.append([filmed(pixels, size, shake, np.random.default_rng(filming)) for pixels in pair])
+    real, blended = np.swapaxes(frames, 0, 1)
+    return real, blended
+
+
+def self_blend(pixels: np.ndarray, frame: Sequence[float], rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The target, and the target with the source's face on it. `frame` is the face's box, in shares."""
+    source, target = _recoloured(pixels, rng), pixels
+    if rng.random() < 0.3:  # or the odd colour itself would be the clue
+        source, target = target, source
+    source = _moved(_resampled(source, rng), rng)
+    alpha = _mask(len(pixels), frame, rng) * np.float32(rng.choice((0.5, 0.75, 1, 1, 1, 1)))
+    return target, cv2.blendLinear(source, target, alpha, 1 - alpha)
+
+
+def filmed(pixels: np.ndarray, size: int, shake: np.ndarray, rng: Generator) -> np.ndarray:
+    """Another framing, light, resolution and compression, as befall real and fake videos alike."""
+    side, zoom = len(pixels), rng.uniform(1, 1.4)
+    matrix = cv2.getRotationMatrix2D((side / 2, side / 2), rng.normal(0, 4), zoom)
+    matrix[:, 2] += side * (shake + rng.uniform(-0.4, 0.4, 2) * (zoom - 1))
+    pixels = cv2.warpAffine(
+        pixels, matrix, (side, side), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT
+    )
+    pixels = history.tone(cv2.flip(pixels, 1) if rng.random() < 0.5 else pixels, rng, 1.2)
+    if rng.random() < 0.3:
+        pixels = cv2.convertScaleAbs(pixels, alpha=rng.uniform(0.35, 0.9))
+    if rng.random() < 0.35:
+        pixels = history.focus(pixels, rng)
+    if rng.random() < 0.15:
+        pixels = history.grain(pixels, rng)
+    filmed_at = round(history.log_uniform(rng, 44, side)) if rng.random() < 0.5 else side
+    pixels = resize(pixels, filmed_at, filmed_at)
+    return resize(history.jpeg(pixels, rng, 35) if rng.random() < 0.7 else pixels, size, size)
+
+
+def _recoloured(pixels: np.ndarray, rng: Generator) -> np.ndarray:
+    strength = rng.uniform(0.1, 0.9)
+    shifted = history.tone(pixels, rng, strength) + strength * rng.normal(0, 4, 3).astype(np.float32)
+    return history.to_bytes(shifted)
+
+
+def _resampled(pixels: np.ndarray, rng: Generator) -> np.ndarray:
+    """As a face generator leaves it: mostly of less detail, or with skin smoothed and edges kept."""
+    way, side = rng.random(), len(pixels)
+    if way < 0.5:
+        small = round(side / history.log_uniform(rng, 1.6, 4.5))
+        return history.resample(resize(pixels, small, small), (side, side), rng)
+    if way < 0.7:
+        return cv2.bilateralFilter(pixels, 7, rng.uniform(25, 70), rng.uniform(1.5, 4))
+    if way < 0.85:
+        amount = rng.uniform(0.6, 1.8)
+        return cv2.addWeighted(pixels, 1 + amount, cv2.GaussianBlur(pixels, (0, 0), 1.3), -amount, 0)
+    return pixels
+
+
+def _moved(pixels: np.ndarray, rng: Generator) -> np.ndarray:
+    side = len(pixels)
+    grid = np.dstack(np.meshgrid(*[np.arange(side, dtype=np.float32) - side / 2] * 2))
+    bend = cv2.resize(rng.standard_normal((6, 6, 2)), (side, side), interpolation=cv2.INTER_CUBIC)
+    places = grid * rng.uniform(0.95, 1.05, 2) + side * (0.5 + rng.uniform(-1, 1, 2) * (0.025, 0.015))
+    across, down = cv2.split((places + side * rng.uniform(0, 0.012) * bend).astype(np.float32))
+    return cv2.remap(pixels, across, down, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+
+
+def _mask(side: int, frame: Sequence[float], rng: Generator) -> np.ndarray:
+    """Soft and deformed: from the forehead or the brows to the chin, or over the lower face alone."""
+    top = rng.uniform(0.05, 0.32) if rng.random() < 0.88 else rng.uniform(0.45, 0.58)
+    bottom, reach, chin = rng.uniform(0.86, 1), rng.uniform(0.36, 0.5), rng.uniform(0.4, 0.95)
+    across = reach * np.array(
+        [0, 0.85, 1, (1 + chin) / 2, 0.7 * chin, 0, -0.7 * chin, -(1 + chin) / 2, -1, -0.85]
+    )
+    down = top + (bottom - top) * np.array([0, 0.02, 0.3, 0.7, 0.95, 1, 0.95, 0.7, 0.3, 0.02])
+    corner, far = np.reshape(frame, (2, 2))
+    points = np.stack([0.5 + across, down], axis=1) + rng.normal(0, 0.025, (len(down), 2))
+    mask = np.zeros((side, side), np.float32)
+    cv2.fillPoly(mask, [(side * (corner + points * (far - corner))).astype(np.int32)], (1,))
+    return cv2.GaussianBlur(mask, (0, 0), side * history.log_uniform(rng, 0.006, 0.045))

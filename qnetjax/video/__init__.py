@@ -1,0 +1,1 @@
+"""The multi-person detector of swapped faces, and its baselines."""

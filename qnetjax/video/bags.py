@@ -1,0 +1,116 @@
+"""Bags: some face tracks, with one label for them all."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from forensics_core.outputs import progress
+from input_pipeline.batches import Example, Examples
+from input_pipeline.faces.self_blends import real_and_blended
+from input_pipeline.resizing import resize
+from input_pipeline.video.sets import Video
+from input_pipeline.video.tracks import UNKNOWN
+
+
+class Bag(NamedTuple):
+    tracks: list[np.ndarray]  # each uint8 (T, S, S, 3), or features (T, D)
+    track_labels: list[int]
+    fake: bool
+
+
+@dataclass(frozen=True)
+class Bags:
+    count: int
+    make: Callable[[int, Generator], Bag]
+
+
+@dataclass(frozen=True)
+class Shape:
+    size: int
+    tracks: int
+    frames: int
+    segments: bool  # a frame from each part of a track, as TSN takes them, and not a run of frames
+
+    def choose(self, rows: np.ndarray, rng: Generator) -> np.ndarray:
+        if len(rows) <= self.frames:
+            return rows
+        if self.segments:
+            return np.array([rng.choice(part) for part in np.array_split(rows, self.frames)])
+        return rows[rng.integers(len(rows) - self.frames + 1) :][: self.frames]
+
+
+def from_videos(videos: Sequence[Video], shape: Shape) -> Bags:
+    """A bag for each video, of its longest tracks."""
+
+    def make(item: int, rng: Generator) -> Bag:
+        found, mirror = videos[item].tracks(), rng.random() < 0.5
+        longest = np.argsort(-np.bincount(found.track), kind="stable")[: shape.tracks]
+        faces = [
+            [found.face(row).pixels for row in shape.choose(found.rows(track), rng)] for track in longest
+        ]
+        tracks = [
+            np.array(
+                [resize(cv2.flip(face, 1) if mirror else face, shape.size, shape.size) for face in track]
+            )
+            for track in faces
+        ]
+        return Bag(tracks, found.labels[longest].tolist(), videos[item].fake)
+
+    return Bags(len(videos), make)
+
+
+def from_self_blends(tracks: Sequence[tuple[Video, int]], shape: Shape) -> Bags:
+    """Each bag is a real track and its blended twin. A photo's face is repeated, with a shake."""
+
+    def make(item: int, rng: Generator) -> Bag:
+        video, track = tracks[item]
+        found = video.tracks()
+        rows = np.resize(shape.choose(found.rows(track), rng), shape.frames)
+        return Bag(list(real_and_blended([found.face(row) for row in rows], shape.size, rng)), [0, 1], True)
+
+    return Bags(len(tracks), make)
+
+
+def mixed(twins: Bags, shape: Shape) -> Bags:
+    """From twins to bags of several people, of whom none or one is blended. Tracks vary in length."""
+
+    def make(item: int, rng: Generator) -> Bag:
+        fake, others = bool(rng.random() < 0.5), rng.integers(twins.count, size=rng.integers(shape.tracks))
+        labels = [int(fake)] + [0] * len(others)
+        tracks = [twins.make(i, rng).tracks[label] for i, label in zip((item, *others), labels, strict=True)]
+        return Bag([t[: rng.integers(len(t)) + 1] if rng.random() < 0.3 else t for t in tracks], labels, fake)
+
+    return Bags(twins.count, make)
+
+
+def encoded(bags: Bags, encode: Callable[[np.ndarray], np.ndarray], count: int) -> Bags:
+    """`count` bags go through a frozen encoder once, and stay in memory."""
+    made, order = [], np.random.default_rng(0).permutation(bags.count)
+    for index in progress(range(count), count, "Encoding faces"):
+        bag = bags.make(int(order[index % bags.count]), np.random.default_rng([1, index]))
+        made.append(bag._replace(tracks=[encode(track) for track in bag.tracks]))
+    return Bags(count, lambda item, _: made[item])
+
+
+def padded(bags: Bags, shape: Shape) -> Examples:
+    """Examples have `faces` (K, T, ...), `seen` (K, T), `track_labels` (K,) and `label`."""
+
+    def make(item: int, rng: Generator) -> Example:
+        bag = bags.make(item, rng)
+        faces = np.zeros((shape.tracks, shape.frames, *bag.tracks[0].shape[1:]), bag.tracks[0].dtype)
+        seen, labels = np.zeros(faces.shape[:2], bool), np.full(shape.tracks, UNKNOWN, np.float32)
+        for index, track in enumerate(bag.tracks):
+            faces[index, : len(track)], seen[index, : len(track)] = track, True
+            labels[index] = bag.track_labels[index]
+        return {
+            "faces": faces,
+            "seen": seen,
+            "track_labels": labels,
+            "label": np.asarray(bag.fake, np.float32),
+        }
+
+    return Examples(bags.count, make)

@@ -1,0 +1,52 @@
+"""A copy of a video or photo with each person's box and score drawn in."""
+
+import bisect
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from forensics_core.outputs import write_picture
+from forensics_core.ranking import THRESHOLD
+from input_pipeline.video.frames import Frame, Frames, is_photo, write_video
+from input_pipeline.video.tracking import RATE
+from qnetjax.video.people import Result
+
+_RED, _WHITE, _GREY = (235, 45, 35), (255, 255, 255), (160, 160, 160)
+
+
+def draw_copy(path: str, tracks: Sequence[Result], folder: Path, name: str) -> str:
+    """Returns `name` with the ending that it got."""
+    frames = _drawn(Frames(path), tracks)
+    if is_photo(path):
+        return write_picture(folder, f"{name}.png", next(frames)[1])
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    write_video(folder / f"{name}.mp4", frames)
+    return f"{name}.mp4"
+
+
+def _drawn(frames: Frames, tracks: Sequence[Result]) -> Iterator[Frame]:
+    for time, original in frames:
+        pixels, pen = original.copy(), max(min(original.shape[:2]) // 300, 1)
+        for track in tracks:
+            if (box := _box_at(track["boxes"], time)) is not None:
+                score = track["score"]
+                colour = _GREY if score is None else _RED if score > THRESHOLD else _WHITE
+                text = f"{track['id']}: {'?' if score is None else format(score, '.2f')}"
+                cv2.rectangle(pixels, box[:2], box[2:], colour, 2 * pen)
+                place = box[0], max(box[1] - 5 * pen, 14 * pen)
+                cv2.putText(
+                    pixels, text, place, cv2.FONT_HERSHEY_SIMPLEX, 0.5 * pen, colour, pen, cv2.LINE_AA
+                )
+        yield time, pixels
+
+
+def _box_at(boxes: Sequence[Result], time: float) -> list[int] | None:
+    """Between two sightings it moves in a line. It is hidden while the face is lost."""
+    index = bisect.bisect(boxes, time + 1e-3, key=lambda box: box["time"])
+    if index == 0 or time - boxes[index - 1]["time"] > (1 if index == len(boxes) else 2) / RATE:
+        return None
+    near = boxes[index - 1 : index + 1]
+    times, corners = [box["time"] for box in near], np.transpose([box["box"] for box in near])
+    return [round(np.interp(time, times, values)) for values in corners]

@@ -1,0 +1,150 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+import qnetjax
+from forensics_core.config import differences
+from input_pipeline.faces.crops import crop
+from input_pipeline.faces.samples import PORTRAIT_FACE
+from input_pipeline.faces.self_blends import self_blend
+from input_pipeline.images import encode
+from input_pipeline.video.frames import Frames
+from qnetjax.main import main
+from qnetjax.video.evaluation import summarise
+from qnetjax.video.judge import SHIPPED_FOLDER, Judge, read_model
+from tests.commands.test_detect import Page
+from tests.support import assert_close, logged, photo
+from tests.video.scenes import BLUE, GREEN, RED, film, scene
+
+pytestmark = pytest.mark.usefixtures("squares")
+
+
+def test_from_video_labels_alone_it_learns_to_point_at_the_swapped_track(video_run):
+    last = logged(video_run)[-1]
+    assert (last["validation_video_auc"], last["validation_pointing"]) == (1, 1)
+    assert {key for key in last if key.startswith("loss")} == {"loss_video", "loss_entropy"}
+
+
+def test_resuming_gives_the_unbroken_run(video_run, video_flags, tmp_path):
+    shutil.copytree(video_run, tmp_path / "run")
+    shutil.rmtree(tmp_path / "run/checkpoints/40")
+    assert main(["--config=ffiw", *video_flags, f"--workdir={tmp_path / 'run'}"]) == 0
+    assert logged(tmp_path / "run") == logged(video_run)
+
+
+@pytest.mark.parametrize("name", ["mesonet", "tsn", "smil"])
+def test_each_baseline_learns(name, video_flags, tmp_path):
+    assert main([f"--config={name}", *video_flags, f"--workdir={tmp_path}"]) == 0
+    assert logged(tmp_path)[-1]["validation_track_auc"] > 0.95
+
+
+def test_self_blends_train_an_aggregator_on_a_frozen_encoder(
+    video_run, videos, video_flags, tmp_path, refused
+):
+    changes = {"videos": "", "real": videos / "real", "start": video_run, "encoded_bags": 4}
+    call = [
+        "--config=ffiw",
+        *video_flags,
+        *(f"--config.data.{key}={value}" for key, value in changes.items()),
+    ]
+    assert main([*call, "--config.num_steps=2", f"--workdir={tmp_path / 'run'}"]) == 0
+    qnetjax.export(tmp_path / "run", tmp_path / "model")
+    assert_close(
+        *(read_model(each).weights["encoder"] for each in (tmp_path / "model", video_run)), tolerance=0
+    )
+    assert "size was 32" in refused(*call, "--config.data.size=64", f"--workdir={tmp_path / 'other'}")
+
+
+def test_detect_says_whose_face_and_when(video_run, tmp_path):
+    always = (10, 20, 100, GREEN), (280, 10, 20, BLUE)
+    frames = [
+        scene(*always, *[(150, 60, 40, RED)] * (i >= 10), *[(250, 90, 50, BLUE)] * (i == 4))
+        for i in range(30)
+    ]
+    film(tmp_path / "in/<u>clip.mp4", frames)
+    film(tmp_path / "in/empty room.mp4", [scene()] * 3)
+    (tmp_path / "in/photo.png").write_bytes(encode(scene(always[0]), "PNG"))
+    (tmp_path / "in/zero.mp4").touch()
+    assert main(["detect", str(tmp_path / "in"), f"--out={tmp_path}", f"--model={video_run}", "--draw"]) == 1
+    clip, room, still, zero = json.loads((tmp_path / "results.json").read_text())["results"]
+
+    large, small, brief, swapped = clip["tracks"]
+    assert clip["score"] > 0.5 and swapped["score"] > 0.5 > large["score"]
+    assert swapped["attention"] > 0.5 and swapped["attention"] + large["attention"] == pytest.approx(
+        1, abs=1e-3
+    )
+    assert [box["time"] for box in swapped["boxes"]] == pytest.approx(np.arange(1, 3, 0.2))
+    assert swapped["boxes"][0]["box"] == [150, 60, 190, 100]
+    assert (small["score"], brief["score"], room["score"], zero["score"]) == (None,) * 4
+    assert still["score"] < 0.5 and "zero.mp4" in zero["error"]
+    page = Page(tmp_path)
+    assert all(words in page.text for words in ("<u>clip", "Too small", "too briefly", "No face was found"))
+    assert "u" not in page.tags
+
+    drawn = list(Frames(tmp_path / clip["drawn"]))
+    assert [time for time, _ in drawn] == pytest.approx(np.arange(30) / 10, abs=1e-3)
+    assert drawn[15][1][70, 10].min() > 170  # a white box
+
+
+def test_evaluate_with_a_model_and_another_tool(video_run, videos, tmp_path):
+    data = shutil.copytree(videos, tmp_path / "data")
+    film(data / "real/=nobody.mp4", [scene()] * 3)
+    (tmp_path / "tool.csv").write_text(
+        "path,score\nreal/0.mp4,0.1\nreal/1.mp4,0.6\nfake/0.mp4,0.4\nfake/1.mp4,0.9"
+    )
+    flags = f"--data={data}", f"--out={tmp_path}", f"--model={video_run}", f"--scores={tmp_path / 'tool.csv'}"
+    assert main(["evaluate", *flags]) == 1
+    ours, theirs = json.loads((tmp_path / "metrics.json").read_text()).values()
+    assert [ours[key] for key in ("auc", "localisation_map", "fake", "real", "no_face")] == [1, 1, 12, 12, 1]
+    assert [theirs[key] for key in ("auc", "accuracy", "localisation_map", "skipped")] == [
+        0.75,
+        0.5,
+        None,
+        21,
+    ]
+
+
+def test_figures_equal_scikit_learns():
+    rng = np.random.default_rng(0)
+    scores, swapped = rng.integers(9, size=(30, 3)) / 8, rng.random((30, 3)) < 0.2
+    rows = [
+        {
+            "error": None,
+            "fake": truth.any(),
+            "score": own.max(),
+            "tracks": [{"score": s, "swapped": t} for s, t in zip(own, truth, strict=True)],
+        }
+        for own, truth in zip(scores, swapped, strict=True)
+    ]
+    figures = summarise(rows)
+    assert figures["auc"] == pytest.approx(roc_auc_score(swapped.any(1), scores.max(1)))
+    assert figures["localisation_map"] == pytest.approx(
+        average_precision_score(swapped.ravel(), scores.ravel())
+    )
+    low, high = figures["intervals"]["localisation_map"]
+    assert low < figures["localisation_map"] < high
+
+
+@pytest.mark.usefixtures("dinov2")
+def test_the_shipped_model_tells_a_portrait_from_its_self_blends(tmp_path):
+    face = crop(photo(), PORTRAIT_FACE, 1.3)
+    blends = [self_blend(face.pixels, face.frame, np.random.default_rng(seed))[1] for seed in range(5)]
+    for index, pixels in enumerate([face.pixels, *blends]):
+        (tmp_path / f"{index}.png").write_bytes(encode(pixels, "PNG"))
+    real, *blended = (result["score"] for result in qnetjax.detect(tmp_path, tmp_path / "out", cropped=True))
+    assert real < 0.5 < np.median(blended)
+    assert "It is often wrong" in Page(tmp_path / "out").text
+
+    judge = Judge(read_model(None))
+    doubtful = judge.pool([face.pixels])
+    assert judge.decide([doubtful] * 12)[0] < judge.decide([doubtful])[0]
+
+
+def test_the_shipped_model_is_small_and_of_its_config():
+    assert sum(path.stat().st_size for path in SHIPPED_FOLDER.iterdir()) < 10**7
+    saved, config = read_model(None), qnetjax.load_config("self_blends")
+    assert differences(saved.config, config, ["data.real", "data.data_dir", "data.face_model"]) == []
+    assert saved.step == config.num_steps

@@ -1,0 +1,112 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import qnetjax
+from input_pipeline.builders.layouts.face_videos import LAYOUTS
+from input_pipeline.builders.plan import Entry
+from input_pipeline.builders.videos import read_videos
+from input_pipeline.errors import UsageError
+from input_pipeline.video.tracks import extract
+from qnetjax.main import main
+from qnetjax.video.other_tools import read_scores
+from tests.video.scenes import film, find_squares, scene
+
+pytestmark = pytest.mark.usefixtures("squares")
+
+
+def put(source, target):
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(source, target)
+
+
+@pytest.mark.parametrize(("level", "ending"), [("", ""), ("videos", "_mask")])
+def test_ffiw(videos, tmp_path, capsys, level, ending):
+    root = tmp_path / "download/FFIW10K-v1-release"
+    for index, split in enumerate(("train", "train", "val")):
+        name = f"{split}/{split}_{index:08}"
+        put(videos / f"real/{index}.mp4", root / "source" / level / f"{name}.mp4")
+        put(videos / f"fake/{index}.mp4", root / "target" / level / f"{name}.mp4")
+        put(videos / f"masks/{index}_mask.mp4", root / "target_mask" / level / f"{name}{ending}.mp4")
+    put(videos / "real/3.mp4", tmp_path / "download/FFIW10K-v1-release-test/source/test/test_0.mp4")
+    film(root / "source" / level / "train/nobody.mp4", [scene()] * 3)
+    (root / "source" / level / "val/broken.mp4").touch()
+    assert (
+        main(["prepare", "--dataset=ffiw", f"--data={root.parent}", f"--data_dir={tmp_path / 'tfds'}"]) == 1
+    )
+    assert "broken.mp4" in capsys.readouterr().err
+
+    prepared = qnetjax.prepare_videos("ffiw", None, tmp_path / "tfds")
+    assert prepared.counts == {"train": (2, 3), "validation": (1, 1), "test": (0, 1)}
+    _, fake, nobody, real, _ = read_videos(prepared, "train").videos
+    assert (fake.fake, real.fake, len(nobody.tracks().labels)) == (True, False, 0)
+    wanted = extract(Entry(videos / "fake/1.mp4", True, videos / "masks/1_mask.mp4"), find_squares)
+    np.testing.assert_equal(vars(fake.tracks()), vars(wanted))
+
+
+def faceforensics_splits(root):
+    plan = LAYOUTS["faceforensics"].plan(root, root)
+    return {split: sorted(entry.image.stem for entry in entries) for split, entries in plan.splits.items()}
+
+
+def test_faceforensics_keeps_pairs_together(tmp_path):
+    for a in range(0, 40, 2):
+        for one, other in (a, a + 1), (a + 1, a):
+            for level in ("c23", "c40"):
+                put(__file__, tmp_path / f"original_sequences/youtube/{level}/videos/{one:03}.mp4")
+                put(
+                    __file__,
+                    tmp_path / f"manipulated_sequences/Deepfakes/{level}/videos/{one:03}_{other:03}.mp4",
+                )
+    pairs = [{int(name[:3]) // 2 for name in names} for names in faceforensics_splits(tmp_path).values()]
+    assert sorted(map(len, pairs)) == [3, 3, 14]
+    (tmp_path / "splits").mkdir()
+    (tmp_path / "splits/val.json").write_text(json.dumps([["005", "004"]]))
+    assert faceforensics_splits(tmp_path) == {"validation": ["004", "004_005", "005", "005_004"]}
+
+
+def test_the_real_faceforensics_tree(real_data):
+    splits = faceforensics_splits(real_data / "videos/faceforensics")
+    assert sorted(splits.values()) == [["004", "004_982"], ["634", "634_660"]]
+
+
+def test_a_missing_download_gets_its_tree(tmp_path, capsys):
+    assert main(["--config=ffiw", f"--workdir={tmp_path}", f"--config.data.data_dir={tmp_path}"]) == 2
+    said = capsys.readouterr().err
+    assert all(words in said for words in ("target_mask", "github.com/tfzhou/FFIW", "--config.data.videos"))
+
+
+NAMES = ["real/a.mp4", "fake/a.mp4", "fake/é, b.mp4"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'path,score\nreal/a.mp4,0.25\n"fake/é, b.mp4",1\n',
+        "\ufeff\r\nScore ;PATH;note\r\n0,25;C:\\data\\real\\a.mp4;x\r\n;;\r\n1;é, b.mp4;\r\n0;other.mp4;\r\n",
+    ],
+)
+def test_scores_as_a_spreadsheet_saves_them(tmp_path, text):
+    (tmp_path / "x.csv").write_bytes(text.encode())
+    assert read_scores(tmp_path / "x.csv", NAMES) == {"real/a.mp4": 0.25, "fake/é, b.mp4": 1}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"path,score\na.mp4,1", "several videos"),
+        (b"path,score\nreal/a.mp4,0,25", "3 cells under 2"),
+        (b"path,score\nreal/a.mp4,25%", "from 0 to 1"),
+        (b"path,score\nreal/a.mp4,nan", "from 0 to 1"),
+        (b"path,score\nreal/a.mp4,1\nreal/a.mp4,0", "twice"),
+        (b"file,score\nreal/a.mp4,1", "columns path and score"),
+        (b"path,score\n\xe9,1", "UTF-8"),
+        (b"path,score\nx.mp4,1", "none of the videos"),
+    ],
+)
+def test_unclear_scores_are_refused(tmp_path, content, cause):
+    (tmp_path / "x.csv").write_bytes(content)
+    with pytest.raises(UsageError, match=cause):
+        read_scores(tmp_path / "x.csv", NAMES)
