@@ -2,6 +2,8 @@
 
 import jax
 
+from forensics_core.precision import product
+
 
 def plain_adapted(x: jax.Array, frozen: jax.Array, down: jax.Array, up: jax.Array) -> jax.Array:
     return x @ frozen + x @ down @ up
@@ -10,21 +12,21 @@ def plain_adapted(x: jax.Array, frozen: jax.Array, down: jax.Array, up: jax.Arra
 @jax.custom_vjp
 def adapted(x: jax.Array, frozen: jax.Array, down: jax.Array, up: jax.Array) -> jax.Array:
     """Equals `plain_adapted` for x of (T, I), in one large product each way. `frozen` gets no gradient."""
-    return x @ (frozen + down @ up)
+    return product(x, frozen + down @ up)
 
 
 def _forward(
     x: jax.Array, frozen: jax.Array, down: jax.Array, up: jax.Array
 ) -> tuple[jax.Array, tuple[jax.Array, ...]]:
     merged = frozen + down @ up
-    return x @ merged, (x, merged, down, up)
+    return product(x, merged), (x, merged, down, up)
 
 
 def _backward(saved: tuple[jax.Array, ...], g: jax.Array) -> tuple[jax.Array | None, ...]:
     x, merged, down, up = saved
     # The barriers make XLA transpose the thin factors, which is cheap, and not the wide ones.
     thin_g, thin_x = jax.lax.optimization_barrier(((g @ up.T).T, (x @ down).T))
-    return g @ merged.T, None, jax.lax.optimization_barrier(thin_g @ x).T, thin_x @ g
+    return product(g, merged.T), None, jax.lax.optimization_barrier(thin_g @ x).T, thin_x @ g
 
 
 adapted.defvjp(_forward, _backward)

@@ -16,6 +16,7 @@ import numpy as np
 from forensics_core.backbones.adapters import adapted
 from forensics_core.backbones.imagenet import standardise
 from forensics_core.convolution import space_to_depth
+from forensics_core.precision import product
 from forensics_core.state import Tree
 
 PATCH = 14
@@ -69,7 +70,7 @@ class Dinov2(nn.Module):
             up = self.param(f"{name}_up", nn.initializers.zeros, (self.rank, outputs))
             y = adapted(flat, weights["kernel"], down, _ADAPTER_GAIN * up)
         else:
-            y = flat @ weights["kernel"]
+            y = product(flat, weights["kernel"])
         return y.reshape(*x.shape[:-1], outputs) + weights["bias"]
 
 
@@ -92,8 +93,8 @@ def _norm(x: jax.Array, weights: Tree) -> jax.Array:
 def _attend(qkv: jax.Array) -> jax.Array:
     n, tokens, _ = qkv.shape
     q, k, v = qkv.reshape(n, tokens, 3, -1, _HEAD_WIDTH).transpose(2, 0, 3, 1, 4)
-    weights = jax.nn.softmax((q * _HEAD_WIDTH**-0.5) @ k.swapaxes(-1, -2))
-    return (weights @ v).swapaxes(1, 2).reshape(n, tokens, -1)
+    weights = jax.nn.softmax(product(q * _HEAD_WIDTH**-0.5, k.mT))
+    return product(weights, v).swapaxes(1, 2).reshape(n, tokens, -1)
 
 
 def _resized(positions: jax.Array, rows: int, columns: int) -> jax.Array:
