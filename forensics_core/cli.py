@@ -70,6 +70,31 @@ def add_export_flags(parser: Parser) -> None:
     parser.add_argument("--out", metavar="DIR", required=True, help="a new folder, or an export to replace")
 
 
+def add_ratings(parser: Parser) -> None:
+    add_out(parser)
+    parser.add_argument("--study", metavar="DIR", help="to analyse: the folder that the study was written to")
+    add_repeated(parser, "--ratings", "ratings", "CSV", "to analyse: a rater's file, or a folder of them")
+
+
+def finish_study(package: ModuleType, parser: Parser, flags: argparse.Namespace, needs: Sequence[str]) -> int:
+    """Writes a study or, given ratings, analyses one. `needs` are the flags without which none is written."""
+    given = {
+        key: value
+        for key, value in vars(flags).items()
+        if key != "out" and value != parser.get_default(key) and value != []
+    }
+    if set(given) == {"study", "ratings"}:
+        print(package.analyse_study(out=flags.out, **given)["summary"])
+        return finish(flags.out, ())
+    if {"study", "ratings"} & set(given) or set(needs) - set(given):
+        wanted = " and ".join("PATH" if key == "paths" else f"--{key}" for key in needs)
+        parser.error(f"give either {wanted} to write a study, or only --study and --ratings to analyse one")
+    page = package.make_study(out=flags.out, **given)
+    print(f"Send raters {page}, and keep the key.json beside it to yourself.")
+    print(f"Then: {parser.prog} --study={flags.out} --ratings=CSV --out=out")
+    return 0
+
+
 def finish(out: str, failures: Iterable[object]) -> int:
     print(f"Open {Path(out, 'report.html')}")
     return int(any(failures))
@@ -100,7 +125,7 @@ def _train(package: ModuleType, commands: Mapping[str, Command], arguments: Sequ
     workdir = flags.workdir or Path("runs", Path(flags.config).stem)
     config = package.load_config(flags.config, overrides)  # before the slow import behind `train`
     package.train(config, workdir)
-    command = "score" if "qnet" in config else "detect"
+    command = "score" if "qnet" in config else "translate" if "retro" in config.data else "detect"
     print(f"Trained. To use it: {package.__name__} {command} PHOTO --out=out --model={workdir}")
     return 0
 

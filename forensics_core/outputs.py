@@ -14,7 +14,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from forensics_core.versioned import write_json
 from input_pipeline.errors import UsageError
-from input_pipeline.files import IMAGE_SUFFIXES, PathLike, expand
+from input_pipeline.files import IMAGE_SUFFIXES, PathLike, expand, listed
 from input_pipeline.images import encode
 
 RESULTS_VERSION = 1
@@ -36,7 +36,7 @@ def inputs_for(
     suffixes: Collection[str] = IMAGE_SUFFIXES,
 ) -> list[str]:
     """The files of `paths`, less what an earlier run left in the `written` subfolders of `out`."""
-    paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    paths = listed(paths)
     ours = [Path(out, name).resolve() for name in written]
     for path in paths:
         if any(map(Path(path).resolve().is_relative_to, ours)):

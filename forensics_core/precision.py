@@ -1,4 +1,4 @@
-"""Mixed precision: large products run in the compute type, while parameters, norms and losses stay float32."""
+"""Mixed precision: large products run in the compute type; parameters, norms and losses stay float32."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

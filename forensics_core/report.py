@@ -23,15 +23,15 @@ class Report:
         self._template = pages.get_template(template)
         self._pictures = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `write`)
 
-    def add(self, pixels: np.ndarray, format: str = "JPEG") -> int:
+    def add(self, pixels: np.ndarray, format: str = "JPEG", quality: int = 85) -> int:
         """A handle that the template's `source` filter turns into an image's address."""
-        content = base64.b64encode(encode(pixels, format, quality=85))
+        content = base64.b64encode(encode(pixels, format, quality=quality))
         start = self._pictures.tell()
         self._pictures.write(b"data:image/%s;base64,%s\n" % (format.lower().encode(), content))
         return start
 
-    def write(self, folder: Path, **values: Any) -> None:
-        with self._pictures, (folder / "report.html").open("w", encoding="utf-8", errors="replace") as file:
+    def write(self, folder: Path, file_name: str = "report.html", /, **values: Any) -> None:
+        with self._pictures, (folder / file_name).open("w", encoding="utf-8", errors="replace") as file:
             file.writelines(self._template.generate(**values))
 
     def _source(self, start: int) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from forensics_core.config import without_folders
+from forensics_core.config import flatten, without_folders
 from forensics_core.export import holds_an_export, read_export, write_export
 from forensics_core.workdir import Workdir
 from input_pipeline.errors import UsageError
@@ -42,7 +42,7 @@ class Saved:
 
     @classmethod
     def read(cls, folder: PathLike, section: str) -> "Saved":
-        """`section` is a config section that models of the wanted kind have. Raises `UsageError`."""
+        """`section` is a config key or section that models of the wanted kind have. Raises `UsageError`."""
         workdir = Workdir(folder)
         if holds_an_export(workdir.path):
             record, weights = read_export(workdir.path)
@@ -53,7 +53,7 @@ class Saved:
             record["step"], weights = Checkpoints(workdir.checkpoints).restore_weights()
         else:
             raise UsageError(f"{folder} is neither a workdir nor an exported model.")
-        if section not in record["config"]:
+        if not any(f"{key}.".startswith(f"{section}.") for key, _ in flatten(record["config"])):
             raise UsageError(f"{folder} holds a model for another command.")
         return cls(record["config"], record["facts"], record["step"], weights, record.get("calibration", {}))
 

@@ -14,6 +14,10 @@ IMAGE_SUFFIXES = frozenset(
 )
 
 
+def listed(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
 def files_under(folder: PathLike, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
     """Files of a folder and its subfolders, sorted, without the hidden ones that archives bring along."""
     found = []
@@ -30,7 +34,8 @@ def images_in(folder: PathLike, suffixes: Collection[str] = IMAGE_SUFFIXES) -> l
         raise UsageError(f"{folder} is not a folder.")
     found = files_under(folder, suffixes)
     if not found:
-        raise UsageError(f"{folder} holds no images{' or videos' * ('.mp4' in suffixes)}.")
+        kind = "CSV files" if ".csv" in suffixes else "images" + " or videos" * (".mp4" in suffixes)
+        raise UsageError(f"{folder} holds no {kind}.")
     return found
 
 

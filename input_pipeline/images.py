@@ -107,6 +107,17 @@ def read_mask(source: PathLike | bytes) -> np.ndarray:
     return values > values.max() / 2
 
 
+def read_indices(source: PathLike | bytes) -> np.ndarray:
+    """An upright int (H, W) class map: grey levels, or a palette's indices."""
+    with _opened(source) as image:
+        values = np.asarray(ImageOps.exif_transpose(image)).astype(int)
+    if values.ndim == 3 and np.ptp(values[..., :3], axis=-1).any():
+        raise BadFile(
+            f"{source!s} is in colour. A class map must hold class numbers, as grey levels or a palette."
+        )
+    return values if values.ndim == 2 else values[..., 0]
+
+
 def upright_size(source: PathLike | bytes) -> tuple[int, int]:
     """Width and height as a viewer shows the image. Decodes it, so a damaged file raises `BadFile`."""
     with _opened(source) as image:

@@ -66,13 +66,46 @@ def _retouch(parser: Parser, arguments: Sequence[str]) -> int:
     return cli.finish(flags.out, [result["error"] for result in magjax.retouch(**vars(flags))])
 
 
+def _translate(parser: Parser, arguments: Sequence[str]) -> int:
+    """Turns modern photos and videos into retro ones."""
+    cli.add_paths(parser, "an image or a video")
+    parser.add_argument("--model", required=True, help="a workdir or export of modern_to_retro or cyclegan")
+    parser.add_argument("--size", type=int, help="the results' short side (default: that of training)")
+    flags = parser.parse_intermixed_args(arguments)
+    return cli.finish(flags.out, [result["error"] for result in magjax.translate(**vars(flags))])
+
+
+def _kid(parser: Parser, arguments: Sequence[str]) -> int:
+    """Measures how alike two folders of pictures are."""
+    parser.add_argument("first", metavar="DIR", help="such as translated photos")
+    parser.add_argument("second", metavar="DIR", help="such as real retro photos")
+    cli.add_out(parser)
+    parser.add_argument("--inception", metavar="FILE", help="Inception-v3 as safetensors (default: DINOv2)")
+    flags = parser.parse_intermixed_args(arguments)
+    found = magjax.kid(**vars(flags))
+    print(
+        f"KID×100 {100 * found['kid']:.2f} ± {100 * found['std']:.2f}, on {found['features']}.",
+        found["note"] or "",
+    )
+    return cli.finish(flags.out, [found["skipped"]])
+
+
+def _study(parser: Parser, arguments: Sequence[str]) -> int:
+    """Writes a real-or-fake study for raters, or analyses their answers."""
+    parser.add_argument("--real", metavar="DIR", help="real photos")
+    cli.add_repeated(parser, "--fake", "fake", "DIR", "one method's pictures")
+    parser.add_argument("--count", type=int, help="the most pictures from each folder (default: 50)")
+    cli.add_ratings(parser)
+    return cli.finish_study(magjax, parser, parser.parse_args(arguments), ("real", "fake"))
+
+
 def _export(parser: Parser, arguments: Sequence[str]) -> int:
     """Saves a run's model as safetensors and JSON."""
     cli.add_export_flags(parser)
     parser.add_argument("--calibrate", action="store_true", help="fit map and score on the held-out photos")
     flags = parser.parse_args(arguments)
     magjax.export(**vars(flags))
-    print(f"Exported. To use it: magjax detect PHOTO --out=out --model={flags.out}")
+    print(f"Exported. To use it, give --model={flags.out}")
     return 0
 
 
@@ -87,7 +120,9 @@ def _add_dataset(parser: Parser, required: bool) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return cli.run_program(magjax, (_detect, _evaluate, _prepare, _retouch, _export), arguments)
+    return cli.run_program(
+        magjax, (_detect, _evaluate, _prepare, _retouch, _translate, _kid, _study, _export), arguments
+    )
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from qnetjax.quality.evaluation import evaluate_quality
     from qnetjax.quality.scorer import load_scorer
     from qnetjax.quality.scoring import filter_faces, score
+    from qnetjax.quality.studies import analyse_study, make_study
     from qnetjax.video.detection import detect
     from qnetjax.video.evaluation import evaluate_videos
 
@@ -20,6 +21,7 @@ __all__ = [
     "BadFile",
     "RunStopped",
     "UsageError",
+    "analyse_study",
     "detect",
     "evaluate_quality",
     "evaluate_videos",
@@ -27,6 +29,7 @@ __all__ = [
     "filter_faces",
     "load_config",
     "load_scorer",
+    "make_study",
     "prepare_faces",
     "prepare_videos",
     "score",
@@ -37,6 +40,7 @@ _HOMES = {
     **dict.fromkeys(("BadFile", "RunStopped", "UsageError"), "input_pipeline.errors"),
     **dict.fromkeys(("export", "train"), "qnetjax.api"),
     **dict.fromkeys(("filter_faces", "score"), "qnetjax.quality.scoring"),
+    **dict.fromkeys(("analyse_study", "make_study"), "qnetjax.quality.studies"),
     "detect": "qnetjax.video.detection",
     "evaluate_quality": "qnetjax.quality.evaluation",
     "evaluate_videos": "qnetjax.video.evaluation",

@@ -98,6 +98,18 @@ def _prepare(parser: Parser, arguments: Sequence[str]) -> int:
     )
 
 
+def _study(parser: Parser, arguments: Sequence[str]) -> int:
+    """Writes a study of face quality for raters, or analyses their answers."""
+    parser.add_argument("paths", metavar="PATH", nargs="*", help="an image, or a folder with its subfolders")
+    parser.add_argument(
+        "--design", choices=("pairs", "levels"), help="the better of two faces, or five levels"
+    )
+    parser.add_argument("--count", type=int, help="the most questions (default: 100)")
+    _add_models(parser)
+    cli.add_ratings(parser)
+    return cli.finish_study(qnetjax, parser, parser.parse_intermixed_args(arguments), ("paths", "design"))
+
+
 def _export(parser: Parser, arguments: Sequence[str]) -> int:
     """Saves a run's model as safetensors and JSON."""
     cli.add_export_flags(parser)
@@ -109,6 +121,10 @@ def _export(parser: Parser, arguments: Sequence[str]) -> int:
 
 def _add_faces(parser: Parser, kind: str = "an image") -> None:
     cli.add_paths(parser, kind)
+    _add_models(parser)
+
+
+def _add_models(parser: Parser) -> None:
     parser.add_argument("--model", help=f"{_MODEL} (default: shipped)")
     parser.add_argument("--cropped", action="store_true", help="each file shows one cropped face")
     _add_face_model(parser)
@@ -135,7 +151,9 @@ def _is_videos(parser: Parser, flags: Namespace) -> bool:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return cli.run_program(qnetjax, (_detect, _score, _filter, _evaluate, _prepare, _export), arguments)
+    return cli.run_program(
+        qnetjax, (_detect, _score, _filter, _evaluate, _prepare, _study, _export), arguments
+    )
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
 """Imports ResNet-50's ImageNet weights from the layout of timm and torchvision."""
 
-import numpy as np
+import functools
 
 from forensics_core.backbones import hub
+from forensics_core.backbones.imagenet import folded
 from forensics_core.backbones.resnet import STAGES
 from forensics_core.state import Tree
 from input_pipeline.errors import UsageError
@@ -16,11 +17,7 @@ def pretrained_resnet50() -> Tree:
     if "layer4.2.conv3.weight" not in arrays:
         raise UsageError(f"{path} does not hold the weights of {REPOSITORY}.")
 
-    def unit(conv: str, norm: str) -> Tree:
-        scale = arrays[f"{norm}.weight"] / np.sqrt(arrays[f"{norm}.running_var"] + 1e-5)
-        bias = arrays[f"{norm}.bias"] - scale * arrays[f"{norm}.running_mean"]
-        return {"kernel": arrays[f"{conv}.weight"].transpose(2, 3, 1, 0), "scale": scale, "bias": bias}
-
+    unit = functools.partial(folded, arrays, epsilon=1e-5)
     params = {"stem": unit("conv1", "bn1")}
     for stage, (_, count) in enumerate(STAGES, start=1):
         params[f"layer{stage}_0_skip"] = unit(*(f"layer{stage}.0.downsample.{part}" for part in (0, 1)))

@@ -41,6 +41,12 @@ class FantasticReality(SpliceBuilder):
 }"""
 
 
+class ModernToRetro(SpliceBuilder):
+    DESCRIPTION = "Unpaired modern and old photographs, as two splits; the modern ones may have class maps."
+    HOMEPAGE, CITATION = FantasticReality.HOMEPAGE, FantasticReality.CITATION
+    SUPERVISED, KIND, COUNTED = ("image", "classes"), "photo", "names"
+
+
 class Casia2(SpliceBuilder):
     DESCRIPTION = "The splices and authentic photos of CASIA v2, without its copy-moves."
     HOMEPAGE = "https://github.com/namtpham/casia2groundtruth"
@@ -133,5 +139,5 @@ class Faceforensics(VideoBuilder):
 
 _SPLICES = FantasticReality, Casia2, Casia1, Carvalho, Columbia, RealisticTampering
 BUILDERS: dict[str, type[PlannedBuilder]] = {
-    builder.name: builder for builder in (*_SPLICES, GeneratedFaces, Ffiw, Faceforensics)
+    builder.name: builder for builder in (*_SPLICES, ModernToRetro, GeneratedFaces, Ffiw, Faceforensics)
 }

@@ -48,6 +48,7 @@ class Plan:
     config: str = "default"
     read_mask: Callable[[Path], np.ndarray] = read_mask  # gives upright bool (H, W)
     read_tracks: Callable[[Entry], Mapping[str, np.ndarray]] | None = None  # for videos
+    read_classes: Callable[[Entry], np.ndarray] | None = None  # in place of NumPy archives
     class_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # what is left out on purpose, or derived
 

@@ -14,13 +14,13 @@ from input_pipeline.builders.records import from_record
 from input_pipeline.builders.store import Prepared, damaged
 from input_pipeline.labelled import Labelled, LabelledSet, Lazy
 
-_IMAGES = ("image", "mask", "classes")
+IMAGES = ("image", "mask", "classes")
 
 
 def read_split(prepared: Prepared, split: str) -> LabelledSet:
     spliced, authentic = prepared.counts[split]
     total = spliced + authentic
-    load = functools.partial(_load, open_records(prepared.folder, split, _IMAGES) if total else ())
+    load = functools.partial(_load, open_records(prepared.folder, split, IMAGES) if total else ())
     return LabelledSet(
         spliced=Lazy(range(spliced), load),
         authentic=Lazy(range(spliced, total), load),

@@ -29,7 +29,9 @@ def to_record(entry: Entry, plan: Plan) -> dict[str, Any]:
         if entry.spliced:
             mask = _mask(entry, plan, shown)
         if entry.classes:
-            classes = _same_size(read_classes(entry.classes, len(plan.class_names)), entry.classes, shown)
+            read = plan.read_classes
+            classes = read(entry) if read else read_classes(entry.classes, len(plan.class_names))
+            _same_size(classes, entry.classes, shown)
     except BadFile as error:
         raise BadFile(f"{entry.image} is left out: {error}") from error
     return {

@@ -63,10 +63,7 @@ class Composer:
         if not self._labels or source.instances is None:
             return pixels, None, 1 / zoom
 
-        classes = np.zeros(photo.shape[:2], np.uint8)
-        for instance in sorted(source.instances, key=lambda instance: -instance.area):
-            if instance.category in self._labels:
-                classes[source.mask(instance, photo.shape) > 0] = self._labels[instance.category]
+        classes = source.class_map(list(self._labels))
         return pixels, cv2.resize(classes[window], canvas, interpolation=cv2.INTER_NEAREST_EXACT), 1 / zoom
 
     def _cut(self, host: int, area: float, host_scale: float, rng: Generator) -> Cutout:

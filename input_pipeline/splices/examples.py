@@ -20,7 +20,7 @@ from input_pipeline.labelled import Labelled, LabelledSet
 from input_pipeline.splices.composites import Composer
 from input_pipeline.splices.shapes import edge_band
 
-_JITTER = 286 / 256  # a labelled image is scaled to this much over the size, then cropped
+JITTER = 286 / 256  # a labelled image is scaled to this much over the size, then cropped
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,11 @@ def from_labelled(images: LabelledSet, form: Form) -> Examples:
     return Examples(len(images.spliced), make)
 
 
+def paired(a: Labelled, b: Labelled, form: Form, rng: Generator) -> Example:
+    """Of two pictures that have the form's size already."""
+    return _arrays(a, form, rng) | _as_b(_arrays(b, form, rng))
+
+
 def _arrays(image: Labelled, form: Form, rng: Generator) -> Example:
     blank = np.zeros(image.pixels.shape[:2], np.uint8)
     mask = blank if image.mask is None else image.mask.astype(np.uint8)
@@ -84,7 +89,7 @@ def _as_b(arrays: Example) -> Example:
 
 
 def _crop(image: Labelled, size: int, rng: Generator) -> Labelled:
-    side = round(size * _JITTER)
+    side = round(size * JITTER)
     top, left = rng.integers(side - size + 1, size=2)
 
     def cut(plane: np.ndarray, way: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from input_pipeline.files import PathLike, images_in
 from input_pipeline.images import as_stored, read_mask, read_photo
 from input_pipeline.labelled import Labelled, LabelledSet, Lazy
 
-_ENDING = re.compile(r"[_.-](gt|mask|map|label)$")
+_ENDING = re.compile(r"[_.-](gt|mask|map|label|labelids)$")
 
 
 class ByName:

@@ -36,6 +36,7 @@ class Source:
     name: str  # its place in its folder
     instances: tuple[Instance, ...] | None = None  # None without annotations
     size: tuple[int, int] = (0, 0)  # the width and height that the annotations refer to
+    annotations: Path | None = None  # their file
 
     def pixels(self) -> np.ndarray:
         """Upright uint8 (H, W, 3), shared between callers and so read-only."""
@@ -45,6 +46,14 @@ class Source:
                 f"{self.path} is {size[0]}×{size[1]}, but is annotated as {self.size[0]}×{self.size[1]}."
             )
         return pixels
+
+    def class_map(self, names: Sequence[str]) -> np.ndarray:
+        """uint8, of the size of `pixels`: k where `names[k - 1]` is, or 0. Small objects lie on top."""
+        classes = np.zeros(self.pixels().shape[:2], np.uint8)
+        for instance in sorted(self.instances or (), key=lambda instance: -instance.area):
+            if instance.category in names:
+                classes[self.mask(instance, classes.shape) > 0] = names.index(instance.category) + 1
+        return classes
 
     def mask(self, instance: Instance, shape: tuple[int, ...]) -> np.ndarray:
         """An instance as uint8 0 or 1, for `pixels` of this shape."""
@@ -105,7 +114,7 @@ def _annotation_files(folder: Path) -> list[Path]:
     return next(filter(None, map(sorted, places)), [])
 
 
-def _read_annotations(file: Path) -> dict[str, tuple[tuple[Instance, ...], tuple[int, int]]]:
+def _read_annotations(file: Path) -> dict[str, tuple[tuple[Instance, ...], tuple[int, int], Path]]:
     try:
         coco = json.loads(file.read_bytes())
         names = {category["id"]: category["name"] for category in coco["categories"]}
@@ -115,7 +124,7 @@ def _read_annotations(file: Path) -> dict[str, tuple[tuple[Instance, ...], tuple
                 shape = item["segmentation"], tuple(item["bbox"]), item["area"], bool(item.get("iscrowd"))
                 found[item["image_id"]].append(Instance(names[item["category_id"]], *shape))
         return {
-            image["file_name"]: (tuple(found[image["id"]]), (image["width"], image["height"]))
+            image["file_name"]: (tuple(found[image["id"]]), (image["width"], image["height"]), file)
             for image in coco["images"]
         }
     except OSError as error:

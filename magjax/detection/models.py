@@ -18,7 +18,7 @@ CLASSICAL: dict[str, Callable[[np.ndarray], np.ndarray]] = {"noi": noi, "cfa": c
 
 
 def read_model(model: PathLike | None) -> Saved:
-    return Saved.named(model, SHIPPED_FOLDER, "annotator", list(CLASSICAL))
+    return Saved.named(model, SHIPPED_FOLDER, "inference", list(CLASSICAL))
 
 
 def load_model(model: PathLike | None = None) -> Detector:

@@ -17,17 +17,6 @@ from input_pipeline.splices.folders import open_folders
 from input_pipeline.splices.samples import sample_sources
 from input_pipeline.splices.sources import commonest_categories, find_sources
 
-PATHS = (
-    "source",
-    "data_dir",
-    "train_list",
-    "test_list",
-    "images",
-    "masks",
-    "authentic",
-    "photos",
-    "annotations",
-)
 _OTHER_WAYS = (
     "To train on your own files, give --config.data.photos=DIR (any photos) or --config.data.images=DIR "
     "--config.data.masks=DIR. With no data at all, run: magjax --config=mag_demo"
@@ -66,14 +55,14 @@ def composers(data: ConfigDict) -> tuple[Composer, Composer, tuple[str, ...]]:
             f"its annotations from https://cocodataset.org. {_OTHER_WAYS}"
         )
     sources = find_sources(data.photos, data.annotations) if data.photos else sample_sources()
-    kept, held = _split([source.name for source in sources], data.validation_share)
+    kept, held = split_names([source.name for source in sources], data.validation_share)
     names = commonest_categories([sources[i] for i in kept], data.max_classes)
     objects = sum(len(source.instances or ()) for source in sources)
     log.info("Composites of %d photos with %d annotated objects.", len(sources), objects)
     return Composer([sources[i] for i in kept], names), Composer([sources[i] for i in held], names), names
 
 
-def _split(names: Sequence[str], share: float) -> tuple[list[int], list[int]]:
+def split_names(names: Sequence[str], share: float) -> tuple[list[int], list[int]]:
     chosen = held_out(names, share)
     held = [index for index, name in enumerate(names) if name in chosen]
     kept = [index for index, name in enumerate(names) if name not in chosen]
@@ -113,7 +102,7 @@ def _dataset(data: ConfigDict) -> tuple[LabelledSet, LabelledSet]:
 
 def _split_set(whole: LabelledSet, share: float) -> tuple[LabelledSet, LabelledSet]:
     _report(whole)
-    parts = _split(whole.names[: len(whole.spliced)], share)
+    parts = split_names(whole.names[: len(whole.spliced)], share)
     kept, held = (replace(whole, spliced=Lazy(part, whole.spliced.__getitem__), names=()) for part in parts)
     return kept, held
 

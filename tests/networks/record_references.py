@@ -1,6 +1,8 @@
-"""Writes `*_reference.npz`. It needs `torch`, `transformers` and `timm`, which magjax itself does not."""
+"""Writes `*_reference.npz`. It needs `torch`, `transformers`, `timm` and `torch-fidelity`."""
 
+import json
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -13,7 +15,37 @@ def image():
     return np.sin(np.arange(np.prod(SHAPE)) ** 1.3 / 700).reshape(SHAPE).astype(np.float32)
 
 
+def random_inception(shapes):
+    """Weights of the reference's names and shapes, scaled so that features neither vanish nor explode."""
+    rng, arrays = np.random.default_rng(0), {}
+    for name, shape in shapes.items():
+        values = rng.standard_normal(shape, np.float32)
+        if len(shape) > 1:
+            arrays[name] = values * np.float32((2 / np.prod(shape[1:])) ** 0.5)
+        else:
+            arrays[name] = values / 10 + np.float32(name.endswith(("running_var", "bn.weight")))
+    return arrays
+
+
+def photo():
+    return ((image()[0] + 1) * 127.5).astype(np.uint8)
+
+
+def record_inception():
+    import torch
+    from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3 as Reference
+
+    with mock.patch("torch.load"), mock.patch.object(Reference, "load_state_dict"):
+        model = Reference("", ["2048"], "unused")
+    shapes = {name: list(values.shape) for name, values in model.state_dict().items() if values.ndim}
+    model.load_state_dict({k: torch.tensor(v) for k, v in random_inception(shapes).items()}, strict=False)
+    (features,) = model.eval()(torch.tensor(photo()).permute(2, 0, 1)[None])
+    path = Path(__file__).with_name("inception_reference.npz")
+    np.savez_compressed(path, features=features.detach().numpy(), shapes=json.dumps(shapes))
+
+
 if __name__ == "__main__":
+    record_inception()
     import timm
     import torch
     import transformers

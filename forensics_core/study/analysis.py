@@ -1,0 +1,46 @@
+"""What the analyses of all designs share: shares with intervals, and the files that report them."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from forensics_core import outputs
+from forensics_core.report import Report
+from forensics_core.study.ratings import Ratings
+from forensics_core.versioned import write_json
+from input_pipeline.files import PathLike
+
+_Z = 1.959964
+
+
+def share(hits: float, total: int, items: int | None = None) -> dict[str, Any]:
+    """With its 95% Wilson interval. Answers on one item are not independent, so its width counts `items`."""
+    if not total:
+        return {"share": None, "interval": None, "count": 0}
+    p, n = hits / total, items or total
+    middle, reach = p + _Z**2 / (2 * n), _Z * math.sqrt(p * (1 - p) / n + _Z**2 / (4 * n * n))
+    interval = [min(max((middle + sign * reach) / (1 + _Z**2 / n), 0.0), 1.0) for sign in (-1, 1)]
+    return {"share": p, "interval": interval, "count": total}
+
+
+def write_analysis(
+    out: PathLike, ratings: Ratings, title: str, rows: Mapping[str, Any], summary: str, **figures: Any
+) -> dict[str, Any]:
+    """`rows` are the table's shares. Returns the content of `metrics.json`."""
+    missing = sum(len(ratings.raters) - len(answers) for answers in ratings.answers.values())
+    about = {key: ratings.key[key] for key in ("study", "design")} | {"raters": ratings.raters}
+    metrics = {
+        "version": outputs.RESULTS_VERSION,
+        **about,
+        "unanswered": missing,
+        **figures,
+        "summary": summary,
+    }
+    folder = outputs.make_folder(out)
+    write_json(folder / "metrics.json", metrics)
+    results = [{**facts, "error": None, "answers": answers} for facts, answers in ratings.rated()]
+    outputs.write_results(folder, ratings.key.get("model"), results)
+    Report("forensics_core", "ratings.html").write(
+        folder, heading=title, rows=rows, metrics=metrics, errors=[]
+    )
+    return metrics

@@ -1,0 +1,71 @@
+"""Reads a study's key and the CSVs that raters returned."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from forensics_core.study.page import KEY, VERSION, Design
+from forensics_core.versioned import read_versioned
+from input_pipeline.errors import UsageError
+from input_pipeline.files import PathLike, expand, listed
+from input_pipeline.tables import read_table
+
+_COLUMNS = ["study", "rater", "item", "answer"]
+
+
+@dataclass(frozen=True)
+class Ratings:
+    key: dict[str, Any]
+    raters: list[str]
+    answers: dict[str, list[str]]  # by item
+
+    def rated(self) -> list[tuple[dict[str, Any], list[str]]]:
+        """Each item that has answers: its facts, and them."""
+        return [(self.key["items"][item], answers) for item, answers in self.answers.items() if answers]
+
+
+def read_ratings(study: PathLike, files: PathLike | Iterable[PathLike], designs: Sequence[Design]) -> Ratings:
+    """`files` are CSVs, or folders of them. One file may hold several raters. Raises `UsageError`."""
+    path = Path(study) if Path(study).is_file() else Path(study, KEY)
+    if not path.is_file():
+        raise UsageError(f"{study} holds no {KEY}. Give the folder that the study was written to.")
+    key = read_versioned(path, VERSION)
+    design = next((design for design in designs if design.name == key.get("design")), None)
+    if design is None:
+        raise UsageError(f"{path} is not a study of this command.")
+
+    answers: dict[str, list[str]] = {item: [] for item in key["items"]}
+    raters: dict[str, str] = {}
+    seen: dict[tuple[str, str], str] = {}
+    for file in (file for given in listed(files) for file in expand([given], {".csv"})):
+        before = len(seen)
+        for line, cells in read_table(file, _COLUMNS):
+            place, (of_study, rater, item, answer) = f"{os.fspath(file)}, line {line}", map(_plain, cells)
+            if [of_study, rater, item, answer] == _COLUMNS:  # files that were joined
+                continue
+            if of_study != key["study"]:
+                raise UsageError(f"{place}, is from another study: {of_study!r}, and this is {key['study']}.")
+            if item not in answers or not rater:
+                raise UsageError(f"{place}, has no rater, or an item that this study has not: {item!r}.")
+            if answer and answer not in design.choices:
+                raise UsageError(f"{place}: the answer {answer!r} is none of {', '.join(design.choices)}.")
+            if answer and (rater, item) in seen:
+                raise UsageError(
+                    f"The rater {cells[1]} is counted twice: in {seen[rater, item]}, and {place}."
+                )
+            if answer:
+                seen[rater, item] = place
+                raters.setdefault(rater, cells[1])
+                answers[item].append(answer)
+        if len(seen) == before:
+            raise UsageError(f"{file} holds no answers.")
+    if not raters:
+        raise UsageError("Give at least one file of ratings.")
+    return Ratings(key, list(raters.values()), answers)
+
+
+def _plain(cell: str) -> str:
+    """The page puts an apostrophe before a name that looks like a formula, and spreadsheets may drop it."""
+    return " ".join(cell.removeprefix("'").split()).casefold()

@@ -1,0 +1,91 @@
+"""Two folders of unpaired photos, modern and retro, to TFDS records and back."""
+
+import functools
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from input_pipeline.builders import store
+from input_pipeline.builders.plan import Entry, Plan
+from input_pipeline.builders.quiet import quiet
+from input_pipeline.builders.records import from_record
+from input_pipeline.builders.store import Prepared
+from input_pipeline.errors import BadFile, UsageError
+from input_pipeline.files import PathLike, images_in
+from input_pipeline.images import read_indices, upright_size
+from input_pipeline.labelled import Labelled, Lazy
+from input_pipeline.splices.folders import ByName, by_stem
+from input_pipeline.splices.sources import Source, commonest_categories, find_sources
+
+NAME = "modern_to_retro"
+SPLITS = ("modern", "retro")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Where the modern photos' classes come from. With neither path, a COCO file is looked for."""
+
+    class_maps: PathLike = ""
+    annotations: PathLike = ""
+    count: int = 10
+
+
+def prepare_streets(modern: PathLike, retro: PathLike, labels: Labels, data_dir: PathLike | None) -> Prepared:
+    """Builds the records in `data_dir`, unless they are there. Raises `UsageError`."""
+    if labels.class_maps and labels.annotations:
+        raise UsageError("Give class maps or COCO annotations, and not both.")
+    old = [Entry(path) for path in images_in(Path(retro).resolve())]
+    new, names, read = (_with_maps if labels.class_maps else _with_coco)(Path(modern).resolve(), labels)
+    root = Path(os.path.commonpath([Path(modern).resolve(), Path(retro).resolve()]))
+    plan = Plan(root, {"modern": new, "retro": old}, class_names=names, read_classes=read)
+    prepared = store.describe(store.ensure(store.data_folder(data_dir) / NAME, plan))
+    for split, folder in zip(SPLITS, (modern, retro), strict=True):
+        if not prepared.names_by_split[split]:
+            raise UsageError(f"No photo in {folder} can be used. {prepared.skipped_by_split[split][0]}")
+    return prepared
+
+
+def read_streets(prepared: Prepared, split: str) -> Sequence[Labelled]:
+    with quiet():
+        from input_pipeline.builders.reading import IMAGES, open_records
+
+    records: Any = open_records(prepared.folder, split, IMAGES)
+    return Lazy(range(len(records)), lambda index: from_record(records[index]))
+
+
+_Found = tuple[list[Entry], tuple[str, ...], Callable[[Entry], np.ndarray]]
+
+
+def _with_maps(folder: Path, labels: Labels) -> _Found:
+    """A map's values 0 to count − 1 are classes. Higher ones, such as a void of 255, are in none."""
+    names = [path.relative_to(folder).as_posix() for path in images_in(folder)]
+    finder, rivals, entries = ByName(Path(labels.class_maps).resolve(), "class map"), by_stem(names), []
+    for name in names:
+        try:
+            entries.append(Entry(folder / name, classes=finder.find(name, rivals[name])))
+        except BadFile as error:
+            entries.append(Entry(folder / name, fault=str(error)))
+
+    def read(entry: Entry) -> np.ndarray:
+        assert entry.classes
+        values = read_indices(entry.classes)
+        return np.where(values < labels.count, values + 1, 0).astype(np.uint8)
+
+    return entries, tuple(map(str, range(labels.count))), read
+
+
+def _with_coco(folder: Path, labels: Labels) -> _Found:
+    sources = {source.path: source for source in find_sources([str(folder)], os.fspath(labels.annotations))}
+    names = commonest_categories(list(sources.values()), labels.count)
+    entries = [replace(Entry(path), classes=source.annotations) for path, source in sources.items()]
+    return entries, names, functools.partial(_drawn, sources, names)
+
+
+def _drawn(sources: Mapping[Path, Source], names: Sequence[str], entry: Entry) -> np.ndarray:
+    classes = sources[entry.image].class_map(names)
+    return cv2.resize(classes, upright_size(entry.image), interpolation=cv2.INTER_NEAREST_EXACT)
