@@ -1,6 +1,6 @@
 """Times NOI, CFA and DCT from file to map, and optionally pyIFD's NOI and CFA on the same files.
 
-    python benchmarks/classical.py CASIA1/Sp --pyifd-python /path/to/other/venv/bin/python
+    python -m benchmarks.classical CASIA1/Sp --pyifd-python /path/to/other/venv/bin/python
 
 Each implementation runs in a process of its own with one thread, and they take turns on each image. Times are
 process CPU time, so other work on the machine matters little.

@@ -1,4 +1,4 @@
-"""python benchmarks/qnet_left_out.py GENERATED_FACES
+"""python -m benchmarks.qnet_left_out GENERATED_FACES
 
 Trains the shipped recipe with each generator left out in turn, with and without gradient reversal, and
 prints the pair agreement on all faces of that generator. The frozen backbone sees each face once.

@@ -1,6 +1,6 @@
 """Compares masks made by subtraction with third-party masks.
 
-python benchmarks/subtraction.py CASIA1_DIR CASIA2_DIR
+python -m benchmarks.subtraction CASIA1_DIR CASIA2_DIR
 """
 
 import argparse

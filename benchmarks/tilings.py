@@ -1,7 +1,7 @@
 """Tiles one-person clips into videos of two to four people, as OUT/real, OUT/fake and OUT/masks.
 
-python benchmarks/tilings.py swaps UADFV OUT [MODEL ...]  # one tile is a swap; then measures the models
-python benchmarks/tilings.py blends REAL_VIDEOS OUT       # one tile is self-blended; a set to train on
+python -m benchmarks.tilings swaps UADFV OUT [MODEL ...]  # one tile is a swap; then measures the models
+python -m benchmarks.tilings blends REAL_VIDEOS OUT       # one tile is self-blended; a set to train on
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""python benchmarks/translation.py STREETS OUT
+"""python -m benchmarks.translation STREETS OUT
 
 Trains small translators for about equal time, and compares them on held-out photos. STREETS has retro/, and
 modern/ and modern_labels/ with CamVid's train/ and test/. OUT/sheet.png shows the results.

@@ -1,6 +1,6 @@
 """Times the default U-Net-UC against its plain form, at 512×512 and batch 1.
 
-python benchmarks/unet.py
+python -m benchmarks.unet
 """
 
 import functools

@@ -10,13 +10,9 @@ from forensics_core.config import load_config
 
 
 def get_config() -> ConfigDict:
-    config = load_config(
-        "modern_to_retro", {"epochs": 200, "data.size": 256, "data.max_classes": 0}
-    ).to_dict()
+    config = load_config("modern_to_retro", {"epochs": 200, "data.size": 256, "data.max_classes": 0}).unlock()
     del config["annotator"], config["retoucher"]
-    own = {
-        "generator": {"width": 64, "blocks": 9},
-        "loss": {"fool": 1.0, "cycle": 10.0, "identity": 5.0},
-        "pool_size": 50,
-    }
-    return ConfigDict(config | own).lock()
+    config.generator = ConfigDict({"width": 64, "blocks": 9})
+    config.loss = ConfigDict({"fool": 1.0, "cycle": 10.0, "identity": 5.0})
+    config.pool_size = 50
+    return config.lock()

@@ -23,6 +23,8 @@ def get_config() -> ConfigDict:
             "log_every": 10,
             "validate_every": 200,
             "threads": 8,  # that make batches
+            "compute_dtype": "float32",
+            "profile_steps": 0,
             "crowd_discount": 0.0,  # times log(number of tracks), taken from a video's logit
             "data": {
                 "size": 224,

@@ -23,6 +23,8 @@ def get_config() -> ConfigDict:
             "log_every": 50,
             "validate_every": 2000,
             "threads": 8,  # that make batches
+            "compute_dtype": "float32",
+            "profile_steps": 0,
             "data": {
                 "size": 512,
                 "edge_width": 8,

@@ -24,8 +24,9 @@ def get_config() -> ConfigDict:
             "loss.reconstruction": 1.0,
             "loss.fool_image_critic": 1.0,
         },
-    ).to_dict()
+    ).unlock()
     del config["inference"]
     kept = ("size", "max_classes", "annotations", "data_dir", "validation_share", "validation_examples")
     data = {"modern": "", "retro": "", "class_maps": ""} | {key: config["data"][key] for key in kept}
-    return ConfigDict(config | {"data": data}).lock()
+    config.data = ConfigDict(data)
+    return config.lock()

@@ -21,6 +21,8 @@ def get_config() -> ConfigDict:
             "log_every": 10,
             "validate_every": 200,
             "threads": 8,  # that make batches
+            "compute_dtype": "float32",
+            "profile_steps": 0,
             "threshold": 0.6,  # the default of `qnetjax filter`
             "data": {
                 "source": "",

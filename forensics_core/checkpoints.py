@@ -1,62 +1,108 @@
-"""All use of Orbax. Arrays are stored whole, so any device count can read them."""
+"""All use of Orbax. Arrays are read whole, so any count of devices and hosts can read them."""
 
 import logging
-from pathlib import Path
+import uuid
+import zlib
+from collections.abc import Mapping
 
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
+from etils import epath
 
+from forensics_core import hosts
 from forensics_core.state import State, Tree
-from input_pipeline.errors import UsageError
+from input_pipeline.errors import RunStopped, UsageError
+from input_pipeline.locations import Location, is_remote
+
+log = logging.getLogger("magjax")
 
 
 class Checkpoints:
-    """`<folder>/<step>/` has two items, so that predicting does not read the optimiser's moments."""
+    """`<folder>/<step>/` has the weights apart, so that predicting does not read the optimiser's moments."""
 
-    def __init__(self, folder: Path, keep: int | None = None) -> None:
-        """Without `keep` nothing is written, so a live run's folder can be read."""
-        self._folder = folder.resolve()
-        options = ocp.CheckpointManagerOptions(
-            max_to_keep=keep,
-            create=keep is not None,
-            cleanup_tmp_directories=keep is not None,
-            enable_async_checkpointing=False,
-        )
-        self._manager = ocp.CheckpointManager(self._folder, options=options)
-
-    def save(self, state: State) -> None:
-        items = _items(jax.device_get(state))
-        parts = {name: ocp.args.StandardSave(item) for name, item in items.items()}
-        self._manager.save(int(state.step), args=ocp.args.Composite(**parts))
-
-    def restore(self, shapes: State) -> State | None:
-        """The newest state, as NumPy arrays; None if there is none."""
-        if (step := self._manager.latest_step()) is None:
-            return None
-        blank = _items(jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), shapes))
-        found = self._read(step, {name: ocp.args.StandardRestore(item) for name, item in blank.items()})
-        return State(**found["weights"], **found["training"])
+    def __init__(self, folder: Location) -> None:
+        """Reading writes nothing, so a live run's folder can be read."""
+        self._folder = epath.Path(folder if is_remote(folder) else folder.resolve())
+        self._manager: ocp.CheckpointManager | None = None
 
     def restore_weights(self) -> tuple[int, dict[str, Tree]]:
-        """The newest step, and each network's weights to predict with."""
-        if (step := self._manager.latest_step()) is None:
+        """The newest whole step, and each network's weights to predict with."""
+        step, items = self._newest({"weights": None})
+        if not items:
             raise UsageError(f"{self._folder} holds no checkpoint yet.")
-        found = self._read(step, {"weights": ocp.args.StandardRestore()})["weights"]
-        return step, found["params"] | (found["average"] or {})
+        return step, items["weights"]["params"] | (items["weights"]["average"] or {})
+
+    def resume(self, shapes: State, keep: int) -> State | None:
+        """The newest whole state, as NumPy arrays; None if there is none. Saving may begin after it."""
+        with hosts.together():
+            step, items = self._newest(_items(shapes))
+        with hosts.together():
+            for later in [each for each in self._steps() if each > step] if hosts.is_first() else []:
+                aside = self._folder.parent / f"damaged-{later}-{uuid.uuid4().hex[:6]}"
+                (self._folder / str(later)).rename(aside)
+                log.warning("The damaged checkpoint is now %s, which you may delete.", aside)
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=keep, cleanup_tmp_directories=True, enable_async_checkpointing=False
+        )
+        self._manager = ocp.CheckpointManager(self._folder, options=options)
+        return State(**items["weights"], **items["training"]) if items else None
+
+    def save(self, state: State) -> None:
+        assert self._manager, "resume comes first"
+        parts = {name: ocp.args.StandardSave(item) for name, item in _items(hosts.shared(state)).items()}
+        sums = ocp.args.JsonSave({name: _checksum(item) for name, item in _items(state).items()})
+        try:
+            self._manager.save(int(state.step), args=ocp.args.Composite(**parts, checksums=sums))
+        except Exception as error:  # TensorStore and Orbax raise many kinds, plain Exception among them
+            reason = (
+                "The disk is full" if "No space left" in str(error) else " ".join(str(error).split())[:300]
+            )
+            raise RunStopped(
+                f"Step {int(state.step)} could not be saved in {self._folder}. {reason}. Earlier checkpoints "
+                "are kept, and the same command goes on from them.",
+                1,
+            ) from error
 
     def close(self) -> None:
-        self._manager.close()
+        if self._manager:
+            self._manager.close()
 
-    def _read(self, step: int, parts: dict[str, ocp.args.StandardRestore]) -> ocp.args.Composite:
-        try:
-            return self._manager.restore(step, args=ocp.args.Composite(**parts))
-        except Exception as error:  # TensorStore and Orbax raise many kinds, plain Exception among them
-            logging.getLogger("magjax").debug("Orbax said:", exc_info=True)
+    def _steps(self) -> list[int]:
+        return sorted(ocp.utils.checkpoint_steps(self._folder)) if self._folder.exists() else []
+
+    def _newest(self, shapes: Mapping[str, Tree]) -> tuple[int, dict[str, Tree]]:
+        damaged = []
+        for step in reversed(self._steps()):
+            try:
+                items = {name: self._read(step, name, item) for name, item in shapes.items()}
+            except Exception:  # as in `save`
+                log.debug("Orbax said:", exc_info=True)
+                damaged.append(step)
+                continue
+            for later in damaged:
+                log.warning("%s is damaged, so step %d is used.", self._folder / str(later), step)
+            return step, items
+        if damaged:
             raise UsageError(
-                f"{self._folder / str(step)} is damaged or is of another model. "
-                "Move it out of that folder to use the checkpoint before it."
-            ) from error
+                f"{self._folder / str(damaged[0])} is damaged or is of another model, and no earlier "
+                "checkpoint is whole. Nothing was changed."
+            )
+        return 0, {}
+
+    def _read(self, step: int, name: str, shapes: Tree) -> Tree:
+        folder, handler = self._folder / str(step), ocp.StandardCheckpointHandler()
+        shapes = handler.metadata(folder / name).tree if shapes is None else shapes
+        blank = jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), shapes)
+        item = handler.restore(folder / name, args=ocp.args.StandardRestore(blank))
+        if _checksum(item) != ocp.JsonCheckpointHandler().restore(folder / "checksums")[name]:
+            raise ValueError("The checksum differs.")
+        return item
+
+
+def _checksum(item: Tree) -> int:
+    """TensorStore does not notice every changed byte. A sum does not depend on the leaves' order."""
+    return sum(zlib.crc32(np.ascontiguousarray(leaf).data) for leaf in jax.tree.leaves(item))
 
 
 def _items(state: State) -> dict[str, Tree]:

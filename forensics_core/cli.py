@@ -34,6 +34,7 @@ def run_program(package: ModuleType, functions: Iterable[Command], arguments: Se
     words = sys.argv[1:] if arguments is None else arguments
 
     def run() -> int:
+        process.cache_compilations()
         if not words or words[0].startswith("-"):
             process.keep_freed_memory()
             return _train(package, commands, words)
@@ -41,7 +42,6 @@ def run_program(package: ModuleType, functions: Iterable[Command], arguments: Se
         if name not in commands:
             raise UsageError(f"There is no command {name}. Choose from {', '.join(commands)}.")
         process.keep_freed_memory(up_to=32 * 2**20)  # a large photo's arrays go back to the system
-        process.cache_compilations()
         return commands[name](Parser(f"{package.__name__} {name}", commands[name].__doc__ or ""), rest)
 
     return exit_status(run)
@@ -118,16 +118,43 @@ def _train(package: ModuleType, commands: Mapping[str, Command], arguments: Sequ
     )
     parser.add_argument("--config", help="a config file, or the name of a shipped one")
     parser.add_argument("--workdir", help="where the run is kept (default: runs/<config name>)")
+    parser.add_argument("--profile", action="store_true", help="write a profile of five steps to the workdir")
+    parser.add_argument(
+        "--distributed", action="store_true", help="join the hosts of a TPU slice, Slurm or MPI"
+    )
+    parser.add_argument("--coordinator", metavar="HOST:PORT", help="join hosts by hand: host 0's address,")
+    parser.add_argument("--num_processes", metavar="N", type=int, help="how many hosts there are,")
+    parser.add_argument("--process_id", metavar="I", type=int, help="and which one this is, from 0")
     overrides, others = _take_overrides(arguments)
     flags = parser.parse_args(others)
     if not flags.config:
         parser.error(f"give --config to train, or one of the commands {', '.join(commands)}")
     workdir = flags.workdir or Path("runs", Path(flags.config).stem)
+    overrides = ({"profile_steps": "5"} if flags.profile else {}) | overrides
     config = package.load_config(flags.config, overrides)  # before the slow import behind `train`
+    _join_hosts(parser, flags)
     package.train(config, workdir)
     command = "score" if "qnet" in config else "translate" if "retro" in config.data else "detect"
     print(f"Trained. To use it: {package.__name__} {command} PHOTO --out=out --model={workdir}")
     return 0
+
+
+def _join_hosts(parser: Parser, flags: argparse.Namespace) -> None:
+    given = flags.coordinator, flags.num_processes, flags.process_id
+    if given == (None,) * 3 and not flags.distributed:
+        return
+    if given != (None,) * 3 and (None in given or not 0 <= flags.process_id < flags.num_processes):
+        parser.error("give --coordinator, --num_processes and a --process_id under that number together")
+    import jax
+
+    try:
+        # With all three given, JAX need not ask a cloud's metadata server where it is.
+        jax.distributed.initialize(
+            *given, cluster_detection_method="deactivate" if flags.coordinator else None
+        )
+    except ValueError as error:
+        parser.error(f"no cluster was found ({error}): give --coordinator, --num_processes and --process_id")
+    log.setLevel(logging.WARNING if jax.process_index() else logging.INFO)
 
 
 def _take_overrides(arguments: Sequence[str]) -> tuple[dict[str, str], list[str]]:

@@ -6,11 +6,17 @@ Images are (N, H, W, C) and kernels (KH, KW, C, O).
 import jax
 import jax.numpy as jnp
 
+from forensics_core.precision import mixed, product
+
 
 def plain_conv(x: jax.Array, kernel: jax.Array, stride: int = 1, padding: int = 0) -> jax.Array:
-    return jax.lax.conv_general_dilated(
-        x, kernel, (stride, stride), [(padding, padding)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
+    def apply(x: jax.Array, kernel: jax.Array) -> jax.Array:
+        layout = "NHWC", "HWIO", "NHWC"
+        return jax.lax.conv_general_dilated(
+            x, kernel, (stride,) * 2, [(padding,) * 2] * 2, dimension_numbers=layout
+        )
+
+    return mixed(apply, x, kernel)
 
 
 def conv(x: jax.Array, kernel: jax.Array, padding: int = 0) -> jax.Array:
@@ -60,7 +66,7 @@ def _by_products(x: jax.Array, kernel: jax.Array) -> jax.Array:
     if _is_large(x):
         return plain_conv(x, kernel)
     rows, columns, _, outputs = kernel.shape
-    y = _windows(x, rows, columns) @ kernel.reshape(-1, outputs)
+    y = product(_windows(x, rows, columns), kernel.reshape(-1, outputs))
     return y.reshape(x.shape[0], x.shape[1] - rows + 1, x.shape[2] - columns + 1, outputs)
 
 
@@ -76,7 +82,7 @@ def _backward(saved: tuple[jax.Array, jax.Array], g: jax.Array) -> tuple[jax.Arr
     if _is_large(x):
         dx = plain_conv(wide, kernel[::-1, ::-1].swapaxes(2, 3))
     else:
-        taps = (flat @ kernel.reshape(-1, outputs).T).reshape(*g.shape[:3], rows, columns, inputs)
+        taps = product(flat, kernel.reshape(-1, outputs).T).reshape(*g.shape[:3], rows, columns, inputs)
         shifted = (
             jnp.pad(taps[:, :, :, i, j], ((0, 0), (i, rows - 1 - i), (j, columns - 1 - j), (0, 0)))
             for i in range(rows)
@@ -84,9 +90,9 @@ def _backward(saved: tuple[jax.Array, jax.Array], g: jax.Array) -> tuple[jax.Arr
         )
         dx = sum(shifted, next(shifted))
     if _is_large(x) and outputs < inputs:  # copy the windows of whichever side is narrower
-        dkernel = _windows(wide, rows, columns).T @ x.reshape(-1, inputs)
+        dkernel = product(_windows(wide, rows, columns).T, x.reshape(-1, inputs))
         return dx, dkernel.reshape(rows, columns, outputs, inputs)[::-1, ::-1].swapaxes(2, 3)
-    return dx, (_windows(x, rows, columns).T @ flat).reshape(kernel.shape)
+    return dx, product(_windows(x, rows, columns).T, flat).reshape(kernel.shape)
 
 
 _by_products.defvjp(_forward, _backward)

@@ -1,10 +1,11 @@
 """Runs one step function under `jax.jit` on one device and `jax.pmap` on several."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import jax
 
+from forensics_core.precision import computing_in
 from forensics_core.state import Losses, Mean, State, Tree
 from input_pipeline.batches import Batch
 from input_pipeline.errors import UsageError
@@ -17,35 +18,31 @@ def check_batch_size(batch_size: int) -> None:
         raise UsageError(f"batch_size {batch_size} cannot be shared among {jax.device_count()} devices.")
 
 
-def place(tree: Tree, devices: Sequence[jax.Device] | None = None) -> Tree:
-    """A copy on every device. It keeps its shapes, so nothing else needs to know the device count."""
-    devices = devices or jax.local_devices()
-    if len(devices) == 1:
-        return jax.device_put(tree, devices[0])
-    return jax.device_put(tree, jax.NamedSharding(jax.sharding.Mesh(devices, ("batch",)), jax.P()))
-
-
-def compile_step(
-    step: Step, devices: Sequence[jax.Device] | None = None
-) -> Callable[[State, Tree, Batch], tuple[State, Losses]]:
-    """The result takes a placed state, which it uses up, placed frozen weights, and the global batch."""
-    devices = devices or jax.local_devices()
-    if len(devices) == 1:
-        return jax.jit(lambda state, frozen, batch: step(state, frozen, batch, lambda x: x), donate_argnums=0)
-
-    mean = functools.partial(jax.lax.pmean, axis_name="batch")
-    mapped = jax.pmap(
-        lambda state, frozen, batch: step(state, frozen, batch, mean),
-        axis_name="batch",
-        in_axes=(None, None, 0),
-        out_axes=None,
-        devices=devices,
-        donate_argnums=0,
+def place(tree: Tree) -> Tree:
+    """A copy on each of this host's devices. It keeps its shapes, so nothing else needs their count."""
+    if jax.device_count() == 1:
+        return jax.device_put(tree, jax.local_devices()[0])
+    return jax.device_put(
+        tree, jax.NamedSharding(jax.sharding.Mesh(jax.local_devices(), ("batch",)), jax.P())
     )
 
+
+def compile_step(step: Step, dtype: str = "float32") -> Callable[[State, Tree, Batch], tuple[State, Losses]]:
+    """The result takes a placed state, which it uses up, placed frozen weights, and this host's batch."""
+    alone = jax.device_count() == 1
+    mean = (lambda tree: tree) if alone else functools.partial(jax.lax.pmean, axis_name="batch")
+
+    def train_step(state: State, frozen: Tree, batch: Batch) -> tuple[State, Losses]:
+        with computing_in(dtype):
+            return step(state, frozen, batch, mean)
+
+    if alone:
+        return jax.jit(train_step, donate_argnums=0)
+    mapped = jax.pmap(train_step, "batch", in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
+
     def run(state: State, frozen: Tree, batch: Batch) -> tuple[State, Losses]:
-        shares = {key: array.reshape(len(devices), -1, *array.shape[1:]) for key, array in batch.items()}
-        return mapped(state, frozen, shares)
+        count = jax.local_device_count()
+        return mapped(state, frozen, {key: x.reshape(count, -1, *x.shape[1:]) for key, x in batch.items()})
 
     return run
 

@@ -10,8 +10,9 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from forensics_core.state import Tree
-from forensics_core.versioned import read_versioned, write_atomically, write_json
+from forensics_core.versioned import read_versioned, write_json
 from input_pipeline.errors import UsageError
+from input_pipeline.locations import write_atomically
 
 VERSION = 1
 _DESCRIPTION, _WEIGHTS = "model.json", "weights.safetensors"

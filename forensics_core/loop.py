@@ -5,7 +5,7 @@ import math
 import signal
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,15 +15,18 @@ from ml_collections import ConfigDict
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from forensics_core import devices
+from forensics_core import devices, hosts
 from forensics_core.checkpoints import Checkpoints
-from forensics_core.config import require
+from forensics_core.config import require, require_choice
 from forensics_core.logbook import Logbook
+from forensics_core.pace import Pace
+from forensics_core.precision import DTYPES
 from forensics_core.state import Losses, State, Tree
 from forensics_core.workdir import Workdir
 from input_pipeline.batches import Examples, batches
 from input_pipeline.errors import RunStopped
 from input_pipeline.files import PathLike
+from input_pipeline.locations import Location
 
 Validation = tuple[dict[str, float], dict[str, np.ndarray]]  # figures, and uint8 (H, W, 3) pictures
 log = logging.getLogger("magjax")
@@ -53,15 +56,17 @@ def run(
     """
     _check(config)
     workdir = Workdir(folder)
-    workdir.resolve(config, jax.device_count(), {"threads", *free})
-    devices.check_batch_size(config.batch_size)
-    task = build(config)
-    with (
-        workdir.claim(config, task.facts),
-        closing(Checkpoints(workdir.checkpoints, config.keep_checkpoints)) as checkpoints,
-    ):
+    with ExitStack() as stack:
+        with hosts.together():
+            workdir.resolve(config, jax.device_count(), free)
+            devices.check_batch_size(config.batch_size)
+            task = build(config)
+        with hosts.together():
+            if hosts.is_first():
+                stack.enter_context(workdir.claim(config, task.facts))
+        checkpoints = stack.enter_context(closing(Checkpoints(workdir.checkpoints)))
         key, frozen = jax.random.key(config.seed), devices.place(task.frozen)
-        state = checkpoints.restore(jax.eval_shape(task.init, key, frozen))
+        state = checkpoints.resume(jax.eval_shape(task.init, key, frozen), config.keep_checkpoints)
         # It runs once, and optimising its random draws would take longer than making them.
         state = state or jax.jit(task.init, compiler_options={"xla_backend_optimization_level": 0})(
             key, frozen
@@ -76,8 +81,7 @@ def run(
             *(folder, steps.stop, config.batch_size, jax.device_count(), jax.devices()[0].device_kind),
         )
         state = devices.place(state)
-        with closing(Logbook(workdir.path, steps.start)) as logbook:
-            _train(config, task, state, frozen, steps, checkpoints, logbook)
+        _train(config, task, state, frozen, steps, checkpoints, workdir.path)
 
 
 def _train(
@@ -87,33 +91,38 @@ def _train(
     frozen: Tree,
     steps: range,
     checkpoints: Checkpoints,
-    logbook: Logbook,
+    folder: Location,
 ) -> None:
-    advance = devices.compile_step(task.step)
-    previous: Losses = {}
-    source = batches(
-        task.examples, seed=config.seed, batch_size=config.batch_size, steps=steps, threads=config.threads
-    )
+    advance = devices.compile_step(task.step, config.compute_dtype)
+    logbook = Logbook(folder, steps.start) if hosts.is_first() else None
+    pace = Pace(folder, config.profile_steps if logbook else 0)
+    share = {"host": jax.process_index(), "hosts": jax.process_count(), "threads": config.threads}
+    source = batches(task.examples, seed=config.seed, batch_size=config.batch_size, steps=steps, **share)
+    # Agreeing on a stop makes the hosts wait for each other, so they do not ask at every step.
+    ask_every = 1 if jax.process_count() == 1 else 10
     with _catching_signals() as caught, source as stream, _progress(steps) as bar:
-        for step, batch in enumerate(stream, start=steps.start + 1):
+        for step, batch in enumerate(pace.watch(stream), start=steps.start + 1):
             state, losses = advance(state, frozen, batch)
-            _finite(previous, step - 1)  # a step late, so that the device never waits for the check
-            previous, stopping, last = losses, bool(caught), step == steps.stop
+            _finite(pace.latest, step - 1)  # a step late, so that the device never waits for the check
+            pace.latest, last = losses, step == steps.stop
+            stopping = step % ask_every == 0 and hosts.any_host(bool(caught))
             validating = last or step % config.validate_every == 0
             if validating or step % config.log_every == 0:
                 scalars = _finite(losses, step)
-                figures, pictures = task.validate(state, frozen) if validating else ({}, {})
-                logbook.write(step, scalars | figures, pictures)
-                if figures:
-                    log.info("Step %d: %s", step, ", ".join(f"{k} {v:.3f}" for k, v in figures.items()))
+                if logbook:
+                    figures, pictures = task.validate(state, frozen) if validating else ({}, {})
+                    logbook.write(step, scalars | figures, pictures)
+                    if figures:
+                        log.info("Step %d: %s", step, ", ".join(f"{k} {v:.3f}" for k, v in figures.items()))
             if stopping or last or step % config.checkpoint_every == 0:
                 _finite(losses, step)
+                if logbook:
+                    logbook.flush()
                 checkpoints.save(state)
             bar.update()
             if stopping and not last:
-                raise RunStopped(
-                    f"Stopped and saved at step {step}. The same command goes on.", 128 + caught[0]
-                )
+                status = 128 + (caught[0] if caught else signal.SIGTERM)
+                raise RunStopped(f"Stopped and saved at step {step}. The same command goes on.", status)
 
 
 def _finite(losses: Losses, step: int) -> dict[str, float]:
@@ -126,7 +135,14 @@ def _finite(losses: Losses, step: int) -> dict[str, float]:
 
 @contextmanager
 def _progress(steps: range) -> Iterator[tqdm]:
-    bar = tqdm(initial=steps.start, total=steps.stop, unit="step", smoothing=0.05, mininterval=2)
+    bar = tqdm(
+        initial=steps.start,
+        total=steps.stop,
+        unit="step",
+        smoothing=0.05,
+        mininterval=2,
+        disable=not hosts.is_first(),
+    )
     with bar, logging_redirect_tqdm([log] if log.handlers else []):
         yield bar
 
@@ -156,3 +172,4 @@ def _check(config: ConfigDict) -> None:
     for key in ("epochs", "checkpoint_every", "keep_checkpoints", "log_every", "validate_every", "threads"):
         require(config, key, (config[key] or 0) > 0, "at least 1")
     require(config, "seed", config.seed is not None and 0 <= config.seed < 2**31, "from 0 to 2147483647")
+    require_choice(config, "compute_dtype", DTYPES)

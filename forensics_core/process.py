@@ -3,7 +3,8 @@
 import ctypes
 import os
 import platform
-from pathlib import Path
+
+from input_pipeline.locations import cache_folder
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8  # from glibc's malloc.h
 
@@ -19,6 +20,5 @@ def keep_freed_memory(up_to: int | None = None) -> None:
 
 def cache_compilations() -> None:
     """Keeps compiled networks between commands. It must be called before JAX is imported."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(home / "magjax"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "compiled"))
     os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**29))

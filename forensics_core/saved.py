@@ -11,6 +11,7 @@ from forensics_core.export import holds_an_export, read_export, write_export
 from forensics_core.workdir import Workdir
 from input_pipeline.errors import UsageError
 from input_pipeline.files import PathLike
+from input_pipeline.locations import location
 
 SHIPPED = "shipped"
 
@@ -35,7 +36,7 @@ class Saved:
         name = model_name(model)
         if name in others:
             raise UsageError(f"{name} is not a trained model.")
-        if name != SHIPPED and not os.path.isdir(name):
+        if name != SHIPPED and not location(name).is_dir():
             names = ", ".join([SHIPPED, *others])
             raise UsageError(f"There is no model {name}. Give a workdir, an export or a name: {names}.")
         return cls.read(shipped if name == SHIPPED else name, section)

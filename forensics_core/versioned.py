@@ -1,25 +1,18 @@
 """JSON files that carry a format version."""
 
 import json
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from input_pipeline.errors import UsageError
+from input_pipeline.locations import Location, write_atomically
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(content)
-    os.replace(partial, path)
-
-
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
+def write_json(path: Location, content: Mapping[str, Any]) -> None:
     write_atomically(path, (json.dumps(content, indent=1, allow_nan=False) + "\n").encode())
 
 
-def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+def read_versioned(path: Location, newest: int) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
         too_new = content["version"] > newest

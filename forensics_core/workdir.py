@@ -2,27 +2,33 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from ml_collections import ConfigDict
 
 from forensics_core.config import differences
+from forensics_core.locks import hold
 from forensics_core.versioned import read_versioned, write_json
 from input_pipeline.errors import UsageError
 from input_pipeline.files import PathLike
+from input_pipeline.locations import location
 
 VERSION = 1
 # These change neither the model nor the data, so a run may resume with other values.
-_FREE_KEYS = ("num_steps", "epochs", "checkpoint_every", "keep_checkpoints", "log_every", "validate_every")
+_FREE_KEYS: tuple[str, ...] = (
+    "num_steps",
+    "epochs",
+    "checkpoint_every",
+    "keep_checkpoints",
+    "log_every",
+    "validate_every",
+)
+_FREE_KEYS += ("threads", "compute_dtype", "profile_steps")
 
 
 class Workdir:
     def __init__(self, path: PathLike) -> None:
-        if "://" in str(path):
-            raise UsageError(f"The workdir must be a local or mounted folder, not {path}.")
-        self.path = Path(path)
+        self.path = location(path)
         self.checkpoints = self.path / "checkpoints"
         self._record = self.path / "config.json"
 
@@ -36,7 +42,7 @@ class Workdir:
     def resolve(self, config: ConfigDict, devices: int, free: Collection[str]) -> None:
         """Fills in an unset batch size. Refuses a folder that holds anything but a run of this config."""
         if not self.holds_a_run():
-            if self.path.is_file() or any(self.path.glob("[!.]*")):
+            if self.path.is_file() or any(not entry.name.startswith(".") for entry in self.path.glob("*")):
                 raise UsageError(f"{self.path} exists and holds no run. Choose another --workdir.")
             config.batch_size = config.batch_size or devices
             return
@@ -48,13 +54,9 @@ class Workdir:
 
     @contextmanager
     def claim(self, config: ConfigDict, facts: Mapping[str, Any]) -> Iterator[None]:
-        """Holds the folder against other runs. The system drops the lock when a process dies."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            held = FileLock(self.path / ".lock").acquire(blocking=False)
-        except Timeout:
-            raise UsageError(f"Another run is using {self.path}.") from None
-        with held:
+        """Holds the folder against other runs, and records the config."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with hold(self.path):
             if self.holds_a_run() and (changed := differences(self.read()["facts"], ConfigDict(facts), ())):
                 self._refuse(f"in the data, {changed[0]}")
             write_json(self._record, {"version": VERSION, "config": config.to_dict(), "facts": facts})

@@ -44,12 +44,19 @@ def stream(examples: Examples, seed: int) -> grain.MapDataset:
 
 @contextmanager
 def batches(
-    examples: Examples, *, seed: int, batch_size: int, steps: range, threads: int
+    examples: Examples,
+    *,
+    seed: int,
+    batch_size: int,
+    steps: range,
+    threads: int,
+    host: int = 0,
+    hosts: int = 1,
 ) -> Iterator[Iterator[Batch]]:
-    """The batches of `steps`, which count from 0, prefetched by threads."""
-    wanted = stream(examples, seed)[steps.start * batch_size : steps.stop * batch_size]
+    """The batches of `steps`, which count from 0, prefetched by threads. A host makes only its share."""
+    wanted = stream(examples, seed)[steps.start * batch_size + host : steps.stop * batch_size : hosts]
     options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)
-    iterator = iter(wanted.batch(batch_size).to_iter_dataset(options))
+    iterator = iter(wanted.batch(batch_size // hosts).to_iter_dataset(options))
     try:
         yield iterator
     finally:

@@ -5,6 +5,7 @@ import jax
 
 from forensics_core.backbones.imagenet import standardise
 from forensics_core.convolution import conv, plain_conv
+from forensics_core.precision import product
 
 STAGES = ((64, 3), (128, 4), (256, 6), (512, 3))  # inner width, blocks
 
@@ -20,7 +21,7 @@ class _Unit(nn.Module):
         shape = (self.size, self.size, x.shape[-1], self.width)
         kernel = self.param("kernel", nn.initializers.he_normal(), shape)
         if self.size == 1:
-            y = x[:, :: self.stride, :: self.stride] @ kernel[0, 0]
+            y = product(x[:, :: self.stride, :: self.stride], kernel[0, 0])
         elif self.stride == 1:
             y = conv(x, kernel, self.size // 2)
         else:

@@ -60,7 +60,7 @@ def open_dataset(
 
 
 def _prepared(name: str, source: PathLike | None, data_dir: PathLike | None, lists: Lists | None) -> Prepared:
-    layout, home = LAYOUTS[name], store.data_folder(data_dir) / name
+    layout, home = LAYOUTS[name], store.home_of(data_dir, name)
     if source:
         given = Path(source).expanduser().resolve()
         root = layout.find_root(given)
@@ -70,7 +70,7 @@ def _prepared(name: str, source: PathLike | None, data_dir: PathLike | None, lis
     folders = store.finished(home, lists.config if lists else "")
     if not folders:
         how = " from these list files" if lists else ""
-        raise layout.missing(f"{name} is not prepared{how} in {home.parent}, and no download was given.")
+        raise layout.missing(f"{name} is not prepared{how} in {home}, and no download was given.")
     prepared = store.describe(folders[0])
     if len(folders) > 1:
         _say_once(

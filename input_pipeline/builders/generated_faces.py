@@ -23,7 +23,7 @@ def prepare_faces(source: PathLike, data_dir: PathLike | None = None) -> Prepare
     faces, root = open_tree(Path(source).expanduser()), Path(source).expanduser().resolve()
     splits = {key: [Entry(root / s.name) for s in part.samples] for key, part in split(faces).items()}
     plan = Plan(root, splits, class_names=faces.generators)
-    return store.describe(store.ensure(store.data_folder(data_dir) / NAME, plan))
+    return store.describe(store.ensure(store.home_of(data_dir, NAME), plan))
 
 
 def read_faces(prepared: Prepared) -> dict[str, FaceSet]:

@@ -18,10 +18,12 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
+from input_pipeline.builders import bucket
 from input_pipeline.builders.plan import Plan
 from input_pipeline.builders.quiet import quiet
 from input_pipeline.errors import UsageError
 from input_pipeline.files import PathLike
+from input_pipeline.locations import Location, cache_folder, is_remote, location
 
 # Raise the first number only when `reading` could no longer open what an earlier release prepared.
 VERSION = "1.0.0"
@@ -77,33 +79,54 @@ def damaged(folder: Path) -> UsageError:
     return UsageError(f"{folder.parent} is damaged or cannot be read. Delete it and prepare the set again.")
 
 
-def finished(home: Path, config: str = "") -> list[Path]:
-    """The readable sets under `<data_dir>/<name>` whose config starts so, the last asked for first."""
-    folders = home.glob(f"{config or '[!.]'}*/{VERSION.split('.')[0]}.*.*/")
-    return sorted(folders, key=lambda folder: folder.stat().st_mtime_ns, reverse=True)
+class Home(NamedTuple):
+    """`<data_dir>/<name>`. For a bucket, `local` is the folder of its copies."""
+
+    local: Path
+    remote: Location | None
+
+    def __str__(self) -> str:
+        return str(self.remote or self.local)
 
 
-def data_folder(data_dir: PathLike | None) -> Path:
+def home_of(data_dir: PathLike | None, name: str) -> Home:
     # TFDS's own rule, which it does not export.
-    folder = os.fspath(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
-    if "://" in folder:
-        raise UsageError(f"The data directory must be a local or mounted folder, not {folder}.")
-    return Path(folder).expanduser().resolve()
+    folder = location(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
+    if is_remote(folder):
+        return Home(cache_folder() / "buckets" / str(folder).removeprefix("gs://") / name, folder / name)
+    return Home(folder.resolve() / name, None)
 
 
-def ensure(home: Path, plan: Plan) -> Path:
+def finished(home: Home, config: str = "") -> list[Path]:
+    """The readable sets whose config starts so, the last asked for first. Of a bucket's, the newest."""
+    pattern = f"{config or '[!.]'}*/{VERSION.split('.')[0]}.*.*"
+    if home.remote:
+        newest = bucket.finished(home.remote, pattern)[:1]
+        return [_obtain(home, Path(*folder.parts[-2:]), None) for folder in newest]
+    return sorted(home.local.glob(f"{pattern}/"), key=lambda folder: folder.stat().st_mtime_ns, reverse=True)
+
+
+def ensure(home: Home, plan: Plan) -> Path:
     """The folder that holds `plan`'s records, built now if there is none."""
-    folder = home / f"{plan.config}-{plan.fingerprint()}" / VERSION
-    if not folder.is_dir():
-        try:
-            home.mkdir(parents=True, exist_ok=True)
-            with _locked(home):
-                if not folder.is_dir():
-                    _build(home, plan, folder)
-        except OSError as error:
-            raise UsageError(f"{home.name} cannot be prepared in {home.parent}: {error}.") from error
+    folder = _obtain(home, Path(f"{plan.config}-{plan.fingerprint()}", VERSION), plan)
     with contextlib.suppress(OSError):  # a shared directory may be read-only
         os.utime(folder, ns=(time.time_ns(),) * 2)
+    return folder
+
+
+def _obtain(home: Home, place: Path, plan: Plan | None) -> Path:
+    folder, remote = home.local / place, home.remote and home.remote / place
+    try:
+        uploaded = remote and bucket.is_finished(remote)
+        if not folder.is_dir():
+            home.local.mkdir(parents=True, exist_ok=True)
+            with _locked(home.local):
+                if not folder.is_dir():
+                    _fill(home.local, folder, remote if uploaded else plan)
+        if remote and not uploaded:
+            bucket.copy(folder, remote)
+    except OSError as error:
+        raise UsageError(f"{home} cannot be prepared: {error}.") from error
     return folder
 
 
@@ -116,17 +139,22 @@ def _locked(home: Path) -> contextlib.AbstractContextManager[object]:
         return lock.acquire()
 
 
-def _build(home: Path, plan: Plan, folder: Path) -> None:
-    with quiet():
-        from input_pipeline.builders.datasets import BUILDERS
-
+def _fill(home: Path, folder: Path, source: Plan | Location) -> None:
+    """By building, or from a bucket."""
     for leftover in home.glob(f"{_STAGING}*"):  # of killed builds, since we hold the lock
         shutil.rmtree(leftover, ignore_errors=True)
-    staging = home / f"{_STAGING}{uuid.uuid4().hex}"
+    made = staging = home / f"{_STAGING}{uuid.uuid4().hex}"
     try:
-        builder = BUILDERS[home.name](plan=plan, config=folder.parent.name, data_dir=staging)
-        builder.build()
+        if isinstance(source, Plan):
+            with quiet():
+                from input_pipeline.builders.datasets import BUILDERS
+
+            builder = BUILDERS[home.name](plan=source, config=folder.parent.name, data_dir=staging)
+            builder.build()
+            made = Path(builder.data_dir)
+        else:
+            bucket.copy(source, staging)
         folder.parent.mkdir(exist_ok=True)
-        os.rename(builder.data_dir, folder)
+        os.rename(made, folder)
     finally:
         shutil.rmtree(staging, ignore_errors=True)

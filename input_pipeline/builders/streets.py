@@ -43,7 +43,7 @@ def prepare_streets(modern: PathLike, retro: PathLike, labels: Labels, data_dir:
     new, names, read = (_with_maps if labels.class_maps else _with_coco)(Path(modern).resolve(), labels)
     root = Path(os.path.commonpath([Path(modern).resolve(), Path(retro).resolve()]))
     plan = Plan(root, {"modern": new, "retro": old}, class_names=names, read_classes=read)
-    prepared = store.describe(store.ensure(store.data_folder(data_dir) / NAME, plan))
+    prepared = store.describe(store.ensure(store.home_of(data_dir, NAME), plan))
     for split, folder in zip(SPLITS, (modern, retro), strict=True):
         if not prepared.names_by_split[split]:
             raise UsageError(f"No photo in {folder} can be used. {prepared.skipped_by_split[split][0]}")

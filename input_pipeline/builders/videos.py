@@ -30,10 +30,10 @@ def prepare_videos(
     """
     if name not in LAYOUTS:
         raise UsageError(f"There is no video data set {name!r}. Choose from {', '.join(LAYOUTS)}.")
-    layout, home = LAYOUTS[name], store.data_folder(data_dir) / name
+    layout, home = LAYOUTS[name], store.home_of(data_dir, name)
     if not source:
         if not (folders := store.finished(home)):
-            raise layout.missing(f"{name} is not prepared in {home.parent}, and no download was given.")
+            raise layout.missing(f"{name} is not prepared in {home}, and no download was given.")
         return store.describe(folders[0])
     given = Path(source).expanduser().resolve()
     plan, finder = layout.plan(layout.find_root(given), given), load_finder(face_model)

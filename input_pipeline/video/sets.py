@@ -28,7 +28,7 @@ class VideoSet:
 
 
 def open_cache(data_dir: PathLike | None, face_model: PathLike | None, cropped: bool = False) -> TrackCache:
-    folder = store.data_folder(data_dir) / "face_tracks"
+    folder = store.home_of(data_dir, "face_tracks").local
     if cropped:
         return TrackCache(folder, None, "cropped")
     return TrackCache(folder, load_finder(face_model), finder_kind(face_model))

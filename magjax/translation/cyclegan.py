@@ -97,8 +97,6 @@ class CycleGan:
         self, pool: jax.Array, fakes: jax.Array, indices: jax.Array, side: int, mean: Mean
     ) -> tuple[jax.Array, jax.Array]:
         """Every device passes the whole batch through its copy of the pool, so the copies stay alike."""
-        if not len(pool):
-            return pool, fakes
         size = self.config.batch_size
         rows = indices % size
         everyone = mean(jnp.zeros((size, *fakes.shape[1:])).at[rows].set(fakes)) * (size // len(fakes))

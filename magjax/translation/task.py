@@ -22,7 +22,8 @@ from magjax.translation.translator import painter
 
 def check(config: ConfigDict) -> None:
     if "generator" in config:
-        require(config, "generator.width", config.generator.width > 0, "at least 1")
+        for key in ("generator.width", "pool_size"):
+            require(config, key, config[key] > 0, "at least 1")
         require(config, "optimiser.average_decay", not config.optimiser.average_decay, "0 for CycleGAN")
         require(config, "data.size", config.data.size % 4 == 0, "a multiple of 4")
     else:

@@ -43,10 +43,10 @@ def test_wrong_calls(make, data_dir):
         prepare("carvalho", make.root, data_dir, test_list="x")
     with pytest.raises(UsageError, match="both list files"):
         prepare("fantastic_reality", make.root, data_dir, test_list="x")
-    with pytest.raises(UsageError, match="local or mounted"):
-        prepare("carvalho", make.root, "gs://bucket")
+    with pytest.raises(UsageError, match="neither a local folder"):
+        prepare("carvalho", make.root, "ftp://folder")
     make.carvalho()
-    with pytest.raises(UsageError, match="cannot be prepared in"):
+    with pytest.raises(UsageError, match="cannot be prepared"):
         prepare("carvalho", make.root, make.root / "DSO-1/normal-01.png")
     shutil.copytree(make.root, make.root.with_name("copy"))
     with pytest.raises(UsageError, match="Name one of them"):

@@ -115,4 +115,4 @@ def test_wrong_ratings_are_refused_by_name(fooling, refused, content, words):
 def test_a_file_given_twice_and_a_mixed_call_are_refused(fooling, refused):
     call = "study", "--study", fooling, "--out", fooling / "out"
     assert "counted twice" in refused(*call, "--ratings", fooling / "bo.csv", fooling / "bo.csv")
-    assert "give either --real and --fake" in refused(*call, "--real", fooling)
+    assert "Give either --real and --fake" in refused(*call, "--real", fooling)

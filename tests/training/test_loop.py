@@ -1,7 +1,12 @@
+import gzip
+import io
+import os
 import signal
 
 import pytest
 from filelock import FileLock
+from tensorboardX.proto.event_pb2 import Event
+from tensorboardX.record_writer import RecordWriter
 
 from input_pipeline.errors import RunStopped, UsageError
 from tests.support import logged, start
@@ -56,10 +61,46 @@ def test_one_run_at_a_time(unbroken):
         train(unbroken)
 
 
-def test_a_damaged_checkpoint_is_named(tmp_path):
+def damage(checkpoint, way):
+    files = sorted(
+        (path for path in (checkpoint / "training").rglob("*") if path.is_file()), key=os.path.getsize
+    )
+    if way == "checksum":  # stands for a changed byte that still decodes
+        (checkpoint / "checksums/metadata").write_text('{"weights": 1, "training": 1}')
+    for path in files if way != "checksum" else ():
+        path.write_bytes(b"") if way == "emptied" else path.unlink()
+
+
+@pytest.mark.parametrize("way", ["emptied", "deleted", "checksum"])
+def test_a_damaged_checkpoint_is_set_aside_and_the_one_before_goes_on(tmp_path, unbroken, caplog, way):
     train(tmp_path, num_steps=4)
-    for path in (tmp_path / "checkpoints/4/weights").rglob("*"):
-        if path.is_file():
-            path.write_bytes(b"")
-    with pytest.raises(UsageError, match="checkpoints/4 is damaged"):
+    damage(tmp_path / "checkpoints/4", way)
+    train(tmp_path)
+    assert "checkpoints/4 is damaged, so step 3 is used" in caplog.text
+    assert logged(tmp_path) == logged(unbroken) and any(tmp_path.glob("damaged-4-*/weights"))
+
+
+def test_with_no_whole_checkpoint_nothing_is_changed(tmp_path):
+    train(tmp_path, num_steps=3)
+    damage(tmp_path / "checkpoints/3", "emptied")
+    with pytest.raises(UsageError, match="checkpoints/3 is damaged"):
         train(tmp_path)
+    assert saved_steps(tmp_path) == [3] and len(logged(tmp_path)) == 3
+
+
+def test_a_profile_is_written_on_request(tmp_path):
+    train(tmp_path, profile_steps=2)
+    (trace,) = tmp_path.glob("plugins/profile/*/perfetto_trace.json.gz")
+    assert b"train_step" in gzip.decompress(trace.read_bytes())
+
+
+def test_events_are_records_that_tensorboardx_would_write(tmp_path, unbroken):
+    (path,) = unbroken.glob("events.out.tfevents.*")
+    content, writer, losses = io.BytesIO(path.read_bytes()), RecordWriter(str(tmp_path / "theirs")), []
+    while header := content.read(12):
+        record = content.read(int.from_bytes(header[:8], "little") + 4)[:-4]
+        writer.write(record)
+        losses += [v.simple_value for v in Event.FromString(record).summary.value if v.tag == "loss"]
+    writer.close()
+    assert (tmp_path / "theirs").read_bytes() == path.read_bytes()
+    assert losses == pytest.approx([line["loss"] for line in logged(unbroken)])

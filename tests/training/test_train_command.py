@@ -2,6 +2,7 @@ import json
 import shutil
 import time
 
+import jax
 import numpy as np
 import pytest
 from PIL import Image
@@ -114,3 +115,10 @@ def test_without_data_the_papers_config_says_how_to_go_on(tmp_path, capsys):
 def test_shipped_configs_are_locked_and_open_with_their_command(name):
     assert magjax.load_config(name).is_locked
     assert f"--config=configs/{name}.py" in shipped_configs()[name].read_text().splitlines()[0]
+
+
+def test_bfloat16_gives_nearly_the_same_losses_and_keeps_float32_parameters(tmp_path, tiny_run):
+    assert main([*TINY_FLAGS, f"--workdir={tmp_path}", "--config.compute_dtype=bfloat16"]) == 0
+    rounded, exact = ({k: v for k, v in logged(w)[-1].items() if "loss" in k} for w in (tmp_path, tiny_run))
+    assert rounded == pytest.approx(exact, rel=0.03) and rounded != exact
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(weights(tmp_path))} == {"float32"}

@@ -1,0 +1,1 @@
+"""Times a whole training step beside the same step in PyTorch."""

@@ -1,0 +1,45 @@
+"""One side of the comparison, in its own process. Each framework is imported only where it is used."""
+
+import resource
+import time
+from collections.abc import Callable
+from typing import Any
+
+from forensics_core import process
+
+_side: dict[str, Callable[[], Any]] = {}
+
+
+def start_jax(name: str, batch_size: int, dtype: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Returns the settings, weights and batch that PyTorch starts from, and facts for the report."""
+    process.keep_freed_memory()
+    import jax
+
+    from benchmarks.step import jax_side
+
+    start, facts, _side["step"] = jax_side.build(name, batch_size, dtype)
+    _side["peak"] = lambda: (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
+    return start, facts
+
+
+def start_torch(name: str, start: dict[str, Any], dtype: str, compiled: bool) -> None:
+    process.keep_freed_memory()
+    import torch
+
+    from benchmarks.step import torch_side
+
+    _side["step"] = torch_side.build(name, start, dtype, compiled)
+    _side["peak"] = lambda: torch.cuda.is_available() and torch.cuda.max_memory_allocated()
+
+
+def step() -> tuple[float, dict[str, float]]:
+    """Seconds until the device has finished, and the losses."""
+    time.sleep(0.3)  # until the other side's threads have stopped spinning
+    started = time.perf_counter()
+    losses = _side["step"]()
+    return time.perf_counter() - started, {key: float(value) for key, value in losses.items()}
+
+
+def peak_gigabytes() -> float:
+    """The accelerator's memory, or on a CPU the process's."""
+    return float(_side["peak"]() or 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss) / 1e9

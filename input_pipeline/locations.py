@@ -1,0 +1,40 @@
+"""Folders that may be in a Cloud Storage bucket, where a file is written whole and there are no locks."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from input_pipeline.errors import UsageError
+from input_pipeline.files import PathLike
+
+Location = Any  # a `pathlib.Path`, or an `etils.epath.Path` for gs://
+
+
+def is_remote(path: PathLike) -> bool:
+    return "://" in os.fspath(path)
+
+
+def location(path: PathLike) -> Location:
+    if not is_remote(path):
+        return Path(path).expanduser()
+    if not os.fspath(path).startswith("gs://"):
+        raise UsageError(f"{path} is neither a local folder nor a gs:// path.")
+    import fsspec.config
+    from etils import epath
+
+    # Other hosts and TensorStore write there too, so a remembered listing would be wrong.
+    fsspec.config.conf.setdefault("gs", {})["use_listings_cache"] = False
+    return epath.Path(path)
+
+
+def write_atomically(path: Location, content: bytes) -> None:
+    if is_remote(path):
+        path.write_bytes(content)  # an object appears whole or not at all
+        return
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_bytes(content)
+    os.replace(partial, path)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "magjax")

@@ -1,0 +1,57 @@
+"""Two real processes on loopback."""
+
+import shutil
+import time
+
+import pytest
+
+from forensics_core.saved import Saved
+from magjax.main import main
+from tests.support import TINY_FLAGS, assert_close, free_port, logged, start
+
+
+def two_hosts(workdir, *flags):
+    call = "-m", "magjax.main", *TINY_FLAGS, f"--workdir={workdir}", f"--coordinator=127.0.0.1:{free_port()}"
+    return [start(*call, "--num_processes=2", f"--process_id={host}", *flags) for host in (0, 1)]
+
+
+def ended(processes):
+    try:
+        return [(process.communicate(timeout=300)[1], process.returncode) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+
+
+def test_two_hosts_match_one_and_a_run_moves_between_them(tmp_path, tiny_run):
+    workdir = shutil.copytree(tiny_run, tmp_path / "run")
+    shutil.rmtree(workdir / "checkpoints/6")
+    (first, status), (second, other_status) = ended(two_hosts(workdir))
+    assert (status, other_status) == (0, 0), first + second
+    assert "Resuming at step 4" in first and "Resuming" not in second
+    assert {path.name for path in (workdir / "checkpoints/6/weights").glob("ocdbt.process_*")} == {
+        "ocdbt.process_0",
+        "ocdbt.process_1",
+    }
+    for two, one in zip(logged(workdir), logged(tiny_run), strict=True):
+        assert two == pytest.approx(one, rel=1e-3)
+    assert_close(*(Saved.read(folder, "annotator").weights for folder in (workdir, tiny_run)), 0.01)
+
+    # A signal to one host stops both at the same step, and one process goes on from there.
+    hosts = two_hosts(
+        workdir,
+        "--config.num_steps=100000",
+        "--config.checkpoint_every=100000",
+        "--config.validate_every=100000",
+    )
+    while hosts[0].poll() is None and (workdir / "metrics.jsonl").read_text().count("\n") < 8:
+        time.sleep(0.05)
+    hosts[1].terminate()
+    assert [status for _, status in ended(hosts)] == [143, 143]
+    saved = Saved.read(workdir, "annotator").step
+    assert main([*TINY_FLAGS, f"--workdir={workdir}", f"--config.num_steps={saved + 1}"]) == 0
+    assert [line["step"] for line in logged(workdir)] == list(range(1, saved + 2))
+
+
+def test_flags_that_do_not_name_a_host_are_refused(refused):
+    assert "together" in refused(*TINY_FLAGS, "--num_processes=2")
