@@ -28,9 +28,7 @@ def main() -> None:
             examples, seed=threads, batch_size=1, steps=range(_EXAMPLES * threads), threads=threads
         ) as stream:
             images = sum(2 for _ in stream)
-        print(
-            f"{threads} workers: {images / (time.perf_counter() - started) / threads:.1f} images a second each"
-        )
+        print(f"{threads} workers: {images / (time.perf_counter() - started) / threads:.1f} images/s each")
 
 
 if __name__ == "__main__":

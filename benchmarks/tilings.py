@@ -69,7 +69,7 @@ def blends(source: Path, out: Path) -> None:
     ]
     rng = np.random.default_rng(0)
     for number, blended in itertools.product(range(150), (False, True)):
-        clips = []
+        clips: list[Clip] = []
         for index in rng.choice(len(tracks), rng.choice(PEOPLE), replace=False):
             found, rows = tracks[index]
             faces = [found.face(row) for row in rows[rng.integers(len(rows) - 2) :][:3]]

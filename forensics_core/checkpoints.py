@@ -1,6 +1,7 @@
 """All use of Orbax. Arrays are read whole, so any count of devices and hosts can read them."""
 
 import logging
+import shutil
 import uuid
 import zlib
 from collections.abc import Mapping
@@ -53,11 +54,10 @@ class Checkpoints:
         parts = {name: ocp.args.StandardSave(item) for name, item in _items(hosts.shared(state)).items()}
         sums = ocp.args.JsonSave({name: _checksum(item) for name, item in _items(state).items()})
         try:
+            self._check_room(state)
             self._manager.save(int(state.step), args=ocp.args.Composite(**parts, checksums=sums))
         except Exception as error:  # TensorStore and Orbax raise many kinds, plain Exception among them
-            reason = (
-                "The disk is full" if "No space left" in str(error) else " ".join(str(error).split())[:300]
-            )
+            reason = " ".join(str(error).split())[:300]
             raise RunStopped(
                 f"Step {int(state.step)} could not be saved in {self._folder}. {reason}. Earlier checkpoints "
                 "are kept, and the same command goes on from them.",
@@ -67,6 +67,12 @@ class Checkpoints:
     def close(self) -> None:
         if self._manager:
             self._manager.close()
+
+    def _check_room(self, state: State) -> None:
+        """When a write fails, Orbax prints a traceback for every array."""
+        needed = sum(leaf.nbytes for leaf in jax.tree.leaves(state)) + 2**20
+        if hosts.any_host(not is_remote(self._folder) and shutil.disk_usage(self._folder).free < needed):
+            raise OSError(f"The disk is full: a checkpoint needs {needed / 1e6:.0f} MB")
 
     def _steps(self) -> list[int]:
         return sorted(ocp.utils.checkpoint_steps(self._folder)) if self._folder.exists() else []

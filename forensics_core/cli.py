@@ -1,8 +1,10 @@
 """What every command line shares: config flags, messages and the exit status."""
 
 import argparse
+import inspect
 import logging
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -14,7 +16,7 @@ from input_pipeline.errors import BadFile, RunStopped, UsageError
 _PREFIX = "--config."
 log = logging.getLogger("magjax")
 
-Command = Callable[["Parser", Sequence[str]], int]  # its docstring is its help
+Command = Callable[["Parser", Sequence[str]], int]  # its docstring is its help: a line, and then examples
 
 
 class Parser(argparse.ArgumentParser):
@@ -28,7 +30,9 @@ class Parser(argparse.ArgumentParser):
         raise UsageError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
 
 
-def run_program(package: ModuleType, functions: Iterable[Command], arguments: Sequence[str] | None) -> int:
+def run_program(
+    package: ModuleType, functions: Iterable[Command], arguments: Sequence[str] | None, examples: str
+) -> int:
     """`_name` is the command `name`. With none it calls the package's `train`. Returns the exit status."""
     commands = {function.__name__[1:]: function for function in functions}
     words = sys.argv[1:] if arguments is None else arguments
@@ -37,14 +41,19 @@ def run_program(package: ModuleType, functions: Iterable[Command], arguments: Se
         process.cache_compilations()
         if not words or words[0].startswith("-"):
             process.keep_freed_memory()
-            return _train(package, commands, words)
+            return _train(package, commands, words, examples)
         name, *rest = words
         if name not in commands:
             raise UsageError(f"There is no command {name}. Choose from {', '.join(commands)}.")
         process.keep_freed_memory(up_to=32 * 2**20)  # a large photo's arrays go back to the system
-        return commands[name](Parser(f"{package.__name__} {name}", commands[name].__doc__ or ""), rest)
+        return commands[name](Parser(f"{package.__name__} {name}", *_help(commands[name])), rest)
 
     return exit_status(run)
+
+
+def _help(function: Callable[..., int]) -> tuple[str, str]:
+    summary, _, examples = (inspect.getdoc(function) or "").partition("\n\n")
+    return summary, f"examples:\n{textwrap.indent(examples, '  ')}"
 
 
 def add_paths(parser: Parser, kind: str = "an image") -> None:
@@ -109,12 +118,15 @@ def finish_preparing(prepared: Any, counts: Mapping[str, str]) -> int:
     return int(bool(prepared.skipped))
 
 
-def _train(package: ModuleType, commands: Mapping[str, Command], arguments: Sequence[str]) -> int:
-    listing = "\n".join(f"  {name:10}{command.__doc__}" for name, command in commands.items())
+def _train(
+    package: ModuleType, commands: Mapping[str, Command], arguments: Sequence[str], examples: str
+) -> int:
+    listing = "\n".join(f"  {name:10}{_help(command)[0]}" for name, command in commands.items())
     parser = Parser(
         package.__name__,
         "With no command it trains; the same call resumes.",
-        f"  --config.KEY=VALUE  changes a config key\n\ncommands, each with its own --help:\n{listing}",
+        f"  --config.KEY=VALUE  changes a config key\n\ncommands, each with its own --help:\n{listing}"
+        f"\n\nexamples:{examples}",
     )
     parser.add_argument("--config", help="a config file, or the name of a shipped one")
     parser.add_argument("--workdir", help="where the run is kept (default: runs/<config name>)")
@@ -149,9 +161,8 @@ def _join_hosts(parser: Parser, flags: argparse.Namespace) -> None:
 
     try:
         # With all three given, JAX need not ask a cloud's metadata server where it is.
-        jax.distributed.initialize(
-            *given, cluster_detection_method="deactivate" if flags.coordinator else None
-        )
+        detection = "deactivate" if flags.coordinator else None
+        jax.distributed.initialize(given[0], given[1], given[2], cluster_detection_method=detection)
     except ValueError as error:
         parser.error(f"no cluster was found ({error}): give --coordinator, --num_processes and --process_id")
     log.setLevel(logging.WARNING if jax.process_index() else logging.INFO)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jax
 
-from forensics_core.state import Losses
+from forensics_core.state import Tree
 from input_pipeline.batches import Batch
 from input_pipeline.locations import Location
 
@@ -18,7 +18,7 @@ log = logging.getLogger("magjax")
 
 class Pace:
     def __init__(self, folder: Location, profile_steps: int) -> None:
-        self.latest: Losses = {}  # of the step that was dispatched last
+        self.latest: Tree = {}  # the losses of the step that was dispatched last
         self._folder, self._profile_steps = folder, profile_steps
 
     def watch(self, batches: Iterable[Batch]) -> Iterator[Batch]:

@@ -13,6 +13,8 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from input_pipeline.errors import BadFile
 from input_pipeline.files import PathLike
 
+Picture = PathLike | np.ndarray  # a file, or uint8 (H, W, 3) in RGB
+
 MAX_PIXELS = 150_000_000
 _EXIF_FIELDS = ("Make", "Model", "LensModel", "Software", "DateTimeOriginal", "DateTime")
 # EXIF orientation: (mirror left to right, then this many quarter turns anticlockwise).
@@ -75,8 +77,15 @@ def _eight_bits(image: Image.Image) -> Image.Image:
     return Image.fromarray(((np.asarray(image, np.int32).clip(0, 65535) + 128) // 257).astype(np.uint8))
 
 
-def read_photo(source: PathLike | bytes) -> Photo:
+def read_photo(source: Picture | bytes) -> Photo:
     """Decodes a file, or a file's bytes. Raises `BadFile`."""
+    if isinstance(source, np.ndarray):
+        if source.dtype != np.uint8 or source.shape[2:] != (3,) or not 0 < source.size <= 3 * MAX_PIXELS:
+            raise BadFile(
+                f"An array must be uint8 (H, W, 3) in RGB, of up to {MAX_PIXELS // 10**6} million pixels, "
+                f"not {source.dtype} {source.shape}."
+            )
+        return Photo(np.ascontiguousarray(source), 1, {})
     with _opened(source) as image:
         exif = image.getexif()
         tags = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
@@ -88,7 +97,7 @@ def read_photo(source: PathLike | bytes) -> Photo:
     return Photo(as_stored(shown, orientation), orientation, {k: v for k, v in fields.items() if v})
 
 
-def read_upright(source: PathLike | bytes) -> np.ndarray:
+def read_upright(source: Picture | bytes) -> np.ndarray:
     """uint8 (H, W, 3), as a viewer shows it."""
     photo = read_photo(source)
     return upright(photo.pixels, photo.orientation)

@@ -7,11 +7,20 @@ import magjax
 from forensics_core import cli
 from forensics_core.cli import Parser
 
+_EXAMPLES = """
+  magjax detect photo.jpg --out=out
+  magjax --config=mag_demo
+  magjax --config=mag_small --config.data.photos=my_photos --workdir=runs/mine"""
+_DATASETS = "fantastic_reality, casia2, casia1, carvalho, columbia or realistic_tampering"
 _MODEL = "a workdir, an exported folder, or shipped, noi, cfa or dct"
 
 
 def _detect(parser: Parser, arguments: Sequence[str]) -> int:
-    """Marks regions of photos that look pasted in."""
+    """Marks regions of photos that look pasted in.
+
+    magjax detect photo.jpg --out=out
+    magjax detect photos --out=out --second_opinions
+    """
     cli.add_paths(parser)
     parser.add_argument("--model", help=f"{_MODEL} (default: shipped)")
     parser.add_argument("--second_opinions", action="store_true", help="add NOI, CFA and DCT to the report")
@@ -25,7 +34,11 @@ def _detect(parser: Parser, arguments: Sequence[str]) -> int:
 
 
 def _evaluate(parser: Parser, arguments: Sequence[str]) -> int:
-    """Scores detectors against masks."""
+    """Scores detectors against masks.
+
+    magjax evaluate --dataset=casia1 --data=CASIA1 --out=out --model=shipped --model=noi
+    magjax evaluate --images=forged --masks=masks --out=out --model=runs/mag --maps=other_tool
+    """
     _add_dataset(parser, required=False)
     parser.add_argument("--split", default="test", help="of the data set (default: test)")
     parser.add_argument("--images", metavar="DIR", help="spliced images, in place of a data set")
@@ -49,7 +62,10 @@ def _evaluate(parser: Parser, arguments: Sequence[str]) -> int:
 
 
 def _prepare(parser: Parser, arguments: Sequence[str]) -> int:
-    """Turns a downloaded data set into TFDS records."""
+    """Turns a downloaded data set into TFDS records.
+
+    magjax prepare --dataset=casia2 --data=CASIA2 --data_dir=gs://BUCKET/tfds
+    """
     _add_dataset(parser, required=True)
     flags = parser.parse_args(arguments)
     lists = {"train_list": flags.train_list, "test_list": flags.test_list}
@@ -59,7 +75,10 @@ def _prepare(parser: Parser, arguments: Sequence[str]) -> int:
 
 
 def _retouch(parser: Parser, arguments: Sequence[str]) -> int:
-    """Shows what a run's retoucher has learnt."""
+    """Shows what a run's retoucher has learnt.
+
+    magjax retouch photo.jpg --out=out --model=runs/mag
+    """
     cli.add_paths(parser)
     parser.add_argument("--model", help="a workdir or an exported folder")
     flags = parser.parse_intermixed_args(arguments)
@@ -67,7 +86,10 @@ def _retouch(parser: Parser, arguments: Sequence[str]) -> int:
 
 
 def _translate(parser: Parser, arguments: Sequence[str]) -> int:
-    """Turns modern photos and videos into retro ones."""
+    """Turns modern photos and videos into retro ones.
+
+    magjax translate street.jpg clip.mp4 --out=out --model=runs/modern_to_retro
+    """
     cli.add_paths(parser, "an image or a video")
     parser.add_argument("--model", required=True, help="a workdir or export of modern_to_retro or cyclegan")
     parser.add_argument("--size", type=int, help="the results' short side (default: that of training)")
@@ -76,7 +98,10 @@ def _translate(parser: Parser, arguments: Sequence[str]) -> int:
 
 
 def _kid(parser: Parser, arguments: Sequence[str]) -> int:
-    """Measures how alike two folders of pictures are."""
+    """Measures how alike two folders of pictures are.
+
+    magjax kid out/translated retro --out=kid
+    """
     parser.add_argument("first", metavar="DIR", help="such as translated photos")
     parser.add_argument("second", metavar="DIR", help="such as real retro photos")
     cli.add_out(parser)
@@ -91,7 +116,11 @@ def _kid(parser: Parser, arguments: Sequence[str]) -> int:
 
 
 def _study(parser: Parser, arguments: Sequence[str]) -> int:
-    """Writes a real-or-fake study for raters, or analyses their answers."""
+    """Writes a real-or-fake study for raters, or analyses their answers.
+
+    magjax study --real=retro --fake=out/translated --out=study
+    magjax study --study=study --ratings=returned --out=out
+    """
     parser.add_argument("--real", metavar="DIR", help="real photos")
     cli.add_repeated(parser, "--fake", "fake", "DIR", "one method's pictures")
     parser.add_argument("--count", type=int, help="the most pictures from each folder (default: 50)")
@@ -100,7 +129,10 @@ def _study(parser: Parser, arguments: Sequence[str]) -> int:
 
 
 def _export(parser: Parser, arguments: Sequence[str]) -> int:
-    """Saves a run's model as safetensors and JSON."""
+    """Saves a run's model as safetensors and JSON.
+
+    magjax export --model=runs/mag_dino --out=my_model --calibrate
+    """
     cli.add_export_flags(parser)
     parser.add_argument("--calibrate", action="store_true", help="fit map and score on the held-out photos")
     flags = parser.parse_args(arguments)
@@ -110,9 +142,7 @@ def _export(parser: Parser, arguments: Sequence[str]) -> int:
 
 
 def _add_dataset(parser: Parser, required: bool) -> None:
-    from input_pipeline.builders import DATASETS
-
-    parser.add_argument("--dataset", metavar="NAME", required=required, help=", ".join(DATASETS))
+    parser.add_argument("--dataset", metavar="NAME", required=required, help=_DATASETS)
     parser.add_argument("--data", metavar="DIR", help="the data set as downloaded")
     cli.add_data_dir(parser)
     parser.add_argument("--train_list", metavar="FILE", help="names FantasticReality's Rough images")
@@ -121,7 +151,10 @@ def _add_dataset(parser: Parser, required: bool) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     return cli.run_program(
-        magjax, (_detect, _evaluate, _prepare, _retouch, _translate, _kid, _study, _export), arguments
+        magjax,
+        (_detect, _evaluate, _prepare, _retouch, _translate, _kid, _study, _export),
+        arguments,
+        _EXAMPLES,
     )
 
 

@@ -11,10 +11,9 @@ if TYPE_CHECKING:
     from input_pipeline.errors import BadFile, RunStopped, UsageError
     from qnetjax.api import export, train
     from qnetjax.quality.evaluation import evaluate_quality
-    from qnetjax.quality.scorer import load_scorer
-    from qnetjax.quality.scoring import filter_faces, score
+    from qnetjax.quality.scoring import filter_faces, load_scorer, score
     from qnetjax.quality.studies import analyse_study, make_study
-    from qnetjax.video.detection import detect
+    from qnetjax.video.detection import detect, load_detector
     from qnetjax.video.evaluation import evaluate_videos
 
 __all__ = [
@@ -28,6 +27,7 @@ __all__ = [
     "export",
     "filter_faces",
     "load_config",
+    "load_detector",
     "load_scorer",
     "make_study",
     "prepare_faces",
@@ -39,13 +39,12 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(("BadFile", "RunStopped", "UsageError"), "input_pipeline.errors"),
     **dict.fromkeys(("export", "train"), "qnetjax.api"),
-    **dict.fromkeys(("filter_faces", "score"), "qnetjax.quality.scoring"),
+    **dict.fromkeys(("filter_faces", "load_scorer", "score"), "qnetjax.quality.scoring"),
     **dict.fromkeys(("analyse_study", "make_study"), "qnetjax.quality.studies"),
-    "detect": "qnetjax.video.detection",
+    **dict.fromkeys(("detect", "load_detector"), "qnetjax.video.detection"),
     "evaluate_quality": "qnetjax.quality.evaluation",
     "evaluate_videos": "qnetjax.video.evaluation",
     "load_config": "forensics_core.config",
-    "load_scorer": "qnetjax.quality.scorer",
     "prepare_faces": "input_pipeline.builders.generated_faces",
     "prepare_videos": "input_pipeline.builders.videos",
 }

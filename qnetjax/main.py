@@ -10,12 +10,19 @@ from forensics_core import cli
 from forensics_core.cli import Parser
 from input_pipeline.errors import UsageError
 
+_EXAMPLES = """
+  qnetjax detect clip.mp4 --out=out
+  qnetjax --config=qnet_demo
+  qnetjax --config=qnet --config.data.source=generated_faces"""
 _MODEL = "a workdir, an exported folder, or shipped"
 _GENERATED = "generated_faces"
 
 
 def _score(parser: Parser, arguments: Sequence[str]) -> int:
-    """Scores how convincing each synthetic face is."""
+    """Scores how convincing each synthetic face is.
+
+    qnetjax score faces --out=out --cropped
+    """
     _add_faces(parser)
     flags = parser.parse_intermixed_args(arguments)
     results = qnetjax.score(**vars(flags))
@@ -25,7 +32,10 @@ def _score(parser: Parser, arguments: Sequence[str]) -> int:
 
 
 def _filter(parser: Parser, arguments: Sequence[str]) -> int:
-    """Lists or copies the images whose faces reach a quality."""
+    """Lists or copies the images whose faces reach a quality.
+
+    qnetjax filter faces --out=out --cropped --threshold=0.5 --copy
+    """
     _add_faces(parser)
     parser.add_argument("--threshold", type=float, help="the lowest quality kept (default: the model's, 0.6)")
     parser.add_argument("--copy", action="store_true", help="copy them to the folder kept in --out")
@@ -39,7 +49,10 @@ def _filter(parser: Parser, arguments: Sequence[str]) -> int:
 
 
 def _detect(parser: Parser, arguments: Sequence[str]) -> int:
-    """Says whether a face in a video or photo is swapped, whose, and when."""
+    """Says whether a face in a video or photo is swapped, whose, and when.
+
+    qnetjax detect clip.mp4 --out=out --draw
+    """
     _add_faces(parser, "a video or an image")
     parser.add_argument("--draw", action="store_true", help="also write copies with boxes drawn in")
     flags = parser.parse_intermixed_args(arguments)
@@ -53,7 +66,11 @@ def _detect(parser: Parser, arguments: Sequence[str]) -> int:
 
 
 def _evaluate(parser: Parser, arguments: Sequence[str]) -> int:
-    """Measures video detectors against labels, or a Q-Net against training progress."""
+    """Measures video detectors against labels, or a Q-Net against training progress.
+
+    qnetjax evaluate --dataset=ffiw --data=FFIW10K-v1-release --out=out --model=runs/ffiw
+    qnetjax evaluate --data=generated_faces --out=out
+    """
     _add_data(parser, "a download; a folder with real/ and fake/; or, for a Q-Net, generated faces")
     parser.add_argument(
         "--split", help="train, validation, test or all (default: validation; for folders, all)"
@@ -80,7 +97,10 @@ def _evaluate(parser: Parser, arguments: Sequence[str]) -> int:
 
 
 def _prepare(parser: Parser, arguments: Sequence[str]) -> int:
-    """Turns a data set into TFDS records."""
+    """Turns a data set into TFDS records.
+
+    qnetjax prepare --dataset=faceforensics --data=FaceForensics
+    """
     _add_data(parser, "the data set as downloaded")
     flags = parser.parse_args(arguments)
     if not _is_videos(parser, flags):
@@ -99,7 +119,11 @@ def _prepare(parser: Parser, arguments: Sequence[str]) -> int:
 
 
 def _study(parser: Parser, arguments: Sequence[str]) -> int:
-    """Writes a study of face quality for raters, or analyses their answers."""
+    """Writes a study of face quality for raters, or analyses their answers.
+
+    qnetjax study faces --cropped --design=pairs --out=study
+    qnetjax study --study=study --ratings=returned --out=out
+    """
     parser.add_argument("paths", metavar="PATH", nargs="*", help="an image, or a folder with its subfolders")
     parser.add_argument(
         "--design", choices=("pairs", "levels"), help="the better of two faces, or five levels"
@@ -111,7 +135,10 @@ def _study(parser: Parser, arguments: Sequence[str]) -> int:
 
 
 def _export(parser: Parser, arguments: Sequence[str]) -> int:
-    """Saves a run's model as safetensors and JSON."""
+    """Saves a run's model as safetensors and JSON.
+
+    qnetjax export --model=runs/qnet --out=my_model
+    """
     cli.add_export_flags(parser)
     flags = parser.parse_args(arguments)
     qnetjax.export(**vars(flags))
@@ -152,7 +179,7 @@ def _is_videos(parser: Parser, flags: Namespace) -> bool:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     return cli.run_program(
-        qnetjax, (_detect, _score, _filter, _evaluate, _prepare, _study, _export), arguments
+        qnetjax, (_detect, _score, _filter, _evaluate, _prepare, _study, _export), arguments, _EXAMPLES
     )
 
 

@@ -3,14 +3,16 @@
 import json
 import os
 import socket
+import struct
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import jax
 import numpy as np
 
-from input_pipeline.images import read_photo
+from input_pipeline.images import encode, read_photo
 from input_pipeline.splices.samples import sample_photo
 
 ROOT = Path(__file__).parents[1]
@@ -64,3 +66,12 @@ def free_port():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         return listener.getsockname()[1]
+
+
+def huge_png(side=40_000):
+    """Only its header is large."""
+    small, header = (
+        encode(np.zeros((8, 8), np.uint8), "PNG"),
+        b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0),
+    )
+    return small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:]

@@ -52,7 +52,7 @@ def main() -> None:
                 for key, wanted in found["jax"][1].items():
                     if key.startswith("loss") and abs(losses[key] - wanted) > tolerance * abs(wanted):
                         sys.exit(
-                            f"In step {turn + 1}, {key} is {wanted} in JAX and {losses[key]} in {name} PyTorch."
+                            f"Step {turn + 1}: {key} is {wanted} in JAX and {losses[key]} in {name} PyTorch."
                         )
         peaks = {name: side.submit(worker.peak_gigabytes).result() for name, side in sides.items()}
 

@@ -47,10 +47,10 @@ class Plan:
     splits: Mapping[str, Sequence[Entry]]
     config: str = "default"
     read_mask: Callable[[Path], np.ndarray] = read_mask  # gives upright bool (H, W)
-    read_tracks: Callable[[Entry], Mapping[str, np.ndarray]] | None = None  # for videos
-    read_classes: Callable[[Entry], np.ndarray] | None = None  # in place of NumPy archives
     class_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # what is left out on purpose, or derived
+    read_tracks: Callable[[Entry], Mapping[str, np.ndarray]] | None = None  # for videos
+    read_classes: Callable[[Entry], np.ndarray] | None = None  # in place of NumPy archives
 
     def name_of(self, entry: Entry) -> str:
         return entry.image.relative_to(self.root).as_posix()

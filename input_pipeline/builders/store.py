@@ -99,11 +99,17 @@ def home_of(data_dir: PathLike | None, name: str) -> Home:
 
 def finished(home: Home, config: str = "") -> list[Path]:
     """The readable sets whose config starts so, the last asked for first. Of a bucket's, the newest."""
-    pattern = f"{config or '[!.]'}*/{VERSION.split('.')[0]}.*.*"
+    pattern = f"{config or '[!.]'}*/[0-9]*.*.*"
     if home.remote:
-        newest = bucket.finished(home.remote, pattern)[:1]
-        return [_obtain(home, Path(*folder.parts[-2:]), None) for folder in newest]
-    return sorted(home.local.glob(f"{pattern}/"), key=lambda folder: folder.stat().st_mtime_ns, reverse=True)
+        found = bucket.finished(home.remote, pattern)
+    else:
+        found = sorted(
+            home.local.glob(f"{pattern}/"), key=lambda folder: folder.stat().st_mtime_ns, reverse=True
+        )
+    readable = [folder for folder in found if folder.name.split(".")[0] == VERSION.split(".")[0]]
+    if found and not readable:
+        raise UsageError(f"{found[0]} has a newer format than this release reads, {VERSION}. Upgrade magjax.")
+    return [_obtain(home, Path(*f.parts[-2:]), None) for f in readable[:1]] if home.remote else readable
 
 
 def ensure(home: Home, plan: Plan) -> Path:

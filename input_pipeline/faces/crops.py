@@ -5,9 +5,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from input_pipeline.errors import BadFile
 from input_pipeline.faces.finder import Box, Finder
 from input_pipeline.resizing import resize
 
+MAX_FACES = 200
 MARGIN = 1.5  # a crop's side over the face's, which frames it about as face generators do
 
 
@@ -17,9 +19,13 @@ class Face(NamedTuple):
     frame: tuple[float, ...]  # the box within `pixels`, in shares of their side
 
 
-def faces_in(pixels: np.ndarray, finder: Finder | None, margin: float = MARGIN) -> list[Face]:
+def faces_in(
+    pixels: np.ndarray, finder: Finder | None, margin: float = MARGIN, name: object = "The picture"
+) -> list[Face]:
     """Largest first. Without a finder the picture is one face already, and its middle square is taken."""
     boxes = finder(pixels) if finder else [Box(0, 0, *pixels.shape[1::-1])]
+    if len(boxes) > MAX_FACES:
+        raise BadFile(f"{name} shows {len(boxes)} faces at once, and the limit is {MAX_FACES}. Crop it.")
     return [crop(pixels, box, margin) for box in boxes]
 
 

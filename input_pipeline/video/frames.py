@@ -10,7 +10,7 @@ import numpy as np
 
 from input_pipeline.errors import BadFile
 from input_pipeline.files import IMAGE_SUFFIXES, PathLike
-from input_pipeline.images import read_upright
+from input_pipeline.images import Picture, read_upright
 from input_pipeline.resizing import resize
 
 VIDEO_SUFFIXES = frozenset(
@@ -19,6 +19,7 @@ VIDEO_SUFFIXES = frozenset(
 )
 SUFFIXES = VIDEO_SUFFIXES | IMAGE_SUFFIXES
 MAX_FRAME_PIXELS = 8192 * 4352
+MAX_HOURS = 6
 _CLOCK = Fraction(1, 90000)
 
 Frame = tuple[float, np.ndarray]
@@ -31,14 +32,17 @@ def is_photo(path: PathLike) -> bool:
 class Frames:
     """Streams a video, or a photo as one frame. Iterating raises `BadFile` if no frame can be read."""
 
-    def __init__(self, path: PathLike, rate: float | None = None) -> None:
+    def __init__(self, path: Picture, rate: float | None = None) -> None:
         """With a `rate`, only the first frame of each 1/rate seconds is given."""
         self._path, self._rate = path, rate
         self.seconds = 0.0  # the time of the last frame that was decoded
         self.fault: str | None = None  # set at the end, if the video was cut short
 
+    def __str__(self) -> str:
+        return "The picture" if isinstance(self._path, np.ndarray) else str(self._path)
+
     def __iter__(self) -> Iterator[Frame]:
-        if is_photo(self._path):
+        if isinstance(self._path, np.ndarray) or is_photo(self._path):
             yield 0.0, read_upright(self._path)
             return
         count = 0
@@ -64,10 +68,16 @@ class Frames:
         stream = video.streams.video[0]
         if stream.width * stream.height > MAX_FRAME_PIXELS:
             raise BadFile(f"{self._path} has frames larger than 8K, which is the limit.")
+        too_long = f"{self._path} is longer than {MAX_HOURS} hours, which is the limit. Cut it into parts."
+        if _promised_seconds(stream) > MAX_HOURS * 3600:
+            raise BadFile(too_long)
         start, slot, end = None, -1, 0.0
         for index, frame in enumerate(video.decode(stream)):
             time = index / float(stream.guessed_rate or 25) if frame.pts is None else frame.time
             start = time if start is None else start
+            if time - start > MAX_HOURS * 3600:  # its header did not say so
+                self.fault = too_long
+                return
             self.seconds = max(time - start, self.seconds)
             end = time + float(frame.duration * (frame.time_base or 0))
             if self._rate is None or slot != (slot := math.floor(self.seconds * self._rate + 1e-3)):

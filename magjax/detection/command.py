@@ -15,7 +15,7 @@ from input_pipeline.files import PathLike
 from input_pipeline.images import Photo, read_photo, upright
 from input_pipeline.resizing import at_most
 from magjax.detection.interface import Detector
-from magjax.detection.models import CLASSICAL, SHIPPED_FOLDER, load_model
+from magjax.detection.models import CLASSICAL, SHIPPED_FOLDER, load_detector
 from magjax.detection.regions import flagged_regions, overlay, to_grey
 
 _SHOWN, _SHOWN_SMALL = 900, 450  # the longest side of the report's pictures
@@ -34,7 +34,7 @@ def detect(
     Raises `UsageError`.
     """
     inputs = outputs.inputs_for(paths, out, ["maps"])
-    detector, name, folder = load_model(model), model_name(model), outputs.make_folder(out)
+    detector, name, folder = load_detector(model), model_name(model), outputs.make_folder(out)
     report, cards = Report("magjax", "detect.html"), []
     results: list[dict[str, Any]] = []
     for path, picture in outputs.progress(

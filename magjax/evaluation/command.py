@@ -11,7 +11,7 @@ from forensics_core.report import Report
 from forensics_core.versioned import write_json
 from input_pipeline.builders import open_dataset
 from input_pipeline.errors import UsageError
-from input_pipeline.files import PathLike
+from input_pipeline.files import PathLike, listed
 from input_pipeline.labelled import LabelledSet
 from input_pipeline.splices.folders import open_folders
 from magjax.detection.interface import Detector
@@ -56,7 +56,9 @@ def evaluate(
         labelled = open_folders(images, masks, authentic)
     else:
         raise UsageError("Give either --dataset with --data, or --images with --masks.")
-    methods = gather([models] if isinstance(models, str | os.PathLike) else models, maps, labelled.names)
+    methods = gather(
+        [models] if isinstance(models, str | os.PathLike) else models, listed(maps), labelled.names
+    )
     folder = outputs.make_folder(out)
 
     tallies = score(labelled, methods, degrade, paper=not strict_only)

@@ -16,7 +16,7 @@ from input_pipeline.labelled import Labelled
 from input_pipeline.resizing import resize
 from input_pipeline.splices.folders import ByName, by_stem
 from magjax.detection.interface import Detection, Detector
-from magjax.detection.models import load_model
+from magjax.detection.models import load_detector
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,9 @@ def gather(
     if isinstance(models, Mapping):
         detectors = dict(models)
     else:
-        detectors = {os.fspath(model): load_model(model) for model in models or ([] if maps else [SHIPPED])}
+        detectors = {
+            os.fspath(model): load_detector(model) for model in models or ([] if maps else [SHIPPED])
+        }
     methods = [_of_detector(*named) for named in detectors.items()]
     methods += [_of_folder(folder, names) for folder in dict.fromkeys(map(str, maps))]
     methods += [_of_detector(*named, sees_pixels=False) for named in FLOORS.items()]

@@ -85,7 +85,11 @@ def kid(
     results: list[dict[str, Any]] = []
     x, y = (np.concatenate(_enough(_describe(paths, features, results), folder)) for folder, paths in folders)
     errors = [result["error"] for result in results if result["error"]]
-    figures = kid_of(x, y) | {"features": features.name, "images": [len(x), len(y)], "skipped": len(errors)}
+    figures: dict[str, Any] = kid_of(x, y) | {
+        "features": features.name,
+        "images": [len(x), len(y)],
+        "skipped": len(errors),
+    }
     notes = []
     if not features.published:
         notes.append(

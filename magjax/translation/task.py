@@ -74,6 +74,8 @@ def _validator(config: ConfigDict, examples: Examples) -> Callable[[State, Tree]
             for example in stream(examples, seed=0)[: config.data.validation_examples]
         ]
         change = np.mean([np.abs(column[1] / 255 - column[0] / 255).mean() for column in columns])
-        return {"validation_change": float(change)}, {"grid": np.hstack(list(map(np.vstack, columns[:6])))}
+        return {"validation_change": float(change)}, {
+            "grid": np.hstack([np.vstack(list(c)) for c in columns[:6]])
+        }
 
     return validate

@@ -11,14 +11,14 @@ from matplotlib.figure import Figure
 from forensics_core import outputs
 from forensics_core.plots import drawn
 from forensics_core.report import Report
-from forensics_core.saved import model_name
+from forensics_core.saved import SHIPPED, model_name
 from forensics_core.versioned import write_json
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.faces import generated
 from input_pipeline.faces.generated import FaceSet, Sample
-from input_pipeline.files import PathLike
+from input_pipeline.files import PathLike, listed
 from qnetjax.quality import metrics
-from qnetjax.quality.scorer import Scorer, load_scorer
+from qnetjax.quality.scorer import Scorer, read_model
 
 VERSION = 1
 FLOOR = "sharpness"
@@ -36,7 +36,7 @@ def evaluate_quality(
         raise UsageError(f"--split must be all, train or validation, not {split}.")
     faces = generated.open_tree(data)
     faces = faces if split == "all" else generated.split(faces)[split]
-    scorers = {model_name(model): load_scorer(model) for model in list(models) or [None]}
+    scorers = {model_name(model): Scorer(read_model(model)) for model in listed(models) or [SHIPPED]}
     folder = outputs.make_folder(out)
     samples, scores, features, errors = _measure(faces, scorers)
 

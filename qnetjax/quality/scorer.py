@@ -51,8 +51,3 @@ class Scorer:
 
     def judge(self, shrunk: Sequence[np.ndarray]) -> Judgement:
         return judge(self._network, self._params, self._encode(np.array(shrunk)))
-
-
-def load_scorer(model: PathLike | None = None) -> Scorer:
-    """A workdir, an exported folder or, left out, the shipped model. Raises `UsageError`."""
-    return Scorer(read_model(model))

@@ -3,7 +3,7 @@
 import logging
 import os
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +16,36 @@ from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.faces.crops import faces_in
 from input_pipeline.faces.finder import Finder, load_finder
 from input_pipeline.files import PathLike
-from input_pipeline.images import read_upright
+from input_pipeline.images import Picture, read_upright
 from input_pipeline.resizing import at_most
-from qnetjax.quality.scorer import Scorer, load_scorer
+from qnetjax.quality.scorer import Scorer, read_model
 
 Result = dict[str, Any]
 _GROUP = 32  # faces that are scored together
 _THUMBNAIL = 112
 _MOST_SHOWN = 1000
 _SMALL = 40  # pixels; a face under this scores low whatever its quality
+
+
+def load_scorer(
+    model: PathLike | None = None, *, cropped: bool = False, face_model: PathLike | None = None
+) -> Callable[[Picture], list[Result]]:
+    """A workdir, an exported folder or, left out, the shipped model. Raises `UsageError`.
+
+    The result is called with a path or with uint8 (H, W, 3) RGB pixels, and may raise `BadFile`. It gives
+    each face's `box` and `quality`, the largest first.
+    """
+    finder, scorer = None if cropped else load_finder(face_model), Scorer(read_model(model))
+
+    def examine(picture: Picture) -> list[Result]:
+        faces = faces_in(read_upright(picture), finder)
+        qualities = scorer([face.pixels for face in faces])
+        return [
+            {"box": list(face.box), "quality": quality}
+            for face, quality in zip(faces, qualities, strict=True)
+        ]
+
+    return examine
 
 
 def score(
@@ -90,7 +111,7 @@ class _Survey:
         face_model: PathLike | None,
     ) -> None:
         finder = None if cropped else load_finder(face_model)
-        self.scorer: Scorer = load_scorer(model)
+        self.scorer: Scorer = Scorer(read_model(model))
         self._name, self._folder = model_name(model), outputs.make_folder(out)
         self._report = Report("qnetjax", "score.html")
         self._cards: list[tuple[str, Result, int]] = []  # path, face, thumbnail
@@ -100,7 +121,7 @@ class _Survey:
 
     def _examine(self, path: str, finder: Finder | None) -> Result:
         try:
-            found = faces_in(read_upright(path), finder)
+            found = faces_in(read_upright(path), finder, name=path)
         except BadFile as error:
             logging.getLogger("magjax").warning("%s", error)
             return {"path": path, "error": str(error), "faces": [], "note": None}

@@ -19,7 +19,7 @@ from input_pipeline.faces.crops import crop, faces_in
 from input_pipeline.faces.finder import Box, load_finder
 from input_pipeline.files import PathLike
 from input_pipeline.images import read_upright
-from qnetjax.quality.scorer import load_scorer
+from qnetjax.quality.scorer import Scorer, read_model
 
 _LEVELS = ("clearly fake", "fake", "unsure", "real", "clearly real")
 _DESIGNS = {
@@ -49,13 +49,13 @@ def make_study(
         raise UsageError(f"--design must be {' or '.join(_DESIGNS)}, not {design!r}.")
     check_request(out, count)
     inputs = outputs.inputs_for(paths, out, [])
-    finder, scorer = None if cropped else load_finder(face_model), load_scorer(model)
+    finder, scorer = None if cropped else load_finder(face_model), Scorer(read_model(model))
     faces: list[Face] = []
     # Scoring a sample is enough, and a data set may hold millions.
     drawn = np.random.default_rng(0).permutation(len(inputs))[: 10 * count]
     for path in outputs.progress((inputs[index] for index in drawn), len(drawn)):
         try:
-            found = faces_in(read_upright(path), finder)
+            found = faces_in(read_upright(path), finder, name=path)
         except BadFile as error:
             logging.getLogger("magjax").warning("Skipped: %s", error)
             continue

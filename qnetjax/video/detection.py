@@ -1,7 +1,7 @@
 """`qnetjax detect`."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from forensics_core import outputs
 from forensics_core.ranking import THRESHOLD
@@ -11,6 +11,7 @@ from forensics_core.versioned import read_versioned
 from input_pipeline.errors import BadFile
 from input_pipeline.faces.finder import load_finder
 from input_pipeline.files import PathLike
+from input_pipeline.images import Picture
 from input_pipeline.video.frames import SUFFIXES, Frames
 from input_pipeline.video.tracking import RATE
 from qnetjax.video.drawing import draw_copy
@@ -18,6 +19,23 @@ from qnetjax.video.judge import SHIPPED_FOLDER, Judge, read_model
 from qnetjax.video.people import Result, examine
 
 _MOST_CELLS = 200  # of a timeline
+
+
+def load_detector(
+    model: PathLike | None = None, *, cropped: bool = False, face_model: PathLike | None = None
+) -> Callable[[Picture], Result]:
+    """A workdir, an exported folder or, left out, the shipped model. Raises `UsageError`.
+
+    The result is called with the path of a video or photo, or with uint8 (H, W, 3) RGB pixels, and may raise
+    `BadFile`. It gives `score`, `tracks`, `note`, `seconds` and `error`, as `results.json` has them.
+    """
+    finder, judge = None if cropped else load_finder(face_model), Judge(read_model(model))
+
+    def judge_one(source: Picture) -> Result:
+        frames = Frames(source, RATE)
+        return examine(frames, finder, judge, lambda _: 0)[0] | {"error": frames.fault}
+
+    return judge_one
 
 
 def detect(

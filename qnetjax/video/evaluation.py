@@ -10,11 +10,11 @@ import numpy as np
 from forensics_core import outputs
 from forensics_core.ranking import THRESHOLD, Ranking, Statistic, auc_between, estimate
 from forensics_core.report import Report
-from forensics_core.saved import model_name
+from forensics_core.saved import SHIPPED, model_name
 from forensics_core.versioned import write_json
 from input_pipeline.builders.videos import prepare_videos, read_videos
 from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.files import PathLike
+from input_pipeline.files import PathLike, listed
 from input_pipeline.video import sets
 from input_pipeline.video.tracks import UNKNOWN, Tracks
 from qnetjax.video.judge import Evidence, Judge, read_model
@@ -58,8 +58,12 @@ def evaluate_videos(
         raise UsageError(
             "Give either --dataset, which has splits, or --data with real/ and fake/, which may be --cropped."
         )
-    tools = {os.fspath(path): read_scores(path, [video.name for video in videos.videos]) for path in scores}
-    judges = {model_name(model): Judge(read_model(model)) for model in list(models) or [None] * (not tools)}
+    tools = {
+        os.fspath(path): read_scores(path, [video.name for video in videos.videos]) for path in listed(scores)
+    }
+    judges = {
+        model_name(model): Judge(read_model(model)) for model in listed(models) or [SHIPPED] * (not tools)
+    }
     folder, rows = outputs.make_folder(out), list[Row]()
     for video in outputs.progress(videos.videos, len(videos.videos)):
         blank = {"path": video.name, "error": None, "fake": video.fake, "score": None, "tracks": []}

@@ -1,10 +1,11 @@
 """Judges everyone in one video. Of what has passed, only boxes and a few thumbnails are kept."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from input_pipeline.errors import BadFile
 from input_pipeline.faces.finder import Box, Finder
 from input_pipeline.resizing import at_most
 from input_pipeline.video.frames import Frames
@@ -56,8 +57,8 @@ def examine(
     """A result's fields, and what `keep` made of each track's thumbnails. Raises `BadFile`."""
     people: dict[int, Person] = {}
     present: set[int] = set()
-    thumbnails = {}
-    for sighting in follow(frames, finder):
+    thumbnails: dict[int, list[int]] = {}
+    for sighting in _until_a_fault(frames, finder):
         if sighting.track not in people:
             people[sighting.track] = Person(sighting.track, judge)
         people[sighting.track].add(sighting)
@@ -76,3 +77,13 @@ def examine(
     else:
         found["note"] = "Every face is too small or too brief to judge." if tracks else "No face was found."
     return found, thumbnails
+
+
+def _until_a_fault(frames: Frames, finder: Finder | None) -> Iterator[Sighting]:
+    """A crowd past the limit in a later scene must not cost the scenes before it."""
+    try:
+        yield from follow(frames, finder)
+    except BadFile as error:
+        if not frames.seconds:
+            raise
+        frames.fault = f"At {frames.seconds:.1f} s: {error}"

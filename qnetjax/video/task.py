@@ -82,7 +82,7 @@ def _validator(
     judge = jax.jit(detector.judge)
 
     def validate(state: State, frozen: Tree) -> loop.Validation:
-        videos, tracks, pointed, shown = [], [], [], []
+        videos, tracks, pointed, shown = [], [], [], list[np.ndarray]()
         for bag in stream(examples, seed=0)[:count].batch(1):
             verdict, labels = jax.device_get(judge(state.weights, frozen, bag)), bag["track_labels"][0]
             videos.append((verdict.video[0], bag["label"][0]))

@@ -46,7 +46,7 @@ def test_vgg16_starts_from_a_file_trains_and_scores(tree, tmp_path):
             index, inputs = index + 2, width
         index += 1
     safetensors.numpy.save_file(arrays, tmp_path / "vgg.safetensors")
-    settings = {"num_steps": 1, "batch_size": 2, "data.size": 32, "qnet.head_width": 4, "data.samples": True}
+    settings = {"num_steps": 1, "batch_size": 2, "data.size": 32, "qnet.head_width": 32, "data.samples": True}
     settings |= {"data.validation_examples": 2, "data.vgg16": str(tmp_path / "vgg.safetensors")}
     qnetjax.train(qnetjax.load_config("qnet", settings), tmp_path / "run")
     trained = read_model(tmp_path / "run").weights["qnet"]["vgg16"]["conv1_1"]["kernel"]
@@ -129,7 +129,11 @@ def test_evaluate_agrees_with_score(qnet_run, tree, tmp_path):
 @pytest.mark.usefixtures("dinov2")
 def test_the_shipped_model_prefers_a_whole_face_to_a_damaged_one():
     face, rng = photo()[34:206, 137:309], np.random.default_rng(0)
-    whole, *damaged = qnetjax.load_scorer()([face, *(damage(face, 0.7, rng) for damage in DAMAGES.values())])
+    scorer, faces = (
+        qnetjax.load_scorer(cropped=True),
+        [face, *(damage(face, 0.7, rng) for damage in DAMAGES.values())],
+    )
+    whole, *damaged = (scorer(each)[0]["quality"] for each in faces)
     assert whole > 0.6 > max(damaged)
 
 

@@ -1,13 +1,10 @@
-import struct
-import zlib
-
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
 from input_pipeline.errors import BadFile
 from input_pipeline.images import encode, read_mask, read_photo, upright
-from tests.support import photo
+from tests.support import huge_png, photo
 
 PIXELS = photo()[:48, 200:264]
 GREY = PIXELS[..., 1]
@@ -56,6 +53,5 @@ def test_masks_in_every_convention_are_one_mask():
 
 @pytest.mark.parametrize("side", [12_500, 40_000])
 def test_too_many_pixels_are_refused_from_the_header(side):
-    small, header = encode(GREY, "PNG"), b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0)
     with pytest.raises(BadFile, match="150 million"):
-        read_photo(small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:])
+        read_photo(huge_png(side))

@@ -130,8 +130,9 @@ def try_faults(task, folder, kills, small_disk=None):
     status, said = run.finish(
         largest_file=0 if small_disk else 2**12 + len((run.workdir / "metrics.jsonl").read_bytes())
     )
-    assert status in (1, 2) and "Traceback" not in said and run.saved() >= before, said
+    assert status in (1, 2) and run.saved() == before, said
     if small_disk:
+        assert "Traceback" not in said and ("disk is full" in said or "No space left" in said), said
         (small_disk / "filler").unlink()
 
     while_saving = 0

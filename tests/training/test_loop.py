@@ -2,6 +2,7 @@ import gzip
 import io
 import os
 import signal
+from types import SimpleNamespace
 
 import pytest
 from filelock import FileLock
@@ -104,3 +105,11 @@ def test_events_are_records_that_tensorboardx_would_write(tmp_path, unbroken):
     writer.close()
     assert (tmp_path / "theirs").read_bytes() == path.read_bytes()
     assert losses == pytest.approx([line["loss"] for line in logged(unbroken)])
+
+
+def test_a_full_disk_stops_the_run_before_it_writes(tmp_path, monkeypatch):
+    train(tmp_path, num_steps=3)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=100))
+    with pytest.raises(RunStopped, match=r"Step 6 could not be saved.*The disk is full"):
+        train(tmp_path)
+    assert saved_steps(tmp_path) == [3]

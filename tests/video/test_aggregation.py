@@ -53,7 +53,7 @@ def test_plain_is_the_mean_over_frames_and_the_maximum_over_tracks():
 
 def test_losses_by_hand():
     verdict = Verdict(np.log([3.0]), np.log([[3.0, 1, 99]]), np.array([[0.5, 0.5, 0]]))
-    terms = loss_terms(verdict, {"label": np.array([1.0]), "track_labels": np.array([[0.0, 1, -1]])})
+    terms = loss_terms(verdict, {"label": np.float32([1]), "track_labels": np.float32([[0, 1, -1]])})
     assert_close(terms, {"video": math.log(4 / 3), "track": math.log(8) / 2, "entropy": math.log(2)})
 
 

@@ -56,7 +56,7 @@ def _faceforensics(root: Path, _source: Path) -> Plan:
 
 def _official_splits(root: Path) -> dict[str, str]:
     """The split of each video's id."""
-    homes = {}
+    homes: dict[str, str] = {}
     for ours, theirs in _SPLITS.items():
         for path in (*root.glob(f"{theirs}.json"), *root.glob(f"splits/{theirs}.json")):
             try:
