@@ -84,6 +84,6 @@ def get_config() -> ConfigDict:
                 "average_decay": 0.0,
             },
             # A side of 0 is data.size.
-            "inference": {"sides": (0,), "keep_shape": False, "mirror": False},
+            "inference": {"sides": (0,), "keep_shape": False, "mirror": False, "smoothing": 0.0},
         }
     ).lock()

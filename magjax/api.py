@@ -22,7 +22,7 @@ _PATHS |= {"annotations", "modern", "retro", "class_maps"}
 _FREE_KEYS = (
     "data.data_dir",
     "data.validation_examples",
-    *(f"inference.{key}" for key in ("sides", "keep_shape", "mirror")),
+    *(f"inference.{key}" for key in ("sides", "keep_shape", "mirror", "smoothing")),
 )
 
 
@@ -31,7 +31,9 @@ def train(config: ConfigDict, workdir: PathLike) -> None:
     if "discriminator" not in config:
         raise UsageError("This is no magjax config. Start from a copy of configs/mag.py.")
     config, task = copy.deepcopy(config), translation if "retro" in config.data else splices
-    require_sane_numbers(config, under_one=("_share", "dropout", "beta1", "beta2", "average_decay"))
+    require_sane_numbers(
+        config, under_one=("_share", "dropout", "beta1", "beta2", "average_decay", "smoothing")
+    )
     for key in ("data.validation_examples", "discriminator.width"):
         require(config, key, config[key] > 0, "at least 1")
     require(config, "data.size", config.data.size >= 32, "at least 32")

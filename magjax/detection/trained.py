@@ -21,7 +21,13 @@ class TrainedDetector:
         annotator, variables = for_inference(saved.config["annotator"], classes, saved.weights["annotator"])
         sides = [side or saved.config["data"]["size"] for side in settings["sides"]]
         self.calibration = saved.calibration
-        self._views = Views(sides, annotator.multiple, settings["keep_shape"], settings["mirror"])
+        self._views = Views(
+            sides,
+            annotator.multiple,
+            settings["keep_shape"],
+            settings["mirror"],
+            settings.get("smoothing", 0.0),
+        )
         self._variables = jax.device_put(variables)
 
         @jax.jit

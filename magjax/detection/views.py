@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from input_pipeline.resizing import resize
@@ -21,12 +22,14 @@ class Views:
     multiple: int  # of which the network's input sizes must be
     keep_shape: bool  # False stretches every picture to a square, as the paper does
     mirror: bool
+    smoothing: float = 0.0  # a Gaussian's σ, as a share of the short side
 
     def average(self, predict: Predict, pixels: np.ndarray) -> np.ndarray:
         """The mean prediction, at the size of the largest view."""
         sides = [side for side in sorted(self.sides) if side <= max(min(self.sides), min(pixels.shape[:2]))]
         found = [self._at_side(predict, pixels, side) for side in sides]
-        return np.mean([resize(values, *found[-1].shape) for values in found], axis=0)
+        mean = np.mean([resize(values, *found[-1].shape) for values in found], axis=0)
+        return cv2.GaussianBlur(mean, (0, 0), self.smoothing * min(mean.shape)) if self.smoothing else mean
 
     def _at_side(self, predict: Predict, pixels: np.ndarray, side: int) -> np.ndarray:
         def look(window: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
 from input_pipeline.resizing import resize
 from magjax.detection.calibration import map_line, score_line
@@ -51,3 +52,11 @@ def test_calibration_recovers_known_lines():
     assert map_line(logits, truths) == pytest.approx((0.5, 1), abs=0.05)
     slope, offset = score_line(rng.normal(0, 1, 5000), rng.normal(2, 1, 5000))
     assert (slope, -offset / slope) == pytest.approx((2, 1.645), abs=0.1)
+
+
+def test_smoothing_is_a_gaussian_of_a_share_of_the_short_side():
+    pixels = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
+    found = Views([64], 4, True, False, smoothing=0.05).average(
+        lambda view: view[..., 0] / np.float32(255), pixels
+    )
+    np.testing.assert_allclose(found, gaussian_filter(pixels[..., 0] / 255, 3.2, mode="mirror"), atol=1e-3)

@@ -51,7 +51,9 @@ def record(folder, scratch):
         shutil.rmtree(name)
     for path in (*folder.rglob("*.html"), folder / "workdir/.lock"):
         path.unlink(missing_ok=True)
-    for path in folder.rglob("commit_success.txt"):  # Orbax notes this machine's path there, and never reads it
+    for path in folder.rglob(
+        "commit_success.txt"
+    ):  # Orbax notes this machine's path there, and never reads it
         path.write_text("")
 
 
