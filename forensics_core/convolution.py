@@ -6,7 +6,8 @@ Images are (N, H, W, C) and kernels (KH, KW, C, O).
 import jax
 import jax.numpy as jnp
 
-from forensics_core.precision import mixed, product
+from forensics_core import winograd
+from forensics_core.precision import is_mixed, mixed, product
 
 
 def plain_conv(x: jax.Array, kernel: jax.Array, stride: int = 1, padding: int = 0) -> jax.Array:
@@ -61,8 +62,18 @@ def _is_large(x: jax.Array) -> bool:
     return x.shape[1] * x.shape[2] > 48 * 48
 
 
+def _suits_winograd(x: jax.Array, kernel: jax.Array) -> bool:
+    """Its transforms are repaid only by many channels and pixels, and need float32's digits."""
+    rows, columns, inputs, outputs = kernel.shape
+    least = 2 if rows == 2 else 1  # 2×2 kernels save the least
+    enough = min(inputs, outputs) >= 64 * least and x.size // inputs >= 900 * least
+    return rows == columns and rows in winograd.TILES and enough and not is_mixed()
+
+
 @jax.custom_vjp
 def _by_products(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    if _suits_winograd(x, kernel):
+        return winograd.correlate(x, kernel)
     if _is_large(x):
         return plain_conv(x, kernel)
     rows, columns, _, outputs = kernel.shape
@@ -79,6 +90,8 @@ def _backward(saved: tuple[jax.Array, jax.Array], g: jax.Array) -> tuple[jax.Arr
     rows, columns, inputs, outputs = kernel.shape
     flat = g.reshape(-1, outputs)
     wide = jnp.pad(g, ((0, 0), (rows - 1, rows - 1), (columns - 1, columns - 1), (0, 0)))
+    if _suits_winograd(x, kernel):
+        return winograd.correlate(wide, kernel[::-1, ::-1].swapaxes(2, 3)), winograd.kernel_gradient(x, g)
     if _is_large(x):
         dx = plain_conv(wide, kernel[::-1, ::-1].swapaxes(2, 3))
     else:

@@ -21,6 +21,10 @@ def computing_in(dtype: str) -> Iterator[None]:
         _dtype.reset(token)
 
 
+def is_mixed() -> bool:
+    return _dtype.get() != "float32"
+
+
 def mixed(operation: Callable[[jax.Array, jax.Array], jax.Array], a: jax.Array, b: jax.Array) -> jax.Array:
     """A product or a convolution, and so its gradients, in the compute type. The result has `a`'s type."""
     dtype = _dtype.get()
