@@ -15,7 +15,7 @@ from ml_collections import ConfigDict
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from forensics_core import devices, hosts
+from forensics_core import devices, hosts, process
 from forensics_core.checkpoints import Checkpoints
 from forensics_core.config import require, require_choice
 from forensics_core.logbook import Logbook
@@ -81,6 +81,7 @@ def run(
             *(folder, steps.stop, config.batch_size, jax.device_count(), jax.devices()[0].device_kind),
         )
         state = devices.place(state)
+        process.tidy_heap()
         _train(config, task, state, frozen, steps, checkpoints, workdir.path)
 
 
@@ -103,6 +104,8 @@ def _train(
     with _catching_signals() as caught, source as stream, _progress(steps) as bar:
         for step, batch in enumerate(pace.watch(stream), start=steps.start + 1):
             state, losses = advance(state, frozen, batch)
+            if jax.default_backend() == "cpu":  # where a second step in flight would hold its memory too
+                jax.block_until_ready(state)
             _finite(pace.latest, step - 1)  # a step late, so that the device never waits for the check
             pace.latest, last = losses, step == steps.stop
             stopping = step % ask_every == 0 and hosts.any_host(bool(caught))
@@ -119,6 +122,8 @@ def _train(
                 if logbook:
                     logbook.flush()
                 checkpoints.save(state)
+            if validating or step == steps.start + 1 or step % config.checkpoint_every == 0:
+                process.tidy_heap()
             bar.update()
             if stopping and not last:
                 status = 128 + (caught[0] if caught else signal.SIGTERM)

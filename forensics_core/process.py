@@ -3,19 +3,37 @@
 import ctypes
 import os
 import platform
+import threading
 
 from input_pipeline.locations import cache_folder
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8  # from glibc's malloc.h
+_keeping = threading.Event()
 
 
 def keep_freed_memory(up_to: int | None = None) -> None:
     """glibc hands large buffers back to the kernel after every step, which costs a CPU up to 3× in speed."""
     if platform.libc_ver()[0] == "glibc":
+        _keeping.set()
         mallopt = ctypes.CDLL(None).mallopt
         limit = (_M_MMAP_MAX, 0) if up_to is None else (_M_MMAP_THRESHOLD, up_to)
-        for option, value in (limit, (_M_TRIM_THRESHOLD, 2**31 - 1), (_M_ARENA_MAX, 1)):
+        for option, value in (limit, (_M_TRIM_THRESHOLD, -1), (_M_ARENA_MAX, 1)):
             mallopt(option, value)
+
+
+def tidy_heap() -> None:
+    """Hands freed pages back, and leaves an untouched gap for small allocations.
+
+    A step's scratch space is one buffer of gigabytes. If anything small settles in it or above it, the next
+    step's no longer fits there, and memory doubles.
+    """
+    if _keeping.is_set():
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = libc.realloc.restype = ctypes.c_void_p
+        gap, fence = (ctypes.c_void_p(libc.malloc(ctypes.c_size_t(2**30))) for _ in range(2))
+        libc.realloc(fence, ctypes.c_size_t(16))  # it shrinks in place, and stays
+        libc.free(gap)
+        libc.malloc_trim(0)
 
 
 def cache_compilations() -> None:

@@ -18,6 +18,7 @@ def start_jax(name: str, batch_size: int, dtype: str) -> tuple[dict[str, Any], d
     from benchmarks.step import jax_side
 
     start, facts, _side["step"] = jax_side.build(name, batch_size, dtype)
+    process.tidy_heap()
     _side["peak"] = lambda: (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
     return start, facts
 
@@ -29,6 +30,7 @@ def start_torch(name: str, start: dict[str, Any], dtype: str, compiled: bool) ->
     from benchmarks.step import torch_side
 
     _side["step"] = torch_side.build(name, start, dtype, compiled)
+    process.tidy_heap()
     _side["peak"] = lambda: torch.cuda.is_available() and torch.cuda.max_memory_allocated()
 
 
