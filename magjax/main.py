@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import magjax
 from forensics_core import cli
 from forensics_core.cli import Parser
+from forensics_core.program import run_program
 
 _EXAMPLES = """
   magjax detect photo.jpg --out=out
@@ -150,7 +151,7 @@ def _add_dataset(parser: Parser, required: bool) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return cli.run_program(
+    return run_program(
         magjax,
         (_detect, _evaluate, _prepare, _retouch, _translate, _kid, _study, _export),
         arguments,

@@ -8,6 +8,7 @@ from pathlib import Path
 import qnetjax
 from forensics_core import cli
 from forensics_core.cli import Parser
+from forensics_core.program import run_program
 from input_pipeline.errors import UsageError
 
 _EXAMPLES = """
@@ -178,7 +179,7 @@ def _is_videos(parser: Parser, flags: Namespace) -> bool:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return cli.run_program(
+    return run_program(
         qnetjax, (_detect, _score, _filter, _evaluate, _prepare, _study, _export), arguments, _EXAMPLES
     )
 

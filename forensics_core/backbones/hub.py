@@ -1,13 +1,12 @@
 """Where pretrained weights come from: a folder that the user names, or the Hugging Face hub."""
 
-import logging
 import os
 from pathlib import Path
 
-import huggingface_hub
 import numpy as np
 import safetensors.numpy
 
+from input_pipeline.downloads import from_hub
 from input_pipeline.errors import UsageError
 
 VARIABLE = "MAGJAX_BACKBONES"
@@ -37,14 +36,5 @@ def _locate(repository: str) -> Path:
         if not path.is_file():
             raise UsageError(f"{VARIABLE} is set, but {path} is missing. Get it from {_address(repository)}")
         return path
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, _FILE), str):
-        return Path(cached)
-    logging.getLogger("magjax").info("Downloading %s, which is needed once.", repository)
-    try:
-        return Path(huggingface_hub.hf_hub_download(repository, _FILE))
-    except Exception as error:  # the hub's client passes on its transport's errors, which share no base
-        raise UsageError(
-            f"The pretrained weights could not be downloaded ({type(error).__name__}). "
-            f"Get {_address(repository)} on any machine, save it as DIR/{repository}/{_FILE}, "
-            f"and set {VARIABLE}=DIR."
-        ) from error
+    way_round = f"Get {_address(repository)} on any machine, save it as DIR/{repository}/{_FILE}"
+    return Path(from_hub(repository, _FILE, f"{way_round}, and set {VARIABLE}=DIR."))

@@ -1,6 +1,5 @@
 """Finds faces with YuNet (Wu et al. 2023) or with scikit-image's cascade."""
 
-import logging
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -8,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cv2
-import huggingface_hub
 import numpy as np
 
+from input_pipeline.downloads import from_hub
 from input_pipeline.errors import UsageError
 from input_pipeline.files import PathLike
 from input_pipeline.resizing import at_most
@@ -18,6 +17,10 @@ from input_pipeline.resizing import at_most
 VARIABLE = "QNETJAX_FACE_MODEL"
 CASCADE = "cascade"
 _REPOSITORY, _FILE = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
+_WAY_ROUND = (
+    f"Get {_FILE} from https://huggingface.co/{_REPOSITORY} and give --face_model=FILE or set "
+    f"{VARIABLE}=FILE. The word {CASCADE} in place of FILE needs no download, but finds frontal faces only."
+)
 # YuNet knows faces of about 10 to 300 pixels, so a picture is searched at two sizes of its long side.
 _SIDES = (256, 1600)
 _CASCADE_SIDE = 800
@@ -42,26 +45,12 @@ Finder = Callable[[np.ndarray], list[Box]]  # from upright uint8 (H, W, 3); the 
 
 def load_finder(face_model: PathLike | None = None) -> Finder:
     """A YuNet file or `cascade`; left out, `$QNETJAX_FACE_MODEL` or else YuNet from the hub."""
-    name = os.fspath(face_model or os.environ.get(VARIABLE) or _download())
+    name = os.fspath(face_model or os.environ.get(VARIABLE) or from_hub(_REPOSITORY, _FILE, _WAY_ROUND))
     return _cascade() if name == CASCADE else _yunet(name)
 
 
 def finder_kind(face_model: PathLike | None) -> str:
     return CASCADE if os.fspath(face_model or os.environ.get(VARIABLE, "")) == CASCADE else "yunet"
-
-
-def _download() -> str:
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(_REPOSITORY, _FILE), str):
-        return cached
-    logging.getLogger("magjax").info("Downloading %s, which is needed once.", _REPOSITORY)
-    try:
-        return huggingface_hub.hf_hub_download(_REPOSITORY, _FILE)
-    except Exception as error:  # the hub's client passes on its transport's errors, which share no base
-        raise UsageError(
-            f"The face finder could not be downloaded ({type(error).__name__}). Get {_FILE} from "
-            f"https://huggingface.co/{_REPOSITORY} and give --face_model=FILE or set {VARIABLE}=FILE. "
-            f"The word {CASCADE} in place of FILE needs no download, but finds frontal faces only."
-        ) from error
 
 
 def _yunet(path: str) -> Finder:
