@@ -1,7 +1,7 @@
 """magjax --config=configs/cyclegan.py --config.data.modern=DIR --config.data.retro=DIR
 
 CycleGAN, the baseline for modern→retro translation, with the settings of its authors' code: 256×256, Adam
-2e-4, 200 epochs. Meant for an accelerator; docs/translation.md has a small form.
+2e-4, 200 epochs. Meant for an accelerator; see docs/translation.md.
 """
 
 from ml_collections import ConfigDict

@@ -14,7 +14,7 @@ from etils import epath
 from forensics_core import hosts
 from forensics_core.state import State, Tree
 from input_pipeline.errors import RunStopped, UsageError
-from input_pipeline.locations import Location, is_remote
+from input_pipeline.locations import Location, is_bucket_error, is_remote
 
 log = logging.getLogger("magjax")
 
@@ -38,6 +38,10 @@ class Checkpoints:
         """The newest whole state, as NumPy arrays; None if there is none. Saving may begin after it."""
         with hosts.together():
             step, items = self._newest(_items(shapes))
+        if len(set(steps := hosts.of_each(step))) > 1:
+            raise UsageError(
+                f"The hosts would resume at different steps, {steps}. Do all see {self._folder}?"
+            )
         with hosts.together():
             for later in [each for each in self._steps() if each > step] if hosts.is_first() else []:
                 aside = self._folder.parent / f"damaged-{later}-{uuid.uuid4().hex[:6]}"
@@ -80,10 +84,8 @@ class Checkpoints:
     def _newest(self, shapes: Mapping[str, Tree]) -> tuple[int, dict[str, Tree]]:
         damaged = []
         for step in reversed(self._steps()):
-            try:
-                items = {name: self._read(step, name, item) for name, item in shapes.items()}
-            except Exception:  # as in `save`
-                log.debug("Orbax said:", exc_info=True)
+            # A second try tells a passing fault from damage.
+            if not (items := self._whole(step, shapes) or self._whole(step, shapes)):
                 damaged.append(step)
                 continue
             for later in damaged:
@@ -95,6 +97,16 @@ class Checkpoints:
                 "checkpoint is whole. Nothing was changed."
             )
         return 0, {}
+
+    def _whole(self, step: int, shapes: Mapping[str, Tree]) -> dict[str, Tree]:
+        """Empty if it is damaged."""
+        try:
+            return {name: self._read(step, name, item) for name, item in shapes.items()}
+        except Exception as error:  # as in `save`
+            if isinstance(error, MemoryError | PermissionError | ConnectionError) or is_bucket_error(error):
+                raise
+            log.debug("Orbax said:", exc_info=True)
+            return {}
 
     def _read(self, step: int, name: str, shapes: Tree) -> Tree:
         folder, handler = self._folder / str(step), ocp.StandardCheckpointHandler()

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from input_pipeline.errors import BadFile, RunStopped, UsageError
+from input_pipeline.locations import is_bucket_error
 
 log = logging.getLogger("magjax")
 
@@ -105,6 +106,10 @@ def exit_status(command: Callable[[], int]) -> int:
         return _say(f"{error.filename}: {error.strerror}." if error.filename else error, 2)
     except KeyboardInterrupt:
         return _say("Interrupted.", 130)
+    except Exception as error:
+        if not is_bucket_error(error):
+            raise
+        return _say(f"The bucket cannot be used: {' '.join(str(error).split())}", 2)
     finally:
         log.removeHandler(handler)
         log.propagate = True

@@ -17,8 +17,14 @@ def is_first() -> bool:
 
 
 def any_host(flag: bool) -> bool:
+    return any(of_each(flag))
+
+
+def of_each(value: int) -> list[int]:
     """Every host must ask at the same point."""
-    return flag if jax.process_count() == 1 else bool(multihost_utils.process_allgather(np.array(flag)).any())
+    if jax.process_count() == 1:
+        return [value]
+    return list(multihost_utils.process_allgather(np.int32(value)).tolist())
 
 
 @contextmanager
@@ -26,7 +32,7 @@ def together() -> Iterator[None]:
     """Hosts leave the block together. If one is refused, all are, and none waits for ever."""
     try:
         yield
-    except (UsageError, OSError):
+    except Exception:
         any_host(True)
         raise
     if any_host(False):

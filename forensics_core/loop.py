@@ -63,7 +63,7 @@ def run(
             task = build(config)
         with hosts.together():
             if hosts.is_first():
-                stack.enter_context(workdir.claim(config, task.facts))
+                stack.enter_context(workdir.claim(config, task.facts, task.examples.count))
         checkpoints = stack.enter_context(closing(Checkpoints(workdir.checkpoints)))
         key, frozen = jax.random.key(config.seed), devices.place(task.frozen)
         state = checkpoints.resume(jax.eval_shape(task.init, key, frozen), config.keep_checkpoints)

@@ -16,6 +16,7 @@ from forensics_core.versioned import write_json
 from input_pipeline.errors import UsageError
 from input_pipeline.files import IMAGE_SUFFIXES, PathLike, expand, listed
 from input_pipeline.images import encode
+from input_pipeline.locations import local
 
 RESULTS_VERSION = 1
 _LONGEST_NAME = 220  # bytes; file systems allow 255
@@ -23,7 +24,7 @@ log = logging.getLogger("magjax")
 
 
 def make_folder(out: PathLike) -> Path:
-    if Path(out).is_file():
+    if local(out).is_file():
         raise UsageError(f"--out must be a folder, and {out} is a file.")
     Path(out).mkdir(parents=True, exist_ok=True)
     return Path(out)

@@ -3,6 +3,8 @@
 import argparse
 import inspect
 import logging
+import os
+import re
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -23,7 +25,13 @@ def run_program(
 ) -> int:
     """`_name` is the command `name`. With none it calls the package's `train`. Returns the exit status."""
     commands = {function.__name__[1:]: function for function in functions}
-    words = sys.argv[1:] if arguments is None else arguments
+    # A shell leaves the ~ of --flag=~/x as it is.
+    words = [
+        re.sub(r"(?<=[=,])~(?=/|$)", lambda _: os.path.expanduser("~"), word)
+        if word.startswith("--")
+        else word
+        for word in (sys.argv[1:] if arguments is None else arguments)
+    ]
 
     def run() -> int:
         process.cache_compilations()
@@ -36,7 +44,10 @@ def run_program(
         process.keep_freed_memory(up_to=32 * 2**20)  # a large photo's arrays go back to the system
         return commands[name](Parser(f"{package.__name__} {name}", *_help(commands[name])), rest)
 
-    return exit_status(run)
+    status = exit_status(run)
+    if status in (1, 2) and "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():
+        os._exit(status)  # JAX's orderly exit would wait minutes for hosts that are waiting for this one
+    return status
 
 
 def _help(function: Callable[..., int]) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from forensics_core.export import holds_an_export, read_export, write_export
 from forensics_core.workdir import Workdir
 from input_pipeline.errors import UsageError
 from input_pipeline.files import PathLike
-from input_pipeline.locations import location
+from input_pipeline.locations import local, location
 
 SHIPPED = "shipped"
 
@@ -62,4 +62,4 @@ class Saved:
         """`paths` are the keys under `data` that name files, and lose their folders."""
         description = {key: getattr(self, key) for key in ("step", "facts", "calibration")}
         config = self.config | {"data": without_folders(self.config["data"], paths)}
-        write_export(Path(folder), description | {"config": config}, self.weights)
+        write_export(local(folder), description | {"config": config}, self.weights)

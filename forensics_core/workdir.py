@@ -1,5 +1,6 @@
 """A run's folder: `config.json`, `checkpoints/`, `metrics.jsonl` and TensorBoard's events."""
 
+import logging
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -53,13 +54,20 @@ class Workdir:
             self._refuse("; ".join(changed[:3]) + more)
 
     @contextmanager
-    def claim(self, config: ConfigDict, facts: Mapping[str, Any]) -> Iterator[None]:
+    def claim(self, config: ConfigDict, facts: Mapping[str, Any], examples: int) -> Iterator[None]:
         """Holds the folder against other runs, and records the config."""
         self.path.mkdir(parents=True, exist_ok=True)
         with hold(self.path):
-            if self.holds_a_run() and (changed := differences(self.read()["facts"], ConfigDict(facts), ())):
+            before = self.read() if self.holds_a_run() else {"facts": {}}
+            if changed := differences(before["facts"], ConfigDict(facts), ()):
                 self._refuse(f"in the data, {changed[0]}")
-            write_json(self._record, {"version": VERSION, "config": config.to_dict(), "facts": facts})
+            if before.get("examples", examples) != examples:
+                message = (
+                    "The data had %d examples and now has %d, so the order and the held-out part change."
+                )
+                logging.getLogger("magjax").warning(message, before["examples"], examples)
+            record = {"config": config.to_dict(), "facts": facts, "examples": examples}
+            write_json(self._record, {"version": VERSION, **record})
             yield
 
     def _refuse(self, reason: str) -> None:

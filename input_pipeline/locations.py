@@ -27,6 +27,19 @@ def location(path: PathLike) -> Location:
     return epath.Path(path)
 
 
+def local(path: PathLike) -> Path:
+    if is_remote(path):
+        raise UsageError(
+            f"Only a workdir or a data directory may be in a bucket. Give a local folder, not {path}."
+        )
+    return Path(path)
+
+
+def is_bucket_error(error: BaseException) -> bool:
+    """The storage clients' errors share no base."""
+    return type(error).__module__.startswith(("gcsfs.", "google.", "aiohttp."))
+
+
 def write_atomically(path: Location, content: bytes) -> None:
     if is_remote(path):
         path.write_bytes(content)  # an object appears whole or not at all

@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import replace
-from pathlib import Path
 
 from ml_collections import ConfigDict
 
@@ -12,6 +11,7 @@ from forensics_core.export import check_target
 from forensics_core.saved import Saved
 from input_pipeline.errors import UsageError
 from input_pipeline.files import PathLike
+from input_pipeline.locations import local
 from magjax.detection.calibration import calibration_for
 from magjax.detection.models import CLASSICAL, SHIPPED_FOLDER
 from magjax.training import task as splices
@@ -51,7 +51,7 @@ def export(model: PathLike, out: PathLike, *, calibrate: bool = False) -> None:
     saved = Saved.named(
         model, SHIPPED_FOLDER, "data.edge_width" if calibrate else "discriminator", list(CLASSICAL)
     )
-    check_target(Path(out))
+    check_target(local(out))
     weights = {name: values for name, values in saved.weights.items() if not name.endswith("critic")}
     calibration = calibration_for(saved) if calibrate else saved.calibration
     replace(saved, weights=weights, calibration=calibration).export(out, _PATHS & set(saved.config["data"]))

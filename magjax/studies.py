@@ -33,12 +33,17 @@ def make_study(
     everything = [path.resolve() for path in itertools.chain(*paths)]
     if len(folders) < 2 or len(set(everything)) < len(everything):
         raise UsageError("Give a real folder and at least one fake folder, with no file in two of them.")
-    items = []
-    for folder, files in zip(folders, paths, strict=True):
-        drawn = list(itertools.islice(_items(files, folder, folder != folders[0]), count))
-        if not drawn:
-            raise UsageError(f"No image in {folder} can be read.")
-        items += drawn
+    # A scene that came from two methods would give itself away, so the fake folders draw names in turn.
+    taken: set[str] = set()
+    streams = [_items(paths[0], folders[0], False, set())]
+    streams += [
+        _items(files, folder, True, taken) for files, folder in zip(paths[1:], folders[1:], strict=True)
+    ]
+    items = [
+        item for turn in itertools.islice(itertools.zip_longest(*streams), count) for item in turn if item
+    ]
+    for folder in set(folders) - {item.facts["folder"] for item in items}:
+        raise UsageError(f"{folder} has no readable image that another fake folder has not given already.")
     return write_study(out, _DESIGN, items, folders=folders)
 
 
@@ -62,12 +67,15 @@ def analyse_study(study: PathLike, ratings: PathLike | Iterable[PathLike], out: 
     return write_analysis(out, found, "Pictures that raters called real", rows, summary, **figures)
 
 
-def _items(files: list[Path], folder: str, fake: bool) -> Iterator[Item]:
+def _items(files: list[Path], folder: str, fake: bool, taken: set[str]) -> Iterator[Item]:
     for path in (files[index] for index in np.random.default_rng(0).permutation(len(files))):
+        if (name := path.relative_to(folder).as_posix()) in taken:
+            continue
         try:
             shape = upright_size(path)[::-1]
         except BadFile as error:
             logging.getLogger("magjax").warning("Skipped: %s", error)
         else:
+            taken.add(name)
             facts = {"path": str(path), "folder": folder, "fake": fake}
             yield Item(facts, functools.partial(lambda path: [read_upright(path)], path), [shape])

@@ -1,5 +1,6 @@
 """Writes a study: `study.html`, which raters get, and `key.json`, which they must not."""
 
+import logging
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -51,6 +52,7 @@ def write_study(out: PathLike, design: Design, items: Iterable[Item], **facts: A
     height = min(np.minimum(shapes[:, 0], shapes[:, 1] / aspect).min(), _LARGEST / max(aspect, 1))
     size = max(round(height), 1), max(round(height * aspect), 1)
 
+    logging.getLogger("magjax").info("%d questions, with pictures of %d×%d pixels.", len(named), *size[::-1])
     study, folder, page = _token(), make_folder(out), Report("forensics_core", "study.html")
     shown = {
         name: [page.add(_fitted(p, *size), quality=95) for p in item.pictures()]

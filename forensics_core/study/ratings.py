@@ -68,4 +68,4 @@ def read_ratings(study: PathLike, files: PathLike | Iterable[PathLike], designs:
 
 def _plain(cell: str) -> str:
     """The page puts an apostrophe before a name that looks like a formula, and spreadsheets may drop it."""
-    return " ".join(cell.removeprefix("'").split()).casefold()
+    return " ".join(cell.lstrip("\ufeff").removeprefix("'").split()).casefold()

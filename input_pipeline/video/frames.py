@@ -50,7 +50,9 @@ class Frames:
             # No protocol is allowed, so a playlist under a video's name reaches no other file or host.
             with (
                 open(self._path, "rb") as file,
-                av.open(file, "r", options={"protocol_whitelist": "none"}) as video,
+                av.open(
+                    file, "r", metadata_errors="replace", options={"protocol_whitelist": "none"}
+                ) as video,
             ):
                 for frame in self._decode(video):
                     count += 1
@@ -75,6 +77,8 @@ class Frames:
         for index, frame in enumerate(video.decode(stream)):
             time = index / float(stream.guessed_rate or 25) if frame.pts is None else frame.time
             start = time if start is None else start
+            if time < end - 1:  # in recordings that were joined, the clock starts again
+                start -= end - time
             if time - start > MAX_HOURS * 3600:  # its header did not say so
                 self.fault = too_long
                 return
@@ -83,9 +87,19 @@ class Frames:
             if self._rate is None or slot != (slot := math.floor(self.seconds * self._rate + 1e-3)):
                 width = round(frame.width * (stream.sample_aspect_ratio or 1))
                 pixels = resize(frame.to_ndarray(format="rgb24"), frame.height, width)
-                yield self.seconds, np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
-        if end + 0.5 < (promised := _promised_seconds(stream)):
+                yield self.seconds, np.ascontiguousarray(_as_shown(pixels, frame))
+        if max(end, self.seconds) + 0.5 < (promised := _promised_seconds(stream)):
             self.fault = f"{self._path} is cut short: it was read up to {end:.1f} s of {promised:.1f} s."
+
+
+def _as_shown(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
+    """The display matrix may turn a frame, and mirror it."""
+    if not frame.rotation:
+        return pixels
+    a, b, _, c, d = np.frombuffer(bytes(frame.side_data["DISPLAYMATRIX"]), np.int32)[:5].tolist()
+    if abs(b) > abs(a):
+        pixels, a, d = pixels.swapaxes(0, 1), c, b
+    return pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
 
 
 def _promised_seconds(stream: av.VideoStream) -> float:

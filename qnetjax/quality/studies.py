@@ -3,6 +3,7 @@
 import functools
 import itertools
 import logging
+import random
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ _DESIGNS = {
     "levels": Design("levels", "How real does this face look?", dict(zip(_LEVELS, "12345", strict=True))),
 }
 _RANGES = 10
+_SMALLEST = 40  # pixels; all faces are shown at the smallest one's size, so bystanders are left out
 Face = dict[str, Any]
 
 
@@ -52,18 +54,20 @@ def make_study(
     finder, scorer = None if cropped else load_finder(face_model), Scorer(read_model(model))
     faces: list[Face] = []
     # Scoring a sample is enough, and a data set may hold millions.
-    drawn = np.random.default_rng(0).permutation(len(inputs))[: 10 * count]
+    drawn = np.random.default_rng(0).permutation(len(inputs))[: count * (10 if design == "levels" else 3)]
     for path in outputs.progress((inputs[index] for index in drawn), len(drawn)):
         try:
             found = faces_in(read_upright(path), finder, name=path)
         except BadFile as error:
             logging.getLogger("magjax").warning("Skipped: %s", error)
             continue
+        found = [face for face in found if cropped or face.box.side >= _SMALLEST]
         for face, quality in zip(found, scorer([face.pixels for face in found]), strict=True):
             faces.append({"path": path, "box": list(face.box), "side": len(face.pixels), "quality": quality})
     if len(faces) < 2:
         raise UsageError(f"A study needs at least two faces, and {len(faces)} were found.")
 
+    random.Random(0).shuffle(faces)
     groups: Iterable[Sequence[Face]] = zip(faces[::2], faces[1::2], strict=False)
     if design == "levels":
         ranges = [[face for face in faces if _range(face) == index] for index in range(_RANGES)]

@@ -128,3 +128,11 @@ def test_retouch_blends_by_the_attention_that_it_shows(tmp_path, tiny_run, expor
     )
     colour = (after - (1 - alpha[..., None]) * PIXELS[:32, :32] / 255) / alpha[..., None]
     assert np.abs(colour - 0.5).mean() < 0.15  # a retoucher starts out painting mid-grey
+
+
+def test_a_tilde_is_the_home_folder_and_a_bucket_is_no_out(tmp_path, monkeypatch, refused):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    file = save(tmp_path / "x.png")
+    assert main(["detect", str(file), "--out=~/out", "--model=noi"]) == 0
+    assert (tmp_path / "out/report.html").exists()
+    assert "local folder" in refused("detect", file, "--out=gs://bucket/out", "--model=noi")

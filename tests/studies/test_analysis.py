@@ -86,7 +86,7 @@ def test_good_faces_by_range_and_the_threshold(tmp_path):
         lambda text: text.replace(",", "\t") + "\t\t\t\n\n",
         lambda text: "My ratings,,,\n\n" + text,
         lambda text: "sep=;\n" + text.replace(",", ";"),
-        lambda text: text.replace("\n", ",note\n") + HEADER,
+        lambda text: text.replace("\n", ",note\n") + "\ufeff" + HEADER,
     ],
 )
 def test_a_file_saved_by_a_spreadsheet_gives_the_clean_result(fooling, saved):

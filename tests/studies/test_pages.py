@@ -1,6 +1,7 @@
 import base64
 import json
 import re
+import shutil
 
 import pytest
 from PIL import Image
@@ -102,3 +103,11 @@ def test_pairs_and_levels(page, tmp_path):
     found = qnetjax.analyse_study(tmp_path / "levels", tmp_path / "levels/returned", tmp_path / "out")
     rated = [row for row in found["good"].values() if row["count"]]
     assert {row["share"] for row in rated} == {1} and sum(row["count"] for row in rated) == 6
+
+
+def test_no_scene_is_shown_by_two_methods(fooling, tmp_path):
+    shutil.copytree(tmp_path / "forged", tmp_path / "other")
+    magjax.make_study(tmp_path / "genuine", [tmp_path / "forged", tmp_path / "other"], tmp_path / "two")
+    fakes = [i for i in json.loads((tmp_path / "two/key.json").read_text())["items"].values() if i["fake"]]
+    assert sorted(item["path"][-5] for item in fakes) == list("0123")
+    assert sum(item["folder"].endswith("other") for item in fakes) == 2

@@ -60,3 +60,36 @@ def test_frames_past_the_limit_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("input_pipeline.video.frames.MAX_FRAME_PIXELS", 1000)
     with pytest.raises(BadFile, match="limit"):
         list(Frames(film(tmp_path / "x.mp4", [ONE])))
+
+
+def write_clip(path, title="", **display):
+    """Two seconds of a picture whose top left corner is white."""
+    pixels = np.zeros((32, 64, 3), np.uint8)
+    pixels[:16, :16] = 255
+    with av.open(path, "w") as video:
+        video.metadata["title"] = title
+        stream = video.add_stream("libx264", 10, width=64, height=32)
+        if display:
+            stream.set_display_rotation(**display)
+        for _ in range(20):
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
+        video.mux(stream.encode())
+    return pixels
+
+
+def test_recordings_that_were_joined_are_read_to_the_end(tmp_path):
+    write_clip(tmp_path / "a.ts")
+    (tmp_path / "joined.ts").write_bytes((tmp_path / "a.ts").read_bytes() * 2)
+    frames = Frames(tmp_path / "joined.ts", 5)
+    assert [time for time, _ in frames] == pytest.approx(np.arange(20) / 5) and frames.fault is None
+
+
+def test_a_title_that_is_not_utf8_does_no_harm(tmp_path):
+    write_clip(tmp_path / "a.mkv", "cafX")
+    (tmp_path / "a.mkv").write_bytes((tmp_path / "a.mkv").read_bytes().replace(b"cafX", b"caf\xe9"))
+    assert len(list(Frames(tmp_path / "a.mkv"))) == 20
+
+
+def test_a_mirrored_video_is_shown_mirrored(tmp_path):
+    pixels = write_clip(tmp_path / "a.mp4", degrees=0, hflip=True)
+    assert np.abs(next(iter(Frames(tmp_path / "a.mp4")))[1] - pixels[:, ::-1].astype(int)).mean() < 5
