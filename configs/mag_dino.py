@@ -13,7 +13,7 @@ def get_config() -> ConfigDict:
     return load_config(
         "mag",
         {
-            "num_steps": 4400,
+            "num_steps": 3000,
             "batch_size": 4,
             "checkpoint_every": 400,
             "validate_every": 800,
