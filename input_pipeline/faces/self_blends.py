@@ -33,11 +33,20 @@ def real_and_blended(faces: Sequence[Face], size: int, rng: Generator) -> tuple[
 
 def self_blend(pixels: np.ndarray, frame: Sequence[float], rng: Generator) -> tuple[np.ndarray, np.ndarray]:
     """The target, and the target with the source's face on it. `frame` is the face's box, in shares."""
+    if rng.random() < 0.5:  # the training photos are soft, and most video is not
+        pixels = _sharpened(pixels, rng)
     source, target = _recoloured(pixels, rng), pixels
     if rng.random() < 0.3:  # or the odd colour itself would be the clue
         source, target = target, source
-    source = _moved(_resampled(source, rng), rng)
-    alpha = _mask(len(pixels), frame, rng) * np.float32(rng.choice((0.5, 0.75, 1, 1, 1, 1)))
+    way = rng.random()  # A model that meets only blurred faces looks for nothing else, and misses seams.
+    if way < 0.4:
+        source = _regenerated(source, rng)
+    elif way < 0.55:
+        target = cv2.GaussianBlur(target, (0, 0), rng.uniform(0.8, 2))
+    elif way < 0.65:
+        source = _sharpened(source, rng)
+    source = _moved(source, rng)
+    alpha = _mask(len(pixels), frame, rng) * np.float32(rng.choice((0.75, 1, 1, 1)))
     return target, cv2.blendLinear(source, target, alpha, 1 - alpha)
 
 
@@ -51,33 +60,35 @@ def filmed(pixels: np.ndarray, size: int, shake: np.ndarray, rng: Generator) -> 
     )
     pixels = history.tone(cv2.flip(pixels, 1) if rng.random() < 0.5 else pixels, rng, 1.2)
     if rng.random() < 0.3:
-        pixels = cv2.convertScaleAbs(pixels, alpha=rng.uniform(0.35, 0.9))
-    if rng.random() < 0.35:
+        pixels = cv2.convertScaleAbs(pixels, alpha=rng.uniform(0.45, 0.9))
+    if rng.random() < 0.25:
         pixels = history.focus(pixels, rng)
-    if rng.random() < 0.15:
+    if rng.random() < 0.1:
         pixels = history.grain(pixels, rng)
-    filmed_at = round(history.log_uniform(rng, 44, side)) if rng.random() < 0.5 else side
+    filmed_at = round(history.log_uniform(rng, 60, side)) if rng.random() < 0.3 else side
     pixels = resize(pixels, filmed_at, filmed_at)
-    return resize(history.jpeg(pixels, rng, 35) if rng.random() < 0.7 else pixels, size, size)
+    return resize(history.jpeg(pixels, rng, 45) if rng.random() < 0.6 else pixels, size, size)
 
 
 def _recoloured(pixels: np.ndarray, rng: Generator) -> np.ndarray:
-    strength = rng.uniform(0.1, 0.9)
-    shifted = history.tone(pixels, rng, strength) + strength * rng.normal(0, 4, 3).astype(np.float32)
+    strength = rng.uniform(0.4, 1.1)
+    shifted = history.tone(pixels, rng, strength) + strength * rng.normal(0, 6, 3).astype(np.float32)
     return history.to_bytes(shifted)
 
 
-def _resampled(pixels: np.ndarray, rng: Generator) -> np.ndarray:
-    """As a face generator leaves it: mostly of less detail, or with skin smoothed and edges kept."""
-    way, side = rng.random(), len(pixels)
-    if way < 0.5:
-        small = round(side / history.log_uniform(rng, 1.6, 4.5))
-        return history.resample(resize(pixels, small, small), (side, side), rng)
-    if way < 0.7:
-        return cv2.bilateralFilter(pixels, 7, rng.uniform(25, 70), rng.uniform(1.5, 4))
-    if way < 0.85:
-        amount = rng.uniform(0.6, 1.8)
-        return cv2.addWeighted(pixels, 1 + amount, cv2.GaussianBlur(pixels, (0, 0), 1.3), -amount, 0)
+def _sharpened(pixels: np.ndarray, rng: Generator) -> np.ndarray:
+    amount, soft = rng.uniform(0.5, 1.8), cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.8, 1.6))
+    return cv2.addWeighted(pixels, 1 + amount, soft, -amount, 0)
+
+
+def _regenerated(pixels: np.ndarray, rng: Generator) -> np.ndarray:
+    """As a face generator leaves it: with less detail, and often with flatter shading."""
+    side = len(pixels)
+    small = round(side / history.log_uniform(rng, 1.15, 3.2))
+    pixels = history.resample(resize(pixels, small, small), (side, side), rng)
+    if rng.random() < 0.6:
+        flat, share = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(3, 10)), rng.uniform(0.05, 0.35)
+        pixels = cv2.addWeighted(pixels, 1 - share, flat, share, 0)
     return pixels
 
 
@@ -85,15 +96,15 @@ def _moved(pixels: np.ndarray, rng: Generator) -> np.ndarray:
     side = len(pixels)
     grid = np.dstack(np.meshgrid(*[np.arange(side, dtype=np.float32) - side / 2] * 2))
     bend = cv2.resize(rng.standard_normal((6, 6, 2)), (side, side), interpolation=cv2.INTER_CUBIC)
-    places = grid * rng.uniform(0.95, 1.05, 2) + side * (0.5 + rng.uniform(-1, 1, 2) * (0.025, 0.015))
+    places = grid * rng.uniform(0.92, 1.08, 2) + side * (0.5 + rng.uniform(-1, 1, 2) * (0.03, 0.025))
     across, down = cv2.split((places + side * rng.uniform(0, 0.012) * bend).astype(np.float32))
     return cv2.remap(pixels, across, down, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
 
 
 def _mask(side: int, frame: Sequence[float], rng: Generator) -> np.ndarray:
     """Soft and deformed: from the forehead or the brows to the chin, or over the lower face alone."""
-    top = rng.uniform(0.05, 0.32) if rng.random() < 0.88 else rng.uniform(0.45, 0.58)
-    bottom, reach, chin = rng.uniform(0.86, 1), rng.uniform(0.36, 0.5), rng.uniform(0.4, 0.95)
+    top = rng.uniform(0.12, 0.36) if rng.random() < 0.94 else rng.uniform(0.45, 0.58)
+    bottom, reach, chin = rng.uniform(0.8, 0.98), rng.uniform(0.27, 0.47), rng.uniform(0.4, 0.95)
     across = reach * np.array(
         [0, 0.85, 1, (1 + chin) / 2, 0.7 * chin, 0, -0.7 * chin, -(1 + chin) / 2, -1, -0.85]
     )
@@ -102,4 +113,4 @@ def _mask(side: int, frame: Sequence[float], rng: Generator) -> np.ndarray:
     points = np.stack([0.5 + across, down], axis=1) + rng.normal(0, 0.025, (len(down), 2))
     mask = np.zeros((side, side), np.float32)
     cv2.fillPoly(mask, [(side * (corner + points * (far - corner))).astype(np.int32)], (1,))
-    return cv2.GaussianBlur(mask, (0, 0), side * history.log_uniform(rng, 0.006, 0.045))
+    return cv2.GaussianBlur(mask, (0, 0), side * history.log_uniform(rng, 0.002, 0.03))

@@ -1,5 +1,6 @@
 """From single faces to the features X."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -44,9 +45,20 @@ class Encoder(nn.Module):
             return ResNet50(name="resnet50")(images)
         if self.kind == "mesonet":
             return MesoNet(name="mesonet")(images, keys)
-        taps = Dinov2((6, 12), self.rank, name="dinov2")(images)
+        taps = Dinov2((4, 9, 12), self.rank, name="dinov2")(images)
         # Scaled so that a linear layer on them does not overshoot at the adapters' learning rate.
-        return 0.2 * jnp.concatenate([part for x in taps for part in (x[:, 0], x[:, 1:].mean(1))], -1)
+        return 0.2 * jnp.concatenate([part for x in taps for part in _summary(x)], -1)
+
+
+def _summary(tokens: jax.Array) -> tuple[jax.Array, ...]:
+    """The class token, the patches' mean, and how the face in the middle differs from that mean.
+
+    A swap is a face that does not match its surroundings, which a mean over all patches hides.
+    """
+    side = math.isqrt(tokens.shape[1] - 1)
+    patches = tokens[:, 1:].reshape(len(tokens), side, side, -1)
+    face, whole = patches[:, side // 4 : side - side // 8, side // 4 : side - side // 4], patches.mean((1, 2))
+    return tokens[:, 0] / 2, whole / 2, 2 * (face.mean((1, 2)) - whole)
 
 
 def frozen_variables(settings: Mapping[str, Any]) -> Tree:
