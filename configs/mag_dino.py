@@ -43,7 +43,7 @@ def get_config() -> ConfigDict:
             "optimiser.warmup_steps": 60,
             "optimiser.decay_from": 0.2,
             "optimiser.average_decay": 0.998,
-            "inference.sides": (280, 504),
+            "inference.sides": (336, 504),
             "inference.keep_shape": True,
         },
     )
