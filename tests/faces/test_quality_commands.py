@@ -134,7 +134,7 @@ def test_the_shipped_model_prefers_a_whole_face_to_a_damaged_one():
         [face, *(damage(face, 0.7, rng) for damage in DAMAGES.values())],
     )
     whole, *damaged = (scorer(each)[0]["quality"] for each in faces)
-    assert whole > 0.6 > max(damaged)
+    assert whole > 2 * max(damaged)
 
 
 def test_the_shipped_model_is_small_and_of_its_config():
