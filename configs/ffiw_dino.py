@@ -1,7 +1,7 @@
 """qnetjax --config=configs/ffiw_dino.py --config.data.real=FACES_DIR,VIDEOS_DIR
 
 The paper's aggregation on the shipped model's frozen encoder, from bag labels alone. A bag has one to four
-people, of whom none or one is self-blended. It takes minutes on 2 cores; docs/video-card.md has its figures.
+people, of whom none or one is self-blended.
 """
 
 from ml_collections import ConfigDict

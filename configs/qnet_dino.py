@@ -1,7 +1,7 @@
 """qnetjax --config=configs/qnet_dino.py --config.data.source=GENERATED_FACES
 
-The shipped Q-Net: the paper's heads and gradient reversal on frozen DINOv2-small, in a few minutes on
-2 cores. It is our design, not the paper's. docs/qnet-card.md has its figures.
+The shipped Q-Net: the paper's heads on frozen DINOv2-small, in a few minutes on 2 cores. It is our design,
+not the paper's. docs/qnet-card.md has its figures.
 """
 
 from ml_collections import ConfigDict
@@ -25,6 +25,7 @@ def get_config() -> ConfigDict:
             "qnet.backbone": "dinov2",
             "qnet.head_width": 64,
             "loss.domain": 0.05,
+            "loss.reversal": 0.0,  # it lowered the agreement on every generator that was left out
             "optimiser.kind": "adam",
             "optimiser.learning_rate": 3e-4,
             "optimiser.weight_decay": 0.05,

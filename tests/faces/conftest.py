@@ -16,6 +16,7 @@ TINY_QNET = {
     "data.size": 42,
     "data.views": 1,
     "qnet.head_width": 8,
+    "loss.reversal": 1.0,
     "optimiser.decay_from": 1.0,
 }
 
