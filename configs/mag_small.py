@@ -1,6 +1,6 @@
 """magjax --config=configs/mag_small.py --config.data.photos=COCO_DIR,KODAK_DIR
 
-All four of MAG's networks from a random start, sized for under 20 minutes on 2 cores. docs/results.md has
+All four of MAG's networks from a random start, sized for about 15 minutes on 2 fast cores. docs/results.md has
 its figures.
 """
 
