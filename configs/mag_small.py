@@ -1,7 +1,7 @@
 """magjax --config=configs/mag_small.py --config.data.photos=COCO_DIR,KODAK_DIR
 
-All four of MAG's networks from a random start, sized for about 15 minutes on 2 fast cores. docs/results.md has
-its figures.
+All four of MAG's networks from a random start, sized for about 15 minutes on 2 fast cores. docs/results.md
+has its figures.
 """
 
 from ml_collections import ConfigDict
