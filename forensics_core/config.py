@@ -4,6 +4,7 @@ import difflib
 import importlib.util
 import math
 import os
+import re
 import runpy
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
@@ -111,6 +112,10 @@ def _override(config: ConfigDict, key: str, value: Any) -> None:
     section, _, leaf = key.rpartition(".")
     parent = config[section] if section else config
     kind = parent.get_type(leaf)
+    if isinstance(value, os.PathLike):
+        value = (os.fspath(value),) if kind is tuple else os.fspath(value)
+    elif isinstance(value, list | tuple):
+        value = tuple(os.fspath(item) if isinstance(item, os.PathLike) else item for item in value)
     try:
         parent[leaf] = _parse(value, kind, keys[key]) if isinstance(value, str) else value
     except (ValueError, TypeError, KeyError) as error:
@@ -121,6 +126,8 @@ def _parse(text: str, kind: type, default: Any) -> Any:
     if kind is bool:
         return _WORDS[text.lower()]
     if kind is tuple:
-        items = (item.strip(" '\"") for item in text.strip("()[] ").split(","))
+        bare = text.strip()
+        bare = bare[1:-1] if bare[:1] + bare[-1:] in ("()", "[]") and not os.path.exists(bare) else bare
+        items = (re.sub(r"""^(['"])(.*)\1$""", r"\2", item.strip()) for item in bare.split(","))
         return tuple((type(default[0]) if default else str)(item) for item in items if item)
     return None if text == "None" and kind is int else kind(text)

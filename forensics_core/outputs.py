@@ -42,9 +42,13 @@ def inputs_for(
     for path in paths:
         if any(map(Path(path).resolve().is_relative_to, ours)):
             raise UsageError(f"{path} is where this command writes. Choose another --out.")
-    found = [
-        path for path in expand(paths, suffixes) if not any(map(Path(path).resolve().is_relative_to, ours))
-    ]
+    everything = expand(paths, suffixes)
+    found = [path for path in everything if not any(map(Path(path).resolve().is_relative_to, ours))]
+    if len(found) < len(everything):
+        where = " or ".join(str(Path(out, name)) for name in written)
+        log.warning(
+            "Files in %s, where this command writes, are left out: %d.", where, len(everything) - len(found)
+        )
     if not found:
         raise UsageError(f"There are no images in {', '.join(map(str, paths)) or 'an empty list of paths'}.")
     return found

@@ -1,5 +1,6 @@
 """Finding the user's files."""
 
+import logging
 import os
 import zlib
 from collections.abc import Collection, Iterable
@@ -20,9 +21,25 @@ def listed(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
 
 def files_under(folder: PathLike, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
     """Files of a folder and its subfolders, sorted, without the hidden ones that archives bring along."""
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+    found, trees = [], [Path(folder).resolve()]
+
+    def is_new(path: Path) -> bool:
+        """A link is followed unless it leads into or above a tree that is read anyway."""
+        if not path.is_symlink():
+            return True
+        target = path.resolve()
+        if any(target.is_relative_to(tree) or tree.is_relative_to(target) for tree in trees):
+            return False
+        trees.append(target)
+        return True
+
+    def warn(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError):
+            logging.getLogger("magjax").warning("%s is left out: %s.", error.filename, error.strerror)
+
+    for parent, folders, names in os.walk(folder, onerror=warn, followlinks=True):
+        shown = (name for name in sorted(folders) if not name.startswith((".", "__MACOSX")))
+        folders[:] = [name for name in shown if is_new(Path(parent, name))]
         paths = (Path(parent, name) for name in names if not name.startswith("."))
         found += [path for path in paths if path.suffix.lower() in suffixes]
     return sorted(found)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from input_pipeline.errors import BadFile
 from input_pipeline.files import PathLike
@@ -58,7 +58,11 @@ def _opened(source: PathLike | bytes) -> Iterator[Image.Image]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Pillow warns of damaged metadata, and of sizes under our limit
-            with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
+            # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that is turned.
+            with (
+                io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file,
+                Image.open(file) as image,
+            ):
                 if image.width * image.height > MAX_PIXELS:
                     raise BadFile(too_large)
                 yield image
@@ -66,15 +70,30 @@ def _opened(source: PathLike | bytes) -> Iterator[Image.Image]:
         raise BadFile(too_large) from error
     except UnidentifiedImageError as error:
         raise BadFile(f"{name} is empty, damaged or not an image.") from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except (BadFile, MemoryError):
+        raise
+    except Exception as error:  # Pillow's decoders raise many kinds
         raise BadFile(f"{name} cannot be read: {' '.join(str(error).split()).rstrip('.')}.") from error
 
 
 def _eight_bits(image: Image.Image) -> Image.Image:
-    """Scales 16-bit grey, which Pillow's `convert` would clip."""
+    """Scales 16-bit and floating-point grey, which Pillow's `convert` would clip."""
+    if image.mode == "F":
+        if not 0 <= np.min(values := np.asarray(image)) <= np.max(values) <= 1:
+            raise ValueError("its floating-point values are not all from 0 to 1")
+        return Image.fromarray((255 * values).round().astype(np.uint8))
     if not image.mode.startswith("I"):
         return image
     return Image.fromarray(((np.asarray(image, np.int32).clip(0, 65535) + 128) // 257).astype(np.uint8))
+
+
+def _remaining_orientation(image: Image.Image) -> int:
+    """What is still to be applied after decoding, in which Pillow turns a TIFF by itself.
+
+    `ImageOps.exif_transpose` is no use here: it also rewrites the EXIF, and fails on a mistyped tag.
+    """
+    image.load()
+    return image.getexif().get(ExifTags.Base.Orientation, 1)
 
 
 def read_photo(source: Picture | bytes) -> Photo:
@@ -91,10 +110,9 @@ def read_photo(source: Picture | bytes) -> Photo:
         tags = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
         orientation = tags.get(ExifTags.Base.Orientation, 1)
         fields = {name: str(tags.get(ExifTags.Base[name], "")).strip("\0 ") for name in _EXIF_FIELDS}
-        # Pillow turns TIFFs by itself, so every format goes to upright and back.
-        ImageOps.exif_transpose(image, in_place=True)
-        shown = np.asarray(image if image.mode == "RGB" else _eight_bits(image).convert("RGB"))
-    return Photo(as_stored(shown, orientation), orientation, {k: v for k, v in fields.items() if v})
+        done = orientation if _remaining_orientation(image) != orientation else 1
+        decoded = np.asarray(image if image.mode == "RGB" else _eight_bits(image).convert("RGB"))
+    return Photo(as_stored(decoded, done), orientation, {k: v for k, v in fields.items() if v})
 
 
 def read_upright(source: Picture | bytes) -> np.ndarray:
@@ -106,20 +124,23 @@ def read_upright(source: Picture | bytes) -> np.ndarray:
 def read_grey(source: PathLike | bytes) -> np.ndarray:
     """An upright uint8 (H, W) picture, such as another tool's map."""
     with _opened(source) as image:
-        return np.asarray(_eight_bits(ImageOps.exif_transpose(image)).convert("L"))
+        return upright(np.asarray(_eight_bits(image).convert("L")), _remaining_orientation(image))
 
 
 def read_mask(source: PathLike | bytes) -> np.ndarray:
     """An upright bool (H, W) mask: true where the file is over half as bright as its brightest pixel."""
     with _opened(source) as image:
-        values = np.asarray(ImageOps.exif_transpose(image).convert("I"))
+        values = np.asarray(image.convert("F"))
+        if image.has_transparency_data:  # painted on a layer, whose hidden pixels may be of any colour
+            values = values * np.asarray(image.convert("RGBA").getchannel("A"))
+        values = upright(values, _remaining_orientation(image))
     return values > values.max() / 2
 
 
 def read_indices(source: PathLike | bytes) -> np.ndarray:
     """An upright int (H, W) class map: grey levels, or a palette's indices."""
     with _opened(source) as image:
-        values = np.asarray(ImageOps.exif_transpose(image)).astype(int)
+        values = upright(np.asarray(image), _remaining_orientation(image)).astype(int)
     if values.ndim == 3 and np.ptp(values[..., :3], axis=-1).any():
         raise BadFile(
             f"{source!s} is in colour. A class map must hold class numbers, as grey levels or a palette."
@@ -130,8 +151,7 @@ def read_indices(source: PathLike | bytes) -> np.ndarray:
 def upright_size(source: PathLike | bytes) -> tuple[int, int]:
     """Width and height as a viewer shows the image. Decodes it, so a damaged file raises `BadFile`."""
     with _opened(source) as image:
-        ImageOps.exif_transpose(image, in_place=True)
-        return image.size
+        return (image.height, image.width) if _remaining_orientation(image) in (5, 6, 7, 8) else image.size
 
 
 def encode(pixels: np.ndarray, format: str, **options: object) -> bytes:

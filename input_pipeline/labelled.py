@@ -41,3 +41,4 @@ class LabelledSet:
     class_names: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()  # a sentence for each image left out, naming the files and the reason
     names: Sequence[str] = ()  # of the spliced and then the authentic images, known without loading them
+    skipped_names: Sequence[str] = ()  # a prepared set keeps only the sentences

@@ -64,7 +64,8 @@ _Found = tuple[list[Entry], tuple[str, ...], Callable[[Entry], np.ndarray]]
 def _with_maps(folder: Path, labels: Labels) -> _Found:
     """A map's values 0 to count − 1 are classes. Higher ones, such as a void of 255, are in none."""
     names = [path.relative_to(folder).as_posix() for path in images_in(folder)]
-    finder, rivals, entries = ByName(Path(labels.class_maps).resolve(), "class map"), by_stem(names), []
+    finder = ByName(Path(labels.class_maps).resolve(), "class map", [folder])
+    rivals, entries = by_stem(names), []
     for name in names:
         try:
             entries.append(Entry(folder / name, classes=finder.find(name, rivals[name])))

@@ -19,10 +19,11 @@ class ByName:
     One in the same subfolder wins, then the closer name. A tie is an error and never a guess.
     """
 
-    def __init__(self, folder: PathLike, kind: str) -> None:
+    def __init__(self, folder: PathLike, kind: str, images: Sequence[PathLike] = ()) -> None:
+        """`images` are folders that may lie within this one. No image is its own mask."""
         self._folder, self._kind = Path(folder), kind
         self._files: defaultdict[str, list[Path]] = defaultdict(list)
-        for path in images_in(folder):
+        for path in _images_outside(folder, images):
             for key in {path.stem.lower(), _ENDING.sub("", path.stem.lower())}:
                 self._files[key].append(path)
 
@@ -48,6 +49,17 @@ class ByName:
         return elsewhere, _ENDING.sub("", stem) != image.name.lower(), stem != image.stem.lower()
 
 
+def _images_outside(folder: PathLike, others: Sequence[PathLike]) -> list[Path]:
+    inner = [
+        other
+        for other in (Path(each).resolve() for each in others)
+        if Path(folder).resolve() in other.parents
+    ]
+    return [
+        path for path in images_in(folder) if not any(path.resolve().is_relative_to(each) for each in inner)
+    ]
+
+
 def by_stem(names: Sequence[str]) -> dict[str, list[str]]:
     """Each name with all that share its stem."""
     groups = defaultdict(list)
@@ -60,24 +72,27 @@ def open_folders(images: PathLike, masks: PathLike, authentic: PathLike | None =
     """Loading an item raises `BadFile` if a file is damaged or the mask has another size."""
     if Path(images).resolve() == Path(masks).resolve():
         raise UsageError(f"Images and masks must be in different folders; both are {images}.")
-    inner = [Path(folder).resolve() for folder in (masks, authentic) if folder]
-    inner = [folder for folder in inner if Path(images).resolve() in folder.parents]
-    paths = [path for path in images_in(images) if not any(map(path.resolve().is_relative_to, inner))]
+    others = [authentic] if authentic else []
+    paths = _images_outside(images, [masks, *others])
     names = [path.relative_to(images).as_posix() for path in paths]
-    finder, rivals = ByName(masks, "mask"), by_stem(names)
-    pairs, skipped = [], []
+    finder, rivals = ByName(masks, "mask", [images, *others]), by_stem(names)
+    pairs, skipped = [], {}
     for path, name in zip(paths, names, strict=True):
         try:
             pairs.append((name, path, finder.find(name, rivals[name])))
         except BadFile as error:
-            skipped.append(str(error))
+            skipped[name] = str(error)
     if not pairs:
-        raise UsageError(f"No image in {images} has a mask in {masks}. {' '.join(skipped[:1])}".strip())
+        raise UsageError(
+            f"No image in {images} has a mask in {masks}. {next(iter(skipped.values()), '')}".strip()
+        )
     found = (
         [(p.relative_to(authentic).as_posix(), p, None) for p in images_in(authentic)] if authentic else []
     )
     kept = [name for name, *_ in (*pairs, *found)]
-    return LabelledSet(Lazy(pairs, _load), Lazy(found, _load), skipped=tuple(skipped), names=kept)
+    return LabelledSet(
+        Lazy(pairs, _load), Lazy(found, _load), (), tuple(skipped.values()), kept, list(skipped)
+    )
 
 
 def _load(key: tuple[str, Path, Path | None]) -> Labelled:

@@ -57,7 +57,10 @@ def evaluate(
     else:
         raise UsageError("Give either --dataset with --data, or --images with --masks.")
     methods = gather(
-        [models] if isinstance(models, str | os.PathLike) else models, listed(maps), labelled.names
+        [models] if isinstance(models, str | os.PathLike) else models,
+        listed(maps),
+        labelled.names,
+        [folder for folder in (images, masks, authentic) if folder],
     )
     folder = outputs.make_folder(out)
 

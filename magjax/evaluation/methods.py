@@ -43,9 +43,12 @@ FLOORS = {"constant": constant, "centre_blob": centre_blob}
 
 
 def gather(
-    models: Sequence[PathLike] | Mapping[str, Detector], maps: Sequence[PathLike], names: Sequence[str]
+    models: Sequence[PathLike] | Mapping[str, Detector],
+    maps: Sequence[PathLike],
+    names: Sequence[str],
+    folders: Sequence[PathLike] = (),
 ) -> list[Method]:
-    """`names` are those of all images. With neither models nor maps, the shipped model is taken."""
+    """`names` and `folders` are the images'. With neither models nor maps, the shipped model is taken."""
     if isinstance(models, Mapping):
         detectors = dict(models)
     else:
@@ -53,7 +56,7 @@ def gather(
             os.fspath(model): load_detector(model) for model in models or ([] if maps else [SHIPPED])
         }
     methods = [_of_detector(*named) for named in detectors.items()]
-    methods += [_of_folder(folder, names) for folder in dict.fromkeys(map(str, maps))]
+    methods += [_of_folder(folder, names, folders) for folder in dict.fromkeys(map(str, maps))]
     methods += [_of_detector(*named, sees_pixels=False) for named in FLOORS.items()]
     for index, method in enumerate(methods):
         if method.name in (other.name for other in methods[:index]):
@@ -65,8 +68,8 @@ def _of_detector(name: str, detector: Detector, sees_pixels: bool = True) -> Met
     return Method(name, lambda _, pixels: detector(pixels), sees_pixels)
 
 
-def _of_folder(folder: str, names: Sequence[str]) -> Method:
-    finder, rivals = ByName(folder, "map"), by_stem(names)
+def _of_folder(folder: str, names: Sequence[str], folders: Sequence[PathLike]) -> Method:
+    finder, rivals = ByName(folder, "map", folders), by_stem(names)
 
     @functools.cache
     def warn_once() -> None:

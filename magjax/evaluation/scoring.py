@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,7 +69,7 @@ def score(images: LabelledSet, methods: Sequence[Method], recipe: str, *, paper:
 
 def _each(images: LabelledSet, title: str) -> Iterator[tuple[str, str | None, Labelled | str]]:
     """Each image's kind and name, with the image or else the reason why it cannot be used."""
-    yield from (("spliced", None, sentence) for sentence in images.skipped)
+    yield from (("spliced", *each) for each in zip_longest(images.skipped_names, images.skipped))
     sets = {"spliced": images.spliced, "authentic": images.authentic}
     places = [(kind, index) for kind, part in sets.items() for index in range(len(part))]
     for kind, index in progress(places, len(places), title):

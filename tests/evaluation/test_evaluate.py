@@ -68,6 +68,8 @@ def test_bad_pairs_are_named_and_counted(tmp_path, folders, capsys):
     assert main(["evaluate", *flags(folders), "--model=noi", f"--out={tmp_path}/out"]) == 1
     figures = json.loads((tmp_path / "out/metrics.json").read_text())["noi"]
     assert (figures["spliced"], figures["skipped"]) == (2, 3)
+    rows = json.loads((tmp_path / "out/results.json").read_text())["results"]
+    assert {row["path"] for row in rows if row["error"]} == {"alone.png", "small.png", "blank.png"}
     message = capsys.readouterr().err
     for words in "alone.png has no mask", "masks/small.png is 50×20, but", "blank.png marks nothing":
         assert words in message and words in Page(tmp_path / "out").text

@@ -1,9 +1,19 @@
+import io
+
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
 from input_pipeline.errors import BadFile
-from input_pipeline.images import encode, read_mask, read_photo, upright
+from input_pipeline.images import (
+    encode,
+    read_grey,
+    read_mask,
+    read_photo,
+    read_upright,
+    upright,
+    upright_size,
+)
 from tests.support import huge_png, photo
 
 PIXELS = photo()[:48, 200:264]
@@ -20,6 +30,7 @@ GREY = PIXELS[..., 1]
         ("cmyk.jpg", lambda: Image.fromarray(PIXELS).convert("CMYK"), PIXELS, 3),
         ("deep.png", lambda: Image.fromarray(GREY * np.uint16(257)), GREY[..., None], 0),
         ("deep.tif", lambda: Image.fromarray(GREY * np.uint16(257)), GREY[..., None], 0),
+        ("float.tif", lambda: Image.fromarray(GREY / np.float32(255)), GREY[..., None], 0),
         ("web.webp", lambda: Image.fromarray(PIXELS), PIXELS, 3),
         ("phone.heic", lambda: Image.fromarray(PIXELS), PIXELS, 3),
     ],
@@ -41,12 +52,39 @@ def test_pixels_are_as_stored_and_turn_as_pillow_turns_them(format, orientation)
     np.testing.assert_array_equal(upright(found.pixels, found.orientation), ImageOps.exif_transpose(image))
 
 
+@pytest.mark.parametrize("name", ["x.tif", "x.png"])
+@pytest.mark.parametrize("mode", ["L", "RGBA"])
+def test_every_reader_turns_a_file_on_disk(tmp_path, name, mode):
+    turned = Image.fromarray(np.rot90(GREY)).convert(mode)
+    turned.getexif()[274] = 6
+    turned.save(tmp_path / name, exif=turned.getexif())
+    np.testing.assert_array_equal(read_upright(tmp_path / name)[..., 0], GREY)
+    np.testing.assert_array_equal(read_grey(tmp_path / name), GREY)
+    np.testing.assert_array_equal(read_mask(tmp_path / name), GREY.max() / 2 < GREY)
+    assert upright_size(tmp_path / name) == (64, 48)
+
+
+def test_a_mistyped_exif_tag_does_no_harm():
+    exif = Image.Exif()
+    exif[274], exif[271] = 6, "72"
+    clean = encode(PIXELS, "JPEG", exif=exif)
+    sloppy = clean.replace(b"\x01\x0f\x00\x02", b"\x01\x1a\x00\x02", 1)  # XResolution, as text
+    assert Image.open(io.BytesIO(sloppy)).getexif()[282] == "72"
+    np.testing.assert_array_equal(read_upright(sloppy), read_upright(clean))
+
+
+def test_floating_point_values_of_another_range_are_refused():
+    with pytest.raises(BadFile, match="from 0 to 1"):
+        read_photo(encode(GREY.astype(np.float32), "TIFF"))
+
+
 def test_masks_in_every_convention_are_one_mask():
     mask = np.zeros((32, 32), np.uint8)
     mask[8:20, 5:25] = 1
     soft = np.where(mask, 255, 0).astype(np.uint8)
     soft[7, 5:25], soft[8, 5:25] = 90, 170
     files = [encode(each, "PNG") for each in (mask, mask > 0, 255 * mask, soft, np.dstack([255 * mask] * 3))]
+    files.append(encode(np.dstack([np.full_like(mask, 255)] * 3 + [255 * mask]), "PNG"))  # a painted layer
     for file in (*files, encode(255 * mask, "JPEG", quality=70)):
         np.testing.assert_array_equal(read_mask(file), mask)
 
