@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -21,6 +22,8 @@ SUFFIXES = VIDEO_SUFFIXES | IMAGE_SUFFIXES
 MAX_FRAME_PIXELS = 8192 * 4352
 MAX_HOURS = 6
 _CLOCK = Fraction(1, 90000)
+# PyAV 18, the last for Python 3.11, needs this for a title that is not UTF-8. Later ones refuse it.
+_ANY_TITLE: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 Frame = tuple[float, np.ndarray]
 
@@ -36,7 +39,7 @@ class Frames:
         """With a `rate`, only the first frame of each 1/rate seconds is given."""
         self._path, self._rate = path, rate
         self.seconds = 0.0  # the time of the last frame that was decoded
-        self.fault: str | None = None  # set at the end, if the video was cut short
+        self.fault: str | None = None  # set at the end, if the video is damaged or cut short
 
     def __str__(self) -> str:
         return "The picture" if isinstance(self._path, np.ndarray) else str(self._path)
@@ -50,9 +53,7 @@ class Frames:
             # No protocol is allowed, so a playlist under a video's name reaches no other file or host.
             with (
                 open(self._path, "rb") as file,
-                av.open(
-                    file, "r", metadata_errors="replace", options={"protocol_whitelist": "none"}
-                ) as video,
+                av.open(file, "r", options={"protocol_whitelist": "none"}, **_ANY_TITLE) as video,
             ):
                 for frame in self._decode(video):
                     count += 1
@@ -62,19 +63,19 @@ class Frames:
             if not count:
                 raise BadFile(f"{self._path} is empty, damaged or not a video: {error.strerror}.") from error
         if not count:
-            raise BadFile(f"{self._path} holds no video frames.")
+            raise BadFile(f"{self._path} holds no video frames that can be decoded.")
 
     def _decode(self, video: av.container.InputContainer) -> Iterator[Frame]:
         if not video.streams.video or video.streams.video[0].codec_context is None:
             return
         stream = video.streams.video[0]
-        if stream.width * stream.height > MAX_FRAME_PIXELS:
+        if stream.codec_context.width * stream.codec_context.height > MAX_FRAME_PIXELS:
             raise BadFile(f"{self._path} has frames larger than 8K, which is the limit.")
         too_long = f"{self._path} is longer than {MAX_HOURS} hours, which is the limit. Cut it into parts."
         if _promised_seconds(stream) > MAX_HOURS * 3600:
             raise BadFile(too_long)
         start, slot, end = None, -1, 0.0
-        for index, frame in enumerate(video.decode(stream)):
+        for index, frame in enumerate(self._whole_frames(video, stream)):
             time = index / float(stream.guessed_rate or 25) if frame.pts is None else frame.time
             start = time if start is None else start
             if time < end - 1:  # in recordings that were joined, the clock starts again
@@ -91,10 +92,20 @@ class Frames:
         if max(end, self.seconds) + 0.5 < (promised := _promised_seconds(stream)):
             self.fault = f"{self._path} is cut short: it was read up to {end:.1f} s of {promised:.1f} s."
 
+    def _whole_frames(
+        self, video: av.container.InputContainer, stream: av.VideoStream
+    ) -> Iterator[av.VideoFrame]:
+        for packet in video.demux(stream):
+            try:
+                yield from stream.decode(packet)
+            except av.InvalidDataError:
+                place = f"{self._path} is damaged at {self.seconds:.1f} s."
+                self.fault = self.fault or f"{place} Frames that cannot be decoded are left out."
+
 
 def _as_shown(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
     """The display matrix may turn a frame, and mirror it."""
-    if not frame.rotation:
+    if "DISPLAYMATRIX" not in frame.side_data:
         return pixels
     a, b, _, c, d = np.frombuffer(bytes(frame.side_data["DISPLAYMATRIX"]), np.int32)[:5].tolist()
     if abs(b) > abs(a):
@@ -115,10 +126,11 @@ def write_video(path: PathLike, frames: Iterable[Frame], quality: int = 20) -> N
     """H.264 without sound, at the frames' own times and the first one's size. A lower `quality` is better."""
     with open(path, "wb") as file, av.open(file, "w") as video:
         stream = video.add_stream("libx264", 25, {"crf": str(quality), "preset": "veryfast", "bf": "0"})
-        stream.codec_context.time_base, last = _CLOCK, -1
+        codec, last = stream.codec_context, -1
+        codec.time_base = _CLOCK
         for time, pixels in frames:
             if last < 0:
-                stream.height, stream.width = (side + side % 2 for side in pixels.shape[:2])
+                codec.height, codec.width = (side + side % 2 for side in pixels.shape[:2])
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
             last = max(round(time / _CLOCK), last + 1)
             frame.pts, frame.time_base = last, _CLOCK

@@ -90,6 +90,18 @@ def test_a_title_that_is_not_utf8_does_no_harm(tmp_path):
     assert len(list(Frames(tmp_path / "a.mkv"))) == 20
 
 
-def test_a_mirrored_video_is_shown_mirrored(tmp_path):
-    pixels = write_clip(tmp_path / "a.mp4", degrees=0, hflip=True)
-    assert np.abs(next(iter(Frames(tmp_path / "a.mp4")))[1] - pixels[:, ::-1].astype(int)).mean() < 5
+@pytest.mark.parametrize(("flip", "axis"), [("hflip", 1), ("vflip", 0)])
+def test_a_mirrored_video_is_shown_mirrored(tmp_path, flip, axis):
+    pixels = write_clip(tmp_path / "a.mp4", degrees=0, **{flip: True})
+    assert np.abs(next(iter(Frames(tmp_path / "a.mp4")))[1] - np.flip(pixels, axis).astype(int)).mean() < 5
+
+
+def test_a_damaged_frame_does_not_cost_the_later_ones(tmp_path):
+    path = film(tmp_path / "x.mp4", [ONE] * 30)
+    with av.open(path) as video:
+        start = [packet.pos for packet in video.demux()][6]
+    content = bytearray(path.read_bytes())
+    content[start : start + 4] = b"\xff" * 4
+    path.write_bytes(content)
+    frames = Frames(path)
+    assert len(list(frames)) == 29 and "x.mp4 is damaged at 0.5 s" in frames.fault
