@@ -55,6 +55,10 @@ class Checkpoints:
 
     def save(self, state: State) -> None:
         assert self._manager, "resume comes first"
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
+            raise RunStopped(
+                f"Weights are not finite after step {int(state.step)}. Earlier checkpoints are kept.", 1
+            )
         parts = {name: ocp.args.StandardSave(item) for name, item in _items(hosts.shared(state)).items()}
         sums = ocp.args.JsonSave({name: _checksum(item) for name, item in _items(state).items()})
         try:

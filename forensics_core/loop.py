@@ -24,7 +24,7 @@ from forensics_core.precision import DTYPES
 from forensics_core.state import Losses, State, Tree
 from forensics_core.workdir import Workdir
 from input_pipeline.batches import Examples, batches
-from input_pipeline.errors import RunStopped
+from input_pipeline.errors import RunStopped, UsageError
 from input_pipeline.files import PathLike
 from input_pipeline.locations import Location
 
@@ -113,7 +113,7 @@ def _train(
             if validating or step % config.log_every == 0:
                 scalars = _finite(losses, step)
                 if logbook:
-                    figures, pictures = task.validate(state, frozen) if validating else ({}, {})
+                    figures, pictures = _validated(task, state, frozen) if validating else ({}, {})
                     logbook.write(step, scalars | figures, pictures)
                     if figures:
                         log.info("Step %d: %s", step, ", ".join(f"{k} {v:.3f}" for k, v in figures.items()))
@@ -128,6 +128,15 @@ def _train(
             if stopping and not last:
                 status = 128 + (caught[0] if caught else signal.SIGTERM)
                 raise RunStopped(f"Stopped and saved at step {step}. The same command goes on.", status)
+
+
+def _validated(task: Task, state: State, frozen: Tree) -> Validation:
+    """Bad held-out files must not cost the steps that are not saved yet."""
+    try:
+        return task.validate(state, frozen)
+    except UsageError as error:
+        log.warning("There are no validation figures. %s", error)
+        return {}, {}
 
 
 def _finite(losses: Losses, step: int) -> dict[str, float]:

@@ -42,9 +42,10 @@ class Workdir:
 
     def resolve(self, config: ConfigDict, devices: int, free: Collection[str]) -> None:
         """Fills in an unset batch size. Refuses a folder that holds anything but a run of this config."""
-        if not self.holds_a_run():
-            if self.path.is_file() or any(not entry.name.startswith(".") for entry in self.path.glob("*")):
-                raise UsageError(f"{self.path} exists and holds no run. Choose another --workdir.")
+        occupied = self.path.is_file() or any(not entry.name.startswith(".") for entry in self.path.glob("*"))
+        if occupied and not self.holds_a_run():
+            raise UsageError(f"{self.path} exists and holds no run. Choose another --workdir.")
+        if not self._has_progress():
             config.batch_size = config.batch_size or devices
             return
         stored = self.read()["config"]
@@ -58,7 +59,7 @@ class Workdir:
         """Holds the folder against other runs, and records the config."""
         self.path.mkdir(parents=True, exist_ok=True)
         with hold(self.path):
-            before = self.read() if self.holds_a_run() else {"facts": {}}
+            before = self.read() if self._has_progress() else {"facts": {}}
             if changed := differences(before["facts"], ConfigDict(facts), ()):
                 self._refuse(f"in the data, {changed[0]}")
             if before.get("examples", examples) != examples:
@@ -69,6 +70,10 @@ class Workdir:
             record = {"config": config.to_dict(), "facts": facts, "examples": examples}
             write_json(self._record, {"version": VERSION, **record})
             yield
+
+    def _has_progress(self) -> bool:
+        """A start that saved nothing, perhaps for want of memory, binds no later one to its config."""
+        return self.holds_a_run() and any(entry.name.isdecimal() for entry in self.checkpoints.glob("*"))
 
     def _refuse(self, reason: str) -> None:
         raise UsageError(f"{self.path} holds a run of another config: {reason}. Choose another --workdir.")

@@ -57,6 +57,26 @@ def test_the_first_loss_that_is_not_finite_is_named_and_never_saved(tmp_path):
     assert saved_steps(tmp_path) == [3]
 
 
+def test_weights_that_are_not_finite_are_never_saved(tmp_path):
+    with pytest.raises(RunStopped, match="not finite after step 6"):
+        train(tmp_path, spoilt_at=6)
+    assert saved_steps(tmp_path) == [3]
+
+
+def test_a_validation_that_fails_costs_no_training(tmp_path, caplog):
+    train(tmp_path, validating=False)
+    assert saved_steps(tmp_path) == [9, 11] and "held-out file is damaged" in caplog.text
+
+
+def test_only_a_checkpoint_binds_a_workdir_to_its_config(tmp_path, unbroken):
+    with pytest.raises(RunStopped):
+        train(tmp_path, batch_size=7, broken_at=2)
+    train(tmp_path)
+    assert logged(tmp_path) == logged(unbroken)
+    with pytest.raises(UsageError, match="batch_size was 2"):
+        train(tmp_path, batch_size=7)
+
+
 def test_one_run_at_a_time(unbroken):
     with FileLock(unbroken / ".lock"), pytest.raises(UsageError, match="Another run"):
         train(unbroken)

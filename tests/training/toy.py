@@ -12,9 +12,10 @@ from forensics_core import loop
 from forensics_core.cli import exit_status
 from forensics_core.state import Optimiser
 from input_pipeline.batches import Examples
+from input_pipeline.errors import UsageError
 
 
-def train(workdir, signal=0, broken_at=-1, **overrides):
+def train(workdir, signal=0, broken_at=-1, spoilt_at=-1, validating=True, **overrides):
     optimiser = Optimiser(optax.adam(0.1), {})
     periods = {"checkpoint_every": 3, "keep_checkpoints": 2, "log_every": 1, "validate_every": 5}
     config = ConfigDict({"seed": 0, "epochs": 3, "num_steps": None, "batch_size": 2, "threads": 1, **periods})
@@ -23,9 +24,12 @@ def train(workdir, signal=0, broken_at=-1, **overrides):
     def step(state, _, batch, mean):
         loss, gradients = jax.value_and_grad(lambda p: ((p["mean"] - batch["x"]) ** 2).mean())(state.params)
         losses = {"loss": loss, "loss_odd": jnp.where(state.step + 1 == broken_at, jnp.nan, 0)}
+        gradients = {"mean": jnp.where(state.step + 1 == spoilt_at, jnp.nan, gradients["mean"])}
         return optimiser.update(state, mean(gradients)), mean(losses)
 
     def validate(state, _):
+        if not validating:
+            raise UsageError("The held-out file is damaged.")
         if signal:
             os.kill(os.getpid(), signal)
         return {"validation_mean": float(state.params["mean"])}, {}
