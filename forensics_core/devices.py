@@ -5,12 +5,14 @@ from collections.abc import Callable
 
 import jax
 
+from forensics_core import process
 from forensics_core.precision import computing_in
 from forensics_core.state import Losses, Mean, State, Tree
 from input_pipeline.batches import Batch
 from input_pipeline.errors import UsageError
 
 Step = Callable[[State, Tree, Batch, Mean], tuple[State, Losses]]  # state, frozen weights, batch, mean
+Advance = Callable[[State, Tree, Batch], tuple[State, Losses]]
 
 
 def check_batch_size(batch_size: int) -> None:
@@ -27,7 +29,7 @@ def place(tree: Tree) -> Tree:
     )
 
 
-def compile_step(step: Step, dtype: str = "float32") -> Callable[[State, Tree, Batch], tuple[State, Losses]]:
+def compile_step(step: Step, dtype: str = "float32") -> Advance:
     """The result takes a placed state, which it uses up, placed frozen weights, and this host's batch."""
     alone = jax.device_count() == 1
     mean = (lambda tree: tree) if alone else functools.partial(jax.lax.pmean, axis_name="batch")
@@ -37,12 +39,26 @@ def compile_step(step: Step, dtype: str = "float32") -> Callable[[State, Tree, B
             return step(state, frozen, batch, mean)
 
     if alone:
-        return jax.jit(train_step, donate_argnums=0)
+        return _compiled_ahead(jax.jit(train_step, donate_argnums=0))
     mapped = jax.pmap(train_step, "batch", in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
 
     def run(state: State, frozen: Tree, batch: Batch) -> tuple[State, Losses]:
         count = jax.local_device_count()
         return mapped(state, frozen, {key: x.reshape(count, -1, *x.shape[1:]) for key, x in batch.items()})
+
+    return run
+
+
+def _compiled_ahead(jitted: jax.stages.Wrapped) -> Advance:
+    """The compiler's gigabyte of scratch is handed back before the first step takes its own."""
+    compiled = None
+
+    def run(state: State, frozen: Tree, batch: Batch) -> tuple[State, Losses]:
+        nonlocal compiled
+        if compiled is None:
+            compiled = jitted.lower(state, frozen, batch).compile()
+            process.tidy_heap()
+        return compiled(state, frozen, batch)
 
     return run
 

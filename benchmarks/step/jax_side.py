@@ -65,9 +65,10 @@ def build(name: str, count: int, dtype: str) -> tuple[dict[str, Any], dict[str, 
         "steps": _STEPS,
     }
     state, placed = optimiser.init(params), jax.device_put(batch)
-    advance: Any = devices.compile_step(step, dtype)
+    advance = devices.compile_step(step, dtype)
+    lowered = jax.jit(functools.partial(step, mean=lambda tree: tree)).lower(state, {}, placed)
     facts = {
-        "gflop": advance.lower(state, {}, placed).cost_analysis()["flops"] / 1e9,
+        "gflop": lowered.cost_analysis()["flops"] / 1e9,
         "matrix_gflops": _matrix_rate(dtype),
         "device": jax.devices()[0].device_kind,
     }

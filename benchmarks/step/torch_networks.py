@@ -19,6 +19,14 @@ def _layer(x: Tensor, weights: Weights, stride: int, padding: int) -> Tensor:
     return _finish(F.conv2d(x, weights["kernel"], bias, stride, padding), weights)
 
 
+def _doubled(x: Tensor) -> Tensor:
+    """Compiled, the gradient of `interpolate` is made of atomic additions, and fails on a 1×1 map."""
+    if not torch.compiler.is_compiling():
+        return F.interpolate(x, scale_factor=2.0)
+    n, c, h, w = x.shape
+    return x[:, :, :, None, :, None].expand(n, c, h, 2, w, 2).reshape(n, c, 2 * h, 2 * w)
+
+
 def unet(weights: Weights, x: Tensor) -> Tensor:
     depth, encoded = len(weights) // 2, []
     for level in range(depth):
@@ -26,7 +34,7 @@ def unet(weights: Weights, x: Tensor) -> Tensor:
         encoded.append(x)
     for level in range(depth):
         x = torch.cat([x, encoded[-1 - level]], 1) if level else x
-        doubled = F.interpolate(F.relu(x), scale_factor=2.0).contiguous(memory_format=torch.channels_last)
+        doubled = _doubled(F.relu(x)).contiguous(memory_format=torch.channels_last)
         x = _layer(F.pad(doubled, (1, 1, 1, 1), "reflect"), weights[f"up{level}"], 1, 0)
     return x
 

@@ -28,7 +28,7 @@ def build(name: str, start: dict[str, Any], dtype: str, compiled: bool) -> Calla
         config.donated_buffer = False  # or a graph could not be used for a second backward pass
     functions = torch_networks.unet, torch_networks.patchgan, torch_networks.qnet
     networks = {f.__name__: torch.compile(f, dynamic=False) if compiled else f for f in functions}
-    weights, settings = _imported(start["params"]), start["config"]["optimiser"]
+    weights, settings = _imported(start.pop("params")), start["config"]["optimiser"]
     batch = {key: torch.tensor(x, device=_DEVICE) for key, x in start["batch"].items() if key != "index"}
     optimiser: torch.optim.Optimizer
     if name == "mag":
