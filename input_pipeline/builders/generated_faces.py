@@ -11,6 +11,7 @@ from input_pipeline.builders import store
 from input_pipeline.builders.plan import Entry, Plan
 from input_pipeline.builders.quiet import quiet
 from input_pipeline.builders.store import Prepared
+from input_pipeline.errors import UsageError
 from input_pipeline.faces.generated import SPLITS, FaceSet, Sample, open_tree, samples_named, split
 from input_pipeline.files import PathLike
 from input_pipeline.images import read_upright
@@ -21,6 +22,8 @@ NAME = "generated_faces"
 def prepare_faces(source: PathLike, data_dir: PathLike | None = None) -> Prepared:
     """Builds the tree's records in `data_dir`, unless they are there. Raises `UsageError`."""
     faces, root = open_tree(Path(source).expanduser()), Path(source).expanduser().resolve()
+    if len(faces.generators) < 2:
+        raise UsageError(f"{source} has one generator, {faces.generators[0]}. The domain head needs two.")
     splits = {key: [Entry(root / s.name) for s in part.samples] for key, part in split(faces).items()}
     plan = Plan(root, splits, class_names=faces.generators)
     return store.describe(store.ensure(store.home_of(data_dir, NAME), plan))

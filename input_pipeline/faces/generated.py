@@ -53,11 +53,13 @@ def samples_named(names: Sequence[str]) -> list[Sample]:
 
 
 def open_tree(folder: PathLike) -> FaceSet:
-    """Raises `UsageError` if the tree cannot give labels and domains."""
+    """Raises `UsageError` if the tree cannot give labels."""
     names = [path.relative_to(folder).as_posix() for path in images_in(folder)]
     loose = [name for name in names if name.count("/") < 2]
     if len(loose) == len(names):
-        raise UsageError(f"{folder} needs two generators or more, laid out as {TREE}. It has {names[0]}.")
+        raise UsageError(
+            f"{folder} needs a folder for each generator, laid out as {TREE}. It has {names[0]}."
+        )
     if loose:
         message = "Images that are in no iteration's folder are left out: %d, such as %s."
         logging.getLogger("magjax").warning(message, len(loose), Path(folder, loose[0]))
@@ -70,8 +72,6 @@ def open_tree(folder: PathLike) -> FaceSet:
             )
 
     faces = FaceSet(samples_named(names), lambda sample: read_upright(Path(folder, sample.name)))
-    if len(faces.generators) < 2:
-        raise UsageError(f"{folder} has one generator, {faces.generators[0]}. The domain head needs two.")
     for generator in faces.generators:
         if len({sample.iteration for sample in faces.samples if sample.generator == generator}) < 2:
             raise UsageError(

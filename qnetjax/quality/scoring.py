@@ -14,7 +14,7 @@ from forensics_core.report import Report
 from forensics_core.saved import SHIPPED, model_name
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.faces.crops import faces_in
-from input_pipeline.faces.finder import Finder, load_finder
+from input_pipeline.faces.finder import Box, Finder, load_finder
 from input_pipeline.files import PathLike
 from input_pipeline.images import Picture, read_upright
 from input_pipeline.resizing import at_most
@@ -33,7 +33,7 @@ def load_scorer(
     """A workdir, an exported folder or, left out, the shipped model. Raises `UsageError`.
 
     The result is called with a path or with uint8 (H, W, 3) RGB pixels, and may raise `BadFile`. It gives
-    each face's `box` and `quality`, the largest first.
+    each face's `box`, `small` and `quality`, the largest first.
     """
     finder, scorer = None if cropped else load_finder(face_model), Scorer(read_model(model))
 
@@ -41,7 +41,7 @@ def load_scorer(
         faces = faces_in(read_upright(picture), finder)
         qualities = scorer([face.pixels for face in faces])
         return [
-            {"box": list(face.box), "quality": quality}
+            _described(face.box) | {"quality": quality}
             for face, quality in zip(faces, qualities, strict=True)
         ]
 
@@ -78,8 +78,8 @@ def filter_faces(
 ) -> list[Result]:
     """As `score`, and an image is `kept` if it has a face and none scores under `threshold`.
 
-    The threshold defaults to the model's. `out/kept.txt` lists those images, and `copy` copies them to
-    `out/kept/`. Raises `UsageError`.
+    `small` faces beside a larger one do not count. The threshold defaults to the model's. `out/kept.txt`
+    lists the images, and `copy` copies them to `out/kept/`. Raises `UsageError`.
     """
     if threshold is not None and not 0 <= threshold <= 1:
         raise UsageError(f"--threshold must be from 0 to 1, not {threshold}.")
@@ -89,7 +89,8 @@ def filter_faces(
     survey = _Survey(inputs, out, model, cropped, face_model)
     threshold = survey.scorer.threshold if threshold is None else threshold
     for result, place in zip(survey.results, outputs.places(inputs), strict=True):
-        result["kept"] = min((face["quality"] for face in result["faces"]), default=-1) >= threshold
+        judged = [face for face in result["faces"] if not face["small"]] or result["faces"]
+        result["kept"] = min((face["quality"] for face in judged), default=-1) >= threshold
         if copy and result["kept"]:
             (copies / place).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(result["path"], copies / place)
@@ -97,6 +98,10 @@ def filter_faces(
     Path(out, "kept.txt").write_bytes(b"".join(os.fsencode(path) + b"\n" for path in kept))
     survey.write(threshold=threshold, kept=len(kept))
     return survey.results
+
+
+def _described(box: Box) -> Result:
+    return {"box": list(box), "small": box.side < _SMALL}
 
 
 class _Survey:
@@ -125,7 +130,7 @@ class _Survey:
         except BadFile as error:
             logging.getLogger("magjax").warning("%s", error)
             return {"path": path, "error": str(error), "faces": [], "note": None}
-        faces: list[Result] = [{"box": list(face.box), "small": face.box.side < _SMALL} for face in found]
+        faces = [_described(face.box) for face in found]
         for face, (_, pixels, _) in zip(faces, found, strict=True):
             self._cards.append((path, face, self._report.add(at_most(pixels, _THUMBNAIL))))
             self._waiting.append((face, self.scorer.shrink(pixels)))

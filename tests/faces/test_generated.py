@@ -48,7 +48,7 @@ def test_trees_without_labels_or_domains_are_refused(tree, tmp_path, refused):
     def reason(folder=tree):
         return refused("prepare", f"--data={folder}", f"--data_dir={tmp_path / 'tfds'}")
 
-    assert "two generators or more" in reason(tree / "warped")
+    assert "a folder for each generator" in reason(tree / "warped")
     (tree / "warped/3").rename(tree / "warped/final")
     assert "warped/final is not an iteration" in reason()
     shutil.rmtree(tree / "warped")

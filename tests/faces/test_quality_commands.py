@@ -9,6 +9,7 @@ from PIL import Image
 import qnetjax
 from forensics_core.backbones.vgg16 import STAGES
 from forensics_core.config import differences
+from input_pipeline.faces.finder import Box
 from input_pipeline.faces.samples import PORTRAIT_FACE
 from input_pipeline.faces.variations import DAMAGES
 from input_pipeline.images import encode
@@ -148,3 +149,24 @@ def test_a_model_of_the_other_program_is_refused(tiny_run, tree, tmp_path, refus
     assert "another command" in refused(
         "score", tree, f"--out={tmp_path}", "--cropped", f"--model={tiny_run}"
     )
+
+
+def test_filter_passes_over_a_tiny_bystander(qnet_run, tmp_path, monkeypatch):
+    monkeypatch.setattr("input_pipeline.faces.finder._cascade", lambda: lambda _: boxes)
+    (tmp_path / "x.png").write_bytes(encode(photo(), "PNG"))
+    boxes = [PORTRAIT_FACE, *(Box(at, at, at + 20, at + 20) for at in range(0, 480, 40))]
+    large, *small = qnetjax.load_scorer(qnet_run, face_model="cascade")(tmp_path / "x.png")
+    threshold = large["quality"] - 1e-4
+    assert not large["small"] and any(face["small"] and face["quality"] < threshold for face in small)
+    (found,) = qnetjax.filter_faces(
+        tmp_path / "x.png", tmp_path / "out", qnet_run, threshold=threshold, face_model="cascade"
+    )
+    assert found["kept"]
+
+
+def test_one_generator_can_be_evaluated(qnet_run, tree, tmp_path):
+    for name in "warped", "shrunk":
+        shutil.rmtree(tree / name)
+    assert list(qnetjax.evaluate_quality(tmp_path, tree, [qnet_run])[str(qnet_run)]["generators"]) == [
+        "blotched"
+    ]
