@@ -1,6 +1,7 @@
 """What every command line shares: flags, messages and the exit status."""
 
 import argparse
+import json
 import logging
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -70,7 +71,7 @@ def finish_study(package: ModuleType, parser: Parser, flags: argparse.Namespace,
     page = package.make_study(out=flags.out, **given)
     print(f"Send raters {page}, and keep the key.json beside it to yourself.")
     print(f"Then: {parser.prog} --study={flags.out} --ratings=CSV --out=out")
-    return 0
+    return int(bool(json.loads(page.with_name("key.json").read_bytes())["skipped"]))
 
 
 def finish(out: str, failures: Iterable[object]) -> int:

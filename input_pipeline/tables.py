@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,10 +13,10 @@ from input_pipeline.files import PathLike
 def read_table(path: PathLike, columns: Sequence[str]) -> list[tuple[int, list[str]]]:
     """Each row under the headings that is not empty: its line number, and its cells of `columns`.
 
-    Raises `UsageError`.
+    Accents are composed (NFC), since a Mac spells file names the other way. Raises `UsageError`.
     """
     try:
-        text = Path(path).read_text("utf-8-sig")
+        text = unicodedata.normalize("NFC", Path(path).read_text("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise UsageError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
     for delimiter in ",;\t":

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import logging
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -14,7 +13,7 @@ from forensics_core.study.analysis import share, write_analysis
 from forensics_core.study.page import MOST_ITEMS, Design, Item, check_request, write_study
 from forensics_core.study.ratings import read_ratings
 from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.files import PathLike, images_in, listed
+from input_pipeline.files import IMAGE_SUFFIXES, PathLike, images_in, listed
 from input_pipeline.images import read_upright, upright_size
 
 _DESIGN = Design("real_or_fake", "Is this photograph real or fake?", {"real": "R", "fake": "F"})
@@ -34,17 +33,19 @@ def make_study(
     if len(folders) < 2 or len(set(everything)) < len(everything):
         raise UsageError("Give a real folder and at least one fake folder, with no file in two of them.")
     # A scene that came from two methods would give itself away, so the fake folders draw names in turn.
-    taken: set[str] = set()
-    streams = [_items(paths[0], folders[0], False, set())]
+    taken: dict[Path, str] = {}
+    skipped: list[str] = []
+    streams = [_items(paths[0], folders[0], False, {}, skipped)]
     streams += [
-        _items(files, folder, True, taken) for files, folder in zip(paths[1:], folders[1:], strict=True)
+        _items(files, folder, True, taken, skipped)
+        for files, folder in zip(paths[1:], folders[1:], strict=True)
     ]
     items = [
         item for turn in itertools.islice(itertools.zip_longest(*streams), count) for item in turn if item
     ]
     for folder in set(folders) - {item.facts["folder"] for item in items}:
         raise UsageError(f"{folder} has no readable image that another fake folder has not given already.")
-    return write_study(out, _DESIGN, items, folders=folders)
+    return write_study(out, _DESIGN, items, skipped, folders=folders)
 
 
 def analyse_study(study: PathLike, ratings: PathLike | Iterable[PathLike], out: PathLike) -> dict[str, Any]:
@@ -67,15 +68,19 @@ def analyse_study(study: PathLike, ratings: PathLike | Iterable[PathLike], out: 
     return write_analysis(out, found, "Pictures that raters called real", rows, summary, **figures)
 
 
-def _items(files: list[Path], folder: str, fake: bool, taken: set[str]) -> Iterator[Item]:
+def _items(
+    files: list[Path], folder: str, fake: bool, taken: dict[Path, str], skipped: list[str]
+) -> Iterator[Item]:
     for path in (files[index] for index in np.random.default_rng(0).permutation(len(files))):
-        if (name := path.relative_to(folder).as_posix()) in taken:
+        name = path.relative_to(folder)
+        while name.suffix.lower() in IMAGE_SUFFIXES:  # one tool writes x.jpg.png, and another x.png
+            name = name.with_suffix("")
+        if taken.setdefault(name, folder) != folder:
             continue
         try:
             shape = upright_size(path)[::-1]
         except BadFile as error:
-            logging.getLogger("magjax").warning("Skipped: %s", error)
+            skipped.append(str(error))
         else:
-            taken.add(name)
             facts = {"path": str(path), "folder": folder, "fake": fake}
             yield Item(facts, functools.partial(lambda path: [read_upright(path)], path), [shape])

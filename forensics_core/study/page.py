@@ -1,6 +1,5 @@
 """Writes a study: `study.html`, which raters get, and `key.json`, which they must not."""
 
-import logging
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from forensics_core.outputs import make_folder
+from forensics_core.outputs import log, make_folder
 from forensics_core.report import Report
 from forensics_core.versioned import write_json
 from input_pipeline.errors import UsageError
@@ -43,7 +42,9 @@ def check_request(out: PathLike, count: int, most: int = MOST_ITEMS) -> None:
         raise UsageError(f"--count must be from 1 to {most}, not {count}.")
 
 
-def write_study(out: PathLike, design: Design, items: Iterable[Item], **facts: Any) -> Path:
+def write_study(
+    out: PathLike, design: Design, items: Iterable[Item], skipped: Sequence[str], **facts: Any
+) -> Path:
     """Pictures are cropped to one shape and saved anew at one size, under random names, in random order."""
     named = dict(sorted(((_token(), item) for item in items), key=lambda pair: pair[0]))
     shapes = np.array([shape[:2] for item in named.values() for shape in item.shapes])
@@ -52,14 +53,16 @@ def write_study(out: PathLike, design: Design, items: Iterable[Item], **facts: A
     height = min(np.minimum(shapes[:, 0], shapes[:, 1] / aspect).min(), _LARGEST / max(aspect, 1))
     size = max(round(height), 1), max(round(height * aspect), 1)
 
-    logging.getLogger("magjax").info("%d questions, with pictures of %d×%d pixels.", len(named), *size[::-1])
+    for sentence in skipped:
+        log.warning("Skipped: %s", sentence)
+    log.info("%d questions, with pictures of %d×%d pixels.", len(named), *size[::-1])
     study, folder, page = _token(), make_folder(out), Report("forensics_core", "study.html")
     shown = {
         name: [page.add(_fitted(p, *size), quality=95) for p in item.pictures()]
         for name, item in named.items()
     }
     page.write(folder, "study.html", study=study, design=design, items=shown)
-    key = {"study": study, "design": design.name, "size": size[::-1], **facts}
+    key = {"study": study, "design": design.name, "size": size[::-1], "skipped": skipped, **facts}
     write_json(
         folder / KEY, {"version": VERSION, **key, "items": {n: item.facts for n, item in named.items()}}
     )

@@ -47,8 +47,10 @@ def read_ratings(study: PathLike, files: PathLike | Iterable[PathLike], designs:
                 continue
             if of_study != key["study"]:
                 raise UsageError(f"{place}, is from another study: {of_study!r}, and this is {key['study']}.")
-            if item not in answers or not rater:
-                raise UsageError(f"{place}, has no rater, or an item that this study has not: {item!r}.")
+            if not rater:
+                raise UsageError(f"{place}, names no rater.")
+            if item not in answers:
+                raise UsageError(f"{place}: this study has no item {item!r}.")
             if answer and answer not in design.choices:
                 raise UsageError(f"{place}: the answer {answer!r} is none of {', '.join(design.choices)}.")
             if answer and (rater, item) in seen:

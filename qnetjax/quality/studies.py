@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import logging
 import random
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -53,19 +52,22 @@ def make_study(
     inputs = outputs.inputs_for(paths, out, [])
     finder, scorer = None if cropped else load_finder(face_model), Scorer(read_model(model))
     faces: list[Face] = []
+    skipped = []
     # Scoring a sample is enough, and a data set may hold millions.
     drawn = np.random.default_rng(0).permutation(len(inputs))[: count * (10 if design == "levels" else 3)]
     for path in outputs.progress((inputs[index] for index in drawn), len(drawn)):
         try:
             found = faces_in(read_upright(path), finder, name=path)
         except BadFile as error:
-            logging.getLogger("magjax").warning("Skipped: %s", error)
+            skipped.append(str(error))
             continue
         found = [face for face in found if cropped or face.box.side >= _SMALLEST]
         for face, quality in zip(found, scorer([face.pixels for face in found]), strict=True):
             faces.append({"path": path, "box": list(face.box), "side": len(face.pixels), "quality": quality})
     if len(faces) < 2:
-        raise UsageError(f"A study needs at least two faces, and {len(faces)} were found.")
+        raise UsageError(
+            f"A study needs at least two faces, and {len(faces)} were found. {' '.join(skipped[:1])}".strip()
+        )
 
     random.Random(0).shuffle(faces)
     groups: Iterable[Sequence[Face]] = zip(faces[::2], faces[1::2], strict=False)
@@ -76,7 +78,7 @@ def make_study(
         Item({"faces": group}, functools.partial(_crops, group), [(face["side"],) * 2 for face in group])
         for group in itertools.islice(groups, count)
     ]
-    return write_study(out, _DESIGNS[design], items, model=model_name(model))
+    return write_study(out, _DESIGNS[design], items, skipped, model=model_name(model))
 
 
 def analyse_study(study: PathLike, ratings: PathLike | Iterable[PathLike], out: PathLike) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Another tool's scores for videos, from a CSV."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePosixPath
@@ -11,7 +12,7 @@ from input_pipeline.tables import read_table
 
 def read_scores(path: PathLike, names: Sequence[str]) -> dict[str, float]:
     """By name. A `path` cell may have more folders before the name or, if that is clear, fewer."""
-    parts = {name: PurePosixPath(name).parts for name in names}
+    parts = {name: PurePosixPath(unicodedata.normalize("NFC", name)).parts for name in names}
     endings = [(own[start:], name) for name, own in parts.items() for start in range(len(own))]
     whole, short, owners = (
         {own: name for name, own in parts.items()},
