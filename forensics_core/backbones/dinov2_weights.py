@@ -1,6 +1,8 @@
 """Imports DINOv2's weights from the layout of Hugging Face `transformers`."""
 
+import hashlib
 import itertools
+import logging
 import math
 from collections.abc import Mapping
 
@@ -13,6 +15,7 @@ from forensics_core.state import Tree
 from input_pipeline.errors import UsageError
 
 REPOSITORY = "facebook/dinov2-small"
+_SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"  # exports hold no copy of it
 
 
 def pretrained_dinov2() -> Tree:
@@ -20,6 +23,12 @@ def pretrained_dinov2() -> Tree:
     path, arrays = hub.read_weights(REPOSITORY)
     if np.shape(arrays.get("embeddings.cls_token", 0)) != (1, 1, WIDTH):
         raise UsageError(f"{path} does not hold the weights of {REPOSITORY}.")
+    with path.open("rb") as file:
+        if hashlib.file_digest(file, "sha256").hexdigest() != _SHA256:
+            message = (
+                "%s is not the file that the shipped models were trained on, so their scores may be wrong."
+            )
+            logging.getLogger("magjax").warning(message, path)
     return convert(arrays)
 
 

@@ -19,6 +19,7 @@ from magjax.detection.models import CLASSICAL, SHIPPED_FOLDER, load_detector
 from magjax.detection.regions import flagged_regions, overlay, to_grey
 
 _SHOWN, _SHOWN_SMALL = 900, 450  # the longest side of the report's pictures
+_MOST_SHOWN = 200  # photos; a browser gives up on a page of a thousand
 
 
 def detect(
@@ -57,6 +58,7 @@ def detect(
         folder,
         model=name,
         cards=sorted(cards, key=lambda card: -card["score"]),
+        most_shown=_MOST_SHOWN,
         errors=[result["error"] for result in results if result["error"]],
         threshold=THRESHOLD,
         calibration=getattr(detector, "calibration", {}),

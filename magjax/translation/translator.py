@@ -45,7 +45,8 @@ class Translator:
         wanted = (
             np.maximum(shape * self._size / max(shape.min(), shape.max() / _LONGEST), 1).round().astype(int)
         )
-        working = np.maximum((wanted / self._step).round().astype(int), 1) * self._step
-        return resize(
-            np.asarray(self._paint(self._weights, resize(pixels, *working.tolist()))), *wanted.tolist()
-        )
+        height, width = wanted.tolist()
+        # Padded and not stretched, since training sees undistorted crops.
+        margins = (0, -height % self._step), (0, -width % self._step), (0, 0)
+        padded = np.pad(resize(pixels, height, width), margins, "symmetric")
+        return np.ascontiguousarray(np.asarray(self._paint(self._weights, padded))[:height, :width])

@@ -112,8 +112,12 @@ def test_kid_and_studies_skip_the_same_files(folder, tmp_path):
     assert magjax.kid(folder, folder, tmp_path)["images"] == [len(ALIKE) + 5] * 2
     (tmp_path / "real").mkdir()
     Image.fromarray(GREY).save(tmp_path / "real/x.png")
-    magjax.make_study(tmp_path / "real", folder, tmp_path / "study")
-    assert len(json.loads((tmp_path / "study/key.json").read_text())["items"]) == len(ALIKE) + 6
+    assert (
+        magjax.main.main(["study", f"--real={tmp_path}/real", f"--fake={folder}", f"--out={tmp_path}/study"])
+        == 1
+    )
+    key = json.loads((tmp_path / "study/key.json").read_text())
+    assert (len(key["items"]), len(key["skipped"])) == (len(ALIKE) + 6, 3)
 
 
 def test_input_past_the_limits_is_refused_in_little_memory_and_time(tmp_path):
@@ -175,3 +179,14 @@ def test_the_overlay_follows_its_slider_in_a_browser(page, folder, tmp_path):
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     page.get_by_label("Overlay").fill("0.2")
     assert page.evaluate("getComputedStyle(document.querySelector('.overlay')).opacity") == "0.2"
+
+
+def test_a_long_report_shows_only_the_highest_scores(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("magjax.detection.command._MOST_SHOWN", 1)
+    magjax.detect([folder / "x.png", folder / "small.png"], tmp_path, "noi")
+    page = Page(tmp_path)
+    assert (
+        len({source for source in page.sources if "jpeg" in source[:20]}) == 1
+        and "x.png" in page.text
+        and "small.png" in page.text
+    )
