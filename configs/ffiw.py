@@ -25,7 +25,7 @@ def get_config() -> ConfigDict:
             "threads": 8,  # that make batches
             "compute_dtype": "float32",
             "profile_steps": 0,
-            "crowd_discount": 0.0,  # times log(number of tracks), taken from a video's logit
+            "crowd_discount": 0.0,  # at 1, a video has its tracks' mean odds and not the highest
             "data": {
                 "size": 224,
                 "tracks": 6,

@@ -16,6 +16,7 @@ def get_config() -> ConfigDict:
             "num_steps": 800,
             "batch_size": 32,
             "micro_batch_size": 32,
+            "crowd_discount": 0.0,
             "data.tracks": 4,
             "data.frames": 4,
             "data.mixed": True,

@@ -77,8 +77,7 @@ def _recoloured(pixels: np.ndarray, rng: Generator) -> np.ndarray:
 
 
 def _sharpened(pixels: np.ndarray, rng: Generator) -> np.ndarray:
-    amount, soft = rng.uniform(0.5, 1.8), cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.8, 1.6))
-    return cv2.addWeighted(pixels, 1 + amount, soft, -amount, 0)
+    return history.sharpened(pixels, amount=rng.uniform(0.5, 1.8), radius=rng.uniform(0.8, 1.6))
 
 
 def _regenerated(pixels: np.ndarray, rng: Generator) -> np.ndarray:
@@ -87,8 +86,7 @@ def _regenerated(pixels: np.ndarray, rng: Generator) -> np.ndarray:
     small = round(side / history.log_uniform(rng, 1.15, 3.2))
     pixels = history.resample(resize(pixels, small, small), (side, side), rng)
     if rng.random() < 0.6:
-        flat, share = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(3, 10)), rng.uniform(0.05, 0.35)
-        pixels = cv2.addWeighted(pixels, 1 - share, flat, share, 0)
+        pixels = history.sharpened(pixels, rng.uniform(3, 10), -rng.uniform(0.05, 0.35))
     return pixels
 
 

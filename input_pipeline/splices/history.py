@@ -49,11 +49,15 @@ def saturate(pixels: np.ndarray, amount: float) -> np.ndarray:
     return cv2.transform(pixels, amount * np.eye(3) + (1 - amount) * np.array([0.299, 0.587, 0.114]))
 
 
+def sharpened(pixels: np.ndarray, radius: float, amount: float) -> np.ndarray:
+    """An unsharp mask. A negative amount blurs, and −1 wholly."""
+    return cv2.addWeighted(pixels, 1 + amount, cv2.GaussianBlur(pixels, (0, 0), radius), -amount, 0)
+
+
 def focus(pixels: np.ndarray, rng: Generator) -> np.ndarray:
     """Blurred or sharpened."""
-    blurred = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.4, 1.1))
-    amount = rng.uniform(0.3, 1.3)
-    return blurred if rng.random() < 0.5 else cv2.addWeighted(pixels, 1 + amount, blurred, -amount, 0)
+    radius, amount = rng.uniform(0.4, 1.1), rng.uniform(0.3, 1.3)
+    return sharpened(pixels, radius, -1 if rng.random() < 0.5 else amount)
 
 
 def grain(pixels: np.ndarray, rng: Generator) -> np.ndarray:

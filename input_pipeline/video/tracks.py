@@ -6,7 +6,7 @@ import os
 import uuid
 import zipfile
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -18,12 +18,14 @@ from input_pipeline.builders.plan import Entry, size_and_time
 from input_pipeline.errors import BadFile
 from input_pipeline.faces.crops import Face
 from input_pipeline.faces.finder import Box, Finder
-from input_pipeline.images import encode, read_upright
-from input_pipeline.video.frames import Frames
-from input_pipeline.video.tracking import RATE, SMALLEST_FACE, follow, why_not_judged
+from input_pipeline.images import encode, read_mask, read_upright
+from input_pipeline.video.frames import Frames, is_photo
+from input_pipeline.video.tracking import RATE, SMALLEST_FACE, Sighting, follow, why_not_judged
 
 UNKNOWN = -1
 _CACHE_VERSION = 1
+_MOST_SIGHTINGS = 4000  # about 130 MB of large faces
+_RUN = 16  # examined frames in a row, which are kept or dropped together
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,9 @@ class Tracks:
 
 
 def extract(entry: Entry, finder: Finder | None) -> Tracks:
-    """Raises `BadFile`, also for a video that is cut short, whose label may be of the missing part."""
+    """Raises `BadFile`, also for a video that is damaged, whose label may be of the missing part."""
     frames = Frames(entry.image, RATE)
-    seen = [
-        (track, time, face.box, face.frame, encode(face.pixels, "JPEG", quality=95, subsampling=0))
-        for track, time, face in follow(frames, finder)
-    ]
+    seen = _thinned(follow(frames, finder))
     if fault := entry.fault or frames.fault:
         raise BadFile(fault)
     sides: dict[int, list[int]] = {}
@@ -79,21 +78,48 @@ def extract(entry: Entry, finder: Finder | None) -> Tracks:
     )
 
 
+def _thinned(sightings: Iterable[Sighting]) -> list[tuple[int, float, Box, tuple[float, ...], bytes]]:
+    """A long video gives runs of frames that are spread evenly over it, so that memory does not grow."""
+    seen, stride = [], 1
+    for track, time, face in sightings:
+        if _slot(time) // _RUN % stride == 0:
+            seen.append(
+                (track, time, face.box, face.frame, encode(face.pixels, "JPEG", quality=95, subsampling=0))
+            )
+        if len(seen) > _MOST_SIGHTINGS:
+            stride *= 2
+            seen = [row for row in seen if _slot(row[1]) // _RUN % stride == 0]
+    return seen
+
+
+def _slot(time: float) -> int:
+    return int(time * RATE + 1e-3)
+
+
 def _labels(entry: Entry, tracks: list[int], times: list[float], boxes: list[Box]) -> list[int]:
     """With a mask video, a track is swapped if a quarter of its boxes are a quarter covered."""
     lengths = Counter(tracks)
     if not (entry.spliced and entry.mask):
         return [UNKNOWN if entry.spliced and len(lengths) > 1 else int(entry.spliced)] * len(lengths)
-    covered, slots = Counter[int](), np.floor(np.array(times) * RATE + 1e-3)
-    shape = next(iter(Frames(entry.image)))[1].shape
-    for time, pixels in Frames(entry.mask, RATE):
-        if pixels.shape != shape:
+    covered, slots, last = Counter[int](), np.array([_slot(time) for time in times]), 0
+    shape = next(iter(Frames(entry.image)))[1].shape[:2]
+    for last, mask in _masks(entry.mask):
+        if mask.shape != shape:
             raise BadFile(f"{entry.image} is left out: its mask {entry.mask} has another size.")
-        mask = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) > 127
-        for row in np.flatnonzero(slots == np.floor(time * RATE + 1e-3)):
+        for row in np.flatnonzero(slots == last):
             left, top, right, bottom = boxes[row]
             covered[tracks[row]] += mask[top:bottom, left:right].mean() > 0.25
+    if slots.max(initial=0) > last + 1:
+        raise BadFile(f"{entry.image} is left out: its mask {entry.mask} ends before it does.")
     return [int(covered[track] >= lengths[track] / 4) for track in range(len(lengths))]
+
+
+def _masks(path: Path) -> Iterable[tuple[int, np.ndarray]]:
+    if is_photo(path):
+        return [(0, read_mask(path))]
+    return (
+        (_slot(time), cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) > 127) for time, pixels in Frames(path, RATE)
+    )
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -29,11 +30,14 @@ log = logging.getLogger("magjax")
 
 
 def open_data(
-    data: ConfigDict, encode: Callable[[np.ndarray], np.ndarray] | None
+    data: ConfigDict, encode: Callable[[np.ndarray], np.ndarray] | None, track_labels_alone: bool
 ) -> tuple[Examples, Examples]:
     """With `encode`, examples hold its features and not faces."""
     shape = Shape(data.size, data.tracks, data.frames, data.segments)
-    parts = [_bags(videos, shape, bool(data.real)) for videos in _open_videos(data)]
+    training, validation = _open_videos(data)
+    if track_labels_alone and not data.real:
+        _require_swapped_tracks(training)
+    parts = [_bags(videos, shape, bool(data.real)) for videos in (training, validation)]
     if not parts[0].count:
         raise UsageError("The data has no face that is large enough to train on.")
     if not parts[1].count:
@@ -71,6 +75,23 @@ def _open_videos(data: ConfigDict) -> tuple[Sequence[Video], Sequence[Video]]:
         read_videos(prepared, "validation").videos if prepared.names_by_split.get("validation") else ()
     )
     return read_videos(prepared, "train").videos, validation
+
+
+def _require_swapped_tracks(videos: Sequence[Video]) -> None:
+    """A fake with several tracks and no mask teaches a model of single faces nothing."""
+    labelled = []
+    for video in progress(fakes := [video for video in videos if video.fake], len(fakes), "Reading labels"):
+        with suppress(BadFile):  # it is named when the bags are made
+            labelled.append(1 in video.tracks().labels)
+    if not any(labelled):
+        raise UsageError(
+            "No face is known to be swapped, and this config learns from faces' labels alone. Add masks/, or "
+            "use a config that learns from videos' labels, such as ffiw."
+        )
+    if not all(labelled):
+        log.warning(
+            "Fakes in which no face is known to be swapped: %d of %d.", labelled.count(False), len(labelled)
+        )
 
 
 def _group(video: Video) -> str:

@@ -48,22 +48,20 @@ def evaluate_videos(
 
     `scores` are other tools' CSVs. The other arguments are the command's flags. Raises `UsageError`.
     """
+    scores = listed(scores)
+    models = listed(models) or [SHIPPED] * (not scores)
     if dataset and not cropped:
         videos = read_videos(
             prepare_videos(dataset, data, data_dir, face_model=face_model), split or "validation"
         )
     elif data and not dataset and split in (None, "all"):
-        videos = sets.open_folders(data, sets.open_cache(data_dir, face_model, cropped))
+        videos = sets.open_folders(data, sets.open_cache(data_dir, face_model, cropped or not models))
     else:
         raise UsageError(
             "Give either --dataset, which has splits, or --data with real/ and fake/, which may be --cropped."
         )
-    tools = {
-        os.fspath(path): read_scores(path, [video.name for video in videos.videos]) for path in listed(scores)
-    }
-    judges = {
-        model_name(model): Judge(read_model(model)) for model in listed(models) or [SHIPPED] * (not tools)
-    }
+    tools = {os.fspath(path): read_scores(path, [video.name for video in videos.videos]) for path in scores}
+    judges = {model_name(model): Judge(read_model(model)) for model in models}
     folder, rows = outputs.make_folder(out), list[Row]()
     for video in outputs.progress(videos.videos, len(videos.videos)):
         blank = {"path": video.name, "error": None, "fake": video.fake, "score": None, "tracks": []}

@@ -49,13 +49,11 @@ class Judge:
         verdict: Verdict = jax.device_get(
             self._decide(np.resize(ys, (room, len(ys[0]))), np.arange(room) < count)
         )
-        # Each of n people has 1/n of the prior odds, or a crowd would be flagged by chance.
-        score = expit(float(verdict.video) - self._discount * math.log(count))
-        return (
-            float(score),
-            expit(verdict.tracks[:count].astype(float)).tolist(),
-            verdict.attention[:count].tolist(),
-        )
+        # A crowd must not be flagged by chance, so the odds are those of the mean track and not the highest.
+        # One speaker who scores alike in many shots loses nothing by that.
+        logits = verdict.tracks[:count].astype(float)
+        score = expit(float(verdict.video) + self._discount * math.log(np.exp(logits - logits.max()).mean()))
+        return (float(score), expit(logits).tolist(), verdict.attention[:count].tolist())
 
 
 @dataclass

@@ -42,7 +42,7 @@ def train(config: ConfigDict, workdir: PathLike) -> None:
 def build_task(config: ConfigDict) -> loop.Task:
     taken = _taken_encoder(config)
     encode = encoders.for_inference(config.encoder, taken["encoder"]) if taken else None
-    training, validation = open_data(config.data, encode)
+    training, validation = open_data(config.data, encode, track_labels_alone=not config.loss.video)
     encoder = None if taken else encoders.Encoder(config.encoder.kind, config.encoder.rank)
     detector = Detector(encoder, aggregation.build_aggregator(config.aggregator))
     averaged = dict.fromkeys(["aggregator"] + ["encoder"] * (not taken), config.optimiser.average_decay)

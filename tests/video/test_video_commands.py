@@ -139,8 +139,10 @@ def test_the_shipped_model_tells_a_portrait_from_its_self_blends(tmp_path):
     assert "It is often wrong" in Page(tmp_path / "out").text
 
     judge = Judge(read_model(None))
-    doubtful = judge.pool([face.pixels])
-    assert judge.decide([doubtful] * 12)[0] < judge.decide([doubtful])[0]
+    honest, swapped = judge.pool([face.pixels]), judge.pool(blends[:4])
+    crowd, tracks, _ = judge.decide([swapped] + [honest] * 11)
+    assert crowd / (1 - crowd) == pytest.approx(np.mean([score / (1 - score) for score in tracks]), rel=1e-3)
+    assert judge.decide([swapped] * 20)[0] == pytest.approx(tracks[0])  # one speaker, in many shots
 
 
 def test_the_shipped_model_is_small_and_of_its_config():

@@ -8,11 +8,12 @@ import qnetjax
 from input_pipeline.builders.layouts.face_videos import LAYOUTS
 from input_pipeline.builders.plan import Entry
 from input_pipeline.builders.videos import read_videos
-from input_pipeline.errors import UsageError
+from input_pipeline.errors import BadFile, UsageError
+from input_pipeline.images import encode
 from input_pipeline.video.tracks import extract
 from qnetjax.main import main
 from qnetjax.video.other_tools import read_scores
-from tests.video.scenes import film, find_squares, scene
+from tests.video.scenes import RED, film, find_squares, scene
 
 pytestmark = pytest.mark.usefixtures("squares")
 
@@ -44,6 +45,30 @@ def test_ffiw(videos, tmp_path, capsys, level, ending):
     assert (fake.fake, real.fake, len(nobody.tracks().labels)) == (True, False, 0)
     wanted = extract(Entry(videos / "fake/1.mp4", True, videos / "masks/1_mask.mp4"), find_squares)
     np.testing.assert_equal(vars(fake.tracks()), vars(wanted))
+
+
+def test_a_photos_mask_may_be_of_0_and_1_and_a_videos_must_last(tmp_path):
+    face = scene((20, 30, 50, RED))
+    (tmp_path / "x.png").write_bytes(encode(face, "PNG"))
+    (tmp_path / "mask.png").write_bytes(encode((face[..., 0] > 170).astype(np.uint8), "PNG"))
+    assert extract(Entry(tmp_path / "x.png", True, tmp_path / "mask.png"), find_squares).labels == [1]
+    with pytest.raises(BadFile, match=r"mask\.png ends before"):
+        extract(Entry(film(tmp_path / "x.mp4", [face] * 10), True, tmp_path / "mask.png"), find_squares)
+
+
+def test_a_long_video_is_thinned_to_evenly_spread_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr("input_pipeline.video.tracks._MOST_SIGHTINGS", 40)
+    found = extract(Entry(film(tmp_path / "x.mp4", [scene((20, 30, 50, RED))] * 120, rate=5)), find_squares)
+    assert found.times * 5 == pytest.approx([*range(16), *range(64, 80)], abs=0.01)
+
+
+def test_a_model_of_single_faces_needs_one_that_is_known_to_be_swapped(
+    videos, video_flags, tmp_path, refused
+):
+    for name in "real/0.mp4", "fake/0.mp4":
+        put(videos / name, tmp_path / "data" / name)
+    flags = f"--config.data.videos={tmp_path / 'data'}", f"--workdir={tmp_path / 'run'}"
+    assert "Add masks/" in refused("--config=mesonet", *video_flags, *flags)
 
 
 def faceforensics_splits(root):
@@ -85,6 +110,7 @@ NAMES = ["real/a.mp4", "fake/a.mp4", "fake/é, b.mp4"]
     "text",
     [
         'path,score\nreal/a.mp4,0.25\n"fake/é, b.mp4",1\n',
+        'path,score\nreal/a.mp4,0.25\n"fake/e\u0301, b.mp4",1\n',
         "\ufeff\r\nScore ;PATH;note\r\n0,25;C:\\data\\real\\a.mp4;x\r\n;;\r\n1;é, b.mp4;\r\n0;other.mp4;\r\n",
     ],
 )
