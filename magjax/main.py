@@ -81,7 +81,7 @@ def _retouch(parser: Parser, arguments: Sequence[str]) -> int:
     magjax retouch photo.jpg --out=out --model=runs/mag
     """
     cli.add_paths(parser)
-    parser.add_argument("--model", help="a workdir or an exported folder")
+    parser.add_argument("--model", required=True, help="a workdir or export that has a retoucher")
     flags = parser.parse_intermixed_args(arguments)
     return cli.finish(flags.out, [result["error"] for result in magjax.retouch(**vars(flags))])
 

@@ -21,9 +21,7 @@ from magjax.networks import retoucher as network
 _GAIN = 8  # of the difference in the report
 
 
-def retouch(
-    paths: PathLike | Iterable[PathLike], out: PathLike, model: PathLike | None = None
-) -> list[dict[str, Any]]:
+def retouch(paths: PathLike | Iterable[PathLike], out: PathLike, model: PathLike) -> list[dict[str, Any]]:
     """Writes `retouched/`, `attention/`, `results.json` and `report.html` to `out`, and returns the results.
 
     Pictures have the square size that the retoucher was trained at. Raises `UsageError`.

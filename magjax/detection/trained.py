@@ -22,11 +22,7 @@ class TrainedDetector:
         sides = [side or saved.config["data"]["size"] for side in settings["sides"]]
         self.calibration = saved.calibration
         self._views = Views(
-            sides,
-            annotator.multiple,
-            settings["keep_shape"],
-            settings["mirror"],
-            settings.get("smoothing", 0.0),
+            sides, annotator.multiple, settings["keep_shape"], settings["mirror"], settings["smoothing"]
         )
         self._variables = jax.device_put(variables)
 

@@ -9,6 +9,7 @@ import sys
 import tempfile
 from contextlib import chdir
 from pathlib import Path
+from unittest import mock
 
 from PIL import Image
 
@@ -24,6 +25,13 @@ USES = {  # each stored model's program, and the command whose results are store
     "CycleGAN": (magjax, ["translate"]),
     "Q-Net": (qnetjax, ["score", "--cropped"]),
     "video": (qnetjax, ["detect", "--cropped"]),
+    "MAG-dinov2": (magjax, ["detect"]),
+    "video-dinov2": (qnetjax, ["detect", "--face_model=cascade"]),
+}
+# An export names its networks and does not hold their code, so those of the shipped models are pinned too.
+DINOV2 = {
+    "MAG": ["annotator.kind=dinov2", "annotator.rank=1", "data.size=56", "retoucher.enabled=false"],
+    "video": ["encoder.kind=dinov2", "encoder.rank=1", "data.size=56", "aggregator.kind=plain"],
 }
 
 
@@ -33,16 +41,29 @@ def use(name, model, out):
     assert program.main.main([*command, "photo.png", f"--model={model}", f"--out={out}"]) == 0
 
 
+def evaluate(out):
+    for name in "images", "masks":
+        Path(name).mkdir()
+        shutil.copy("photo.png", name)
+    magjax.evaluate(out, images="images", masks="masks", models=["exports/MAG"], strict_only=True)
+    for name in "images", "masks":
+        shutil.rmtree(name)
+
+
 def record(folder, scratch):
-    finder._cascade = lambda: find_squares
-    Image.fromarray(photo()[:256:4, 96:352:4]).save("photo.png")
-    for name, (_, flags) in tasks(scratch).items():
+    Image.fromarray(photo()[:256:2, 96:352:2]).save("photo.png")
+    runs = {name: flags for name, (_, flags) in tasks(scratch).items()}
+    runs |= {f"{name}-dinov2": runs[name] + [f"--config.{each}" for each in DINOV2[name]] for name in DINOV2}
+    for name, flags in runs.items():
         main, workdir = USES[name][0].main.main, "workdir" if name == "MAG" else scratch / name
-        assert (
-            main([*flags, f"--workdir={workdir}", "--config.keep_checkpoints=1", "--config.num_steps=4"]) == 0
-        )
+        with mock.patch.object(finder, "_cascade", lambda: find_squares):
+            assert (
+                main([*flags, f"--workdir={workdir}", "--config.keep_checkpoints=1", "--config.num_steps=4"])
+                == 0
+            )
         assert main(["export", f"--model={workdir}", f"--out=exports/{name}"]) == 0
         use(name, f"exports/{name}", f"results/{name}")
+    evaluate("results/evaluate")
     for name in "real", "fake":
         Path(name).mkdir()
         shutil.copy("photo.png", name)

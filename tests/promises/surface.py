@@ -9,6 +9,7 @@ import magjax.main
 import qnetjax.main
 from forensics_core import cli
 from forensics_core.config import flatten, load_config, shipped_configs
+from input_pipeline.builders.store import Prepared
 
 PINNED = Path(__file__).with_name("surface.txt")
 COMMANDS = {
@@ -33,6 +34,14 @@ def arguments(function):
 
 
 def surface():
+    members = {
+        "Detection": (magjax.Detection, ["of"]),
+        "RunStopped": (magjax.RunStopped("", 1), ["status"]),
+        "prepared": (Prepared, ["folder", "skipped"]),
+    }
+    for owner, (thing, names) in members.items():
+        known = {*dir(thing), *getattr(thing, "__annotations__", ())}
+        yield from (f"{owner}.{name}" for name in names if name in known)
     for package, commands in COMMANDS.items():
         for name in package.__all__:
             thing = getattr(package, name)

@@ -10,7 +10,7 @@ from PIL import Image
 
 import magjax
 from magjax.main import main
-from tests.promises.record import USES, use
+from tests.promises.record import USES, evaluate, use
 from tests.support import ROOT, TINY_FLAGS, logged
 
 
@@ -32,7 +32,7 @@ def assert_still_holds(now, then):
 @pytest.mark.usefixtures("stored")
 @pytest.mark.parametrize("name", USES)
 def test_an_export_gives_the_results_that_it_gave(name, request):
-    if name == "Q-Net":
+    if name == "Q-Net" or "dinov2" in name:
         request.getfixturevalue("dinov2")
     use(name, f"exports/{name}", "now")
     then = Path("results", name)
@@ -40,6 +40,15 @@ def test_an_export_gives_the_results_that_it_gave(name, request):
     for picture in then.rglob("*.png"):
         pair = (np.asarray(Image.open(path), int) for path in (picture, "now" / picture.relative_to(then)))
         np.testing.assert_allclose(*pair, atol=2)
+
+
+@pytest.mark.usefixtures("stored")
+def test_an_evaluation_gives_the_files_that_it_gave():
+    evaluate("now")
+    for name in "metrics.json", "results.json":
+        assert_still_holds(
+            *(json.loads(Path(folder, name).read_text()) for folder in ("now", "results/evaluate"))
+        )
 
 
 @pytest.mark.usefixtures("stored")
