@@ -35,13 +35,13 @@ MAG = {
     "data.max_classes": 11,
     "annotator.widths": (16, 24, 32, 32),
     "annotator.dropout": 0.0,
-    "num_steps": 2500,
+    "num_steps": 1800,
 }
 MAG |= {"retoucher.widths": (16, 32, 48), "retoucher.dropout": 0.0}
 RUNS: dict[str, tuple[str, dict[str, Any]]] = {
     "MAG": ("modern_to_retro", MAG),
     "MAG, no semantic loss": ("modern_to_retro", MAG | {"loss.semantic": 0.0}),
-    "CycleGAN": ("cyclegan", {"generator.width": 12, "generator.blocks": 4, "num_steps": 1200}),
+    "CycleGAN": ("cyclegan", {"generator.width": 12, "generator.blocks": 4, "num_steps": 850}),
 }
 
 
