@@ -41,7 +41,7 @@ MAG |= {"retoucher.widths": (16, 32, 48), "retoucher.dropout": 0.0}
 RUNS: dict[str, tuple[str, dict[str, Any]]] = {
     "MAG": ("modern_to_retro", MAG),
     "MAG, no semantic loss": ("modern_to_retro", MAG | {"loss.semantic": 0.0}),
-    "CycleGAN": ("cyclegan", {"generator.width": 12, "generator.blocks": 4, "num_steps": 850}),
+    "CycleGAN": ("cyclegan", {"generator.width": 12, "generator.blocks": 4, "num_steps": 600}),
 }
 
 

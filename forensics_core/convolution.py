@@ -28,11 +28,13 @@ def conv(x: jax.Array, kernel: jax.Array, padding: int = 0) -> jax.Array:
 
 
 def halving_conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """Equals `plain_conv` with a 4×4 kernel, stride 2 and padding 1: it is 2×2 after space-to-depth."""
+    """Equals `plain_conv` of stride 2 that halves the size. Space-to-depth halves the kernel too."""
+    padding, half, odd = (len(kernel) - 1) // 2, (len(kernel) + 1) // 2, len(kernel) % 2
     if jax.default_backend() != "cpu" or x.shape[1] % 2 or x.shape[2] % 2:
-        return plain_conv(x, kernel, stride=2, padding=1)
-    regrouped = kernel.reshape(2, 2, 2, 2, *kernel.shape[2:]).swapaxes(1, 2)
-    return conv(space_to_depth(pad(x, 1), 2), regrouped.reshape(2, 2, -1, kernel.shape[-1]))
+        return plain_conv(x, kernel, stride=2, padding=padding)
+    even = jnp.pad(kernel, ((0, 1), (0, 1), (0, 0), (0, 0))) if odd else kernel
+    regrouped = even.reshape(half, 2, half, 2, *kernel.shape[2:]).swapaxes(1, 2)
+    return conv(space_to_depth(pad(x, padding), 2), regrouped.reshape(half, half, -1, kernel.shape[-1]))
 
 
 def pad(x: jax.Array, width: int, mode: str = "constant") -> jax.Array:

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 
 from forensics_core.backbones.imagenet import standardise
-from forensics_core.convolution import conv, plain_conv
+from forensics_core.convolution import conv, halving_conv
 from forensics_core.precision import product
 
 STAGES = ((64, 3), (128, 4), (256, 6), (512, 3))  # inner width, blocks
@@ -25,7 +25,7 @@ class _Unit(nn.Module):
         elif self.stride == 1:
             y = conv(x, kernel, self.size // 2)
         else:
-            y = plain_conv(x, kernel, self.stride, self.size // 2)
+            y = halving_conv(x, kernel)
         scale = self.param("scale", nn.initializers.constant(self.start), (self.width,))
         return y * scale + self.param("bias", nn.initializers.zeros, (self.width,))
 

@@ -23,7 +23,7 @@ _WAY_ROUND = (
 )
 # YuNet knows faces of about 10 to 300 pixels, so a picture is searched at two sizes of its long side.
 _SIDES = (256, 1600)
-_CASCADE_SIDE = 800
+_CASCADE_SIDE, _HD = 800, 1280
 _CONFIDENCE, _OVERLAP = 0.8, 0.3
 
 
@@ -51,6 +51,20 @@ def load_finder(face_model: PathLike | None = None) -> Finder:
 
 def finder_kind(face_model: PathLike | None) -> str:
     return CASCADE if os.fspath(face_model or os.environ.get(VARIABLE, "")) == CASCADE else "yunet"
+
+
+def coarser(finder: Finder) -> Finder:
+    """Over twice as fast on HD frames, and misses faces under about 20 pixels there."""
+
+    def find(pixels: np.ndarray) -> list[Box]:
+        longest = max(pixels.shape[:2])
+        if longest < _HD:
+            return finder(pixels)
+        small = at_most(pixels, min(2 * longest // 3, max(_SIDES)))
+        scales = np.divide(pixels.shape[1::-1] * 2, small.shape[1::-1] * 2)
+        return [Box(*np.round(box * scales).astype(int).tolist()) for box in finder(small)]
+
+    return find
 
 
 def _yunet(path: str) -> Finder:

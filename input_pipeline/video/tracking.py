@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from input_pipeline.faces.crops import Face, faces_in
-from input_pipeline.faces.finder import Finder
+from input_pipeline.faces.finder import Finder, coarser
 from input_pipeline.resizing import at_most
 from input_pipeline.video.frames import Frame
 
@@ -47,7 +47,7 @@ def follow(frames: Iterable[Frame], finder: Finder | None) -> Iterator[Sighting]
         scene = cv2.resize(pixels, (32, 32), interpolation=cv2.INTER_AREA)
         cut, before = before is not None and _is_cut(before, scene), scene
         live = [] if cut else [track for track in live if time - track.time <= PATIENCE]
-        faces = faces_in(pixels, finder, MARGIN, name=frames)
+        faces = faces_in(pixels, finder and coarser(finder), MARGIN, name=frames)
         seen = [_Track.of(face, time) for face in faces]
         costs = np.reshape([[track.cost(new) for new in seen] for track in live], (len(live), len(seen)))
         for old, new in zip(*linear_sum_assignment(costs.clip(max=_WORST_MATCH)), strict=True):

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from forensics_core.convolution import _suits_winograd, conv, plain_conv
+from forensics_core.convolution import _suits_winograd, conv, halving_conv, plain_conv
 from tests.support import assert_close, random_like
 
 
@@ -18,3 +18,9 @@ def test_it_equals_the_plain_convolution_and_its_gradients(size, channels, shape
         return y, pull_back(random_like(y, seed=1))
 
     assert_close(both(conv), both(plain_conv), 3e-5)
+
+
+@pytest.mark.parametrize("size", [3, 4, 7])
+def test_a_halving_convolution_equals_the_strided_one(size):
+    inputs = random_like([np.empty((2, 12, 10, 3)), np.empty((size, size, 3, 5))])
+    assert_close(halving_conv(*inputs), plain_conv(*inputs, stride=2, padding=(size - 1) // 2))

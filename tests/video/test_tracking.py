@@ -8,8 +8,9 @@ from input_pipeline.faces.crops import crop
 from input_pipeline.faces.finder import load_finder
 from input_pipeline.faces.samples import PORTRAIT_FACE
 from input_pipeline.faces.self_blends import real_and_blended, self_blend
+from input_pipeline.resizing import resize
 from input_pipeline.video.frames import Frames
-from input_pipeline.video.tracking import RATE, follow
+from input_pipeline.video.tracking import RATE, SMALLEST_FACE, follow
 from input_pipeline.video.tracks import UNKNOWN, TrackCache, extract
 from tests.support import photo
 from tests.video.scenes import BLUE, GREEN, RED, find_squares, scene
@@ -75,3 +76,13 @@ def test_a_self_blend_changes_the_face_and_not_what_is_around_it(seed):
     assert [track.shape for track in real_and_blended([face] * 3, 56, np.random.default_rng(seed))] == [
         (3, 56, 56, 3)
     ] * 2
+
+
+def test_the_smallest_face_that_is_judged_is_found_in_an_hd_frame(yunet):
+    frame = np.zeros((720, 1280, 3), np.uint8)
+    side = round(512 * SMALLEST_FACE / PORTRAIT_FACE.side)
+    frame[300 : 300 + side, 900 : 900 + side] = resize(photo(), side, side)
+    (found,) = follow([(0.0, frame)], load_finder(yunet))
+    assert found.face.box == pytest.approx(
+        np.multiply(PORTRAIT_FACE, side / 512) + np.tile([900, 300], 2), abs=4
+    )
