@@ -66,7 +66,7 @@ def build(name: str, count: int, dtype: str) -> tuple[dict[str, Any], dict[str, 
     }
     state, placed = optimiser.init(params), jax.device_put(batch)
     advance = devices.compile_step(step, dtype)
-    lowered = jax.jit(functools.partial(step, mean=lambda tree: tree)).lower(state, {}, placed)
+    lowered: Any = jax.jit(functools.partial(step, mean=lambda tree: tree)).lower(state, {}, placed)
     facts = {
         "gflop": lowered.cost_analysis()["flops"] / 1e9,
         "matrix_gflops": _matrix_rate(dtype),
