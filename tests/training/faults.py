@@ -174,7 +174,13 @@ if __name__ == "__main__":
     from tests.training import faults  # a forked run looks its function up by this name
 
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ |= {"TFDS_DATA_DIR": f"{scratch}/tfds", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+        os.environ |= {
+            "TFDS_DATA_DIR": f"{scratch}/tfds",
+            "XLA_FLAGS": "--xla_backend_optimization_level=0",
+            "JAX_COMPILATION_CACHE_DIR": f"{scratch}/compiled",  # a forked run has imported JAX already
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+            "PYTHONWARNINGS": "ignore::RuntimeWarning:runpy",
+        }
         rows, disk = {}, Path(sys.argv[1]) if sys.argv[1:] else None
         for name, each in tasks(Path(scratch)).items():
             rows[name] = faults.try_faults(each, Path(scratch, name), 20, disk) | faults.memory(
