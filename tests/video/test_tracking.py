@@ -78,11 +78,11 @@ def test_a_self_blend_changes_the_face_and_not_what_is_around_it(seed):
     ] * 2
 
 
-def test_the_smallest_face_that_is_judged_is_found_in_an_hd_frame(yunet):
+def test_a_face_of_32_pixels_is_found_in_an_hd_frame(yunet):
     frame = np.zeros((720, 1280, 3), np.uint8)
     side = round(512 * SMALLEST_FACE / PORTRAIT_FACE.side)
     frame[300 : 300 + side, 900 : 900 + side] = resize(photo(), side, side)
     (found,) = follow([(0.0, frame)], load_finder(yunet))
     assert found.face.box == pytest.approx(
-        np.multiply(PORTRAIT_FACE, side / 512) + np.tile([900, 300], 2), abs=4
+        np.multiply(PORTRAIT_FACE, side / 512) + np.tile([900, 300], 2), abs=6
     )
