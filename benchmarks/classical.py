@@ -28,7 +28,7 @@ def load(implementation: str, method: str) -> Callable[[str], object]:
     if implementation == "pyIFD":
         module, name = PYIFD[method]
         return getattr(importlib.import_module(module), name)
-    from input_pipeline.images import read_photo
+    from input_pipeline.media.images import read_photo
 
     function = getattr(importlib.import_module(f"magjax.baselines.{method}"), method)
     return lambda path: function(read_photo(path).pixels)

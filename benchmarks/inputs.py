@@ -8,8 +8,8 @@ import os
 import sys
 import time
 
-from forensics_core import process
 from forensics_core.config import load_config
+from forensics_core.training import process
 from input_pipeline.batches import batches
 from magjax.training.data import open_data
 

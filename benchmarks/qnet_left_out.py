@@ -11,15 +11,15 @@ from pathlib import Path
 
 import numpy as np
 
-from forensics_core import process
 from forensics_core.config import load_config
-from forensics_core.outputs import as_text
+from forensics_core.reports.outputs import as_text
+from forensics_core.training import process
 from input_pipeline.faces.generated import open_tree
 from qnetjax.quality import metrics, task
 from qnetjax.quality.data import plain_inputs
 from qnetjax.quality.encoding import Encoder, build_encoder
 from qnetjax.quality.network import build_qnet
-from qnetjax.quality.scorer import judge, read_model
+from qnetjax.quality.scorer import predict, read_model
 
 
 def remembering(encode: Encoder) -> Encoder:
@@ -48,7 +48,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             task.train(recipe, Path(folder), encode)
             params = read_model(folder).weights["qnet"]
-        found = judge(build_qnet(recipe.qnet, len(faces.generators) - 1), params, inputs)
+        found = predict(build_qnet(recipe.qnet, len(faces.generators) - 1), params, inputs)
         row = rows.setdefault("with reversal" if reversal else "without", {})
         row[generator] = metrics.by_generator(found.quality, faces.samples)[generator]["pair_agreement"]
     for row in rows.values():

@@ -13,7 +13,7 @@ from input_pipeline.builders.layouts.casia import to_subtract
 from input_pipeline.builders.plan import Plan
 from input_pipeline.builders.records import to_record
 from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.images import read_mask
+from input_pipeline.media.masks import read_mask
 
 
 def plan_of(folder: Path) -> Plan:

@@ -13,13 +13,13 @@ from pathlib import Path
 import numpy as np
 
 import qnetjax
-from forensics_core import process
-from forensics_core.outputs import as_text
+from forensics_core.reports.outputs import as_text
+from forensics_core.training import process
+from input_pipeline.faces import video_sets
 from input_pipeline.faces.self_blends import real_and_blended
-from input_pipeline.resizing import resize
-from input_pipeline.video import sets
-from input_pipeline.video.frames import Frames, write_video
-from input_pipeline.video.tracking import RATE
+from input_pipeline.faces.tracking import RATE
+from input_pipeline.media.resizing import resize
+from input_pipeline.media.video import Frames, write_video
 from qnetjax.video.evaluation import TITLES, summarise
 
 Clip = Sequence[np.ndarray] | np.ndarray
@@ -62,7 +62,9 @@ def swaps(source: Path, out: Path) -> None:
 
 
 def blends(source: Path, out: Path) -> None:
-    videos = [video.tracks() for video in sets.open_real([source], sets.open_cache(None, None)).videos]
+    videos = [
+        video.tracks() for video in video_sets.open_real([source], video_sets.open_cache(None, None)).videos
+    ]
     tracks = [(found, found.rows(track)) for found in videos for track in range(len(found.labels))]
     tracks = [
         (found, rows) for found, rows in tracks if len(rows) >= 3 and found.face(rows[0]).box.side >= 48

@@ -16,15 +16,16 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import jaccard_score
 
 import magjax
-from forensics_core import process
-from forensics_core.backbones.dinov2 import Dinov2
-from forensics_core.backbones.dinov2_weights import pretrained_dinov2
-from forensics_core.layers import from_bytes
-from forensics_core.outputs import as_text, write_picture
-from forensics_core.saved import Saved
-from input_pipeline.files import images_in
-from input_pipeline.images import read_indices, read_upright
-from input_pipeline.resizing import resize
+from forensics_core.models.saved import Saved
+from forensics_core.nn.backbones.dinov2 import Dinov2
+from forensics_core.nn.backbones.dinov2_weights import pretrained_dinov2
+from forensics_core.nn.layers import from_bytes
+from forensics_core.reports.outputs import as_text, write_picture
+from forensics_core.training import process
+from input_pipeline.media.files import images_in
+from input_pipeline.media.images import read_upright
+from input_pipeline.media.masks import read_indices
+from input_pipeline.media.resizing import resize
 from magjax.translation.kid import kid_of
 from magjax.translation.translator import Translator
 

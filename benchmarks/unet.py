@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from forensics_core.process import keep_freed_memory
+from forensics_core.training.process import keep_freed_memory
 from magjax.networks.unet import UNet
 
 ROUNDS = 7

@@ -13,7 +13,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from input_pipeline.errors import UsageError
-from input_pipeline.files import PathLike
+from input_pipeline.media.files import PathLike
 
 _WORDS = {"true": True, "1": True, "false": False, "0": False}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", tuple: "a list"}

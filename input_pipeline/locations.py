@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from input_pipeline.errors import UsageError
-from input_pipeline.files import PathLike
+from input_pipeline.media.files import PathLike
 
 Location = Any  # a `pathlib.Path`, or an `etils.epath.Path` for gs://
 

@@ -6,17 +6,18 @@ from forensics_core.lazy import on_first_use
 
 if TYPE_CHECKING:
     from forensics_core.config import load_config
-    from input_pipeline.builders import prepare
     from input_pipeline.errors import BadFile, RunStopped, UsageError
-    from magjax.api import export, train
-    from magjax.detection.command import detect
-    from magjax.detection.interface import Detection
+    from magjax.api import train
+    from magjax.commands.detect import detect
+    from magjax.commands.evaluate import evaluate
+    from magjax.commands.export import export
+    from magjax.commands.kid import kid
+    from magjax.commands.prepare import prepare
+    from magjax.commands.retouch import retouch
+    from magjax.commands.study import analyse_study, make_study
+    from magjax.commands.translate import translate
+    from magjax.detection.interface import Detection, register_method
     from magjax.detection.models import load_model
-    from magjax.evaluation.command import evaluate
-    from magjax.retouching import retouch
-    from magjax.studies import analyse_study, make_study
-    from magjax.translation.command import translate
-    from magjax.translation.kid import kid
 
 __all__ = [
     "BadFile",
@@ -32,24 +33,30 @@ __all__ = [
     "load_model",
     "make_study",
     "prepare",
+    "register_method",
     "retouch",
     "train",
     "translate",
 ]
 
-# Imported on first use, so that `magjax detect` does not wait for Orbax, Grain and TFDS.
+# Imported on first use, so that a command waits only for what it needs.
 _HOMES = {
-    **dict.fromkeys(("BadFile", "RunStopped", "UsageError"), "input_pipeline.errors"),
-    **dict.fromkeys(("export", "train"), "magjax.api"),
-    **dict.fromkeys(("analyse_study", "make_study"), "magjax.studies"),
+    "BadFile": "input_pipeline.errors",
     "Detection": "magjax.detection.interface",
-    "detect": "magjax.detection.command",
-    "evaluate": "magjax.evaluation.command",
-    "kid": "magjax.translation.kid",
+    "RunStopped": "input_pipeline.errors",
+    "UsageError": "input_pipeline.errors",
+    "analyse_study": "magjax.commands.study",
+    "detect": "magjax.commands.detect",
+    "evaluate": "magjax.commands.evaluate",
+    "export": "magjax.commands.export",
+    "kid": "magjax.commands.kid",
     "load_config": "forensics_core.config",
     "load_model": "magjax.detection.models",
-    "prepare": "input_pipeline.builders",
-    "retouch": "magjax.retouching",
-    "translate": "magjax.translation.command",
+    "make_study": "magjax.commands.study",
+    "prepare": "magjax.commands.prepare",
+    "register_method": "magjax.detection.interface",
+    "retouch": "magjax.commands.retouch",
+    "train": "magjax.api",
+    "translate": "magjax.commands.translate",
 }
 __getattr__ = on_first_use(__name__, _HOMES)

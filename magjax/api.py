@@ -5,15 +5,16 @@ from dataclasses import replace
 
 from ml_collections import ConfigDict
 
-from forensics_core import loop
 from forensics_core.config import make_absolute, require, require_sane_numbers
-from forensics_core.export import check_target
-from forensics_core.saved import Saved
+from forensics_core.models.export import check_target
+from forensics_core.models.saved import Saved
+from forensics_core.training import loop
 from input_pipeline.errors import UsageError
-from input_pipeline.files import PathLike
 from input_pipeline.locations import local
+from input_pipeline.media.files import PathLike
 from magjax.detection.calibration import calibration_for
-from magjax.detection.models import CLASSICAL, SHIPPED_FOLDER
+from magjax.detection.interface import METHODS
+from magjax.detection.models import SHIPPED_FOLDER
 from magjax.training import task as splices
 from magjax.translation import task as translation
 
@@ -49,7 +50,7 @@ def export(model: PathLike, out: PathLike, *, calibrate: bool = False) -> None:
     `calibrate` fits the map and the score on composites of the run's held-out photos. Raises `UsageError`.
     """
     saved = Saved.named(
-        model, SHIPPED_FOLDER, "data.edge_width" if calibrate else "discriminator", list(CLASSICAL)
+        model, SHIPPED_FOLDER, "data.edge_width" if calibrate else "discriminator", list(METHODS)
     )
     check_target(local(out))
     weights = {name: values for name, values in saved.weights.items() if not name.endswith("critic")}

@@ -7,14 +7,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from forensics_core import outputs
-from forensics_core.layers import from_bytes, to_bytes
-from forensics_core.report import Report
-from forensics_core.saved import model_name
+from forensics_core.models.saved import model_name
+from forensics_core.nn.layers import from_bytes, to_bytes
+from forensics_core.reports import outputs
+from forensics_core.reports.pages import Report
 from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.files import PathLike
-from input_pipeline.images import read_photo, upright
-from input_pipeline.resizing import resize
+from input_pipeline.media.files import PathLike
+from input_pipeline.media.images import read_photo, upright
+from input_pipeline.media.resizing import resize
 from magjax.detection.models import read_model
 from magjax.networks import retoucher as network
 

@@ -13,8 +13,8 @@ from forensics_core.study.analysis import share, write_analysis
 from forensics_core.study.page import MOST_ITEMS, Design, Item, check_request, write_study
 from forensics_core.study.ratings import read_ratings
 from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.files import IMAGE_SUFFIXES, PathLike, images_in, listed
-from input_pipeline.images import read_upright, upright_size
+from input_pipeline.media.files import IMAGE_SUFFIXES, PathLike, images_in, listed
+from input_pipeline.media.images import read_upright, upright_size
 
 _DESIGN = Design("real_or_fake", "Is this photograph real or fake?", {"real": "R", "fake": "F"})
 

@@ -6,15 +6,17 @@ from forensics_core.lazy import on_first_use
 
 if TYPE_CHECKING:
     from forensics_core.config import load_config
-    from input_pipeline.builders.generated_faces import prepare_faces
-    from input_pipeline.builders.videos import prepare_videos
     from input_pipeline.errors import BadFile, RunStopped, UsageError
-    from qnetjax.api import export, train
-    from qnetjax.quality.evaluation import evaluate_quality
-    from qnetjax.quality.scoring import filter_faces, load_scorer, score
-    from qnetjax.quality.studies import analyse_study, make_study
-    from qnetjax.video.detection import detect, load_detector
-    from qnetjax.video.evaluation import evaluate_videos
+    from qnetjax.api import train
+    from qnetjax.commands.detect import detect
+    from qnetjax.commands.evaluate import evaluate_quality, evaluate_videos
+    from qnetjax.commands.export import export
+    from qnetjax.commands.filter import filter_faces
+    from qnetjax.commands.prepare import prepare_faces, prepare_videos
+    from qnetjax.commands.score import score
+    from qnetjax.commands.study import analyse_study, make_study
+    from qnetjax.quality.scoring import load_scorer
+    from qnetjax.video.detection import load_detector
 
 __all__ = [
     "BadFile",
@@ -36,16 +38,24 @@ __all__ = [
     "train",
 ]
 
+# Imported on first use, so that a command waits only for what it needs.
 _HOMES = {
-    **dict.fromkeys(("BadFile", "RunStopped", "UsageError"), "input_pipeline.errors"),
-    **dict.fromkeys(("export", "train"), "qnetjax.api"),
-    **dict.fromkeys(("filter_faces", "load_scorer", "score"), "qnetjax.quality.scoring"),
-    **dict.fromkeys(("analyse_study", "make_study"), "qnetjax.quality.studies"),
-    **dict.fromkeys(("detect", "load_detector"), "qnetjax.video.detection"),
-    "evaluate_quality": "qnetjax.quality.evaluation",
-    "evaluate_videos": "qnetjax.video.evaluation",
+    "BadFile": "input_pipeline.errors",
+    "RunStopped": "input_pipeline.errors",
+    "UsageError": "input_pipeline.errors",
+    "analyse_study": "qnetjax.commands.study",
+    "detect": "qnetjax.commands.detect",
+    "evaluate_quality": "qnetjax.commands.evaluate",
+    "evaluate_videos": "qnetjax.commands.evaluate",
+    "export": "qnetjax.commands.export",
+    "filter_faces": "qnetjax.commands.filter",
     "load_config": "forensics_core.config",
-    "prepare_faces": "input_pipeline.builders.generated_faces",
-    "prepare_videos": "input_pipeline.builders.videos",
+    "load_detector": "qnetjax.video.detection",
+    "load_scorer": "qnetjax.quality.scoring",
+    "make_study": "qnetjax.commands.study",
+    "prepare_faces": "qnetjax.commands.prepare",
+    "prepare_videos": "qnetjax.commands.prepare",
+    "score": "qnetjax.commands.score",
+    "train": "qnetjax.api",
 }
 __getattr__ = on_first_use(__name__, _HOMES)

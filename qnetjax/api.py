@@ -2,9 +2,9 @@
 
 from ml_collections import ConfigDict
 
-from forensics_core.saved import Saved
+from forensics_core.models.saved import Saved
 from input_pipeline.errors import UsageError
-from input_pipeline.files import PathLike
+from input_pipeline.media.files import PathLike
 from qnetjax.quality import task as quality
 from qnetjax.video import task as video
 

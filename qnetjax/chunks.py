@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from forensics_core.state import Tree
+from forensics_core.nn import Tree
 
 
 def in_chunks(function: Callable[[np.ndarray], Tree], rows: np.ndarray, size: int) -> Tree:

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import optax
 from ml_collections import ConfigDict
 
-from forensics_core.state import Losses, Optimiser, Tree, learning_rate
+from forensics_core.nn import Tree
+from forensics_core.training.state import Losses, Optimiser, learning_rate
 
 KINDS = ("sgd", "adam")
 Arrays = dict[str, Any]

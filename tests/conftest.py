@@ -37,7 +37,7 @@ def yunet(real_data):
 
 @pytest.fixture(scope="session")
 def dinov2():
-    from forensics_core.backbones.dinov2_weights import pretrained_dinov2
+    from forensics_core.nn.backbones.dinov2_weights import pretrained_dinov2
     from input_pipeline.errors import UsageError
 
     try:

@@ -12,7 +12,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from input_pipeline.images import encode, read_photo
+from input_pipeline.media.images import encode, read_photo
 from input_pipeline.splices.samples import sample_photo
 
 ROOT = Path(__file__).parents[1]

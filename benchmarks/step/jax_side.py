@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from forensics_core import devices
 from forensics_core.config import load_config
-from forensics_core.state import Losses
+from forensics_core.training import devices
+from forensics_core.training.state import Losses
 from magjax.training import step as mag_step
 from magjax.training import task as mag_task
 from qnetjax.optimising import build_optimiser

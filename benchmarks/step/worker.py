@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from forensics_core import process
+from forensics_core.training import process
 
 _side: dict[str, Callable[[], Any]] = {}
 

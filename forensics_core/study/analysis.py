@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from forensics_core import outputs
-from forensics_core.report import Report
+from forensics_core.reports import outputs
+from forensics_core.reports.pages import Report
 from forensics_core.study.ratings import Ratings
 from forensics_core.versioned import write_json
-from input_pipeline.files import PathLike
+from input_pipeline.media.files import PathLike
 
 _Z = 1.959964
 

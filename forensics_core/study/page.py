@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from forensics_core.outputs import log, make_folder
-from forensics_core.report import Report
+from forensics_core.reports.outputs import log, make_folder
+from forensics_core.reports.pages import Report
 from forensics_core.versioned import write_json
 from input_pipeline.errors import UsageError
-from input_pipeline.files import PathLike
-from input_pipeline.resizing import resize
+from input_pipeline.media.files import PathLike
+from input_pipeline.media.resizing import resize
 
 VERSION = 1
 KEY = "key.json"

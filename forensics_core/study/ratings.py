@@ -9,8 +9,8 @@ from typing import Any
 from forensics_core.study.page import KEY, VERSION, Design
 from forensics_core.versioned import read_versioned
 from input_pipeline.errors import UsageError
-from input_pipeline.files import PathLike, expand, listed
-from input_pipeline.tables import read_table
+from input_pipeline.media.files import PathLike, expand, listed
+from input_pipeline.media.tables import read_table
 
 _COLUMNS = ["study", "rater", "item", "answer"]
 

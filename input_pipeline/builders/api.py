@@ -10,8 +10,8 @@ from input_pipeline.builders.layouts.lists import Lists, read_lists
 from input_pipeline.builders.quiet import quiet
 from input_pipeline.builders.store import Prepared
 from input_pipeline.errors import UsageError
-from input_pipeline.files import PathLike
-from input_pipeline.labelled import LabelledSet
+from input_pipeline.media.files import PathLike
+from input_pipeline.splices.labelled import LabelledSet
 
 
 def prepare(

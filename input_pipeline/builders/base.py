@@ -131,7 +131,7 @@ class SpliceBuilder(PlannedBuilder, skip_registration=True):  # type: ignore[cal
 
 
 class VideoBuilder(PlannedBuilder, skip_registration=True):  # type: ignore[call-arg]
-    """A record is a video's `input_pipeline.video.tracks.Tracks`. Each split holds its fakes first."""
+    """A record is a video's `input_pipeline.faces.tracks.Tracks`. Each split holds its fakes first."""
 
     RELEASE_NOTES: ClassVar = {"1.0.0": "Face tracks at 5 frames a second, as JPEG crops."}
     SUPERVISED, KIND = ("jpegs", "label"), "video"

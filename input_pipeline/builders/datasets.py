@@ -8,7 +8,7 @@ import tensorflow_datasets as tfds
 from input_pipeline.builders.base import PlannedBuilder, SpliceBuilder, VideoBuilder
 from input_pipeline.builders.plan import Entry, Plan
 from input_pipeline.faces.generated import samples_named
-from input_pipeline.images import upright_size
+from input_pipeline.media.images import upright_size
 
 _CASIA = """@inproceedings{dong2013casia,
   title = {{CASIA} Image Tampering Detection Evaluation Database},

@@ -13,8 +13,8 @@ from input_pipeline.builders.quiet import quiet
 from input_pipeline.builders.store import Prepared
 from input_pipeline.errors import UsageError
 from input_pipeline.faces.generated import SPLITS, FaceSet, Sample, open_tree, samples_named, split
-from input_pipeline.files import PathLike
-from input_pipeline.images import read_upright
+from input_pipeline.media.files import PathLike
+from input_pipeline.media.images import read_upright
 
 NAME = "generated_faces"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipeline.images import read_mask
+from input_pipeline.media.masks import read_mask
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from input_pipeline.builders import datasets  # noqa: F401
 from input_pipeline.builders.quiet import quiet
 from input_pipeline.builders.records import from_record
 from input_pipeline.builders.store import Prepared, damaged
-from input_pipeline.labelled import Labelled, LabelledSet, Lazy
+from input_pipeline.splices.labelled import Labelled, LabelledSet, Lazy
 
 IMAGES = ("image", "mask", "classes")
 

@@ -11,8 +11,9 @@ from input_pipeline.builders.arrays import read_classes
 from input_pipeline.builders.plan import Entry, Plan
 from input_pipeline.builders.subtraction import mask_by_subtraction
 from input_pipeline.errors import BadFile
-from input_pipeline.images import as_stored, encode, read_grey, read_mask, read_photo, read_upright, upright
-from input_pipeline.labelled import Labelled
+from input_pipeline.media.images import as_stored, encode, read_photo, read_upright, upright
+from input_pipeline.media.masks import read_grey, read_mask
+from input_pipeline.splices.labelled import Labelled
 
 _UNRELATED = 0.8  # a photo that differs from the forgery in more of its pixels is not its background
 

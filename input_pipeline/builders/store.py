@@ -22,8 +22,8 @@ from input_pipeline.builders import bucket
 from input_pipeline.builders.plan import Plan
 from input_pipeline.builders.quiet import quiet
 from input_pipeline.errors import UsageError
-from input_pipeline.files import PathLike
 from input_pipeline.locations import Location, cache_folder, is_remote, location
+from input_pipeline.media.files import PathLike
 
 # Raise the first number only when `reading` could no longer open what an earlier release prepared.
 VERSION = "1.0.0"

@@ -16,10 +16,11 @@ from input_pipeline.builders.quiet import quiet
 from input_pipeline.builders.records import from_record
 from input_pipeline.builders.store import Prepared
 from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.files import PathLike, images_in
-from input_pipeline.images import read_indices, upright_size
-from input_pipeline.labelled import Labelled, Lazy
+from input_pipeline.media.files import PathLike, images_in
+from input_pipeline.media.images import upright_size
+from input_pipeline.media.masks import read_indices
 from input_pipeline.splices.folders import ByName, by_stem
+from input_pipeline.splices.labelled import Labelled, Lazy
 from input_pipeline.splices.sources import Source, commonest_categories, find_sources
 
 NAME = "modern_to_retro"

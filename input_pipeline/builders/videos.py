@@ -12,9 +12,9 @@ from input_pipeline.builders.quiet import quiet
 from input_pipeline.builders.store import Prepared
 from input_pipeline.errors import UsageError
 from input_pipeline.faces.finder import finder_kind, load_finder
-from input_pipeline.files import PathLike
-from input_pipeline.video.sets import Video, VideoSet
-from input_pipeline.video.tracks import Tracks, extract
+from input_pipeline.faces.tracks import Tracks, extract
+from input_pipeline.faces.video_sets import Video, VideoSet
+from input_pipeline.media.files import PathLike
 
 
 def prepare_videos(

@@ -1,1 +1,1 @@
-"""Finding and cropping faces, and the data that face models train on."""
+"""Finding, cropping and tracking faces, and the data that face models train on."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from input_pipeline.errors import BadFile
 from input_pipeline.faces.finder import Box, Finder
-from input_pipeline.resizing import resize
+from input_pipeline.media.resizing import resize
 
 MAX_FACES = 200
 MARGIN = 1.5  # a crop's side over the face's, which frames it about as face generators do

@@ -11,8 +11,8 @@ import numpy as np
 
 from input_pipeline.downloads import from_hub
 from input_pipeline.errors import UsageError
-from input_pipeline.files import PathLike
-from input_pipeline.resizing import at_most
+from input_pipeline.media.files import PathLike
+from input_pipeline.media.resizing import at_most
 
 VARIABLE = "QNETJAX_FACE_MODEL"
 CASCADE = "cascade"

@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from input_pipeline.errors import UsageError
-from input_pipeline.files import PathLike, held_out, images_in
-from input_pipeline.images import read_upright
+from input_pipeline.media.files import PathLike, held_out, images_in
+from input_pipeline.media.images import read_upright
 
 BEST_LABEL = 0.9  # of a generator's last iteration
 SPLITS = ("train", "validation")

@@ -6,7 +6,7 @@ from input_pipeline.faces.crops import crop
 from input_pipeline.faces.finder import Box
 from input_pipeline.faces.generated import BEST_LABEL, FaceSet, Sample, samples_named
 from input_pipeline.faces.variations import DAMAGES, varied
-from input_pipeline.images import read_upright
+from input_pipeline.media.images import read_upright
 from input_pipeline.splices.samples import sample_photo
 
 PORTRAIT_FACE = Box(178, 63, 269, 178)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from input_pipeline.faces.crops import Face
-from input_pipeline.resizing import resize
+from input_pipeline.media.resizing import resize
 from input_pipeline.splices import history
 
 _WORKING_SIDE = 160

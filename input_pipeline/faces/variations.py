@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from input_pipeline.resizing import resize
+from input_pipeline.media.resizing import resize
 from input_pipeline.splices import history
 
 _SIDE = 96  # at which faces are damaged

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from input_pipeline.labelled import Labelled
 from input_pipeline.splices import cutouts, history, shapes
 from input_pipeline.splices.cutouts import Cutout
+from input_pipeline.splices.labelled import Labelled
 from input_pipeline.splices.sources import Source
 
 _AREAS = 0.015, 0.42  # of the picture, for the first piece

@@ -33,11 +33,11 @@ class Objects:
             for instance in source.instances or ()
             if instance.area >= _SMALLEST_OBJECT and not instance.crowd
         ]
-        tally = Counter(instance.category for _, instance in self._all)
+        counts = Counter(instance.category for _, instance in self._all)
         self._cumulative = np.cumsum(
             [
                 min(instance.area, 20_000) ** 0.5
-                * tally[instance.category] ** -0.35
+                * counts[instance.category] ** -0.35
                 * (0.4 if _touches_frame(source, instance) else 1)
                 for source, instance in self._all
             ]

@@ -16,66 +16,66 @@ from numpy.random import Generator
 
 from input_pipeline.batches import Example, Examples
 from input_pipeline.errors import BadFile
-from input_pipeline.labelled import Labelled, LabelledSet
 from input_pipeline.splices.composites import Composer
+from input_pipeline.splices.labelled import Labelled, LabelledSet
 from input_pipeline.splices.shapes import edge_band
 
 JITTER = 286 / 256  # a labelled image is scaled to this much over the size, then cropped
 
 
 @dataclass(frozen=True)
-class Form:
+class ExampleSpec:
     size: int
     edge_width: int
     with_authentic: bool = True  # False leaves B out, for a recipe that does not use it
     turned_share: float = 0.0  # of examples that get quarter turns, as phones store their photos
 
 
-def from_composites(composer: Composer, form: Form, untouched_share: float = 0.0) -> Examples:
+def from_composites(composer: Composer, spec: ExampleSpec, untouched_share: float = 0.0) -> Examples:
     """An epoch has each photo as A's host once. `untouched_share` of the As get no splice."""
-    count, size = len(composer.sources), (form.size, form.size)
+    count, size = len(composer.sources), (spec.size, spec.size)
 
     def make(item: int, rng: Generator) -> Example:
-        example = _arrays(composer.make(item, size, rng, spliced=rng.random() >= untouched_share), form, rng)
-        if form.with_authentic:
+        example = _arrays(composer.make(item, size, rng, spliced=rng.random() >= untouched_share), spec, rng)
+        if spec.with_authentic:
             example |= _as_b(
-                _arrays(composer.make(int(rng.integers(count)), size, rng, spliced=False), form, rng)
+                _arrays(composer.make(int(rng.integers(count)), size, rng, spliced=False), spec, rng)
             )
         return example
 
     return Examples(count, make)
 
 
-def from_labelled(images: LabelledSet, form: Form) -> Examples:
+def from_labelled(images: LabelledSet, spec: ExampleSpec) -> Examples:
     """Without authentic images, B is the largest untouched square of a spliced one."""
 
     def make(item: int, rng: Generator) -> Example:
-        example = _arrays(_crop(images.spliced[item], form.size, rng), form, rng)
-        if form.with_authentic:
+        example = _arrays(_crop(images.spliced[item], spec.size, rng), spec, rng)
+        if spec.with_authentic:
             pool = images.authentic or images.spliced
             other = _untouched_part(pool[int(rng.integers(len(pool)))])
-            example |= _as_b(_arrays(_crop(other, form.size, rng), form, rng))
+            example |= _as_b(_arrays(_crop(other, spec.size, rng), spec, rng))
         return example
 
     return Examples(len(images.spliced), make)
 
 
-def paired(a: Labelled, b: Labelled, form: Form, rng: Generator) -> Example:
-    """Of two pictures that have the form's size already."""
-    return _arrays(a, form, rng) | _as_b(_arrays(b, form, rng))
+def paired(a: Labelled, b: Labelled, spec: ExampleSpec, rng: Generator) -> Example:
+    """Of two pictures that have the spec's size already."""
+    return _arrays(a, spec, rng) | _as_b(_arrays(b, spec, rng))
 
 
-def _arrays(image: Labelled, form: Form, rng: Generator) -> Example:
+def _arrays(image: Labelled, spec: ExampleSpec, rng: Generator) -> Example:
     blank = np.zeros(image.pixels.shape[:2], np.uint8)
     mask = blank if image.mask is None else image.mask.astype(np.uint8)
     planes = {
         "spliced": image.pixels,
         "mask": mask,
-        "edge": edge_band(mask, form.edge_width),
+        "edge": edge_band(mask, spec.edge_width),
         "classes": blank if image.classes is None else image.classes,
     }
     mirror = -1 if rng.random() < 0.5 else 1
-    turns = int(rng.choice((1, 2, 3), p=(0.45, 0.1, 0.45))) if rng.random() < form.turned_share else 0
+    turns = int(rng.choice((1, 2, 3), p=(0.45, 0.1, 0.45))) if rng.random() < spec.turned_share else 0
     planes = {key: np.rot90(plane[:, ::mirror], turns) for key, plane in planes.items()}
     return planes | {"has_classes": np.asarray(image.classes is not None, np.uint8)}
 

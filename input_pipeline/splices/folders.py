@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.files import PathLike, images_in
-from input_pipeline.images import as_stored, read_mask, read_photo
-from input_pipeline.labelled import Labelled, LabelledSet, Lazy
+from input_pipeline.media.files import PathLike, images_in
+from input_pipeline.media.images import as_stored, read_photo
+from input_pipeline.media.masks import read_mask
+from input_pipeline.splices.labelled import Labelled, LabelledSet, Lazy
 
 _ENDING = re.compile(r"[_.-](gt|mask|map|label|labelids)$")
 

@@ -14,8 +14,8 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.files import images_in
-from input_pipeline.images import read_upright
+from input_pipeline.media.files import images_in
+from input_pipeline.media.images import read_upright
 
 _LONGEST_SIDE = 1600  # larger photos are scaled down on reading, which bounds the time an example takes
 _CACHE_BYTES = 512 * 2**20
@@ -98,8 +98,8 @@ def find_sources(folders: Sequence[str], annotations: str = "") -> list[Source]:
 
 
 def commonest_categories(sources: Sequence[Source], count: int) -> tuple[str, ...]:
-    tally = Counter(instance.category for source in sources for instance in source.instances or ())
-    return tuple(sorted(tally, key=lambda name: (-tally[name], name))[:count])
+    counts = Counter(instance.category for source in sources for instance in source.instances or ())
+    return tuple(sorted(counts, key=lambda name: (-counts[name], name))[:count])
 
 
 def _annotation_files(folder: Path) -> list[Path]:

@@ -3,8 +3,9 @@
 import cv2
 import numpy as np
 
-from magjax.baselines.blocks import BLOCK, luma, no_evidence, spread
+from magjax.baselines._blocks import BLOCK, luma, no_evidence, spread
 from magjax.baselines.dct import coefficients, quantisation_steps
+from magjax.detection.interface import register_method
 
 _ERROR = np.array([[0, -1, 0], [-1, 4, -1], [0, -1, 0]], np.float32) / 4
 _OFFSETS = np.arange(-3, 4)
@@ -76,6 +77,7 @@ def _trust(pixels: np.ndarray, trace: float) -> float:
     return trust
 
 
+@register_method("cfa", as_stored=True)
 def cfa(pixels: np.ndarray) -> np.ndarray:
     """uint8 (H, W, 3) to float32 (H, W) in [0, 1]; over 0.5 where the image's Bayer trace is missing."""
     if min(pixels.shape[:2]) < BLOCK:

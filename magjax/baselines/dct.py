@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from magjax.baselines.blocks import BLOCK, against_median, luma, no_evidence, split, spread
+from magjax.baselines._blocks import BLOCK, against_median, luma, no_evidence, split, spread
+from magjax.detection.interface import register_method
 
 # The lowest AC frequencies. Higher ones are mostly quantised to 0, which shows no period.
 FREQUENCIES = [(u, v) for u in range(BLOCK) for v in range(BLOCK) if 0 < u + v <= 4]
@@ -38,6 +39,7 @@ def quantisation_steps(c: np.ndarray) -> np.ndarray:
     return np.where(peaks & (fit >= 0.8 * fit.max(axis=0)), _STEPS, 1).max(axis=0)
 
 
+@register_method("dct", as_stored=True)
 def dct(pixels: np.ndarray) -> np.ndarray:
     """uint8 (H, W, 3) to float32 (H, W) in [0, 1]; over 0.5 where blocks are off the image's JPEG steps."""
     # Clipping moves a block off the steps too, so a block with a channel at 0 or 255 is no evidence.

@@ -3,7 +3,8 @@
 import numpy as np
 import pywt
 
-from magjax.baselines.blocks import BLOCK, against_median, luma, no_evidence, split, spread
+from magjax.baselines._blocks import BLOCK, against_median, luma, no_evidence, split, spread
+from magjax.detection.interface import register_method
 
 SIDE = 2 * BLOCK  # pixels under one block of the half-size wavelet band
 # Texture reads as noise, so the limit is generous. Set on untouched Kodak and COCO photos.
@@ -19,6 +20,7 @@ def noise_levels(grey: np.ndarray) -> np.ndarray:
     return np.median(split(np.abs(diagonal)), axis=-1) / 0.6745
 
 
+@register_method("noi")
 def noi(pixels: np.ndarray) -> np.ndarray:
     """uint8 (H, W, 3) to float32 (H, W) in [0, 1]; over 0.5 where the noise is far above the image's own."""
     if min(pixels.shape[:2]) < SIDE:

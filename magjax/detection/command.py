@@ -5,17 +5,17 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from forensics_core import outputs
-from forensics_core.ranking import THRESHOLD
-from forensics_core.report import Report
-from forensics_core.saved import SHIPPED, model_name
+from forensics_core.models.saved import SHIPPED, model_name
+from forensics_core.reports import outputs
+from forensics_core.reports.pages import Report
+from forensics_core.reports.ranking import THRESHOLD
 from forensics_core.versioned import read_versioned
 from input_pipeline.errors import BadFile
-from input_pipeline.files import PathLike
-from input_pipeline.images import Photo, read_photo, upright
-from input_pipeline.resizing import at_most
-from magjax.detection.interface import Detector
-from magjax.detection.models import CLASSICAL, SHIPPED_FOLDER, load_detector
+from input_pipeline.media.files import PathLike
+from input_pipeline.media.images import Photo, read_photo, upright
+from input_pipeline.media.resizing import at_most
+from magjax.detection.interface import METHODS, Method
+from magjax.detection.models import SHIPPED_FOLDER, load_method
 from magjax.detection.regions import flagged_regions, overlay, to_grey
 
 _SHOWN, _SHOWN_SMALL = 900, 450  # the longest side of the report's pictures
@@ -35,7 +35,7 @@ def detect(
     Raises `UsageError`.
     """
     inputs = outputs.inputs_for(paths, out, ["maps"])
-    detector, name, folder = load_detector(model), model_name(model), outputs.make_folder(out)
+    detector, name, folder = load_method(model), model_name(model), outputs.make_folder(out)
     report, cards = Report("magjax", "detect.html"), []
     results: list[dict[str, Any]] = []
     for path, picture in outputs.progress(
@@ -61,18 +61,18 @@ def detect(
         most_shown=_MOST_SHOWN,
         errors=[result["error"] for result in results if result["error"]],
         threshold=THRESHOLD,
-        calibration=getattr(detector, "calibration", {}),
+        calibration=getattr(detector.function, "calibration", {}),
         measured=read_versioned(SHIPPED_FOLDER / "measured.json", 1) if name == SHIPPED else None,
     )
     return results
 
 
 def _examine(
-    photo: Photo, detector: Detector, folder: Path, name: str, report: Report
+    photo: Photo, detector: Method, folder: Path, name: str, report: Report
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """A result's fields, and what only the report needs."""
-    detection = detector(photo.pixels)
-    grey = upright(to_grey(detection.map), photo.orientation)
+    detection = detector.examine(photo.pixels, photo.orientation)
+    grey = to_grey(detection.map)
     found = {
         "score": round(detection.score, 4),
         "map": outputs.write_picture(folder, name, grey),
@@ -87,6 +87,8 @@ def _examine(
 
 def _opinions(photo: Photo, report: Report) -> dict[str, int]:
     return {
-        name: report.add(upright(at_most(to_grey(method(photo.pixels)), _SHOWN_SMALL), photo.orientation))
-        for name, method in CLASSICAL.items()
+        name: report.add(
+            at_most(to_grey(METHODS[name].examine(photo.pixels, photo.orientation).map), _SHOWN_SMALL)
+        )
+        for name in ("noi", "cfa", "dct")
     }

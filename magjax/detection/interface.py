@@ -1,9 +1,16 @@
-"""Image in, map out: what trained models, classical baselines and the user's own methods share."""
+"""Pixels in, `Detection` out: what trained models, classical methods and users' functions share."""
 
-from collections.abc import Callable
+import numbers
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+
+from input_pipeline.errors import BadFile
+from input_pipeline.media.images import Picture, read_photo, upright
+from input_pipeline.registry import Decorated, Registry
+
+_ROUNDING = 1e-4  # by which a map may pass 0 or 1, as after resizing
 
 
 @dataclass(frozen=True)
@@ -17,8 +24,81 @@ class Detection:
         return cls(map, peak(map))
 
 
-Detector = Callable[[np.ndarray], Detection]  # from uint8 (H, W, 3), as stored in the file
+Detector = Callable[
+    [np.ndarray], Detection | np.ndarray
+]  # from uint8 (H, W, 3); a bare map is scored by `of`
 
 
 def peak(values: np.ndarray) -> float:
-    return float(np.quantile(values, 0.99))
+    return float(np.quantile(np.asarray(values, np.result_type(values, np.float32)), 0.99))
+
+
+@dataclass(frozen=True)
+class Method:
+    """Called with a path or with uint8 (H, W, 3) RGB pixels, it gives an upright map or raises `BadFile`."""
+
+    name: str
+    function: Detector
+    as_stored: bool = False  # it reads the JPEG or Bayer grid, so the photo is not turned upright first
+
+    def __call__(self, picture: Picture) -> Detection:
+        photo = read_photo(picture)
+        subject = "the picture" if isinstance(picture, np.ndarray) else picture
+        return self.examine(photo.pixels, photo.orientation, subject)
+
+    def batch(self, pictures: Iterable[Picture]) -> list[Detection]:
+        """Of paths, of pictures of any sizes, or of one uint8 (N, H, W, 3) array."""
+        return [self(picture) for picture in pictures]
+
+    def examine(self, stored: np.ndarray, orientation: int = 1, subject: object = "the picture") -> Detection:
+        """From pixels in the stored layout to an upright map. A fault of the function is a `BadFile`."""
+        pixels = stored if self.as_stored else upright(stored, orientation)
+        failed = f"The method {self.name} failed on {subject}"
+        try:
+            found = self.function(pixels)
+        except Exception as error:  # the function may be the user's
+            raise BadFile(f"{failed}: {type(error).__name__}: {' '.join(str(error).split())}") from error
+        try:
+            found = _checked(found, pixels.shape[:2])
+        except ValueError as error:
+            raise BadFile(f"{failed}: {error}") from None
+        return Detection(upright(found.map, orientation), found.score) if self.as_stored else found
+
+
+METHODS = Registry[Method]("method", "magjax.baselines")
+
+
+def register_method(name: str, *, as_stored: bool = False) -> Callable[[Decorated], Decorated]:
+    """Makes `--model=NAME` of a function from upright uint8 (H, W, 3) RGB pixels to a `Detection`.
+
+    `as_stored` is for a method that reads the JPEG or Bayer grid: an EXIF orientation is applied to its map,
+    and not to its pixels.
+    """
+    return METHODS.register(name, lambda function: Method(name, function, as_stored))
+
+
+def _checked(found: object, shape: tuple[int, ...]) -> Detection:
+    """Raises `ValueError` with the cause."""
+    given = found.map if isinstance(found, Detection) else found
+    if not hasattr(given, "shape") or (map := np.asarray(given)).dtype.kind not in "biufV":
+        raise ValueError(f"it gave {type(given).__name__}, and not a Detection with an array as its map.")
+    if map.shape != shape:
+        hint = " It is transposed." if map.shape == shape[::-1] else ""
+        raise ValueError(f"its map has the shape {map.shape}, and not the picture's, {shape}.{hint}")
+    map = _chances(map.astype(np.float32, copy=False), "map")
+    if not isinstance(found, Detection):
+        return Detection.of(map)
+    if not isinstance(found.score, numbers.Real) and getattr(found.score, "shape", None) != ():
+        raise ValueError(f"its score is {type(found.score).__name__}, and not one number.")
+    return Detection(map, float(_chances(np.asarray(found.score, float), "score")))
+
+
+def _chances(values: np.ndarray, what: str) -> np.ndarray:
+    low, high = values.min(), values.max()
+    if not np.isfinite([low, high]).all():
+        raise ValueError(f"its {what} holds NaN or infinity.")
+    if low < -_ROUNDING or high > 1 + _ROUNDING:
+        hint = "Logits need a sigmoid." if low < 0 else "Divide grey levels by 255; logits need a sigmoid."
+        span = f"is {low:.4g}" if low == high else f"runs from {low:.4g} to {high:.4g}"
+        raise ValueError(f"its {what} {span}, and must be from 0 to 1. {hint}")
+    return values if 0 <= low <= high <= 1 else values.clip(0, 1)

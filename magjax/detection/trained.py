@@ -4,10 +4,10 @@ import jax
 import numpy as np
 from scipy.special import expit
 
-from forensics_core.layers import from_bytes
-from forensics_core.saved import Saved
-from forensics_core.state import Tree
-from input_pipeline.resizing import resize
+from forensics_core.models.saved import Saved
+from forensics_core.nn import Tree
+from forensics_core.nn.layers import from_bytes
+from input_pipeline.media.resizing import resize
 from magjax.detection.interface import Detection, peak
 from magjax.detection.views import Views
 from magjax.networks.annotators import for_inference

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from input_pipeline.resizing import resize
+from input_pipeline.media.resizing import resize
 
 Predict = Callable[[np.ndarray], np.ndarray]  # uint8 (h, w, 3) to float32 (h, w)
 

@@ -6,19 +6,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from forensics_core import outputs
-from forensics_core.report import Report
+from forensics_core.reports import outputs
+from forensics_core.reports.pages import Report
 from forensics_core.versioned import write_json
 from input_pipeline.builders import open_dataset
 from input_pipeline.errors import UsageError
-from input_pipeline.files import PathLike, listed
-from input_pipeline.labelled import LabelledSet
+from input_pipeline.media.files import PathLike, listed
 from input_pipeline.splices.folders import open_folders
+from input_pipeline.splices.labelled import LabelledSet
 from magjax.detection.interface import Detector
 from magjax.evaluation import plots
 from magjax.evaluation.degradations import KINDS, degradation
 from magjax.evaluation.methods import FLOORS, Method, gather
-from magjax.evaluation.scoring import Tally, score
+from magjax.evaluation.scoring import Accumulator, score
 from magjax.evaluation.summary import TITLES, summarise
 
 Metrics = dict[str, dict[str, Any]]
@@ -64,39 +64,48 @@ def evaluate(
     )
     folder = outputs.make_folder(out)
 
-    tallies = score(labelled, methods, degrade, paper=not strict_only)
-    rows = [row for tally in tallies.values() for row in tally.rows]
+    accumulators = score(labelled, methods, degrade, paper=not strict_only)
+    rows = [row for accumulator in accumulators.values() for row in accumulator.rows]
     errors = list(dict.fromkeys(row["error"] for row in rows if row["error"]))
     for error in errors:
         logging.getLogger("magjax").warning("Skipped: %s", error)
-    metrics = {name: summarise(tally.rows) | {"degrade": degrade} for name, tally in tallies.items()}
+    metrics = {
+        name: summarise(accumulator.rows) | {"degrade": degrade} for name, accumulator in accumulators.items()
+    }
     if robustness:
         _sweep(labelled, [method for method in methods if method.sees_pixels], metrics)
 
     write_json(folder / "metrics.json", metrics)
     outputs.write_results(folder, [name for name in metrics if name not in FLOORS], rows)
     outputs.write_table(folder / "images.csv", rows)
-    _report(folder, f"{dataset}, {split} split" if dataset else str(images), metrics, tallies, errors)
+    _report(folder, f"{dataset}, {split} split" if dataset else str(images), metrics, accumulators, errors)
     return metrics
 
 
 def _sweep(labelled: LabelledSet, methods: Sequence[Method], metrics: Metrics) -> None:
     for recipe in (f"{name}:{level}" for name, kind in KINDS.items() for level in kind.sweep if methods):
-        for name, tally in score(labelled, methods, recipe, paper=False).items():
-            figures = summarise(tally.rows, intervals=False)
+        for name, accumulator in score(labelled, methods, recipe, paper=False).items():
+            figures = summarise(accumulator.rows, intervals=False)
             kept = {key: figures[key] for key in TITLES if not key.startswith("paper")}
             metrics[name].setdefault("robustness", {})[recipe] = kept
 
 
-def _report(folder: Path, title: str, metrics: Metrics, tallies: dict[str, Tally], errors: list[str]) -> None:
+def _report(
+    folder: Path, title: str, metrics: Metrics, accumulators: dict[str, Accumulator], errors: list[str]
+) -> None:
     report, counts = Report("magjax", "evaluate.html"), {name: metrics[name]["spliced"] for name in metrics}
-    curves = {name: tally.precision_sums / counts[name] for name, tally in tallies.items() if counts[name]}
+    curves = {
+        name: accumulator.precision_sums / counts[name]
+        for name, accumulator in accumulators.items()
+        if counts[name]
+    }
     swept = any("robustness" in figures for figures in metrics.values())
     cases = {
         name: [
-            (case.name, case.ap, [report.add(picture) for picture in case.pictures]) for case in tally.cases
+            (case.name, case.ap, [report.add(picture) for picture in case.pictures])
+            for case in accumulator.cases
         ]
-        for name, tally in tallies.items()
+        for name, accumulator in accumulators.items()
         if name not in FLOORS
     }
     report.write(

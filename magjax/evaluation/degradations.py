@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from input_pipeline.errors import UsageError
-from input_pipeline.images import encode, read_photo
-from input_pipeline.resizing import resize
+from input_pipeline.media.images import encode, read_photo
+from input_pipeline.media.resizing import resize
 
 
 def _jpeg(pixels: np.ndarray, quality: float) -> np.ndarray:

@@ -8,15 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from forensics_core.saved import SHIPPED
+from forensics_core.models.saved import SHIPPED
 from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.files import PathLike
-from input_pipeline.images import as_stored, read_grey
-from input_pipeline.labelled import Labelled
-from input_pipeline.resizing import resize
+from input_pipeline.media.files import PathLike
+from input_pipeline.media.images import as_stored
+from input_pipeline.media.masks import read_grey
+from input_pipeline.media.resizing import resize
 from input_pipeline.splices.folders import ByName, by_stem
+from input_pipeline.splices.labelled import Labelled
 from magjax.detection.interface import Detection, Detector
-from magjax.detection.models import load_detector
+from magjax.detection.models import load_method
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,9 @@ def gather(
 ) -> list[Method]:
     """`names` and `folders` are the images'. With neither models nor maps, the shipped model is taken."""
     if isinstance(models, Mapping):
-        detectors = dict(models)
+        detectors = {name: load_method(model, name) for name, model in models.items()}
     else:
-        detectors = {
-            os.fspath(model): load_detector(model) for model in models or ([] if maps else [SHIPPED])
-        }
+        detectors = {os.fspath(model): load_method(model) for model in models or ([] if maps else [SHIPPED])}
     methods = [_of_detector(*named) for named in detectors.items()]
     methods += [_of_folder(folder, names, folders) for folder in dict.fromkeys(map(str, maps))]
     methods += [_of_detector(*named, sees_pixels=False) for named in FLOORS.items()]
@@ -65,7 +64,7 @@ def gather(
 
 
 def _of_detector(name: str, detector: Detector, sees_pixels: bool = True) -> Method:
-    return Method(name, lambda _, pixels: detector(pixels), sees_pixels)
+    return Method(name, lambda _, pixels: load_method(detector, name).examine(pixels), sees_pixels)
 
 
 def _of_folder(folder: str, names: Sequence[str], folders: Sequence[PathLike]) -> Method:

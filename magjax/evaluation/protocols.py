@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from forensics_core.ranking import Ranking
-from input_pipeline.resizing import resize
+from forensics_core.reports.ranking import Ranking
+from input_pipeline.media.resizing import resize
 
 PAPER_SIDE = 512
 RECALLS = np.linspace(0.01, 1, 100)  # at which precision is kept for the curves

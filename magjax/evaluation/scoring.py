@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from forensics_core.outputs import progress
-from forensics_core.ranking import Ranking
+from forensics_core.reports.outputs import progress
+from forensics_core.reports.ranking import Ranking
 from input_pipeline.errors import BadFile
-from input_pipeline.images import upright
-from input_pipeline.labelled import Labelled, LabelledSet
-from input_pipeline.resizing import at_most, resize
+from input_pipeline.media.images import upright
+from input_pipeline.media.resizing import at_most, resize
+from input_pipeline.splices.labelled import Labelled, LabelledSet
 from magjax.detection.regions import to_grey
 from magjax.evaluation import protocols
 from magjax.evaluation.degradations import degradation
@@ -31,7 +31,7 @@ class Case(NamedTuple):
 
 
 @dataclass
-class Tally:
+class Accumulator:
     """What one method has scored."""
 
     rows: list[dict[str, Any]] = field(default_factory=list)
@@ -50,9 +50,11 @@ class Tally:
         del self.cases[_CASES:-_CASES]
 
 
-def score(images: LabelledSet, methods: Sequence[Method], recipe: str, *, paper: bool) -> dict[str, Tally]:
+def score(
+    images: LabelledSet, methods: Sequence[Method], recipe: str, *, paper: bool
+) -> dict[str, Accumulator]:
     """`recipe` degrades what the methods see. Their maps are brought back to the mask's size."""
-    degrade, tallies = degradation(recipe), {method.name: Tally() for method in methods}
+    degrade, accumulators = degradation(recipe), {method.name: Accumulator() for method in methods}
     for kind, name, image in _each(images, recipe):
         seen = degrade(image.pixels) if isinstance(image, Labelled) else None
         for method in methods:
@@ -60,11 +62,11 @@ def score(images: LabelledSet, methods: Sequence[Method], recipe: str, *, paper:
             try:
                 if isinstance(image, str) or seen is None:
                     raise BadFile(image)
-                row |= _figures(method, image, seen, paper, tallies[method.name])
+                row |= _figures(method, image, seen, paper, accumulators[method.name])
             except BadFile as error:
                 row["error"] = str(error)
-            tallies[method.name].rows.append(row)
-    return tallies
+            accumulators[method.name].rows.append(row)
+    return accumulators
 
 
 def _each(images: LabelledSet, title: str) -> Iterator[tuple[str, str | None, Labelled | str]]:
@@ -83,7 +85,7 @@ def _each(images: LabelledSet, title: str) -> Iterator[tuple[str, str | None, La
 
 
 def _figures(
-    method: Method, image: Labelled, seen: np.ndarray, paper: bool, tally: Tally
+    method: Method, image: Labelled, seen: np.ndarray, paper: bool, accumulator: Accumulator
 ) -> dict[str, float]:
     detection = method.examine(image, seen if method.sees_pixels else image.pixels)
     figures = {"score": float(detection.score)}
@@ -92,8 +94,8 @@ def _figures(
     map = resize(detection.map, *image.mask.shape)
     ranking = Ranking.of(map, image.mask)
     figures |= protocols.strict_figures(ranking)
-    tally.precision_sums += protocols.precisions(ranking)
-    tally.consider(image, map, figures["ap"])
+    accumulator.precision_sums += protocols.precisions(ranking)
+    accumulator.consider(image, map, figures["ap"])
     if paper:
         square = resize(seen, protocols.PAPER_SIDE, protocols.PAPER_SIDE)
         figures |= protocols.paper_figures(method.examine(image, square).map, image.mask)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from forensics_core.ranking import THRESHOLD, Statistic, auc_between, estimate
+from forensics_core.reports.ranking import THRESHOLD, Statistic, auc_between, estimate
 
 VERSION = 1
 TITLES = {

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from forensics_core.backbones.dinov2 import merge_adapters
-from forensics_core.backbones.dinov2_weights import pretrained_dinov2
-from forensics_core.backbones.vgg16_weights import pretrained_vgg16
-from forensics_core.state import Tree
-from magjax.baselines.mfcn import Mfcn
+from forensics_core.nn import Tree
+from forensics_core.nn.backbones.dinov2 import merge_adapters
+from forensics_core.nn.backbones.dinov2_weights import pretrained_dinov2
+from forensics_core.nn.backbones.vgg16_weights import pretrained_vgg16
 from magjax.networks.dino import DinoAnnotator
+from magjax.networks.mfcn import Mfcn
 from magjax.networks.unet import UNet
 
 KINDS = ("unet", "dinov2", "mfcn")

@@ -4,9 +4,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from forensics_core.backbones.dinov2 import PATCH, WIDTH, Dinov2
-from forensics_core.convolution import depth_to_space, pad, space_to_depth
-from forensics_core.layers import Conv, enlarge
+from forensics_core.nn.backbones.dinov2 import PATCH, WIDTH, Dinov2
+from forensics_core.nn.convolution import depth_to_space, pad, space_to_depth
+from forensics_core.nn.layers import Conv, enlarge
 
 _TAPS = (3, 6, 9, 12)
 

@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from forensics_core.state import Tree
+from forensics_core.nn import Tree
 from magjax.networks.unet import UNet
 
 

@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from forensics_core.layers import dropout
+from forensics_core.nn.layers import dropout
 from magjax.networks.layers import Layer
 
 PAPER_WIDTHS = (64, 64, 128, 256, 512, 512, 512, 512, 512)

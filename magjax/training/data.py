@@ -9,11 +9,11 @@ from ml_collections import ConfigDict
 from input_pipeline.batches import Examples
 from input_pipeline.builders import open_dataset, prepare
 from input_pipeline.errors import UsageError
-from input_pipeline.files import held_out
-from input_pipeline.labelled import LabelledSet, Lazy
+from input_pipeline.media.files import held_out
 from input_pipeline.splices.composites import Composer
-from input_pipeline.splices.examples import Form, from_composites, from_labelled
+from input_pipeline.splices.examples import ExampleSpec, from_composites, from_labelled
 from input_pipeline.splices.folders import open_folders
+from input_pipeline.splices.labelled import LabelledSet, Lazy
 from input_pipeline.splices.samples import sample_sources
 from input_pipeline.splices.sources import commonest_categories, find_sources
 
@@ -33,17 +33,17 @@ class Data:
 
 def open_data(data: ConfigDict, *, with_authentic: bool) -> Data:
     """Photos or folders, when given, replace the config's data set."""
-    form = Form(data.size, data.edge_width, with_authentic, data.turned_share)
-    for_validation = Form(data.size, data.edge_width, with_authentic=False)
+    spec = ExampleSpec(data.size, data.edge_width, with_authentic, data.turned_share)
+    for_validation = ExampleSpec(data.size, data.edge_width, with_authentic=False)
     if data.photos and (data.images or data.masks):
         raise UsageError("Give either data.photos, or data.images with data.masks, and not both.")
     if data.images or data.masks or (data.dataset and not data.photos):
         training, validation = _folders(data) if data.images or data.masks else _dataset(data)
         names = training.class_names[: data.max_classes]
-        return Data(from_labelled(training, form), from_labelled(validation, for_validation), names)
+        return Data(from_labelled(training, spec), from_labelled(validation, for_validation), names)
     maker, validator, names = composers(data)
     return Data(
-        from_composites(maker, form, data.untouched_share), from_composites(validator, for_validation), names
+        from_composites(maker, spec, data.untouched_share), from_composites(validator, for_validation), names
     )
 
 

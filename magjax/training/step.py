@@ -10,9 +10,10 @@ import jax.numpy as jnp
 from jax.lax import stop_gradient
 from ml_collections import ConfigDict
 
-from forensics_core.devices import example_keys
-from forensics_core.layers import from_bytes
-from forensics_core.state import Losses, Mean, Optimiser, State, Tree
+from forensics_core.nn import Tree
+from forensics_core.nn.layers import from_bytes
+from forensics_core.training.devices import example_keys
+from forensics_core.training.state import Losses, Mean, Optimiser, TrainState
 from magjax.networks.annotators import Annotator, build_annotator
 from magjax.networks.patchgan import PatchGan
 from magjax.networks.retoucher import build_retoucher, retouch
@@ -163,8 +164,8 @@ def _contest(
 
 
 def train_step(
-    mag: Mag, optimiser: Optimiser, state: State, frozen: Tree, batch: Arrays, mean: Mean
-) -> tuple[State, Losses]:
+    mag: Mag, optimiser: Optimiser, state: TrainState, frozen: Tree, batch: Arrays, mean: Mean
+) -> tuple[TrainState, Losses]:
     def objective(params: dict[str, Tree]) -> tuple[jax.Array, Losses]:
         terms = mag.terms(params, frozen, batch)
         return jnp.sum(jnp.array([mag.weight(name) * value for name, value in terms.items()])), terms

@@ -8,9 +8,10 @@ import jax
 import optax
 from ml_collections import ConfigDict
 
-from forensics_core import loop
 from forensics_core.config import require, require_choice
-from forensics_core.state import Optimiser, State, Tree, learning_rate
+from forensics_core.nn import Tree
+from forensics_core.training import loop
+from forensics_core.training.state import Optimiser, TrainState, learning_rate
 from magjax.networks.annotators import KINDS, build_annotator, frozen_variables, starting_params
 from magjax.networks.retoucher import build_retoucher
 from magjax.training.data import Data, open_data
@@ -37,12 +38,14 @@ def build_task(config: ConfigDict) -> loop.Task:
     return mag_task(config, data, validator(mag, data.validation, config.data.validation_examples))
 
 
-def mag_task(config: ConfigDict, data: Data, validate: Callable[[State, Tree], loop.Validation]) -> loop.Task:
+def mag_task(
+    config: ConfigDict, data: Data, validate: Callable[[TrainState, Tree], loop.Validation]
+) -> loop.Task:
     mag = Mag.from_config(config, len(data.class_names))
     optimiser = build_optimiser(config.optimiser, loop.total_steps(config, data.training))
     pretrained = starting_params(config.annotator)
 
-    def init(key: jax.Array, frozen: Tree) -> State:
+    def init(key: jax.Array, frozen: Tree) -> TrainState:
         params = mag.init(key, frozen, config.data.size)
         params["annotator"] |= pretrained
         return optimiser.init(params)

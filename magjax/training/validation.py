@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from forensics_core.layers import from_bytes, to_bytes
-from forensics_core.loop import Validation
-from forensics_core.ranking import Ranking
-from forensics_core.state import State, Tree
+from forensics_core.nn import Tree
+from forensics_core.nn.layers import from_bytes, to_bytes
+from forensics_core.reports.ranking import Ranking
+from forensics_core.training.loop import Validation
+from forensics_core.training.state import TrainState
 from input_pipeline.batches import Examples, stream
 from magjax.networks.retoucher import retouch
 from magjax.training.losses import probability
@@ -19,7 +20,7 @@ from magjax.training.step import Mag
 _SHOWN = 6
 
 
-def validator(mag: Mag, examples: Examples, count: int) -> Callable[[State, Tree], Validation]:
+def validator(mag: Mag, examples: Examples, count: int) -> Callable[[TrainState, Tree], Validation]:
     """The grid's rows: input, retouched (if there is a retoucher), predicted, true."""
 
     @jax.jit
@@ -29,7 +30,7 @@ def validator(mag: Mag, examples: Examples, count: int) -> Callable[[State, Tree
         retouched = [retouch(mag.retoucher, weights["retoucher"], images)[0][0]] if mag.retoucher else []
         return [probability(raw[0, ..., 0]), *map(to_bytes, retouched)]
 
-    def validate(state: State, frozen: Tree) -> Validation:
+    def validate(state: TrainState, frozen: Tree) -> Validation:
         predict = functools.partial(look, state.weights, frozen)
         figures = []
         columns: list[np.ndarray] = []

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from forensics_core import outputs
-from forensics_core.report import Report
-from forensics_core.saved import Saved, model_name
+from forensics_core.models.saved import Saved, model_name
+from forensics_core.reports import outputs
+from forensics_core.reports.pages import Report
 from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.files import PathLike
-from input_pipeline.resizing import at_most
-from input_pipeline.video.frames import SUFFIXES, Frame, Frames, is_photo, write_video
+from input_pipeline.media.files import PathLike
+from input_pipeline.media.resizing import at_most
+from input_pipeline.media.video import SUFFIXES, Frame, Frames, is_photo, write_video
 from magjax.translation.translator import Translator
 
 _SIZES = range(32, 1025)

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jax.lax import stop_gradient
 from ml_collections import ConfigDict
 
-from forensics_core.devices import example_keys
-from forensics_core.layers import from_bytes
-from forensics_core.state import Losses, Mean, Optimiser, State, Tree
+from forensics_core.nn import Tree
+from forensics_core.nn.layers import from_bytes
+from forensics_core.training.devices import example_keys
+from forensics_core.training.state import Losses, Mean, Optimiser, TrainState
 from magjax.networks.patchgan import PatchGan
 from magjax.training.step import Arrays
 from magjax.translation.resnet import ResNetGenerator
@@ -43,7 +44,7 @@ class CycleGan:
     def generator(self) -> ResNetGenerator:
         return ResNetGenerator(**self.config.generator)
 
-    def init(self, key: jax.Array, frozen: Tree) -> State:
+    def init(self, key: jax.Array, frozen: Tree) -> TrainState:
         """The pools lie with the optimiser's moments: in every checkpoint, and in no export."""
         x = jnp.zeros((1, self.config.data.size, self.config.data.size, 3))
         networks: dict[str, Any] = {f"to_{side}": self.generator for side in _SIDES}
@@ -55,7 +56,7 @@ class CycleGan:
         pools = {side: jnp.zeros((self.config.pool_size, *x.shape[1:])) for side in _SIDES}
         return state._replace(moments=state.moments | {"pools": pools})
 
-    def step(self, state: State, frozen: Tree, batch: Arrays, mean: Mean) -> tuple[State, Losses]:
+    def step(self, state: TrainState, frozen: Tree, batch: Arrays, mean: Mean) -> tuple[TrainState, Losses]:
         real = {"modern": from_bytes(batch["spliced"]), "retro": from_bytes(batch["authentic"])}
         gradients, (terms, fakes) = jax.grad(self._generators_loss, has_aux=True)(state.params, real)
         pools = {}

@@ -10,19 +10,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from forensics_core import outputs
-from forensics_core.backbones.dinov2 import Dinov2
-from forensics_core.backbones.dinov2_weights import REPOSITORY, pretrained_dinov2
-from forensics_core.backbones.inception import inception_features, inception_input
-from forensics_core.backbones.inception_weights import read_inception
-from forensics_core.layers import from_bytes
-from forensics_core.report import Report
-from forensics_core.state import Tree
+from forensics_core.nn import Tree
+from forensics_core.nn.backbones.dinov2 import Dinov2
+from forensics_core.nn.backbones.dinov2_weights import REPOSITORY, pretrained_dinov2
+from forensics_core.nn.backbones.inception import inception_features, inception_input
+from forensics_core.nn.backbones.inception_weights import read_inception
+from forensics_core.nn.layers import from_bytes
+from forensics_core.reports import outputs
+from forensics_core.reports.pages import Report
 from forensics_core.versioned import write_json
 from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.files import PathLike, images_in
-from input_pipeline.images import read_upright
-from input_pipeline.resizing import resize
+from input_pipeline.media.files import PathLike, images_in
+from input_pipeline.media.images import read_upright
+from input_pipeline.media.resizing import resize
 
 _SUBSETS, _SUBSET_SIZE = 100, 1000
 

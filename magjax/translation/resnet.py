@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from forensics_core.convolution import conv, depth_to_space, halving_conv, pad, plain_conv
+from forensics_core.nn.convolution import conv, depth_to_space, halving_conv, pad, plain_conv
 from magjax.networks.layers import instance_norm
 
 

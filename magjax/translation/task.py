@@ -6,14 +6,15 @@ from collections.abc import Callable
 import numpy as np
 from ml_collections import ConfigDict
 
-from forensics_core import loop
 from forensics_core.config import require
-from forensics_core.state import State, Tree
+from forensics_core.nn import Tree
+from forensics_core.training import loop
+from forensics_core.training.state import TrainState
 from input_pipeline.batches import Examples, stream
 from input_pipeline.builders.streets import SPLITS, Labels, prepare_streets, read_streets
 from input_pipeline.errors import UsageError
-from input_pipeline.labelled import Lazy
-from input_pipeline.unpaired import unpaired
+from input_pipeline.splices.labelled import Lazy
+from input_pipeline.splices.unpaired import unpaired
 from magjax.training.data import Data, split_names
 from magjax.training.task import build_optimiser, check_networks, mag_task
 from magjax.translation.cyclegan import CycleGan
@@ -64,11 +65,11 @@ def _open(data: ConfigDict) -> Data:
     return Data(kept, held, prepared.class_names)
 
 
-def _validator(config: ConfigDict, examples: Examples) -> Callable[[State, Tree], loop.Validation]:
+def _validator(config: ConfigDict, examples: Examples) -> Callable[[TrainState, Tree], loop.Validation]:
     """The grid's rows: a held-out modern photo, its translation, and a real retro photo."""
     paint, _ = painter(config.to_dict())
 
-    def validate(state: State, frozen: Tree) -> loop.Validation:
+    def validate(state: TrainState, frozen: Tree) -> loop.Validation:
         columns = [
             np.stack([example["spliced"], paint(state.weights, example["spliced"]), example["authentic"]])
             for example in stream(examples, seed=0)[: config.data.validation_examples]

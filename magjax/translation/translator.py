@@ -6,10 +6,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from forensics_core.layers import from_bytes, to_bytes
-from forensics_core.saved import Saved
-from forensics_core.state import Tree
-from input_pipeline.resizing import resize
+from forensics_core.models.saved import Saved
+from forensics_core.nn import Tree
+from forensics_core.nn.layers import from_bytes, to_bytes
+from input_pipeline.media.resizing import resize
 from magjax.networks.retoucher import build_retoucher, retouch
 from magjax.translation.resnet import ResNetGenerator
 

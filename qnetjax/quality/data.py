@@ -10,7 +10,7 @@ import numpy as np
 from ml_collections import ConfigDict
 from numpy.random import Generator
 
-from forensics_core.outputs import progress
+from forensics_core.reports.outputs import progress
 from input_pipeline.batches import Example, Examples
 from input_pipeline.builders.generated_faces import prepare_faces, read_faces
 from input_pipeline.errors import UsageError
@@ -55,7 +55,7 @@ def plain_inputs(faces: FaceSet, samples: Sequence[Sample], data: ConfigDict) ->
 
 
 @dataclass(frozen=True)
-class Teacher:
+class ExampleMaker:
     """Makes training examples."""
 
     faces: FaceSet

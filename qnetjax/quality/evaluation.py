@@ -8,15 +8,15 @@ import cv2
 import numpy as np
 from matplotlib.figure import Figure
 
-from forensics_core import outputs
-from forensics_core.plots import drawn
-from forensics_core.report import Report
-from forensics_core.saved import SHIPPED, model_name
+from forensics_core.models.saved import SHIPPED, model_name
+from forensics_core.reports import outputs
+from forensics_core.reports.pages import Report
+from forensics_core.reports.plots import drawn
 from forensics_core.versioned import write_json
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.faces import generated
 from input_pipeline.faces.generated import FaceSet, Sample
-from input_pipeline.files import PathLike, listed
+from input_pipeline.media.files import PathLike, listed
 from qnetjax.quality import metrics
 from qnetjax.quality.scorer import Scorer, read_model
 
@@ -96,7 +96,7 @@ def _measure(
                 waiting[name].append(scorer.shrink(pixels))
         for name, group in waiting.items():
             if len(group) == _GROUP or (group and sample is faces.samples[-1]):
-                judged[name].append(scorers[name].judge(group))
+                judged[name].append(scorers[name].predict(group))
                 group.clear()
     if not samples:
         raise UsageError("No face of this split could be read.")

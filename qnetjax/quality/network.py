@@ -7,8 +7,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from forensics_core.backbones.vgg16 import Vgg16
-from forensics_core.layers import from_bytes
+from forensics_core.nn.backbones.vgg16 import Vgg16
+from forensics_core.nn.layers import from_bytes
 
 BACKBONES = ("vgg16", "dinov2")
 
@@ -27,7 +27,7 @@ def reversal_strength(progress: jax.Array) -> jax.Array:
     return 2 / (1 + jnp.exp(-10 * progress)) - 1
 
 
-class Judgement(NamedTuple):
+class Prediction(NamedTuple):
     quality: jax.Array  # (N,) in [0, 1]
     domain_logits: jax.Array  # (N, domains)
     q: jax.Array  # (N, 512) from VGG16
@@ -50,13 +50,13 @@ class QNet(nn.Module):
     head_width: int = 1024
 
     @nn.compact
-    def __call__(self, inputs: jax.Array, alpha: jax.Array | float = 0.0) -> Judgement:
+    def __call__(self, inputs: jax.Array, alpha: jax.Array | float = 0.0) -> Prediction:
         """`inputs` are those of `encoding`: uint8 faces for VGG16, and frozen features for DINOv2."""
         if self.backbone == "vgg16":
             q = Vgg16(name="vgg16")(from_bytes(inputs))[-1].mean((1, 2))
         else:  # the one layer that reversal can change
             q = nn.LayerNorm(name="norm")(nn.Dense(self.head_width, name="neck")(inputs))
-        return Judgement(
+        return Prediction(
             jax.nn.softmax(Head(self.head_width, 2, name="score")(q))[:, 1],
             Head(self.head_width, self.domains, name="domain")(reverse_gradient(q, jnp.asarray(alpha))),
             q,

@@ -7,13 +7,13 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from forensics_core.saved import Saved
-from forensics_core.state import Tree
+from forensics_core.models.saved import Saved
+from forensics_core.nn import Tree
 from input_pipeline.faces.crops import faces_in, network_input
-from input_pipeline.files import PathLike
+from input_pipeline.media.files import PathLike
 from qnetjax.chunks import in_chunks
 from qnetjax.quality.encoding import build_encoder
-from qnetjax.quality.network import Judgement, QNet, build_qnet
+from qnetjax.quality.network import Prediction, QNet, build_qnet
 
 SHIPPED_FOLDER = Path(__file__).parents[1] / "shipped" / "quality"
 
@@ -22,8 +22,8 @@ def read_model(model: PathLike | None) -> Saved:
     return Saved.named(model, SHIPPED_FOLDER, "qnet")
 
 
-def judge(network: QNet, params: Tree, inputs: np.ndarray) -> Tree:
-    """A `Judgement` of NumPy arrays."""
+def predict(network: QNet, params: Tree, inputs: np.ndarray) -> Tree:
+    """A `Prediction` of NumPy arrays."""
     return in_chunks(functools.partial(_apply, network, params), inputs, 1 if inputs.ndim == 4 else 8)
 
 
@@ -43,11 +43,11 @@ class Scorer:
         self._params = jax.device_put(saved.weights["qnet"])
 
     def __call__(self, faces: Sequence[np.ndarray]) -> list[float]:
-        return self.judge([self.shrink(face) for face in faces]).quality.tolist() if len(faces) else []
+        return self.predict([self.shrink(face) for face in faces]).quality.tolist() if len(faces) else []
 
     def shrink(self, face: np.ndarray) -> np.ndarray:
-        """To the network's size, so that many faces can wait for `judge` in little memory."""
+        """To the network's size, so that many faces can wait for `predict` in little memory."""
         return network_input(faces_in(face, None)[0].pixels, self._data["size"], self._data["detail"])
 
-    def judge(self, shrunk: Sequence[np.ndarray]) -> Judgement:
-        return judge(self._network, self._params, self._encode(np.array(shrunk)))
+    def predict(self, shrunk: Sequence[np.ndarray]) -> Prediction:
+        return predict(self._network, self._params, self._encode(np.array(shrunk)))

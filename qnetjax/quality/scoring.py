@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from forensics_core import outputs
-from forensics_core.report import Report
-from forensics_core.saved import SHIPPED, model_name
+from forensics_core.models.saved import SHIPPED, model_name
+from forensics_core.reports import outputs
+from forensics_core.reports.pages import Report
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.faces.crops import faces_in
 from input_pipeline.faces.finder import Box, Finder, load_finder
-from input_pipeline.files import PathLike
-from input_pipeline.images import Picture, read_upright
-from input_pipeline.resizing import at_most
+from input_pipeline.media.files import PathLike
+from input_pipeline.media.images import Picture, read_upright
+from input_pipeline.media.resizing import at_most
 from qnetjax.quality.scorer import Scorer, read_model
 
 Result = dict[str, Any]
@@ -141,7 +141,7 @@ class _Survey:
     def _score_waiting(self) -> None:
         if self._waiting:
             faces, shrunk = zip(*self._waiting, strict=True)
-            for face, quality in zip(faces, self.scorer.judge(shrunk).quality.tolist(), strict=True):
+            for face, quality in zip(faces, self.scorer.predict(shrunk).quality.tolist(), strict=True):
                 face["quality"] = round(quality, 4)
         self._waiting = []
 

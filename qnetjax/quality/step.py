@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from forensics_core.state import Losses, Mean, Optimiser, State, Tree
+from forensics_core.nn import Tree
+from forensics_core.training.state import Losses, Mean, Optimiser, TrainState
 from qnetjax.optimising import Arrays, accumulated
 from qnetjax.quality.network import QNet, reversal_strength
 
@@ -31,7 +32,9 @@ def loss_terms(network: QNet, params: Tree, batch: Arrays, alpha: jax.Array) -> 
     }
 
 
-def train_step(recipe: Recipe, state: State, frozen: Tree, batch: Arrays, mean: Mean) -> tuple[State, Losses]:
+def train_step(
+    recipe: Recipe, state: TrainState, frozen: Tree, batch: Arrays, mean: Mean
+) -> tuple[TrainState, Losses]:
     alpha = recipe.reversal * reversal_strength(state.step / recipe.total_steps)
 
     def objective(params: dict[str, Tree], part: Arrays) -> tuple[jax.Array, Losses]:

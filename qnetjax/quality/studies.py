@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from forensics_core import outputs
-from forensics_core.saved import model_name
+from forensics_core.models.saved import model_name
+from forensics_core.reports import outputs
 from forensics_core.study.analysis import share, write_analysis
 from forensics_core.study.page import Design, Item, check_request, write_study
 from forensics_core.study.ratings import Ratings, read_ratings
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.faces.crops import crop, faces_in
 from input_pipeline.faces.finder import Box, load_finder
-from input_pipeline.files import PathLike
-from input_pipeline.images import read_upright
+from input_pipeline.media.files import PathLike
+from input_pipeline.media.images import read_upright
 from qnetjax.quality.scorer import Scorer, read_model
 
 _LEVELS = ("clearly fake", "fake", "unsure", "real", "clearly real")

@@ -8,20 +8,21 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from forensics_core import loop
-from forensics_core.backbones.dinov2 import PATCH
-from forensics_core.backbones.vgg16_weights import pretrained_vgg16
 from forensics_core.config import make_absolute, require, require_choice, require_sane_numbers
-from forensics_core.state import State, Tree
+from forensics_core.nn import Tree
+from forensics_core.nn.backbones.dinov2 import PATCH
+from forensics_core.nn.backbones.vgg16_weights import pretrained_vgg16
+from forensics_core.training import loop
+from forensics_core.training.state import TrainState
 from input_pipeline.errors import UsageError
 from input_pipeline.faces.generated import FaceSet
-from input_pipeline.files import PathLike
+from input_pipeline.media.files import PathLike
 from qnetjax.optimising import KINDS, build_optimiser
-from qnetjax.quality.data import PATHS, Teacher, open_faces, plain_inputs
+from qnetjax.quality.data import PATHS, ExampleMaker, open_faces, plain_inputs
 from qnetjax.quality.encoding import Encoder, build_encoder
 from qnetjax.quality.metrics import by_generator, mean_figures
 from qnetjax.quality.network import BACKBONES, QNet, build_qnet
-from qnetjax.quality.scorer import judge
+from qnetjax.quality.scorer import predict
 from qnetjax.quality.step import Recipe, train_step
 
 _FREE_KEYS = ("data.data_dir", "data.validation_examples", "data.vgg16", "micro_batch_size", "threshold")
@@ -40,8 +41,8 @@ def build_task(config: ConfigDict, encode: Encoder | None = None) -> loop.Task:
     training, validation = open_faces(config.data)
     frozen_backbone, pretrained = config.qnet.backbone == "dinov2", _pretrained(config)
     encode = encode or build_encoder(config.qnet)
-    teacher, network = Teacher(training, config.data), build_qnet(config.qnet, len(training.generators))
-    examples = teacher.encoded(encode) if frozen_backbone else teacher.fresh()
+    maker, network = ExampleMaker(training, config.data), build_qnet(config.qnet, len(training.generators))
+    examples = maker.encoded(encode) if frozen_backbone else maker.fresh()
     steps = loop.total_steps(config, examples)
     optimiser = build_optimiser(config.optimiser, steps)
     recipe = Recipe(
@@ -49,7 +50,7 @@ def build_task(config: ConfigDict, encode: Encoder | None = None) -> loop.Task:
     )
     inputs = examples.draw(0, 0, 0)["inputs"][None]
 
-    def init(key: jax.Array, frozen: Tree) -> State:
+    def init(key: jax.Array, frozen: Tree) -> TrainState:
         return optimiser.init({"qnet": network.init(key, inputs)["params"] | pretrained})
 
     return loop.Task(
@@ -75,15 +76,15 @@ def _pretrained(config: ConfigDict) -> Tree:
 
 def _validator(
     network: QNet, encode: Encoder, faces: FaceSet, data: ConfigDict
-) -> Callable[[State, Tree], loop.Validation]:
+) -> Callable[[TrainState, Tree], loop.Validation]:
     """The grid has faces from the lowest score to the highest."""
     chosen = np.random.default_rng(0).permutation(len(faces.samples))[: data.validation_examples]
     samples = [faces.samples[index] for index in chosen]
     pixels = plain_inputs(faces, samples, data)
     inputs = functools.cache(lambda: encode(pixels))
 
-    def validate(state: State, frozen: Tree) -> loop.Validation:
-        scores = judge(network, state.weights["qnet"], inputs()).quality
+    def validate(state: TrainState, frozen: Tree) -> loop.Validation:
+        scores = predict(network, state.weights["qnet"], inputs()).quality
         figures = mean_figures(by_generator(scores, samples))
         figures["error"] = float(np.abs(scores - [sample.label for sample in samples]).mean())
         shown = scores.argsort()[np.linspace(0, len(scores) - 1, _SHOWN).astype(int)]

@@ -12,7 +12,7 @@ _DILATIONS = (1, 2, 4)
 _NEVER = -1e9  # not −∞, which would make the gradients of an empty track NaN
 
 
-class Verdict(NamedTuple):
+class Logits(NamedTuple):
     """Logits are of "swapped"."""
 
     video: jax.Array  # ()
@@ -55,7 +55,7 @@ class Aggregator(nn.Module):
         )
         self.classifier = nn.Dense(2, kernel_init=nn.initializers.normal(0.01))
 
-    def __call__(self, x: jax.Array, seen: jax.Array) -> Verdict:
+    def __call__(self, x: jax.Array, seen: jax.Array) -> Logits:
         return self.decide(self.pool(x, seen), seen.any(1))
 
     def pool(self, x: jax.Array, seen: jax.Array) -> jax.Array:
@@ -68,13 +68,13 @@ class Aggregator(nn.Module):
         y = jnp.where(seen[..., None], long_term(s, seen), _NEVER).max(1)
         return jnp.where(seen.any(1)[:, None], y, 0)
 
-    def decide(self, y: jax.Array, present: jax.Array) -> Verdict:
+    def decide(self, y: jax.Array, present: jax.Array) -> Logits:
         tracks = self._logit(y)
         if self.kind == "plain":
             logits = jnp.where(present, tracks, _NEVER)
-            return Verdict(logits.max(), tracks, jax.nn.softmax(logits))
+            return Logits(logits.max(), tracks, jax.nn.softmax(logits))
         a = jax.nn.softmax(jnp.where(present, self.attention(y)[:, 0], _NEVER))
-        return Verdict(self._logit(a @ y) if self.kind == "paper" else a @ tracks, tracks, a)
+        return Logits(self._logit(a @ y) if self.kind == "paper" else a @ tracks, tracks, a)
 
     def _logit(self, y: jax.Array) -> jax.Array:
         two_way = self.classifier(y)

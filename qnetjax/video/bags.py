@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from forensics_core.outputs import progress
+from forensics_core.reports.outputs import progress
 from input_pipeline.batches import Example, Examples
 from input_pipeline.faces.self_blends import real_and_blended
-from input_pipeline.resizing import resize
-from input_pipeline.video.sets import Video
-from input_pipeline.video.tracks import UNKNOWN
+from input_pipeline.faces.tracks import UNKNOWN
+from input_pipeline.faces.video_sets import Video
+from input_pipeline.media.resizing import resize
 
 
 class Bag(NamedTuple):

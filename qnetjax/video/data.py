@@ -8,14 +8,14 @@ from pathlib import PurePosixPath
 import numpy as np
 from ml_collections import ConfigDict
 
-from forensics_core.outputs import progress
+from forensics_core.reports.outputs import progress
 from input_pipeline.batches import Examples
 from input_pipeline.builders.videos import prepare_videos, read_videos
 from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.files import held_out
-from input_pipeline.video import sets
-from input_pipeline.video.sets import Video
-from input_pipeline.video.tracks import Tracks
+from input_pipeline.faces import video_sets
+from input_pipeline.faces.tracks import Tracks
+from input_pipeline.faces.video_sets import Video
+from input_pipeline.media.files import held_out
 from qnetjax.video import bags
 from qnetjax.video.bags import Bags, Shape
 
@@ -55,9 +55,11 @@ def _open_videos(data: ConfigDict) -> tuple[Sequence[Video], Sequence[Video]]:
     if data.real and data.videos:
         raise UsageError("Give either data.real or data.videos, and not both.")
     if data.real or data.videos:
-        cache = sets.open_cache(data.data_dir, data.face_model)
+        cache = video_sets.open_cache(data.data_dir, data.face_model)
         whole = (
-            sets.open_real(data.real, cache) if data.real else sets.open_folders(data.videos, cache)
+            video_sets.open_real(data.real, cache)
+            if data.real
+            else video_sets.open_folders(data.videos, cache)
         ).videos
         held = held_out(map(_group, whole), data.validation_share)
         return [v for v in whole if _group(v) not in held], [v for v in whole if _group(v) in held]

@@ -3,19 +3,19 @@
 import logging
 from collections.abc import Callable, Iterable
 
-from forensics_core import outputs
-from forensics_core.ranking import THRESHOLD
-from forensics_core.report import Report
-from forensics_core.saved import SHIPPED, model_name
+from forensics_core.models.saved import SHIPPED, model_name
+from forensics_core.reports import outputs
+from forensics_core.reports.pages import Report
+from forensics_core.reports.ranking import THRESHOLD
 from forensics_core.versioned import read_versioned
 from input_pipeline.errors import BadFile
 from input_pipeline.faces.finder import load_finder
-from input_pipeline.files import PathLike
-from input_pipeline.images import Picture
-from input_pipeline.video.frames import SUFFIXES, Frames
-from input_pipeline.video.tracking import RATE
+from input_pipeline.faces.tracking import RATE
+from input_pipeline.media.files import PathLike
+from input_pipeline.media.images import Picture
+from input_pipeline.media.video import SUFFIXES, Frames
 from qnetjax.video.drawing import draw_copy
-from qnetjax.video.judge import SHIPPED_FOLDER, Judge, read_model
+from qnetjax.video.model import SHIPPED_FOLDER, VideoModel, read_model
 from qnetjax.video.people import Result, examine
 
 _MOST_CELLS = 200  # of a timeline
@@ -29,11 +29,11 @@ def load_detector(
     The result is called with the path of a video or photo, or with uint8 (H, W, 3) RGB pixels, and may raise
     `BadFile`. It gives `score`, `tracks`, `note`, `seconds` and `error`, as `results.json` has them.
     """
-    finder, judge = None if cropped else load_finder(face_model), Judge(read_model(model))
+    finder, detector = None if cropped else load_finder(face_model), VideoModel(read_model(model))
 
     def judge_one(source: Picture) -> Result:
         frames = Frames(source, RATE)
-        return examine(frames, finder, judge, lambda _: 0)[0] | {"error": frames.fault}
+        return examine(frames, finder, detector, lambda _: 0)[0] | {"error": frames.fault}
 
     return judge_one
 
@@ -54,12 +54,12 @@ def detect(
     """
     inputs = outputs.inputs_for(paths, out, ["drawn"], SUFFIXES)
     finder = None if cropped else load_finder(face_model)
-    judge, name, folder = Judge(read_model(model)), model_name(model), outputs.make_folder(out)
+    detector, name, folder = VideoModel(read_model(model)), model_name(model), outputs.make_folder(out)
     report, results, cards = Report("qnetjax", "detect.html"), [], []
     for path, place in outputs.progress(zip(inputs, outputs.places(inputs), strict=True), len(inputs)):
         frames, result = Frames(path, RATE), {"path": path, "error": None, "drawn": None}
         try:
-            found, thumbnails = examine(frames, finder, judge, report.add)
+            found, thumbnails = examine(frames, finder, detector, report.add)
         except BadFile as error:
             result |= {"error": str(error), "score": None, "note": None, "seconds": None, "tracks": []}
         else:

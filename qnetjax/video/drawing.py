@@ -7,10 +7,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from forensics_core.outputs import write_picture
-from forensics_core.ranking import THRESHOLD
-from input_pipeline.video.frames import Frame, Frames, is_photo, write_video
-from input_pipeline.video.tracking import RATE
+from forensics_core.reports.outputs import write_picture
+from forensics_core.reports.ranking import THRESHOLD
+from input_pipeline.faces.tracking import RATE
+from input_pipeline.media.video import Frame, Frames, is_photo, write_video
 from qnetjax.video.people import Result
 
 _RED, _WHITE, _GREY = (235, 45, 35), (255, 255, 255), (160, 160, 160)

@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from forensics_core.backbones.dinov2 import Dinov2, merge_adapters
-from forensics_core.backbones.dinov2_weights import pretrained_dinov2
-from forensics_core.backbones.resnet import ResNet50
-from forensics_core.backbones.resnet_weights import pretrained_resnet50
-from forensics_core.layers import Conv, dropout, from_bytes
-from forensics_core.state import Tree
+from forensics_core.nn import Tree
+from forensics_core.nn.backbones.dinov2 import Dinov2, merge_adapters
+from forensics_core.nn.backbones.dinov2_weights import pretrained_dinov2
+from forensics_core.nn.backbones.resnet import ResNet50
+from forensics_core.nn.backbones.resnet_weights import pretrained_resnet50
+from forensics_core.nn.layers import Conv, dropout, from_bytes
 from qnetjax.chunks import in_chunks
 
 KINDS = ("resnet50", "dinov2", "mesonet")

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from forensics_core import outputs
-from forensics_core.ranking import THRESHOLD, Ranking, Statistic, auc_between, estimate
-from forensics_core.report import Report
-from forensics_core.saved import SHIPPED, model_name
+from forensics_core.models.saved import SHIPPED, model_name
+from forensics_core.reports import outputs
+from forensics_core.reports.pages import Report
+from forensics_core.reports.ranking import THRESHOLD, Ranking, Statistic, auc_between, estimate
 from forensics_core.versioned import write_json
 from input_pipeline.builders.videos import prepare_videos, read_videos
 from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.files import PathLike, listed
-from input_pipeline.video import sets
-from input_pipeline.video.tracks import UNKNOWN, Tracks
-from qnetjax.video.judge import Evidence, Judge, read_model
+from input_pipeline.faces import video_sets
+from input_pipeline.faces.tracks import UNKNOWN, Tracks
+from input_pipeline.media.files import PathLike, listed
+from qnetjax.video.model import Evidence, VideoModel, read_model
 from qnetjax.video.other_tools import read_scores
 
 VERSION = 1
@@ -55,23 +55,27 @@ def evaluate_videos(
             prepare_videos(dataset, data, data_dir, face_model=face_model), split or "validation"
         )
     elif data and not dataset and split in (None, "all"):
-        videos = sets.open_folders(data, sets.open_cache(data_dir, face_model, cropped or not models))
+        videos = video_sets.open_folders(
+            data, video_sets.open_cache(data_dir, face_model, cropped or not models)
+        )
     else:
         raise UsageError(
             "Give either --dataset, which has splits, or --data with real/ and fake/, which may be --cropped."
         )
     tools = {os.fspath(path): read_scores(path, [video.name for video in videos.videos]) for path in scores}
-    judges = {model_name(model): Judge(read_model(model)) for model in models}
+    detectors = {model_name(model): VideoModel(read_model(model)) for model in models}
     folder, rows = outputs.make_folder(out), list[Row]()
     for video in outputs.progress(videos.videos, len(videos.videos)):
         blank = {"path": video.name, "error": None, "fake": video.fake, "score": None, "tracks": []}
         try:
-            found = video.tracks() if judges else None
+            found = video.tracks() if detectors else None
             rows += [
-                {"model": name} | blank | _judged(judge, found) for name, judge in judges.items() if found
+                {"model": name} | blank | _judged(detector, found)
+                for name, detector in detectors.items()
+                if found
             ]
         except BadFile as error:
-            rows += [{"model": name} | blank | {"error": str(error)} for name in judges]
+            rows += [{"model": name} | blank | {"error": str(error)} for name in detectors]
         for name, given in tools.items():
             missing = None if video.name in given else f"{name} has no score for {video.name}."
             rows.append({"model": name} | blank | {"score": given.get(video.name), "error": missing})
@@ -79,7 +83,7 @@ def evaluate_videos(
     errors = list(dict.fromkeys([*videos.skipped, *(row["error"] for row in rows if row["error"])]))
     for sentence in errors:
         logging.getLogger("magjax").warning("Skipped: %s", sentence)
-    names = [*judges, *tools]
+    names = [*detectors, *tools]
     metrics = {
         name: summarise([row for row in rows if row["model"] == name], len(videos.skipped)) for name in names
     }
@@ -91,16 +95,16 @@ def evaluate_videos(
     return metrics
 
 
-def _judged(judge: Judge, found: Tracks) -> Row:
+def _judged(detector: VideoModel, found: Tracks) -> Row:
     ys = []
     for track in range(len(found.labels)):
-        evidence = Evidence(judge)
+        evidence = Evidence(detector)
         for row in found.rows(track):
             evidence.add(found.face(row).pixels)
         ys.append(evidence.y())
     if not ys:
         return {}
-    score, scores, attention = judge.decide(ys)
+    score, scores, attention = detector.decide(ys)
     swapped = [None if label == UNKNOWN else bool(label) for label in found.labels]
     tracks = zip(swapped, scores, attention, strict=True)
     return {

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from input_pipeline.errors import UsageError
-from input_pipeline.files import PathLike
-from input_pipeline.tables import read_table
+from input_pipeline.media.files import PathLike
+from input_pipeline.media.tables import read_table
 
 
 def read_scores(path: PathLike, names: Sequence[str]) -> dict[str, float]:

@@ -7,18 +7,18 @@ import numpy as np
 
 from input_pipeline.errors import BadFile
 from input_pipeline.faces.finder import Box, Finder
-from input_pipeline.resizing import at_most
-from input_pipeline.video.frames import Frames
-from input_pipeline.video.tracking import PATIENCE, SMALLEST_FACE, Sighting, follow, why_not_judged
-from qnetjax.video.judge import Evidence, Judge
+from input_pipeline.faces.tracking import PATIENCE, SMALLEST_FACE, Sighting, follow, why_not_judged
+from input_pipeline.media.resizing import at_most
+from input_pipeline.media.video import Frames
+from qnetjax.video.model import Evidence, VideoModel
 
 Result = dict[str, Any]
 _THUMBNAIL, _THUMBNAILS = 96, 4
 
 
 class Person:
-    def __init__(self, number: int, judge: Judge) -> None:
-        self.number, self.evidence = number, Evidence(judge)
+    def __init__(self, number: int, detector: VideoModel) -> None:
+        self.number, self.evidence = number, Evidence(detector)
         self.seen: list[tuple[float, Box]] = []
         self._thumbnails: list[np.ndarray] = []
         self._stride = 1
@@ -52,7 +52,7 @@ class Person:
 
 
 def examine(
-    frames: Frames, finder: Finder | None, judge: Judge, keep: Callable[[np.ndarray], int]
+    frames: Frames, finder: Finder | None, detector: VideoModel, keep: Callable[[np.ndarray], int]
 ) -> tuple[Result, dict[int, list[int]]]:
     """A result's fields, and what `keep` made of each track's thumbnails. Raises `BadFile`."""
     people: dict[int, Person] = {}
@@ -60,7 +60,7 @@ def examine(
     thumbnails: dict[int, list[int]] = {}
     for sighting in _until_a_fault(frames, finder):
         if sighting.track not in people:
-            people[sighting.track] = Person(sighting.track, judge)
+            people[sighting.track] = Person(sighting.track, detector)
         people[sighting.track].add(sighting)
         gone = {number for number in present if sighting.time - people[number].seen[-1][0] > PATIENCE}
         thumbnails |= {number: people[number].leave(keep) for number in gone}
@@ -70,7 +70,7 @@ def examine(
     tracks = [person.result(frames.seconds) for person in people.values()]
     found: Result = {"score": None, "note": None, "seconds": round(frames.seconds, 3), "tracks": tracks}
     if judged := [track for track in tracks if not track["note"]]:
-        score, scores, attention = judge.decide([people[track["id"]].evidence.y() for track in judged])
+        score, scores, attention = detector.decide([people[track["id"]].evidence.y() for track in judged])
         found["score"] = round(score, 4)
         for track, own, share in zip(judged, scores, attention, strict=True):
             track |= {"score": round(own, 4), "attention": round(share, 4)}

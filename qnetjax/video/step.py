@@ -8,10 +8,11 @@ from jax.scipy.special import entr
 from ml_collections import ConfigDict
 from optax import sigmoid_binary_cross_entropy
 
-from forensics_core.devices import example_keys
-from forensics_core.state import Losses, Mean, Optimiser, State, Tree
+from forensics_core.nn import Tree
+from forensics_core.training.devices import example_keys
+from forensics_core.training.state import Losses, Mean, Optimiser, TrainState
 from qnetjax.optimising import Arrays, accumulated
-from qnetjax.video.aggregation import Aggregator, Verdict
+from qnetjax.video.aggregation import Aggregator, Logits
 from qnetjax.video.encoders import Encoder
 
 
@@ -30,7 +31,7 @@ class Detector:
         }
 
     def judge(self, params: dict[str, Tree], frozen: Tree, batch: Arrays, seed: int | None = None) -> Tree:
-        """A `Verdict` for each bag. A `seed` switches dropout on."""
+        """A `Logits` for each bag. A `seed` switches dropout on."""
         x, seen = batch["faces"], batch["seen"]
         if self.encoder:
             keys = None
@@ -44,7 +45,7 @@ class Detector:
         return jax.vmap(self.aggregator.apply, (None, 0, 0))({"params": params["aggregator"]}, x, seen)
 
 
-def loss_terms(verdict: Verdict, batch: Arrays) -> Losses:
+def loss_terms(verdict: Logits, batch: Arrays) -> Losses:
     """The paper's sparsity term, ‖a‖₁, is always 1 after a softmax, so the entropy of a stands in for it."""
     known = batch["track_labels"] >= 0
     tracks = jnp.where(known, sigmoid_binary_cross_entropy(verdict.tracks, batch["track_labels"]), 0)
@@ -59,11 +60,11 @@ def train_step(
     detector: Detector,
     optimiser: Optimiser,
     config: ConfigDict,
-    state: State,
+    state: TrainState,
     frozen: Tree,
     batch: Arrays,
     mean: Mean,
-) -> tuple[State, Losses]:
+) -> tuple[TrainState, Losses]:
     def objective(params: dict[str, Tree], part: Arrays) -> tuple[jax.Array, Losses]:
         terms = loss_terms(detector.judge(params, frozen, part, config.seed), part)
         terms = {name: value for name, value in terms.items() if config.loss[name]}

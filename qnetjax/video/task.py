@@ -8,18 +8,19 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from forensics_core import loop
-from forensics_core.backbones.dinov2 import PATCH
 from forensics_core.config import differences, make_absolute, require, require_choice, require_sane_numbers
-from forensics_core.ranking import Ranking
-from forensics_core.state import State, Tree
+from forensics_core.nn import Tree
+from forensics_core.nn.backbones.dinov2 import PATCH
+from forensics_core.reports.ranking import Ranking
+from forensics_core.training import loop
+from forensics_core.training.state import TrainState
 from input_pipeline.batches import Examples, stream
 from input_pipeline.errors import UsageError
-from input_pipeline.files import PathLike
+from input_pipeline.media.files import PathLike
 from qnetjax import optimising
 from qnetjax.video import aggregation, encoders
 from qnetjax.video.data import PATHS, open_data
-from qnetjax.video.judge import read_model
+from qnetjax.video.model import read_model
 from qnetjax.video.step import Detector, train_step
 
 _FREE_KEYS = (
@@ -49,7 +50,7 @@ def build_task(config: ConfigDict) -> loop.Task:
     optimiser = optimising.build_optimiser(config.optimiser, loop.total_steps(config, training), averaged)
     pretrained, example = {} if taken else encoders.starting_params(config.encoder), training.draw(0, 0, 0)
 
-    def init(key: jax.Array, frozen: Tree) -> State:
+    def init(key: jax.Array, frozen: Tree) -> TrainState:
         params = detector.init(key, frozen, example)
         if pretrained:
             params["encoder"] = pretrained
@@ -77,11 +78,11 @@ def _taken_encoder(config: ConfigDict) -> dict[str, Tree]:
 
 def _validator(
     detector: Detector, examples: Examples, count: int
-) -> Callable[[State, Tree], loop.Validation]:
+) -> Callable[[TrainState, Tree], loop.Validation]:
     """`validation_pointing` is how often the attention is highest on the swapped one of several tracks."""
     judge = jax.jit(detector.judge)
 
-    def validate(state: State, frozen: Tree) -> loop.Validation:
+    def validate(state: TrainState, frozen: Tree) -> loop.Validation:
         videos, tracks, pointed, shown = [], [], [], list[np.ndarray]()
         for bag in stream(examples, seed=0)[:count].batch(1):
             verdict, labels = jax.device_get(judge(state.weights, frozen, bag)), bag["track_labels"][0]

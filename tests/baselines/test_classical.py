@@ -10,8 +10,9 @@ from scipy.fft import dctn
 from skimage import data
 from sklearn.metrics import average_precision_score
 
-from input_pipeline.images import encode, read_mask, read_photo
-from magjax.baselines.blocks import against_median, luma, spread
+from input_pipeline.media.images import encode, read_photo
+from input_pipeline.media.masks import read_mask
+from magjax.baselines._blocks import against_median, luma, spread
 from magjax.baselines.cfa import MIN_VARIANCE, cfa, fit_mixture, log_ratios
 from magjax.baselines.dct import FREQUENCIES, coefficients, dct, quantisation_steps
 from magjax.baselines.noi import noi, noise_levels

@@ -9,7 +9,7 @@ from input_pipeline.builders import open_dataset, prepare
 from input_pipeline.builders.layouts import LAYOUTS
 from input_pipeline.builders.layouts.casia import to_subtract
 from input_pipeline.builders.layouts.casia_names import is_splice, join_masks
-from input_pipeline.images import read_mask
+from input_pipeline.media.masks import read_mask
 
 
 def iou(a, b):

@@ -15,7 +15,7 @@ from PIL import ExifTags, Image
 
 from input_pipeline.builders import DATASETS, base, open_dataset, prepare
 from input_pipeline.errors import UsageError
-from input_pipeline.images import read_photo, upright
+from input_pipeline.media.images import read_photo, upright
 
 MASKS = "DSO-1-Fake-Images-Masks"
 

@@ -5,7 +5,8 @@ import pytest
 
 from input_pipeline.builders import open_dataset
 from input_pipeline.builders.layouts import LAYOUTS
-from input_pipeline.images import read_mask, read_photo
+from input_pipeline.media.images import read_photo
+from input_pipeline.media.masks import read_mask
 
 
 @pytest.mark.parametrize("named", [".", "..", "DSO-1"])

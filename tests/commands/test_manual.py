@@ -3,7 +3,7 @@ import re
 import pytest
 from PIL import Image
 
-from input_pipeline.video.frames import write_video
+from input_pipeline.media.video import write_video
 from magjax.demo import sample_splice
 from tests.support import ROOT, photo
 

@@ -12,8 +12,8 @@ import qnetjax.main
 from input_pipeline.errors import BadFile
 from input_pipeline.faces.crops import MAX_FACES
 from input_pipeline.faces.finder import Box
-from input_pipeline.images import encode
-from input_pipeline.video.frames import write_video
+from input_pipeline.media.images import encode
+from input_pipeline.media.video import write_video
 from tests.commands.test_detect import Page
 from tests.support import ROOT, huge_png, photo, start
 
@@ -131,7 +131,7 @@ def test_input_past_the_limits_is_refused_in_little_memory_and_time(tmp_path):
     script = """
 import resource, sys
 from input_pipeline.errors import BadFile
-from input_pipeline.video.frames import Frames
+from input_pipeline.media.video import Frames
 
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))

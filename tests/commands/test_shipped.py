@@ -6,7 +6,7 @@ from sklearn.metrics import average_precision_score
 
 import magjax
 from forensics_core.config import differences
-from input_pipeline.images import encode
+from input_pipeline.media.images import encode
 from magjax.demo import sample_splice
 from magjax.detection.models import SHIPPED_FOLDER
 from tests.commands.test_detect import Page, map_of

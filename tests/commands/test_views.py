@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from input_pipeline.resizing import resize
+from input_pipeline.media.resizing import resize
 from magjax.detection.calibration import map_line, score_line
 from magjax.detection.regions import flagged_regions, to_grey
 from magjax.detection.views import Views

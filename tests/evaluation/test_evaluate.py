@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import magjax
-from input_pipeline.labelled import Labelled, LabelledSet, Lazy
+from input_pipeline.splices.labelled import Labelled, LabelledSet, Lazy
 from magjax.evaluation.degradations import degradation
 from magjax.evaluation.methods import gather
 from magjax.evaluation.scoring import score

@@ -3,7 +3,7 @@ import pytest
 import scipy.stats
 from sklearn import metrics
 
-from forensics_core.ranking import Ranking, bootstrap
+from forensics_core.reports.ranking import Ranking, bootstrap
 from magjax.evaluation.protocols import paper_figures, precisions, strict_figures
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from input_pipeline.faces.samples import sample_faces
-from input_pipeline.images import encode
+from input_pipeline.media.images import encode
 from qnetjax.main import main
 
 TINY_QNET = {

@@ -6,7 +6,7 @@ from input_pipeline.errors import UsageError
 from input_pipeline.faces.crops import crop, faces_in
 from input_pipeline.faces.finder import VARIABLE, Box, load_finder
 from input_pipeline.faces.samples import PORTRAIT_FACE
-from input_pipeline.images import read_upright
+from input_pipeline.media.images import read_upright
 from tests.support import photo
 
 

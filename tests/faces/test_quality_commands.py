@@ -7,12 +7,12 @@ import safetensors.numpy
 from PIL import Image
 
 import qnetjax
-from forensics_core.backbones.vgg16 import STAGES
 from forensics_core.config import differences
+from forensics_core.nn.backbones.vgg16 import STAGES
 from input_pipeline.faces.finder import Box
 from input_pipeline.faces.samples import PORTRAIT_FACE
 from input_pipeline.faces.variations import DAMAGES
-from input_pipeline.images import encode
+from input_pipeline.media.images import encode
 from qnetjax.main import main
 from qnetjax.quality.scorer import SHIPPED_FOLDER, read_model
 from tests.commands.test_detect import Page

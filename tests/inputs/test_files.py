@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from forensics_core.config import load_config
-from input_pipeline.files import files_under
+from input_pipeline.media.files import files_under
 from input_pipeline.splices.folders import open_folders
 from tests.commands.test_detect import save
 

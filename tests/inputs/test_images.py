@@ -5,15 +5,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from input_pipeline.errors import BadFile
-from input_pipeline.images import (
-    encode,
-    read_grey,
-    read_mask,
-    read_photo,
-    read_upright,
-    upright,
-    upright_size,
-)
+from input_pipeline.media.images import encode, read_photo, read_upright, upright, upright_size
+from input_pipeline.media.masks import read_grey, read_mask
 from tests.support import huge_png, photo
 
 PIXELS = photo()[:48, 200:264]

@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from forensics_core.backbones.adapters import adapted, plain_adapted
-from forensics_core.backbones.dinov2 import Dinov2, merge_adapters
-from forensics_core.backbones.dinov2_weights import pretrained_dinov2
-from forensics_core.backbones.resnet import ResNet50
-from forensics_core.backbones.resnet_weights import pretrained_resnet50
-from forensics_core.backbones.vgg16 import Vgg16
-from forensics_core.backbones.vgg16_weights import pretrained_vgg16
+from forensics_core.nn.backbones.adapters import adapted, plain_adapted
+from forensics_core.nn.backbones.dinov2 import Dinov2, merge_adapters
+from forensics_core.nn.backbones.dinov2_weights import pretrained_dinov2
+from forensics_core.nn.backbones.resnet import ResNet50
+from forensics_core.nn.backbones.resnet_weights import pretrained_resnet50
+from forensics_core.nn.backbones.vgg16 import Vgg16
+from forensics_core.nn.backbones.vgg16_weights import pretrained_vgg16
 from input_pipeline.errors import UsageError
-from magjax.baselines.mfcn import Mfcn
+from magjax.networks.mfcn import Mfcn
 from tests.networks.record_references import TAPS, image
 from tests.support import assert_close, random_like
 

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from forensics_core.convolution import conv, halving_conv, plain_conv
+from forensics_core.nn.convolution import conv, halving_conv, plain_conv
 from magjax.networks.layers import instance_norm, plain_down, plain_up, up
 from magjax.networks.patchgan import PatchGan
 from magjax.networks.retoucher import retouch

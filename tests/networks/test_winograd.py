@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from forensics_core.convolution import _suits_winograd, conv, halving_conv, plain_conv
+from forensics_core.nn.convolution import _suits_winograd, conv, halving_conv, plain_conv
 from tests.support import assert_close, random_like
 
 

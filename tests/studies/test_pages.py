@@ -8,7 +8,7 @@ from PIL import Image
 
 import magjax
 import qnetjax
-from input_pipeline.images import read_photo
+from input_pipeline.media.images import read_photo
 from magjax.main import main
 from qnetjax.main import main as qnet_main
 from tests.faces.conftest import write_tree

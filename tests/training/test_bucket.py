@@ -6,7 +6,7 @@ import threading
 import pytest
 from gcp_storage_emulator.server import create_server
 
-from forensics_core import locks
+from forensics_core.training import locks
 from input_pipeline.errors import UsageError
 from tests.support import free_port, logged, start
 from tests.training.toy import train
@@ -14,8 +14,8 @@ from tests.translation.conftest import write_streets
 
 TRAIN = """
 import sys
-from forensics_core import locks
-from forensics_core.checkpoints import Checkpoints
+from forensics_core.training import locks
+from forensics_core.training.checkpoints import Checkpoints
 from input_pipeline.locations import location
 from tests.training.toy import train
 

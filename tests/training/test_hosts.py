@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from forensics_core.saved import Saved
+from forensics_core.models.saved import Saved
 from magjax.main import main
 from tests.support import TINY_FLAGS, assert_close, free_port, logged, start
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import magjax
-from forensics_core.state import learning_rate
+from forensics_core.training.state import learning_rate
 from magjax.training import losses
 from magjax.training.step import Mag, fork
 from magjax.training.task import build_optimiser

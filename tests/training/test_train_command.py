@@ -9,7 +9,7 @@ from PIL import Image
 
 import magjax
 from forensics_core.config import shipped_configs
-from forensics_core.saved import Saved
+from forensics_core.models.saved import Saved
 from magjax.main import main
 from tests.support import TINY_FLAGS, assert_close, logged, photo, start
 from tests.training.test_step import TRAINS

@@ -4,8 +4,8 @@ import optax
 import pytest
 
 import magjax
-from forensics_core.devices import example_keys
-from forensics_core.state import Optimiser
+from forensics_core.training.devices import example_keys
+from forensics_core.training.state import Optimiser
 from magjax.main import main
 from magjax.networks.patchgan import PatchGan
 from magjax.translation import resnet

@@ -6,7 +6,7 @@ from PIL import Image
 
 import magjax
 from input_pipeline.builders.streets import Labels, prepare_streets, read_streets
-from input_pipeline.video.frames import Frames, write_video
+from input_pipeline.media.video import Frames, write_video
 from magjax.main import main
 from tests.support import logged, photo
 from tests.translation.conftest import OWN, flags, write_streets

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from input_pipeline.faces.finder import Box
-from input_pipeline.video.frames import write_video
+from input_pipeline.media.video import write_video
 
 RED, GREEN, BLUE = (230, 70, 70), (70, 230, 70), (70, 70, 230)
 

@@ -5,7 +5,7 @@ import jax
 import numpy as np
 import pytest
 
-from qnetjax.video.aggregation import KINDS, Aggregator, Verdict, long_term
+from qnetjax.video.aggregation import KINDS, Aggregator, Logits, long_term
 from qnetjax.video.encoders import Encoder
 from qnetjax.video.step import loss_terms
 from tests.support import assert_close, random_like
@@ -29,7 +29,7 @@ def test_padding_and_the_order_of_tracks_change_nothing(kind):
     seen[places, :6] = SEEN
     x[places, :6] = np.where(SEEN[..., None], X, x[places, :6])
     found = apply(variables, x, seen)
-    assert_close(Verdict(found.video, found.tracks[places], found.attention[places]), wanted)
+    assert_close(Logits(found.video, found.tracks[places], found.attention[places]), wanted)
     assert np.ptp(wanted.tracks) > 1e-3
 
     gradients = [
@@ -52,7 +52,7 @@ def test_plain_is_the_mean_over_frames_and_the_maximum_over_tracks():
 
 
 def test_losses_by_hand():
-    verdict = Verdict(np.log([3.0]), np.log([[3.0, 1, 99]]), np.array([[0.5, 0.5, 0]]))
+    verdict = Logits(np.log([3.0]), np.log([[3.0, 1, 99]]), np.array([[0.5, 0.5, 0]]))
     terms = loss_terms(verdict, {"label": np.float32([1]), "track_labels": np.float32([[0, 1, -1]])})
     assert_close(terms, {"video": math.log(4 / 3), "track": math.log(8) / 2, "entropy": math.log(2)})
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from input_pipeline.errors import BadFile
-from input_pipeline.video.frames import Frames, write_video
+from input_pipeline.media.video import Frames, write_video
 from tests.video.scenes import RED, film, find_squares, scene
 
 ONE = scene((20, 30, 50, RED))
@@ -57,7 +57,7 @@ def test_what_is_no_video_is_named(tmp_path, monkeypatch, content):
 
 
 def test_frames_past_the_limit_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("input_pipeline.video.frames.MAX_FRAME_PIXELS", 1000)
+    monkeypatch.setattr("input_pipeline.media.video.MAX_FRAME_PIXELS", 1000)
     with pytest.raises(BadFile, match="limit"):
         list(Frames(film(tmp_path / "x.mp4", [ONE])))
 

@@ -8,10 +8,10 @@ from input_pipeline.faces.crops import crop
 from input_pipeline.faces.finder import load_finder
 from input_pipeline.faces.samples import PORTRAIT_FACE
 from input_pipeline.faces.self_blends import real_and_blended, self_blend
-from input_pipeline.resizing import resize
-from input_pipeline.video.frames import Frames
-from input_pipeline.video.tracking import RATE, SMALLEST_FACE, follow
-from input_pipeline.video.tracks import UNKNOWN, TrackCache, extract
+from input_pipeline.faces.tracking import RATE, SMALLEST_FACE, follow
+from input_pipeline.faces.tracks import UNKNOWN, TrackCache, extract
+from input_pipeline.media.resizing import resize
+from input_pipeline.media.video import Frames
 from tests.support import photo
 from tests.video.scenes import BLUE, GREEN, RED, find_squares, scene
 

@@ -10,11 +10,11 @@ from forensics_core.config import differences
 from input_pipeline.faces.crops import crop
 from input_pipeline.faces.samples import PORTRAIT_FACE
 from input_pipeline.faces.self_blends import self_blend
-from input_pipeline.images import encode
-from input_pipeline.video.frames import Frames
+from input_pipeline.media.images import encode
+from input_pipeline.media.video import Frames
 from qnetjax.main import main
 from qnetjax.video.evaluation import summarise
-from qnetjax.video.judge import SHIPPED_FOLDER, Judge, read_model
+from qnetjax.video.model import SHIPPED_FOLDER, VideoModel, read_model
 from tests.commands.test_detect import Page
 from tests.support import assert_close, logged, photo
 from tests.video.scenes import BLUE, GREEN, RED, film, scene
@@ -138,7 +138,7 @@ def test_the_shipped_model_tells_a_portrait_from_its_self_blends(tmp_path):
     assert real < 0.5 < np.median(blended)
     assert "It is often wrong" in Page(tmp_path / "out").text
 
-    judge = Judge(read_model(None))
+    judge = VideoModel(read_model(None))
     honest, swapped = judge.pool([face.pixels]), judge.pool(blends[:4])
     crowd, tracks, _ = judge.decide([swapped] + [honest] * 11)
     assert crowd / (1 - crowd) == pytest.approx(np.mean([score / (1 - score) for score in tracks]), rel=1e-3)

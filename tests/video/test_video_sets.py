@@ -9,8 +9,8 @@ from input_pipeline.builders.layouts.face_videos import LAYOUTS
 from input_pipeline.builders.plan import Entry
 from input_pipeline.builders.videos import read_videos
 from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.images import encode
-from input_pipeline.video.tracks import extract
+from input_pipeline.faces.tracks import extract
+from input_pipeline.media.images import encode
 from qnetjax.main import main
 from qnetjax.video.other_tools import read_scores
 from tests.video.scenes import RED, film, find_squares, scene
@@ -57,7 +57,7 @@ def test_a_photos_mask_may_be_of_0_and_1_and_a_videos_must_last(tmp_path):
 
 
 def test_a_long_video_is_thinned_to_evenly_spread_runs(tmp_path, monkeypatch):
-    monkeypatch.setattr("input_pipeline.video.tracks._MOST_SIGHTINGS", 40)
+    monkeypatch.setattr("input_pipeline.faces.tracks._MOST_SIGHTINGS", 40)
     found = extract(Entry(film(tmp_path / "x.mp4", [scene((20, 30, 50, RED))] * 120, rate=5)), find_squares)
     assert found.times * 5 == pytest.approx([*range(16), *range(64, 80)], abs=0.01)
 

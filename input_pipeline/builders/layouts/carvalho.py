@@ -6,8 +6,8 @@ import numpy as np
 
 from input_pipeline.builders.layouts.layout import Layout, by_stem
 from input_pipeline.builders.plan import Entry, Plan, masked
-from input_pipeline.files import files_under
-from input_pipeline.images import read_mask
+from input_pipeline.media.files import files_under
+from input_pipeline.media.masks import read_mask
 
 
 def _black_is_spliced(path: Path) -> np.ndarray:

@@ -7,7 +7,7 @@ from pathlib import Path
 from input_pipeline.builders.layouts.casia_names import is_splice, join_masks, photo_ids
 from input_pipeline.builders.layouts.layout import Layout
 from input_pipeline.builders.plan import Entry, Plan, masked
-from input_pipeline.files import files_under
+from input_pipeline.media.files import files_under
 
 _MASK_FOLDER = re.compile(r"gt|ground.?truth|mask", re.IGNORECASE)
 

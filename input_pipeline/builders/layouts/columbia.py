@@ -6,8 +6,9 @@ import numpy as np
 
 from input_pipeline.builders.layouts.layout import Layout, by_stem
 from input_pipeline.builders.plan import Entry, Plan, masked
-from input_pipeline.files import files_under
-from input_pipeline.images import read_mask, read_photo, upright
+from input_pipeline.media.files import files_under
+from input_pipeline.media.images import read_photo, upright
+from input_pipeline.media.masks import read_mask
 
 _COLOURED = 64  # green and red are further apart than this in an official mask, and equal in a binarised one
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from input_pipeline.builders.layouts.layout import Layout, by_stem
 from input_pipeline.builders.plan import Entry, Plan
 from input_pipeline.errors import UsageError
-from input_pipeline.files import held_out
+from input_pipeline.media.files import held_out
 
 _MP4 = (".mp4",)
 _SPLITS = {"train": "train", "validation": "val", "test": "test"}  # ours, and the downloads'

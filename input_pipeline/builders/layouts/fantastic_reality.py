@@ -12,7 +12,7 @@ from input_pipeline.builders.layouts.layout import Layout, by_stem
 from input_pipeline.builders.layouts.lists import Lists
 from input_pipeline.builders.plan import Entry, Plan, masked
 from input_pipeline.errors import UsageError
-from input_pipeline.files import files_under
+from input_pipeline.media.files import files_under
 
 GROUPED = "grouped"
 _GROUPED_SHARES = {"train": 0.8, "validation": 0.1, "test": 0.1}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from input_pipeline.builders.plan import Plan
 from input_pipeline.errors import UsageError
-from input_pipeline.files import IMAGE_SUFFIXES, files_under
+from input_pipeline.media.files import IMAGE_SUFFIXES, files_under
 
 
 @dataclass(frozen=True)

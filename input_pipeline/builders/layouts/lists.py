@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from input_pipeline.errors import UsageError
-from input_pipeline.files import PathLike
+from input_pipeline.media.files import PathLike
 
 
 @dataclass(frozen=True)

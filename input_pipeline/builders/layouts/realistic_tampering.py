@@ -6,8 +6,8 @@ import numpy as np
 
 from input_pipeline.builders.layouts.layout import Layout, by_stem
 from input_pipeline.builders.plan import Entry, Plan, masked
-from input_pipeline.files import files_under
-from input_pipeline.images import read_grey
+from input_pipeline.media.files import files_under
+from input_pipeline.media.masks import read_grey
 
 
 def _grey_and_white_are_spliced(path: Path) -> np.ndarray:

@@ -1,0 +1,120 @@
+"""The frame of both programs: it chooses a command or, with none, trains."""
+
+import argparse
+import importlib
+import inspect
+import logging
+import os
+import re
+import sys
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
+
+from forensics_core.cli import Parser, exit_status, log
+from forensics_core.training import process
+from input_pipeline.errors import UsageError
+from input_pipeline.registry import modules_of
+
+_PREFIX = "--config."
+
+Command = Callable[[Parser, Sequence[str]], int]  # its docstring is its help: a line, and then examples
+
+
+def run_program(package: ModuleType, arguments: Sequence[str] | None, examples: str) -> int:
+    """The command `x` is `main` in `<package>.commands.x`. With none it trains. Returns the exit status."""
+    folder = f"{package.__name__}.commands"
+    commands = {name: importlib.import_module(f"{folder}.{name}").main for name in modules_of(folder)}
+    # A shell leaves the ~ of --flag=~/x as it is.
+    words = [
+        re.sub(r"(?<=[=,])~(?=/|$)", lambda _: os.path.expanduser("~"), word)
+        if word.startswith("--")
+        else word
+        for word in (sys.argv[1:] if arguments is None else arguments)
+    ]
+
+    def run() -> int:
+        process.cache_compilations()
+        if not words or words[0].startswith("-"):
+            process.keep_freed_memory()
+            return _train(package, commands, words, examples)
+        name, *rest = words
+        if name not in commands:
+            raise UsageError(f"There is no command {name}. Choose from {', '.join(commands)}.")
+        process.keep_freed_memory(up_to=32 * 2**20)  # a large photo's arrays go back to the system
+        return commands[name](Parser(f"{package.__name__} {name}", *_help(commands[name])), rest)
+
+    status = exit_status(run)
+    if status in (1, 2) and "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():
+        os._exit(status)  # JAX's orderly exit would wait minutes for hosts that are waiting for this one
+    return status
+
+
+def _help(function: Callable[..., int]) -> tuple[str, str]:
+    summary, _, examples = (inspect.getdoc(function) or "").partition("\n\n")
+    return summary, f"examples:\n{textwrap.indent(examples, '  ')}"
+
+
+def _train(
+    package: ModuleType, commands: Mapping[str, Command], arguments: Sequence[str], examples: str
+) -> int:
+    listing = "\n".join(f"  {name:10}{_help(command)[0]}" for name, command in commands.items())
+    parser = Parser(
+        package.__name__,
+        "With no command it trains; the same call resumes.",
+        f"  --config.KEY=VALUE  changes a config key\n\ncommands, each with its own --help:\n{listing}"
+        f"\n\nexamples:{examples}",
+    )
+    parser.add_argument("--config", help="a config file, or the name of a shipped one")
+    parser.add_argument("--workdir", help="where the run is kept (default: runs/<config name>)")
+    parser.add_argument("--profile", action="store_true", help="write a profile of five steps to the workdir")
+    parser.add_argument(
+        "--distributed", action="store_true", help="join the hosts of a TPU slice, Slurm or MPI"
+    )
+    parser.add_argument("--coordinator", metavar="HOST:PORT", help="join hosts by hand: host 0's address,")
+    parser.add_argument("--num_processes", metavar="N", type=int, help="how many hosts there are,")
+    parser.add_argument("--process_id", metavar="I", type=int, help="and which one this is, from 0")
+    overrides, others = _take_overrides(arguments)
+    flags = parser.parse_args(others)
+    if not flags.config:
+        parser.error(f"give --config to train, or one of the commands {', '.join(commands)}")
+    workdir = flags.workdir or Path("runs", Path(flags.config).stem)
+    overrides = ({"profile_steps": "5"} if flags.profile else {}) | overrides
+    config = package.load_config(flags.config, overrides)  # before the slow import behind `train`
+    _join_hosts(parser, flags)
+    package.train(config, workdir)
+    command = "score" if "qnet" in config else "translate" if "retro" in config.data else "detect"
+    print(f"Trained. To use it: {package.__name__} {command} PHOTO --out=out --model={workdir}")
+    return 0
+
+
+def _join_hosts(parser: Parser, flags: argparse.Namespace) -> None:
+    given = flags.coordinator, flags.num_processes, flags.process_id
+    if given == (None,) * 3 and not flags.distributed:
+        return
+    if given != (None,) * 3 and (None in given or not 0 <= flags.process_id < flags.num_processes):
+        parser.error("give --coordinator, --num_processes and a --process_id under that number together")
+    import jax
+
+    try:
+        # With all three given, JAX need not ask a cloud's metadata server where it is.
+        detection = "deactivate" if flags.coordinator else None
+        jax.distributed.initialize(given[0], given[1], given[2], cluster_detection_method=detection)
+    except ValueError as error:
+        parser.error(f"no cluster was found ({error}): give --coordinator, --num_processes and --process_id")
+    log.setLevel(logging.WARNING if jax.process_index() else logging.INFO)
+
+
+def _take_overrides(arguments: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """Each `--config.KEY=VALUE` or `--config.KEY VALUE`, and the other arguments."""
+    overrides, others, stream = {}, [], iter(arguments)
+    for argument in stream:
+        if not argument.startswith(_PREFIX):
+            others.append(argument)
+            continue
+        key, equals, value = argument.removeprefix(_PREFIX).partition("=")
+        if not equals and (value := next(stream, "--")).startswith("--"):
+            raise UsageError(f"{argument} needs a value: {argument}=VALUE.")
+        overrides[key] = value
+    return overrides, others

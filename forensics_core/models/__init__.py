@@ -1,0 +1,1 @@
+"""Trained models: exports, and loading from an export or a workdir."""

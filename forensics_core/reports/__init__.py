@@ -1,0 +1,1 @@
+"""What commands write: result files, statistics and pages."""

@@ -1,0 +1,106 @@
+"""A command's `--out` folder: `results.json`, pictures named after their inputs, and tables."""
+
+import csv
+import itertools
+import logging
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from forensics_core.versioned import write_json
+from input_pipeline.errors import UsageError
+from input_pipeline.locations import local
+from input_pipeline.media.files import IMAGE_SUFFIXES, PathLike, expand, listed
+from input_pipeline.media.images import encode
+
+RESULTS_VERSION = 1
+_LONGEST_NAME = 220  # bytes; file systems allow 255
+log = logging.getLogger("magjax")
+
+
+def make_folder(out: PathLike) -> Path:
+    if local(out).is_file():
+        raise UsageError(f"--out must be a folder, and {out} is a file.")
+    Path(out).mkdir(parents=True, exist_ok=True)
+    return Path(out)
+
+
+def inputs_for(
+    paths: PathLike | Iterable[PathLike],
+    out: PathLike,
+    written: Sequence[str],
+    suffixes: Collection[str] = IMAGE_SUFFIXES,
+) -> list[str]:
+    """The files of `paths`, less what an earlier run left in the `written` subfolders of `out`."""
+    paths = listed(paths)
+    ours = [Path(out, name).resolve() for name in written]
+    for path in paths:
+        if any(map(Path(path).resolve().is_relative_to, ours)):
+            raise UsageError(f"{path} is where this command writes. Choose another --out.")
+    everything = expand(paths, suffixes)
+    found = [path for path in everything if not any(map(Path(path).resolve().is_relative_to, ours))]
+    if len(found) < len(everything):
+        where = " or ".join(str(Path(out, name)) for name in written)
+        log.warning(
+            "Files in %s, where this command writes, are left out: %d.", where, len(everything) - len(found)
+        )
+    if not found:
+        raise UsageError(f"There are no images in {', '.join(map(str, paths)) or 'an empty list of paths'}.")
+    return found
+
+
+def places(inputs: Sequence[str], ending: str = "") -> list[str]:
+    """`a/x.jpg<ending>` for `photos/a/x.jpg`: no two alike, even on a disk that ignores case."""
+    paths = [Path(os.path.abspath(path)) for path in inputs]
+    root = os.path.commonpath([path.parent for path in paths])
+    taken: dict[str, str] = {}
+    for path in paths:
+        short = os.fsencode(path.stem)[:_LONGEST_NAME].decode(errors="ignore")
+        stem = (path.parent.relative_to(root) / short).as_posix()
+        names = (f"{stem}{f'-{n}' if n > 1 else ''}{path.suffix}{ending}" for n in itertools.count(1))
+        name = next(name for name in names if name.casefold() not in taken)
+        taken[name.casefold()] = name
+    return list(taken.values())
+
+
+def write_picture(folder: Path, name: str, pixels: np.ndarray) -> str:
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_bytes(encode(pixels, "PNG", compress_level=1))
+    return name
+
+
+def write_results(folder: Path, model: object, results: Sequence[Mapping[str, Any]]) -> None:
+    write_json(folder / "results.json", {"version": RESULTS_VERSION, "model": model, "results": results})
+
+
+def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """A CSV in which a spreadsheet takes no text for a formula."""
+
+    def cell(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+
+    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        writer = csv.DictWriter(file, list({key: None for row in rows for key in row}))
+        writer.writeheader()
+        writer.writerows({key: cell(value) for key, value in row.items()} for row in rows)
+
+
+def progress(items: Iterable[Any], total: int, title: str | None = None) -> Iterator[Any]:
+    """With a bar, if standard error is a terminal."""
+    with logging_redirect_tqdm([log] if log.handlers else []):
+        yield from tqdm(items, title, total, leave=False, unit="file", disable=None)
+
+
+def as_text(heading: str, rows: Mapping[str, Mapping[str, Any]], titles: Mapping[str, str]) -> str:
+    """A Markdown table of the figures in `titles` that some row has."""
+    keys = [key for key in titles if any(figures[key] is not None for figures in rows.values())]
+    cells = [[heading, *(titles[key] for key in keys)], ["---"] * (1 + len(keys))]
+    for name, figures in rows.items():
+        cells.append([name, *("" if figures[key] is None else f"{figures[key]:.3f}" for key in keys)])
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)

@@ -1,0 +1,135 @@
+"""All use of Orbax. Arrays are read whole, so any count of devices and hosts can read them."""
+
+import logging
+import shutil
+import uuid
+import zlib
+from collections.abc import Mapping
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+from etils import epath
+
+from forensics_core.nn import Tree
+from forensics_core.training import hosts
+from forensics_core.training.state import TrainState
+from input_pipeline.errors import RunStopped, UsageError
+from input_pipeline.locations import Location, is_bucket_error, is_remote
+
+log = logging.getLogger("magjax")
+
+
+class Checkpoints:
+    """`<folder>/<step>/` has the weights apart, so that predicting does not read the optimiser's moments."""
+
+    def __init__(self, folder: Location) -> None:
+        """Reading writes nothing, so a live run's folder can be read."""
+        self._folder = epath.Path(folder if is_remote(folder) else folder.resolve())
+        self._manager: ocp.CheckpointManager | None = None
+
+    def restore_weights(self) -> tuple[int, dict[str, Tree]]:
+        """The newest whole step, and each network's weights to predict with."""
+        step, items = self._newest({"weights": None})
+        if not items:
+            raise UsageError(f"{self._folder} holds no checkpoint yet.")
+        return step, items["weights"]["params"] | (items["weights"]["average"] or {})
+
+    def resume(self, shapes: TrainState, keep: int) -> TrainState | None:
+        """The newest whole state, as NumPy arrays; None if there is none. Saving may begin after it."""
+        with hosts.together():
+            step, items = self._newest(_items(shapes))
+        if len(set(steps := hosts.of_each(step))) > 1:
+            raise UsageError(
+                f"The hosts would resume at different steps, {steps}. Do all see {self._folder}?"
+            )
+        with hosts.together():
+            for later in [each for each in self._steps() if each > step] if hosts.is_first() else []:
+                aside = self._folder.parent / f"damaged-{later}-{uuid.uuid4().hex[:6]}"
+                (self._folder / str(later)).rename(aside)
+                log.warning("The damaged checkpoint is now %s, which you may delete.", aside)
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=keep, cleanup_tmp_directories=True, enable_async_checkpointing=False
+        )
+        self._manager = ocp.CheckpointManager(self._folder, options=options)
+        return TrainState(**items["weights"], **items["training"]) if items else None
+
+    def save(self, state: TrainState) -> None:
+        assert self._manager, "resume comes first"
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
+            raise RunStopped(
+                f"Weights are not finite after step {int(state.step)}. Earlier checkpoints are kept.", 1
+            )
+        parts = {name: ocp.args.StandardSave(item) for name, item in _items(hosts.shared(state)).items()}
+        sums = ocp.args.JsonSave({name: _checksum(item) for name, item in _items(state).items()})
+        try:
+            self._check_room(state)
+            self._manager.save(int(state.step), args=ocp.args.Composite(**parts, checksums=sums))
+        except Exception as error:  # TensorStore and Orbax raise many kinds, plain Exception among them
+            reason = " ".join(str(error).split())[:300]
+            raise RunStopped(
+                f"Step {int(state.step)} could not be saved in {self._folder}. {reason}. Earlier checkpoints "
+                "are kept, and the same command goes on from them.",
+                1,
+            ) from error
+
+    def close(self) -> None:
+        if self._manager:
+            self._manager.close()
+
+    def _check_room(self, state: TrainState) -> None:
+        """When a write fails, Orbax prints a traceback for every array."""
+        needed = sum(leaf.nbytes for leaf in jax.tree.leaves(state)) + 2**20
+        if hosts.any_host(not is_remote(self._folder) and shutil.disk_usage(self._folder).free < needed):
+            raise OSError(f"The disk is full: a checkpoint needs {needed / 1e6:.0f} MB")
+
+    def _steps(self) -> list[int]:
+        return sorted(ocp.utils.checkpoint_steps(self._folder)) if self._folder.exists() else []
+
+    def _newest(self, shapes: Mapping[str, Tree]) -> tuple[int, dict[str, Tree]]:
+        damaged = []
+        for step in reversed(self._steps()):
+            # A second try tells a passing fault from damage.
+            if not (items := self._whole(step, shapes) or self._whole(step, shapes)):
+                damaged.append(step)
+                continue
+            for later in damaged:
+                log.warning("%s is damaged, so step %d is used.", self._folder / str(later), step)
+            return step, items
+        if damaged:
+            raise UsageError(
+                f"{self._folder / str(damaged[0])} is damaged or is of another model, and no earlier "
+                "checkpoint is whole. Nothing was changed."
+            )
+        return 0, {}
+
+    def _whole(self, step: int, shapes: Mapping[str, Tree]) -> dict[str, Tree]:
+        """Empty if it is damaged."""
+        try:
+            return {name: self._read(step, name, item) for name, item in shapes.items()}
+        except Exception as error:  # as in `save`
+            if isinstance(error, MemoryError | PermissionError | ConnectionError) or is_bucket_error(error):
+                raise
+            log.debug("Orbax said:", exc_info=True)
+            return {}
+
+    def _read(self, step: int, name: str, shapes: Tree) -> Tree:
+        folder, handler = self._folder / str(step), ocp.StandardCheckpointHandler()
+        shapes = handler.metadata(folder / name).tree if shapes is None else shapes
+        blank = jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), shapes)
+        item = handler.restore(folder / name, args=ocp.args.StandardRestore(blank))
+        if _checksum(item) != ocp.JsonCheckpointHandler().restore(folder / "checksums")[name]:
+            raise ValueError("The checksum differs.")
+        return item
+
+
+def _checksum(item: Tree) -> int:
+    """TensorStore does not notice every changed byte. A sum does not depend on the leaves' order."""
+    return sum(zlib.crc32(np.ascontiguousarray(leaf).data) for leaf in jax.tree.leaves(item))
+
+
+def _items(state: TrainState) -> dict[str, Tree]:
+    return {
+        "weights": {"params": state.params, "average": state.average},
+        "training": {"step": state.step, "moments": state.moments},
+    }

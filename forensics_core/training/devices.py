@@ -1,0 +1,71 @@
+"""Runs one step function under `jax.jit` on one device and `jax.pmap` on several."""
+
+import functools
+from collections.abc import Callable
+
+import jax
+
+from forensics_core.nn import Tree
+from forensics_core.nn.precision import computing_in
+from forensics_core.training import process
+from forensics_core.training.state import Losses, Mean, TrainState
+from input_pipeline.batches import Batch
+from input_pipeline.errors import UsageError
+
+Step = Callable[
+    [TrainState, Tree, Batch, Mean], tuple[TrainState, Losses]
+]  # state, frozen weights, batch, mean
+Advance = Callable[[TrainState, Tree, Batch], tuple[TrainState, Losses]]
+
+
+def check_batch_size(batch_size: int) -> None:
+    if batch_size % jax.device_count():
+        raise UsageError(f"batch_size {batch_size} cannot be shared among {jax.device_count()} devices.")
+
+
+def place(tree: Tree) -> Tree:
+    """A copy on each of this host's devices. It keeps its shapes, so nothing else needs their count."""
+    if jax.device_count() == 1:
+        return jax.device_put(tree, jax.local_devices()[0])
+    return jax.device_put(
+        tree, jax.NamedSharding(jax.sharding.Mesh(jax.local_devices(), ("batch",)), jax.P())
+    )
+
+
+def compile_step(step: Step, dtype: str = "float32") -> Advance:
+    """The result takes a placed state, which it uses up, placed frozen weights, and this host's batch."""
+    alone = jax.device_count() == 1
+    mean = (lambda tree: tree) if alone else functools.partial(jax.lax.pmean, axis_name="batch")
+
+    def train_step(state: TrainState, frozen: Tree, batch: Batch) -> tuple[TrainState, Losses]:
+        with computing_in(dtype):
+            return step(state, frozen, batch, mean)
+
+    if alone:
+        return _compiled_ahead(jax.jit(train_step, donate_argnums=0))
+    mapped = jax.pmap(train_step, "batch", in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
+
+    def run(state: TrainState, frozen: Tree, batch: Batch) -> tuple[TrainState, Losses]:
+        count = jax.local_device_count()
+        return mapped(state, frozen, {key: x.reshape(count, -1, *x.shape[1:]) for key, x in batch.items()})
+
+    return run
+
+
+def _compiled_ahead(jitted: jax.stages.Wrapped) -> Advance:
+    """The compiler's gigabyte of scratch is handed back before the first step takes its own."""
+    compiled = None
+
+    def run(state: TrainState, frozen: Tree, batch: Batch) -> tuple[TrainState, Losses]:
+        nonlocal compiled
+        if compiled is None:
+            compiled = jitted.lower(state, frozen, batch).compile()
+            process.tidy_heap()
+        return compiled(state, frozen, batch)
+
+    return run
+
+
+def example_keys(seed: int, indices: jax.Array) -> jax.Array:
+    """A random key for each example from its number in the run, whichever device it lands on."""
+    return jax.vmap(jax.random.fold_in, (None, 0))(jax.random.fold_in(jax.random.key(seed), 1), indices)

@@ -1,0 +1,190 @@
+"""The one training loop. It knows tasks, and nothing of any model."""
+
+import logging
+import math
+import signal
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from forensics_core.config import require, require_choice
+from forensics_core.nn import Tree
+from forensics_core.nn.precision import DTYPES
+from forensics_core.training import devices, hosts, process
+from forensics_core.training.checkpoints import Checkpoints
+from forensics_core.training.logbook import Logbook
+from forensics_core.training.profiler import Profiler
+from forensics_core.training.state import Losses, TrainState
+from forensics_core.training.workdir import Workdir
+from input_pipeline.batches import Examples, batches
+from input_pipeline.errors import RunStopped, UsageError
+from input_pipeline.locations import Location
+from input_pipeline.media.files import PathLike
+
+Validation = tuple[dict[str, float], dict[str, np.ndarray]]  # figures, and uint8 (H, W, 3) pictures
+log = logging.getLogger("magjax")
+
+
+@dataclass(frozen=True)
+class Task:
+    init: Callable[[jax.Array, Tree], TrainState]  # from a random key and the frozen weights
+    step: devices.Step
+    examples: Examples
+    validate: Callable[[TrainState, Tree], Validation]
+    frozen: Tree = field(default_factory=dict)  # weights that are neither trained nor saved
+    facts: Mapping[str, Any] = field(default_factory=dict)  # what the model's shape takes from the data
+
+
+def total_steps(config: ConfigDict, examples: Examples) -> int:
+    return config.num_steps or math.ceil(config.epochs * examples.count / config.batch_size)
+
+
+def run(
+    config: ConfigDict, folder: PathLike, build: Callable[[ConfigDict], Task], free: Collection[str] = ()
+) -> None:
+    """Trains to the end, going on from the folder's last checkpoint. Fills in `config.batch_size`.
+
+    `free` lists the task's config keys that may change between starts. Raises `UsageError` before anything is
+    written, and `RunStopped` on a signal or a loss that is not finite.
+    """
+    _check(config)
+    workdir = Workdir(folder)
+    with ExitStack() as stack:
+        with hosts.together():
+            workdir.resolve(config, jax.device_count(), free)
+            devices.check_batch_size(config.batch_size)
+            task = build(config)
+        with hosts.together():
+            if hosts.is_first():
+                stack.enter_context(workdir.claim(config, task.facts, task.examples.count))
+        checkpoints = stack.enter_context(closing(Checkpoints(workdir.checkpoints)))
+        key, frozen = jax.random.key(config.seed), devices.place(task.frozen)
+        state = checkpoints.resume(jax.eval_shape(task.init, key, frozen), config.keep_checkpoints)
+        # It runs once, and optimising its random draws would take longer than making them.
+        state = state or jax.jit(task.init, compiler_options={"xla_backend_optimization_level": 0})(
+            key, frozen
+        )
+        steps = range(int(state.step), total_steps(config, task.examples))
+        if not steps:
+            log.info("%s is at step %d, so there is nothing left to train.", folder, steps.start)
+            return
+        log.info(
+            "%s %s: %d steps of batch %d on %d × %s.",
+            f"Resuming at step {steps.start} in" if steps.start else "Training in",
+            *(folder, steps.stop, config.batch_size, jax.device_count(), jax.devices()[0].device_kind),
+        )
+        state = devices.place(state)
+        process.tidy_heap()
+        _train(config, task, state, frozen, steps, checkpoints, workdir.path)
+
+
+def _train(
+    config: ConfigDict,
+    task: Task,
+    state: TrainState,
+    frozen: Tree,
+    steps: range,
+    checkpoints: Checkpoints,
+    folder: Location,
+) -> None:
+    advance = devices.compile_step(task.step, config.compute_dtype)
+    logbook = Logbook(folder, steps.start) if hosts.is_first() else None
+    profiler = Profiler(folder, config.profile_steps if logbook else 0)
+    share = {"host": jax.process_index(), "hosts": jax.process_count(), "threads": config.threads}
+    source = batches(task.examples, seed=config.seed, batch_size=config.batch_size, steps=steps, **share)
+    # Agreeing on a stop makes the hosts wait for each other, so they do not ask at every step.
+    ask_every = 1 if jax.process_count() == 1 else 10
+    with _catching_signals() as caught, source as stream, _progress(steps) as bar:
+        for step, batch in enumerate(profiler.watch(stream), start=steps.start + 1):
+            state, losses = advance(state, frozen, batch)
+            if jax.default_backend() == "cpu":  # where a second step in flight would hold its memory too
+                jax.block_until_ready(state)
+            _finite(profiler.latest, step - 1)  # a step late, so that the device never waits for the check
+            profiler.latest, last = losses, step == steps.stop
+            stopping = step % ask_every == 0 and hosts.any_host(bool(caught))
+            validating = last or step % config.validate_every == 0
+            if validating or step % config.log_every == 0:
+                scalars = _finite(losses, step)
+                if logbook:
+                    figures, pictures = _validated(task, state, frozen) if validating else ({}, {})
+                    logbook.write(step, scalars | figures, pictures)
+                    if figures:
+                        log.info("Step %d: %s", step, ", ".join(f"{k} {v:.3f}" for k, v in figures.items()))
+            if stopping or last or step % config.checkpoint_every == 0:
+                _finite(losses, step)
+                if logbook:
+                    logbook.flush()
+                checkpoints.save(state)
+            if validating or step == steps.start + 1 or step % config.checkpoint_every == 0:
+                process.tidy_heap()
+            bar.update()
+            if stopping and not last:
+                status = 128 + (caught[0] if caught else signal.SIGTERM)
+                raise RunStopped(f"Stopped and saved at step {step}. The same command goes on.", status)
+
+
+def _validated(task: Task, state: TrainState, frozen: Tree) -> Validation:
+    """Bad held-out files must not cost the steps that are not saved yet."""
+    try:
+        return task.validate(state, frozen)
+    except UsageError as error:
+        log.warning("There are no validation figures. %s", error)
+        return {}, {}
+
+
+def _finite(losses: Losses, step: int) -> dict[str, float]:
+    values = {name: float(value) for name, value in sorted(jax.device_get(losses).items())}
+    for name, value in values.items():
+        if not math.isfinite(value):
+            raise RunStopped(f"{name} is {value} at step {step}. Earlier checkpoints are kept.", 1)
+    return values
+
+
+@contextmanager
+def _progress(steps: range) -> Iterator[tqdm]:
+    bar = tqdm(
+        initial=steps.start,
+        total=steps.stop,
+        unit="step",
+        smoothing=0.05,
+        mininterval=2,
+        disable=not hosts.is_first(),
+    )
+    with bar, logging_redirect_tqdm([log] if log.handlers else []):
+        yield bar
+
+
+@contextmanager
+def _catching_signals() -> Iterator[list[int]]:
+    """Collects Ctrl-C and SIGTERM, so that the step ends and is saved. A second Ctrl-C acts at once."""
+    caught: list[int] = []
+
+    def note(number: int, _frame: object) -> None:
+        if caught and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        caught.append(number)
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield caught
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _check(config: ConfigDict) -> None:
+    for key in ("num_steps", "batch_size"):
+        require(config, key, config[key] is None or config[key] > 0, "at least 1")
+    for key in ("epochs", "checkpoint_every", "keep_checkpoints", "log_every", "validate_every", "threads"):
+        require(config, key, (config[key] or 0) > 0, "at least 1")
+    require(config, "seed", config.seed is not None and 0 <= config.seed < 2**31, "from 0 to 2147483647")
+    require_choice(config, "compute_dtype", DTYPES)

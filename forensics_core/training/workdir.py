@@ -1,0 +1,79 @@
+"""A run's folder: `config.json`, `checkpoints/`, `metrics.jsonl` and TensorBoard's events."""
+
+import logging
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from forensics_core.config import differences
+from forensics_core.training.locks import hold
+from forensics_core.versioned import read_versioned, write_json
+from input_pipeline.errors import UsageError
+from input_pipeline.locations import location
+from input_pipeline.media.files import PathLike
+
+VERSION = 1
+# These change neither the model nor the data, so a run may resume with other values.
+_FREE_KEYS: tuple[str, ...] = (
+    "num_steps",
+    "epochs",
+    "checkpoint_every",
+    "keep_checkpoints",
+    "log_every",
+    "validate_every",
+)
+_FREE_KEYS += ("threads", "compute_dtype", "profile_steps")
+
+
+class Workdir:
+    def __init__(self, path: PathLike) -> None:
+        self.path = location(path)
+        self.checkpoints = self.path / "checkpoints"
+        self._record = self.path / "config.json"
+
+    def holds_a_run(self) -> bool:
+        return self._record.is_file()
+
+    def read(self) -> dict[str, Any]:
+        """`config` as resolved, and the `facts` that the task found in its data, such as class names."""
+        return read_versioned(self._record, VERSION)
+
+    def resolve(self, config: ConfigDict, devices: int, free: Collection[str]) -> None:
+        """Fills in an unset batch size. Refuses a folder that holds anything but a run of this config."""
+        occupied = self.path.is_file() or any(not entry.name.startswith(".") for entry in self.path.glob("*"))
+        if occupied and not self.holds_a_run():
+            raise UsageError(f"{self.path} exists and holds no run. Choose another --workdir.")
+        if not self._has_progress():
+            config.batch_size = config.batch_size or devices
+            return
+        stored = self.read()["config"]
+        config.batch_size = config.batch_size or stored["batch_size"]
+        if changed := differences(stored, config, {*_FREE_KEYS, *free}):
+            more = f"; {len(changed) - 3} more differ" if len(changed) > 3 else ""
+            self._refuse("; ".join(changed[:3]) + more)
+
+    @contextmanager
+    def claim(self, config: ConfigDict, facts: Mapping[str, Any], examples: int) -> Iterator[None]:
+        """Holds the folder against other runs, and records the config."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with hold(self.path):
+            before = self.read() if self._has_progress() else {"facts": {}}
+            if changed := differences(before["facts"], ConfigDict(facts), ()):
+                self._refuse(f"in the data, {changed[0]}")
+            if before.get("examples", examples) != examples:
+                message = (
+                    "The data had %d examples and now has %d, so the order and the held-out part change."
+                )
+                logging.getLogger("magjax").warning(message, before["examples"], examples)
+            record = {"config": config.to_dict(), "facts": facts, "examples": examples}
+            write_json(self._record, {"version": VERSION, **record})
+            yield
+
+    def _has_progress(self) -> bool:
+        """A start that saved nothing, perhaps for want of memory, binds no later one to its config."""
+        return self.holds_a_run() and any(entry.name.isdecimal() for entry in self.checkpoints.glob("*"))
+
+    def _refuse(self, reason: str) -> None:
+        raise UsageError(f"{self.path} holds a run of another config: {reason}. Choose another --workdir.")

@@ -1,0 +1,102 @@
+"""Follows each face from frame to frame, by its motion, size and colours. It recognises nobody."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from input_pipeline.faces.crops import Face, faces_in
+from input_pipeline.faces.finder import Finder, coarser
+from input_pipeline.media.resizing import at_most
+from input_pipeline.media.video import Frame
+
+RATE = 5  # frames examined a second
+MARGIN = 1.3  # of a track's crops
+PATIENCE = 2.0  # seconds for which a lost face is waited for
+SMALLEST_FACE = 32  # pixels
+_FEWEST_SIGHTINGS = 3
+_LARGEST_CROP = 256
+_WORST_MATCH = 2.2
+
+
+class Sighting(NamedTuple):
+    track: int
+    time: float
+    face: Face
+
+
+def why_not_judged(sides: Sequence[int], seconds: float) -> str | None:
+    """From a track's face sizes, and the length of its video."""
+    large = sum(side >= SMALLEST_FACE for side in sides)
+    if large < len(sides) / 2:
+        return f"Too small to judge: under {SMALLEST_FACE} pixels."
+    if large < _FEWEST_SIGHTINGS and seconds >= 1:
+        return "Seen too briefly to judge."
+    return None
+
+
+def follow(frames: Iterable[Frame], finder: Finder | None) -> Iterator[Sighting]:
+    """In order of time. Tracks are numbered from 1, and a cut ends them all."""
+    numbers, live = itertools.count(1), list[_Track]()
+    before = None
+    for time, pixels in frames:
+        scene = cv2.resize(pixels, (32, 32), interpolation=cv2.INTER_AREA)
+        cut, before = before is not None and _is_cut(before, scene), scene
+        live = [] if cut else [track for track in live if time - track.time <= PATIENCE]
+        faces = faces_in(pixels, finder and coarser(finder), MARGIN, name=frames)
+        seen = [_Track.of(face, time) for face in faces]
+        costs = np.reshape([[track.cost(new) for new in seen] for track in live], (len(live), len(seen)))
+        for old, new in zip(*linear_sum_assignment(costs.clip(max=_WORST_MATCH)), strict=True):
+            if costs[old, new] < _WORST_MATCH:
+                seen[new].continues(live[old])
+        for track, face in zip(seen, faces, strict=True):
+            track.number = track.number or next(numbers)
+            yield Sighting(track.number, time, face._replace(pixels=at_most(face.pixels, _LARGEST_CROP)))
+        live = list({track.number: track for track in (*live, *seen)}.values())
+
+
+@dataclass
+class _Track:
+    """Where and how a face was last seen."""
+
+    time: float
+    centre: np.ndarray
+    side: int
+    colours: np.ndarray
+    velocity: np.ndarray | None = None
+    number: int = 0
+
+    @classmethod
+    def of(cls, face: Face, time: float) -> "_Track":
+        return cls(time, np.reshape(face.box, (2, 2)).mean(0), face.box.side, _colours(face.pixels))
+
+    def cost(self, new: "_Track") -> float:
+        gap = new.time - self.time
+        expected = self.centre + (0 if self.velocity is None else self.velocity * gap)
+        moved = float(np.linalg.norm(new.centre - expected)) / self.side / (0.8 + min(gap, 1))
+        return moved + 1.5 * abs(np.log(new.side / self.side)) + 2 * _unlike(self.colours, new.colours)
+
+    def continues(self, old: "_Track") -> None:
+        velocity = (self.centre - old.centre) / max(self.time - old.time, 1 / RATE)
+        self.velocity = velocity if old.velocity is None else (velocity + old.velocity) / 2
+        self.number, self.colours = old.number, 0.7 * old.colours + 0.3 * self.colours
+
+
+def _colours(pixels: np.ndarray) -> np.ndarray:
+    counts = cv2.calcHist([at_most(pixels, 48)], [0, 1, 2], None, [6, 6, 6], [0, 256] * 3).ravel()
+    return counts / counts.sum()
+
+
+def _unlike(a: np.ndarray, b: np.ndarray) -> float:
+    """The Hellinger distance of two histograms."""
+    return float(np.sqrt(max(1 - np.sqrt(a * b).sum(), 0)))
+
+
+def _is_cut(a: np.ndarray, b: np.ndarray) -> bool:
+    """Both layout and colours change. A fast pan changes only the first, and a flash mostly the second."""
+    layout = cv2.matchTemplate(a, b, cv2.TM_CCOEFF_NORMED).item()
+    return layout < 0.5 and _unlike(_colours(a), _colours(b)) > 0.3

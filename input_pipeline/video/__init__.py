@@ -1,1 +1,0 @@
-"""From video files to face tracks."""

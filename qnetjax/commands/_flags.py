@@ -1,0 +1,41 @@
+"""Flags that several commands share."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from forensics_core import cli
+from forensics_core.cli import Parser
+
+MODEL = "a workdir, an exported folder, or shipped"
+GENERATED = "generated_faces"
+
+
+def add_faces(parser: Parser, kind: str = "an image") -> None:
+    cli.add_paths(parser, kind)
+    add_models(parser)
+
+
+def add_models(parser: Parser) -> None:
+    parser.add_argument("--model", help=f"{MODEL} (default: shipped)")
+    parser.add_argument("--cropped", action="store_true", help="each file shows one cropped face")
+    add_face_model(parser)
+
+
+def add_face_model(parser: Parser) -> None:
+    parser.add_argument("--face_model", metavar="FILE", help="YuNet's file, or cascade (default: the hub's)")
+
+
+def add_data(parser: Parser, help: str) -> None:
+    parser.add_argument("--dataset", choices=("ffiw", "faceforensics", GENERATED))
+    parser.add_argument("--data", metavar="DIR", help=help)
+    cli.add_data_dir(parser)
+    add_face_model(parser)
+
+
+def is_videos(parser: Parser, flags: Namespace) -> bool:
+    """With no --dataset, a folder is one of generated faces unless it has real/ or fake/."""
+    if flags.dataset in (None, GENERATED) and not flags.data:
+        parser.error("give --data")
+    if flags.dataset:
+        return flags.dataset != GENERATED
+    return any(Path(flags.data, kind).is_dir() for kind in ("real", "fake"))

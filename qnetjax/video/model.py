@@ -1,0 +1,81 @@
+"""A trained video detector, ready to judge tracks of any length."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import jax
+import numpy as np
+from scipy.special import expit
+
+from forensics_core.models.saved import Saved
+from input_pipeline.media.files import PathLike
+from input_pipeline.media.resizing import resize
+from qnetjax.video.aggregation import Aggregator, Logits, build_aggregator
+from qnetjax.video.encoders import for_inference
+
+SHIPPED_FOLDER = Path(__file__).parents[1] / "shipped" / "video"
+
+
+def read_model(model: PathLike | None) -> Saved:
+    return Saved.named(model, SHIPPED_FOLDER, "aggregator")
+
+
+class VideoModel:
+    def __init__(self, saved: Saved) -> None:
+        data, aggregator = saved.config["data"], build_aggregator(saved.config["aggregator"])
+        # A mean over frames does not depend on the window, so it can have one that encodes quickly.
+        self.window: int = data["frames"] if aggregator.kind == "paper" else 4
+        self._size, self._discount = data["size"], saved.config["crowd_discount"]
+        self._encode = for_inference(saved.config["encoder"], saved.weights.get("encoder", {}))
+        variables = jax.device_put({"params": saved.weights["aggregator"]})
+        self._pool, self._decide = (
+            functools.partial(jax.jit(functools.partial(aggregator.apply, method=method)), variables)
+            for method in (Aggregator.pool, Aggregator.decide)
+        )
+
+    def pool(self, faces: Sequence[np.ndarray]) -> np.ndarray:
+        """Y of up to `window` faces in a row."""
+        x = self._encode(np.array([resize(face, self._size, self._size) for face in faces]))
+        padded = np.resize(x, (1, self.window, x.shape[1]))
+        return np.asarray(self._pool(padded, np.arange(self.window)[None] < len(faces)))[0]
+
+    def decide(self, ys: Sequence[np.ndarray]) -> tuple[float, list[float], list[float]]:
+        """The video's score, and each track's score and attention."""
+        count = len(ys)
+        room = max(8, 2 ** math.ceil(math.log2(count)))
+        found: Logits = jax.device_get(
+            self._decide(np.resize(ys, (room, len(ys[0]))), np.arange(room) < count)
+        )
+        # A crowd must not be flagged by chance, so the odds are those of the mean track and not the highest.
+        # One speaker who scores alike in many shots loses nothing by that.
+        logits = found.tracks[:count].astype(float)
+        score = expit(float(found.video) + self._discount * math.log(np.exp(logits - logits.max()).mean()))
+        return (float(score), expit(logits).tolist(), found.attention[:count].tolist())
+
+
+@dataclass
+class Evidence:
+    """One track's faces, taken a window at a time. Its Y is the mean of the windows' Y."""
+
+    detector: VideoModel
+    scores: list[float] = field(default_factory=list)  # for each face, that of its window
+    _waiting: list[np.ndarray] = field(default_factory=list)
+    _sum: np.ndarray | float = 0.0
+
+    def add(self, face: np.ndarray) -> None:
+        self._waiting.append(face)
+        if len(self._waiting) == self.detector.window:
+            self.flush()
+
+    def flush(self) -> None:
+        if count := len(self._waiting):
+            y = self.detector.pool(self._waiting)
+            self.scores += self.detector.decide([y])[1] * count
+            self._sum, self._waiting = self._sum + count * y, []
+
+    def y(self) -> np.ndarray:
+        self.flush()
+        return np.asarray(self._sum / len(self.scores))
