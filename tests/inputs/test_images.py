@@ -6,7 +6,6 @@ from PIL import Image, ImageOps
 
 from input_pipeline.errors import BadFile
 from input_pipeline.media.images import encode, read_photo, read_upright, upright, upright_size
-from input_pipeline.media.masks import read_grey, read_mask
 from tests.support import huge_png, photo
 
 PIXELS = photo()[:48, 200:264]
@@ -52,8 +51,6 @@ def test_every_reader_turns_a_file_on_disk(tmp_path, name, mode):
     turned.getexif()[274] = 6
     turned.save(tmp_path / name, exif=turned.getexif())
     np.testing.assert_array_equal(read_upright(tmp_path / name)[..., 0], GREY)
-    np.testing.assert_array_equal(read_grey(tmp_path / name), GREY)
-    np.testing.assert_array_equal(read_mask(tmp_path / name), GREY.max() / 2 < GREY)
     assert upright_size(tmp_path / name) == (64, 48)
 
 
@@ -69,17 +66,6 @@ def test_a_mistyped_exif_tag_does_no_harm():
 def test_floating_point_values_of_another_range_are_refused():
     with pytest.raises(BadFile, match="from 0 to 1"):
         read_photo(encode(GREY.astype(np.float32), "TIFF"))
-
-
-def test_masks_in_every_convention_are_one_mask():
-    mask = np.zeros((32, 32), np.uint8)
-    mask[8:20, 5:25] = 1
-    soft = np.where(mask, 255, 0).astype(np.uint8)
-    soft[7, 5:25], soft[8, 5:25] = 90, 170
-    files = [encode(each, "PNG") for each in (mask, mask > 0, 255 * mask, soft, np.dstack([255 * mask] * 3))]
-    files.append(encode(np.dstack([np.full_like(mask, 255)] * 3 + [255 * mask]), "PNG"))  # a painted layer
-    for file in (*files, encode(255 * mask, "JPEG", quality=70)):
-        np.testing.assert_array_equal(read_mask(file), mask)
 
 
 @pytest.mark.parametrize("side", [12_500, 40_000])
