@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from qnetjax.commands.prepare import prepare_faces, prepare_videos
     from qnetjax.commands.score import score
     from qnetjax.commands.study import analyse_study, make_study
-    from qnetjax.quality.scoring import load_scorer
-    from qnetjax.video.detection import load_detector
+    from qnetjax.quality.loading import load_scorer
+    from qnetjax.video.loading import load_detector
 
 __all__ = [
     "BadFile",
@@ -50,8 +50,8 @@ _HOMES = {
     "export": "qnetjax.commands.export",
     "filter_faces": "qnetjax.commands.filter",
     "load_config": "forensics_core.config",
-    "load_detector": "qnetjax.video.detection",
-    "load_scorer": "qnetjax.quality.scoring",
+    "load_detector": "qnetjax.video.loading",
+    "load_scorer": "qnetjax.quality.loading",
     "make_study": "qnetjax.commands.study",
     "prepare_faces": "qnetjax.commands.prepare",
     "prepare_videos": "qnetjax.commands.prepare",

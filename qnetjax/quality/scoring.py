@@ -3,7 +3,7 @@
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.faces.crops import faces_in
 from input_pipeline.faces.finder import Box, Finder, load_finder
 from input_pipeline.media.files import PathLike
-from input_pipeline.media.images import Picture, read_upright
+from input_pipeline.media.images import read_upright
 from input_pipeline.media.resizing import at_most
 from qnetjax.quality.scorer import Scorer, read_model
 
@@ -25,27 +25,6 @@ _GROUP = 32  # faces that are scored together
 _THUMBNAIL = 112
 _MOST_SHOWN = 1000
 _SMALL = 40  # pixels; a face under this scores low whatever its quality
-
-
-def load_scorer(
-    model: PathLike | None = None, *, cropped: bool = False, face_model: PathLike | None = None
-) -> Callable[[Picture], list[Result]]:
-    """A workdir, an exported folder or, left out, the shipped model. Raises `UsageError`.
-
-    The result is called with a path or with uint8 (H, W, 3) RGB pixels, and may raise `BadFile`. It gives
-    each face's `box`, `small` and `quality`, the largest first.
-    """
-    finder, scorer = None if cropped else load_finder(face_model), Scorer(read_model(model))
-
-    def examine(picture: Picture) -> list[Result]:
-        faces = faces_in(read_upright(picture), finder)
-        qualities = scorer([face.pixels for face in faces])
-        return [
-            _described(face.box) | {"quality": quality}
-            for face, quality in zip(faces, qualities, strict=True)
-        ]
-
-    return examine
 
 
 def score(
@@ -100,7 +79,7 @@ def filter_faces(
     return survey.results
 
 
-def _described(box: Box) -> Result:
+def described(box: Box) -> Result:
     return {"box": list(box), "small": box.side < _SMALL}
 
 
@@ -130,7 +109,7 @@ class _Survey:
         except BadFile as error:
             logging.getLogger("magjax").warning("%s", error)
             return {"path": path, "error": str(error), "faces": [], "note": None}
-        faces = [_described(face.box) for face in found]
+        faces = [described(face.box) for face in found]
         for face, (_, pixels, _) in zip(faces, found, strict=True):
             self._cards.append((path, face, self._report.add(at_most(pixels, _THUMBNAIL))))
             self._waiting.append((face, self.scorer.shrink(pixels)))

@@ -1,0 +1,28 @@
+"""The detector of swapped faces, for use from Python."""
+
+from collections.abc import Callable
+
+from input_pipeline.faces.finder import load_finder
+from input_pipeline.faces.tracking import RATE
+from input_pipeline.media.files import PathLike
+from input_pipeline.media.images import Picture
+from input_pipeline.media.video import Frames
+from qnetjax.video.model import VideoModel, read_model
+from qnetjax.video.people import Result, examine
+
+
+def load_detector(
+    model: PathLike | None = None, *, cropped: bool = False, face_model: PathLike | None = None
+) -> Callable[[Picture], Result]:
+    """A workdir, an exported folder or, left out, the shipped model. Raises `UsageError`.
+
+    The result is called with the path of a video or photo, or with uint8 (H, W, 3) RGB pixels, and may raise
+    `BadFile`. It gives `score`, `tracks`, `note`, `seconds` and `error`, as `results.json` has them.
+    """
+    finder, detector = None if cropped else load_finder(face_model), VideoModel(read_model(model))
+
+    def judge_one(source: Picture) -> Result:
+        frames = Frames(source, RATE)
+        return examine(frames, finder, detector, lambda _: 0)[0] | {"error": frames.fault}
+
+    return judge_one
