@@ -2,6 +2,7 @@
 
 import functools
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 from input_pipeline.builders import store
@@ -21,6 +22,7 @@ def prepare(
     *,
     train_list: PathLike | None = None,
     test_list: PathLike | None = None,
+    copy_moves: bool = False,
 ) -> Prepared:
     """Builds a data set's records in `data_dir`, unless those of this very download are there.
 
@@ -28,7 +30,7 @@ def prepare(
     The lists name FantasticReality's Rough and Realistic images. Raises `UsageError`.
     """
     _check_name(name)
-    prepared = _prepared(name, source, data_dir, _lists(name, train_list, test_list))
+    prepared = _prepared(name, source, data_dir, _lists(name, train_list, test_list), copy_moves)
     _warn_of_grouped_split(prepared)
     return prepared
 
@@ -41,11 +43,12 @@ def open_dataset(
     *,
     train_list: PathLike | None = None,
     test_list: PathLike | None = None,
+    copy_moves: bool = False,
 ) -> LabelledSet:
     """One split, prepared first if need be. An image is read when it is asked for, from any thread."""
     _check_name(name)
     _check_split(name, split, LAYOUTS[name].splits)  # before a build that may take minutes
-    prepared = _prepared(name, source, data_dir, _lists(name, train_list, test_list))
+    prepared = _prepared(name, source, data_dir, _lists(name, train_list, test_list), copy_moves)
     _check_split(name, split, tuple(prepared.counts))
     if split == "train":
         _warn_of_grouped_split(prepared)
@@ -59,17 +62,22 @@ def open_dataset(
     return read_split(prepared, split)
 
 
-def _prepared(name: str, source: PathLike | None, data_dir: PathLike | None, lists: Lists | None) -> Prepared:
+def _prepared(
+    name: str, source: PathLike | None, data_dir: PathLike | None, lists: Lists | None, copy_moves: bool
+) -> Prepared:
     layout, home = LAYOUTS[name], store.home_of(data_dir, name)
+    copy_moves = copy_moves and name.startswith("casia")
+    if copy_moves:
+        layout = replace(layout, plan=functools.partial(layout.plan, **{"copy_moves": True}))
     if source:
         given = Path(source).expanduser().resolve()
         root = layout.find_root(given)
         plan = fantastic_reality.plan_by_lists(root, lists) if lists else layout.plan(root, given)
         return store.describe(store.ensure(home, plan))
 
-    folders = store.finished(home, lists.config if lists else "")
+    folders = store.finished(home, lists.config if lists else store.COPY_MOVES * copy_moves)
     if not folders:
-        how = " from these list files" if lists else ""
+        how = " from these list files" if lists else " with copy-moves" * copy_moves
         raise layout.missing(f"{name} is not prepared{how} in {home}, and no download was given.")
     prepared = store.describe(folders[0])
     if len(folders) > 1:

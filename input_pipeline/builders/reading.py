@@ -27,6 +27,7 @@ def read_split(prepared: Prepared, split: str) -> LabelledSet:
         class_names=prepared.class_names,
         skipped=prepared.skipped_by_split[split],
         names=prepared.names_by_split[split],
+        notes=prepared.notes,
     )
 
 

@@ -27,6 +27,7 @@ from input_pipeline.media.files import PathLike
 
 # Raise the first number only when `reading` could no longer open what an earlier release prepared.
 VERSION = "1.0.0"
+COPY_MOVES = "copy_moves_"  # starts the config of a set that was prepared with them
 _STAGING = ".building-"
 
 
@@ -106,6 +107,7 @@ def finished(home: Home, config: str = "") -> list[Path]:
         found = sorted(
             home.local.glob(f"{pattern}/"), key=lambda folder: folder.stat().st_mtime_ns, reverse=True
         )
+    found = [f for f in found if f.parent.name.startswith(COPY_MOVES) == config.startswith(COPY_MOVES)]
     readable = [folder for folder in found if folder.name.split(".")[0] == VERSION.split(".")[0]]
     if found and not readable:
         raise UsageError(f"{found[0]} has a newer format than this release reads, {VERSION}. Upgrade magjax.")

@@ -56,7 +56,8 @@ def read_videos(prepared: Prepared, split: str) -> VideoSet:
         records, fakes = open_records(prepared.folder, each, ()), prepared.counts[each].spliced
         for index, name in enumerate(prepared.names_by_split[each]):
             videos.append(Video(name, index < fakes, functools.partial(_read, records, index)))
-    return VideoSet(videos, prepared.skipped if split == "all" else prepared.skipped_by_split[split])
+    skipped = prepared.skipped if split == "all" else prepared.skipped_by_split[split]
+    return VideoSet(videos, skipped, prepared.notes)
 
 
 def _read(records: Sequence[Any], index: int) -> Tracks:

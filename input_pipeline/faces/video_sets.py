@@ -25,6 +25,7 @@ class Video:
 class VideoSet:
     videos: Sequence[Video]
     skipped: tuple[str, ...] = ()  # a sentence for each video left out
+    notes: tuple[str, ...] = ()  # what was left out on purpose, or derived
 
 
 def open_cache(data_dir: PathLike | None, face_model: PathLike | None, cropped: bool = False) -> TrackCache:

@@ -43,3 +43,4 @@ class LabelledSet:
     skipped: tuple[str, ...] = ()  # a sentence for each image left out, naming the files and the reason
     names: Sequence[str] = ()  # of the spliced and then the authentic images, known without loading them
     skipped_names: Sequence[str] = ()  # a prepared set keeps only the sentences
+    notes: tuple[str, ...] = ()  # what was left out on purpose, or derived

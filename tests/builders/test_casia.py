@@ -9,6 +9,7 @@ from input_pipeline.builders import open_dataset, prepare
 from input_pipeline.builders.layouts import LAYOUTS
 from input_pipeline.builders.layouts.casia import to_subtract
 from input_pipeline.builders.layouts.casia_names import is_splice, join_masks
+from input_pipeline.errors import UsageError
 from input_pipeline.media.masks import read_mask
 
 
@@ -95,3 +96,16 @@ def test_every_real_v2_splice_names_its_background(real_names):
 @pytest.mark.parametrize("name", ["casia1", "casia2"])
 def test_subtraction_agrees_with_third_party_masks(real_data, name):
     assert subtraction.scores(subtraction.plan_of(real_data / name)).mean() > 0.9
+
+
+def test_a_set_with_copy_moves_is_never_taken_for_one_without(make, data_dir):
+    for name in "D_CRN_M_N_pla00001_ani00002_00001", "S_CRN_M_N_pla00001_pla00001_00002":
+        make.photo(f"Tp/Tp_{name}.jpg", forged=True)
+        make.white_mask(f"Gt/Tp_{name}_gt.png")
+    assert prepare("casia2", make.root, data_dir, copy_moves=True).counts == {"test": (2, 0)}
+    with pytest.raises(UsageError, match="not prepared"):
+        prepare("casia2", None, data_dir)
+    assert "Copy-moves left out: 1." in open_dataset("casia2", "test", make.root, data_dir).notes[0]
+    for copy_moves in True, False:
+        found = open_dataset("casia2", "test", None, data_dir, copy_moves=copy_moves)
+        assert len(found.spliced) == 1 + copy_moves

@@ -7,18 +7,19 @@ from pathlib import Path
 from input_pipeline.builders.layouts.casia_names import is_splice, join_masks, photo_ids
 from input_pipeline.builders.layouts.layout import Layout
 from input_pipeline.builders.plan import Entry, Plan, masked
+from input_pipeline.builders.store import COPY_MOVES
 from input_pipeline.media.files import files_under
 
 _MASK_FOLDER = re.compile(r"gt|ground.?truth|mask", re.IGNORECASE)
 
 
-def _plan(root: Path, source: Path, *, prefix: str, unique_numbers: bool) -> Plan:
+def _plan(root: Path, source: Path, *, prefix: str, unique_numbers: bool, copy_moves: bool = False) -> Plan:
     photos = files_under(root / "Au")
     forgeries = [path for path in files_under(root / prefix) if not path.stem.endswith("_gt")]
     # The masks are a download of their own, so they may lie beside the root as well as in it.
     found = _masks(root, prefix) or (_masks(root.parent, prefix) if source != root else [])
     masks = join_masks(forgeries, found, unique_numbers=unique_numbers)
-    splices = [image for image in forgeries if is_splice(image, masks.get(image))]
+    splices = [image for image in forgeries if copy_moves or is_splice(image, masks.get(image))]
 
     notes = [f"Copy-moves left out: {len(forgeries) - len(splices)}."] if splices != forgeries else []
     if found:
@@ -28,7 +29,7 @@ def _plan(root: Path, source: Path, *, prefix: str, unique_numbers: bool) -> Pla
     else:
         entries = to_subtract(splices, photos)
         notes.append("No third-party masks were found, so the masks are made by subtracting the background.")
-    config = "given_masks" if found else "subtracted_masks"
+    config = COPY_MOVES * copy_moves + ("given_masks" if found else "subtracted_masks")
     return Plan(root, {"test": entries + [Entry(photo) for photo in photos]}, config, notes=tuple(notes))
 
 
