@@ -1,5 +1,7 @@
 """Faults that are the user's to mend. Their messages are shown without a traceback."""
 
+import errno
+
 
 class UsageError(Exception):
     """The call was wrong, so nothing can be done: exit status 2."""
@@ -15,3 +17,19 @@ class RunStopped(Exception):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
+
+
+def is_full_disk(error: BaseException | None) -> bool:
+    """Also if it lies behind another error, as when PyAV then fails to close its file."""
+    if error is None:
+        return False
+    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+    return full or is_full_disk(error.__cause__ or error.__context__)
+
+
+def cause(error: BaseException) -> str:
+    """In one line, to follow a colon."""
+    if is_full_disk(error):
+        return "the disk is full"
+    text = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+    return " ".join(text.split()).rstrip(".:")

@@ -4,19 +4,18 @@ import csv
 import itertools
 import logging
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
-from tqdm.contrib.logging import logging_redirect_tqdm
 
 from forensics_core.versioned import write_json
 from input_pipeline.errors import UsageError
 from input_pipeline.locations import local
 from input_pipeline.media.files import IMAGE_SUFFIXES, PathLike, expand, listed
 from input_pipeline.media.images import encode
+from input_pipeline.progress import progress as progress
 
 RESULTS_VERSION = 1
 _LONGEST_NAME = 220  # bytes; file systems allow 255
@@ -88,12 +87,6 @@ def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         writer = csv.DictWriter(file, list({key: None for row in rows for key in row}))
         writer.writeheader()
         writer.writerows({key: cell(value) for key, value in row.items()} for row in rows)
-
-
-def progress(items: Iterable[Any], total: int, title: str | None = None) -> Iterator[Any]:
-    """With a bar, if standard error is a terminal."""
-    with logging_redirect_tqdm([log] if log.handlers else []):
-        yield from tqdm(items, title, total, leave=False, unit="file", disable=None)
 
 
 def as_text(heading: str, rows: Mapping[str, Mapping[str, Any]], titles: Mapping[str, str]) -> str:
