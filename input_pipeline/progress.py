@@ -6,13 +6,12 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 FIRST_LINE, LONGEST_SILENCE = 30.0, 300.0  # seconds; the wait between lines doubles from one to the other
-Item = TypeVar("Item")
 
 
 class _Unseen(tqdm):
@@ -47,9 +46,7 @@ def progress_bar(total: int, title: str | None = None, unit: str = "file", **opt
             ended.set()
 
 
-def progress(
-    items: Iterable[Item], total: int, title: str | None = None, unit: str = "file"
-) -> Iterator[Item]:
+def progress(items: Iterable[Any], total: int, title: str | None = None, unit: str = "file") -> Iterator[Any]:
     with progress_bar(total, title, unit) as bar:
         for item in items:
             yield item
