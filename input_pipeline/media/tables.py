@@ -1,44 +1,130 @@
-"""Reads a user's CSV as a spreadsheet may have saved it."""
+"""Reads a user's CSV or list of files as a spreadsheet may have saved it."""
 
 import csv
 import io
+import re
 import unicodedata
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
 from input_pipeline.errors import UsageError
-from input_pipeline.media.files import PathLike
+from input_pipeline.media.files import IMAGE_SUFFIXES, PathLike
+
+_DELIMITERS = ",;\t"
+_END = "end of text"  # a last row of our own, which only an unclosed quote can swallow
+
+Rows = list[tuple[int, list[str]]]  # each row's line number and cells
 
 
-def read_table(path: PathLike, columns: Sequence[str]) -> list[tuple[int, list[str]]]:
+class Table(NamedTuple):
+    rows: list[tuple[int, dict[str, str]]]  # a line number, and the cells of the columns that are there
+    unread: list[str]  # the other headings
+
+
+def read_table(path: PathLike, columns: Sequence[str]) -> Rows:
     """Each row under the headings that is not empty: its line number, and its cells of `columns`.
 
     Accents are composed (NFC), since a Mac spells file names the other way. Raises `UsageError`.
     """
+    table = read_columns(path, {column: (column,) for column in columns}, columns)
+    return [(line, [cells[column] for column in columns]) for line, cells in table.rows]
+
+
+def read_columns(path: PathLike, headings: Mapping[str, Sequence[str]], required: Collection[str]) -> Table:
+    """`headings` has each column's spellings, best first. Their case, spaces and hyphens do not matter."""
+    text, best = _text(path), None
+    for delimiter in _DELIMITERS:
+        rows = _rows(text, delimiter, path)
+        for index, (_, cells) in enumerate(rows[:100]):  # a title or notes may stand above the headings
+            header = _spelled(cells)
+            found = {key: next((n for n in names if n in header), "") for key, names in headings.items()}
+            places = {key: header.index(name) for key, name in found.items() if name}
+            if places.keys() >= set(required) and (best is None or len(places) > len(best[0])):
+                best = places, header, rows[index:]
+    if best is None or any(best[1].count(best[1][place]) > 1 for place in best[0].values()):
+        wanted = best[0] if best else required
+        names = ", ".join(headings[column][0] for column in wanted)
+        raise UsageError(
+            f"{path} needs a row that names the column{'s' * (len(wanted) > 1)} {names}, each once."
+        )
+    places, header, rows = best
+    table = Table(
+        [], [cell for place, cell in enumerate(rows[0][1]) if cell and place not in places.values()]
+    )
+    for line, cells in _closed(rows, path)[1:]:
+        if _spelled(cells) == header or (cells[0].startswith("#") and _is_comment(cells)):
+            continue
+        if any(cells[len(header) :]) or len(cells) <= max(places[column] for column in required):
+            raise UsageError(f"{path}, line {line}, has {len(cells)} cells under {len(header)} headings.")
+        cells += [""] * len(header)
+        table.rows.append((line, {column: cells[place] for column, place in places.items()}))
+    return table
+
+
+def read_names(path: PathLike) -> list[str]:
+    """The file names in a list, without their folders: the first of each row. Raises `UsageError`."""
+    text = _text(path)
+    readings = [
+        [row for row in _rows(text, delimiter, path) if not next(filter(None, row[1])).startswith("#")]
+        for delimiter in _DELIMITERS
+    ]
+
+    def merit(rows: Rows) -> tuple[int, int]:
+        """The right delimiter frees most names, and leaves least in them."""
+        names = [name for _, cells in rows if (name := _first_file(cells))]
+        return len(names), -sum(delimiter in name for name in names for delimiter in _DELIMITERS)
+
+    rows = _closed(max(readings, key=merit), path)
+    start = next((index for index, (_, cells) in enumerate(rows) if _first_file(cells)), None)
+    if start is None:
+        raise UsageError(f"The list {path} names no images.")
+    names = []
+    for line, cells in rows[start:]:
+        if not (name := _first_file(cells)):
+            raise UsageError(f"{path}, line {line}, names no image: {', '.join(cells)!r}.")
+        names.append(PureWindowsPath(name).name)  # which splits at either kind of slash
+    return names
+
+
+def _first_file(cells: list[str]) -> str:
+    return next((cell for cell in cells if PureWindowsPath(cell).suffix.lower() in IMAGE_SUFFIXES), "")
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """A file or a rater may be called `#1`."""
+    return cells[0].startswith("# ") or not (any(cells[1:]) or Path(cells[0]).suffix)
+
+
+def _spelled(cells: list[str]) -> list[str]:
+    return [re.sub(r"[\s_-]+", "_", cell.lower()) for cell in cells]
+
+
+def _text(path: PathLike) -> str:
     try:
-        text = unicodedata.normalize("NFC", Path(path).read_text("utf-8-sig"))
+        return unicodedata.normalize("NFC", Path(path).expanduser().read_text("utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise UsageError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
-    for delimiter in ",;\t":
-        rows = iter(_rows(text, delimiter, path))
-        for _, cells in rows:  # a title may stand above the headings
-            header = [cell.lower() for cell in cells]
-            if all(header.count(column) == 1 for column in columns):
-                places = [header.index(column) for column in columns]
-                found = []
-                for line, cells in rows:
-                    if any(cells[len(header) :]) or len(cells) <= max(places):
-                        raise UsageError(
-                            f"{path}, line {line}, has {len(cells)} cells under {len(header)} headings."
-                        )
-                    found.append((line, [cells[place] for place in places]))
-                return found
-    raise UsageError(f"{path} needs a row that names the columns {', '.join(columns)}, each once.")
 
 
-def _rows(text: str, delimiter: str, path: PathLike) -> list[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+def _rows(text: str, delimiter: str, path: PathLike) -> Rows:
+    reader = csv.reader(io.StringIO(f"{text}\n{_END}"), delimiter=delimiter, skipinitialspace=True)
+    rows, line = [], 1
     try:
-        return [(reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip()]
+        for row in reader:
+            if any(cells := [cell.replace("\ufeff", "").strip() for cell in row]):
+                rows.append((line, cells))
+            line = reader.line_num + 1
     except csv.Error as error:
-        raise UsageError(f"{path}, line {reader.line_num}: {error}.") from error
+        raise UsageError(f"{path}, line {line}: {error}.") from error
+    return rows
+
+
+def _closed(rows: Rows, path: PathLike) -> Rows:
+    if not rows or rows[-1][1] != [_END]:
+        raise UsageError(
+            f"{path}{f', line {rows[-1][0]},' if rows else ''} has a quote that is never closed."
+        )
+    return rows[:-1]

@@ -16,6 +16,7 @@ from numpy.random import Generator
 
 from input_pipeline.batches import Example, Examples
 from input_pipeline.errors import BadFile
+from input_pipeline.media.images import upright
 from input_pipeline.splices.composites import Composer
 from input_pipeline.splices.labelled import Labelled, LabelledSet
 from input_pipeline.splices.shapes import edge_band
@@ -47,7 +48,7 @@ def from_composites(composer: Composer, spec: ExampleSpec, untouched_share: floa
 
 
 def from_labelled(images: LabelledSet, spec: ExampleSpec) -> Examples:
-    """Without authentic images, B is the largest untouched square of a spliced one."""
+    """Without authentic images, B is the largest untouched square of a spliced one. Both are upright."""
 
     def make(item: int, rng: Generator) -> Example:
         example = _arrays(_crop(images.spliced[item], spec.size, rng), spec, rng)
@@ -93,7 +94,8 @@ def _crop(image: Labelled, size: int, rng: Generator) -> Labelled:
     top, left = rng.integers(side - size + 1, size=2)
 
     def cut(plane: np.ndarray, way: int) -> np.ndarray:
-        return cv2.resize(plane, (side, side), interpolation=way)[top : top + size, left : left + size]
+        scaled = upright(cv2.resize(plane, (side, side), interpolation=way), image.orientation)
+        return scaled[top : top + size, left : left + size]
 
     shrinks = min(image.pixels.shape[:2]) > side
     pixels = cut(image.pixels, cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
@@ -105,12 +107,12 @@ def _crop(image: Labelled, size: int, rng: Generator) -> Labelled:
 def _untouched_part(image: Labelled) -> Labelled:
     if image.mask is None or not image.mask.any():
         return image
-    room = cv2.distanceTransform(np.pad(~image.mask, 1).astype(np.uint8), cv2.DIST_C, 3)[1:-1, 1:-1]
+    doubtful = image.mask if image.ignored is None else image.mask | image.ignored
+    room = cv2.distanceTransform(np.pad(~doubtful, 1).astype(np.uint8), cv2.DIST_C, 3)[1:-1, 1:-1]
     row, column = np.unravel_index(room.argmax(), room.shape)
     reach = int(room.max()) - 1
     if reach < 2:
         raise BadFile(f"{image.name} has no untouched part to stand in for an authentic photo.")
     window = np.s_[row - reach : row + reach + 1, column - reach : column + reach + 1]
-    return Labelled(
-        image.name, image.pixels[window], None, None if image.classes is None else image.classes[window]
-    )
+    classes = None if image.classes is None else image.classes[window]
+    return Labelled(image.name, image.pixels[window], None, classes, image.orientation)

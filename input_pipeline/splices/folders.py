@@ -1,5 +1,6 @@
 """A folder of images and a folder of masks, paired by name."""
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,10 +9,11 @@ from pathlib import Path
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.media.files import PathLike, images_in
 from input_pipeline.media.images import as_stored, read_photo
-from input_pipeline.media.masks import read_mask
+from input_pipeline.media.masks import check_rule, read_mask_and_ignored
 from input_pipeline.splices.labelled import Labelled, LabelledSet, Lazy
 
-_ENDING = re.compile(r"[_.-](gt|mask|map|label|labelids)$")
+_MARK = re.compile(r"[ _.-](gt|ground_?truth|(edge)?mask|map|label|labelids)$|^(gt|mask)[ _-]")
+_SPARE = re.compile(r"_edgemask_3$")  # Columbia's second kind of mask, with the seam in blue
 
 
 class ByName:
@@ -21,11 +23,16 @@ class ByName:
     """
 
     def __init__(self, folder: PathLike, kind: str, images: Sequence[PathLike] = ()) -> None:
-        """`images` are folders that may lie within this one. No image is its own mask."""
+        """`images` are folders that may be this one, or lie within it. No image is its own mask."""
         self._folder, self._kind = Path(folder), kind
         self._files: defaultdict[str, list[Path]] = defaultdict(list)
-        for path in _images_outside(folder, images):
-            for key in {path.stem.lower(), _ENDING.sub("", path.stem.lower())}:
+        paths = _images_outside(folder, images)
+        self._shared = any(Path(each).resolve() == self._folder.resolve() for each in images)
+        if self._shared:
+            # Side by side, only the name tells a tool's map from the true mask.
+            paths = [p for p in _companions(paths) if p.stem.lower().endswith("map") == (kind == "map")]
+        for path in paths:
+            for key in {path.stem.lower(), _MARK.sub("", path.stem.lower())}:
                 self._files[key].append(path)
 
     def find(self, name: str, rivals: Sequence[str] = ()) -> Path:
@@ -35,7 +42,8 @@ class ByName:
         for path in self._files.get(image.name.lower(), []) + self._files.get(image.stem.lower(), []):
             ranked[self._distance(path, image)].append(path)
         if not ranked:
-            raise BadFile(f"{name} has no {self._kind}: expected {self._folder / image.with_suffix('.png')}.")
+            expected = image.with_name(image.stem + f"_{self._kind}" * self._shared + ".png")
+            raise BadFile(f"{name} has no {self._kind}: expected {self._folder / expected}.")
         distance, best = min(ranked.items())
         if len(best) > 1:
             raise BadFile(f"{name} has several {self._kind}s: {' and '.join(map(str, best))}.")
@@ -47,7 +55,7 @@ class ByName:
     def _distance(self, path: Path, image: Path) -> tuple[bool, ...]:
         stem = path.stem.lower()
         elsewhere = path.relative_to(self._folder).parent != image.parent
-        return elsewhere, _ENDING.sub("", stem) != image.name.lower(), stem != image.stem.lower()
+        return elsewhere, _MARK.sub("", stem) != image.name.lower(), stem != image.stem.lower()
 
 
 def _images_outside(folder: PathLike, others: Sequence[PathLike]) -> list[Path]:
@@ -61,6 +69,26 @@ def _images_outside(folder: PathLike, others: Sequence[PathLike]) -> list[Path]:
     ]
 
 
+def _companions(paths: Sequence[Path]) -> list[Path]:
+    """The files that are named as the mask or map of another one."""
+    known = {name.lower() for path in paths for name in (path.stem, path.name)}
+    owners = {path: _MARK.sub("", _SPARE.sub("", path.stem.lower())) for path in paths}
+    return [path for path, owner in owners.items() if owner != path.stem.lower() and owner in known]
+
+
+def _photos(folder: PathLike, others: Sequence[PathLike], tell: bool = True) -> dict[str, Path]:
+    """By their places in the folder, without the masks among them."""
+    paths = _images_outside(folder, others)
+    masks = set(_companions(paths))
+    if masks and tell:
+        logging.getLogger("magjax").warning(
+            "Taken for masks or maps by their names, and not for photos: %d, such as %s.",
+            len(masks),
+            min(masks),
+        )
+    return {path.relative_to(folder).as_posix(): path for path in paths if path not in masks}
+
+
 def by_stem(names: Sequence[str]) -> dict[str, list[str]]:
     """Each name with all that share its stem."""
     groups = defaultdict(list)
@@ -69,41 +97,46 @@ def by_stem(names: Sequence[str]) -> dict[str, list[str]]:
     return {name: groups[Path(name).stem.lower()] for name in names}
 
 
-def open_folders(images: PathLike, masks: PathLike, authentic: PathLike | None = None) -> LabelledSet:
-    """Loading an item raises `BadFile` if a file is damaged or the mask has another size."""
-    if Path(images).resolve() == Path(masks).resolve():
-        raise UsageError(f"Images and masks must be in different folders; both are {images}.")
+def open_folders(
+    images: PathLike, masks: PathLike, authentic: PathLike | None = None, mask_rule: str = ""
+) -> LabelledSet:
+    """Loading an item raises `BadFile` if a file is damaged, or the mask is unclear or has another size."""
+    check_rule(mask_rule)
     others = [authentic] if authentic else []
-    paths = _images_outside(images, [masks, *others])
-    names = [path.relative_to(images).as_posix() for path in paths]
-    finder, rivals = ByName(masks, "mask", [images, *others]), by_stem(names)
+    photos = _photos(images, [masks, *others], tell=Path(images).resolve() != Path(masks).resolve())
+    finder, rivals = ByName(masks, "mask", [images, *others]), by_stem(list(photos))
     pairs, skipped = [], {}
-    for path, name in zip(paths, names, strict=True):
+    for name, path in photos.items():
         try:
-            pairs.append((name, path, finder.find(name, rivals[name])))
+            mask = finder.find(name, rivals[name])
+            if mask.name == path.name and _MARK.search(path.stem.lower()):
+                raise BadFile(f"{name} is named like a mask, and may be a copy of {mask}.")
+            pairs.append((name, path, mask, mask_rule))
         except BadFile as error:
             skipped[name] = str(error)
     if not pairs:
         raise UsageError(
             f"No image in {images} has a mask in {masks}. {next(iter(skipped.values()), '')}".strip()
         )
-    found = (
-        [(p.relative_to(authentic).as_posix(), p, None) for p in images_in(authentic)] if authentic else []
-    )
-    kept = [name for name, *_ in (*pairs, *found)]
+    found = _photos(authentic, [images, masks]) if authentic else {}
     return LabelledSet(
-        Lazy(pairs, _load), Lazy(found, _load), (), tuple(skipped.values()), kept, list(skipped)
+        Lazy(pairs, lambda pair: load_labelled(*pair)),
+        Lazy(list(found.items()), lambda photo: load_labelled(*photo)),
+        skipped=tuple(skipped.values()),
+        names=[*(name for name, *_ in pairs), *found],
+        skipped_names=list(skipped),
     )
 
 
-def _load(key: tuple[str, Path, Path | None]) -> Labelled:
-    name, image, mask_file = key
+def load_labelled(name: str, image: Path, mask_file: Path | None = None, mask_rule: str = "") -> Labelled:
+    """The mask is read as drawn on the upright photo. Raises `BadFile`."""
     photo = read_photo(image)
     if mask_file is None:
         return Labelled(name, photo.pixels, orientation=photo.orientation)
-    drawn = read_mask(mask_file)
+    drawn, ignored = read_mask_and_ignored(mask_file, mask_rule)
     mask = as_stored(drawn, photo.orientation)
     if mask.shape != photo.pixels.shape[:2]:
         height, width = photo.pixels.shape[:2][:: -1 if photo.orientation in (5, 6, 7, 8) else 1]
         raise BadFile(f"{mask_file} is {drawn.shape[1]}×{drawn.shape[0]}, but {image} is {width}×{height}.")
-    return Labelled(name, photo.pixels, mask, orientation=photo.orientation)
+    ignored = None if ignored is None else as_stored(ignored, photo.orientation)
+    return Labelled(name, photo.pixels, mask, orientation=photo.orientation, ignored=ignored)
