@@ -5,6 +5,7 @@ prints the pair agreement on all faces of that generator. The frozen backbone se
 """
 
 import argparse
+import functools
 import itertools
 import tempfile
 from pathlib import Path
@@ -13,13 +14,14 @@ import numpy as np
 
 from forensics_core.config import load_config
 from forensics_core.reports.outputs import as_text
-from forensics_core.training import process
+from forensics_core.training import loop, process
 from input_pipeline.faces.generated import open_tree
-from qnetjax.quality import metrics, task
+from qnetjax.quality import metrics
 from qnetjax.quality.data import plain_inputs
 from qnetjax.quality.encoding import Encoder, build_encoder
 from qnetjax.quality.network import build_qnet
 from qnetjax.quality.scorer import predict, read_model
+from qnetjax.tasks import quality as task
 
 
 def remembering(encode: Encoder) -> Encoder:
@@ -46,7 +48,7 @@ def main() -> None:
     for reversal, generator in itertools.product((1.0, 0.0), faces.generators):
         recipe.loss.reversal, recipe.data.left_out = reversal, generator
         with tempfile.TemporaryDirectory() as folder:
-            task.train(recipe, Path(folder), encode)
+            loop.run(recipe, Path(folder), functools.partial(task.build_task, encode=encode))
             params = read_model(folder).weights["qnet"]
         found = predict(build_qnet(recipe.qnet, len(faces.generators) - 1), params, inputs)
         row = rows.setdefault("with reversal" if reversal else "without", {})

@@ -75,7 +75,7 @@ def main(streets: Path, out: Path) -> None:
         started, paths = time.time(), {f"data.{key}": str(streets / folder) for key, folder in data.items()}
         magjax.train(magjax.load_config(config, SMALL | own | paths), out / name)
         seconds[name] = time.time() - started
-        sets[name] = list(map(Translator(Saved.read(out / name, "data.retro")), modern))
+        sets[name] = list(map(Translator(Saved.read(out / name, ["translation"])), modern))
 
     backbone, forward = jax.device_put(pretrained_dinov2()), jax.jit(Dinov2().apply)
 

@@ -12,6 +12,7 @@ from forensics_core.config import load_config
 def get_config() -> ConfigDict:
     config = load_config("modern_to_retro", {"epochs": 200, "data.size": 256, "data.max_classes": 0}).unlock()
     del config["annotator"], config["retoucher"]
+    config.translator.kind = "cyclegan"
     config.generator = ConfigDict({"width": 64, "blocks": 9})
     config.loss = ConfigDict({"fool": 1.0, "cycle": 10.0, "identity": 5.0})
     config.pool_size = 50

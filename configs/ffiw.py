@@ -13,6 +13,7 @@ from ml_collections.config_dict import placeholder
 def get_config() -> ConfigDict:
     return ConfigDict(
         {
+            "task": "video",
             "seed": 0,
             "epochs": 20,
             "num_steps": placeholder(int),  # overrides the epochs
@@ -38,11 +39,16 @@ def get_config() -> ConfigDict:
                 # A data set as downloaded,
                 "dataset": "ffiw",
                 "source": "",
-                # or folders,
+                # or folders, or a CSV that lists videos,
                 "videos": "",
-                # or self-blends.
+                "manifest": "",
+                # or self-blends,
                 "real": (),
                 "mixed": True,
+                # or several sources as KIND:PATH, with how often each is drawn.
+                "sources": (),
+                "weights": (),
+                "validation": "",  # a KIND:PATH, in place of what the sources hold out
                 # A model whose encoder is taken and frozen, and how many bags go through it (0: one a video).
                 "start": "",
                 "encoded_bags": 0,

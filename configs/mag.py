@@ -14,6 +14,7 @@ def get_config() -> ConfigDict:
     widths = (64, 64, 128, 256, 512, 512, 512, 512, 512)
     return ConfigDict(
         {
+            "task": "splices",
             "seed": 0,
             "epochs": 400,
             "num_steps": placeholder(int),  # overrides the epochs
@@ -38,15 +39,22 @@ def get_config() -> ConfigDict:
                 "data_dir": "",
                 "train_list": "",
                 "test_list": "",
-                # or folders of images and masks,
+                "copy_moves": False,
+                # or folders of images and masks, or a CSV that lists them,
                 "images": "",
                 "masks": "",
                 "authentic": "",
-                # or composites.
+                "manifest": "",
+                "mask_rule": "",
+                # or composites,
                 "photos": (),
                 "annotations": "",
                 "samples": False,
                 "untouched_share": 0.0,
+                # or several sources as KIND:PATH, with how often each is drawn.
+                "sources": (),
+                "weights": (),
+                "validation": "",  # a KIND:PATH, in place of what the sources hold out
             },
             "annotator": {
                 "kind": "unet",

@@ -26,6 +26,7 @@ def get_config() -> ConfigDict:
         },
     ).unlock()
     del config["inference"]
+    config.task, config.translator = "translation", ConfigDict({"kind": "mag"})
     kept = ("size", "max_classes", "annotations", "data_dir", "validation_share", "validation_examples")
     data = {"modern": "", "retro": "", "class_maps": ""} | {key: config["data"][key] for key in kept}
     config.data = ConfigDict(data)

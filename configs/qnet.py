@@ -11,6 +11,7 @@ from ml_collections.config_dict import placeholder
 def get_config() -> ConfigDict:
     return ConfigDict(
         {
+            "task": "quality",
             "seed": 0,
             "epochs": 30,
             "num_steps": placeholder(int),  # overrides the epochs

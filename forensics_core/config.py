@@ -1,7 +1,6 @@
 """Loading, overriding and comparing configs."""
 
 import difflib
-import importlib.util
 import math
 import os
 import re
@@ -12,6 +11,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from forensics_core.plugins import SHIPPED_CONFIGS, users_code
+from forensics_core.upgrades import upgrade
 from input_pipeline.errors import UsageError
 from input_pipeline.media.files import PathLike
 
@@ -20,10 +21,7 @@ _KINDS = {bool: "true or false", int: "a whole number", float: "a number", tuple
 
 
 def shipped_configs() -> dict[str, Path]:
-    # Found beside this package, since a user's own folder named `configs` would shadow an import.
-    spec = importlib.util.find_spec("forensics_core")
-    assert spec and spec.origin
-    return {path.stem: path for path in sorted(Path(spec.origin).parents[1].glob("configs/[!_]*.py"))}
+    return {path.stem: path for path in sorted(SHIPPED_CONFIGS.glob("[!_]*.py"))}
 
 
 def load_config(name: PathLike, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
@@ -35,13 +33,11 @@ def load_config(name: PathLike, overrides: Mapping[str, Any] | None = None) -> C
     path = Path(name) if Path(name).is_file() else shipped.get(os.fspath(name))
     if path is None:
         raise UsageError(f"There is no config {name}. Give a file, or one of {', '.join(shipped)}.")
-    try:
+    with users_code(path, f"{path} is not a working Python file with get_config()"):
         config = runpy.run_path(str(path))["get_config"]()
-    except Exception as error:  # the file is the user's program
-        reason = f"{type(error).__name__}: {' '.join(str(error).split())}"
-        raise UsageError(f"{path} is not a working Python file with get_config(): {reason}") from error
     if not isinstance(config, ConfigDict):
         raise UsageError(f"get_config() in {path} must return an ml_collections.ConfigDict.")
+    upgrade(config.unlock())
     config.lock()
     for key, value in (overrides or {}).items():
         _override(config, key, value)
@@ -88,20 +84,26 @@ def require_sane_numbers(config: ConfigDict, under_one: tuple[str, ...]) -> None
 def make_absolute(section: ConfigDict, keys: Collection[str]) -> None:
     """So that a run can be resumed from another folder."""
     for key in keys:
-        section[key] = _each_path(_absolute, section[key])
+        section[key] = _each_path(_absolute, key, section[key])
 
 
 def without_folders(section: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
     """Each path cut to its last part, so that a shared model does not show its maker's disk."""
-    return section | {key: _each_path(os.path.basename, section[key]) for key in keys}
+    return section | {key: _each_path(os.path.basename, key, section[key]) for key in keys}
 
 
-def _each_path(change: Callable[[str], str], value: Any) -> Any:
-    return change(value) if isinstance(value, str) else tuple(map(change, value))
+def _each_path(change: Callable[[str], str], key: str, value: Any) -> Any:
+    if not isinstance(value, str):
+        return tuple(_each_path(change, key, each) for each in value)
+    if key in ("sources", "validation"):  # KIND:PATH
+        kind, colon, path = value.partition(":")
+        return kind + colon + change(path)
+    return change(value)
 
 
 def _absolute(path: str) -> str:
-    return path if not path or "://" in path else os.path.abspath(os.path.expanduser(path))
+    is_word = path in ("", "shipped", "cascade")
+    return path if is_word or "://" in path else os.path.abspath(os.path.expanduser(path))
 
 
 def _override(config: ConfigDict, key: str, value: Any) -> None:

@@ -48,13 +48,16 @@ class Registry(Mapping[str, Part], Generic[Part]):
 
         return enter
 
-    def __getitem__(self, name: str) -> Part:
-        """Raises `UsageError`."""
+    def require(self, name: str) -> None:
         if name not in self:
             raise UsageError(
                 f"There is no {self._kind} {name!r}. Choose from {', '.join(self)}, or give the file that "
                 "registers it with --plugin=FILE."
             )
+
+    def __getitem__(self, name: str) -> Part:
+        """Raises `UsageError`."""
+        self.require(name)
         if name not in self._parts:
             importlib.import_module(f"{self._package}.{name}")
         return self._parts[name]

@@ -7,7 +7,6 @@ from forensics_core.lazy import on_first_use
 if TYPE_CHECKING:
     from forensics_core.config import load_config
     from input_pipeline.errors import BadFile, RunStopped, UsageError
-    from magjax.api import train
     from magjax.commands.detect import detect
     from magjax.commands.evaluate import evaluate
     from magjax.commands.export import export
@@ -18,6 +17,9 @@ if TYPE_CHECKING:
     from magjax.commands.translate import translate
     from magjax.detection.interface import Detection, register_method
     from magjax.detection.models import load_model
+    from magjax.networks.annotators import register_annotator
+    from magjax.tasks import train
+    from magjax.translation.translators import register_translator
 
 __all__ = [
     "BadFile",
@@ -33,7 +35,9 @@ __all__ = [
     "load_model",
     "make_study",
     "prepare",
+    "register_annotator",
     "register_method",
+    "register_translator",
     "retouch",
     "train",
     "translate",
@@ -54,9 +58,11 @@ _HOMES = {
     "load_model": "magjax.detection.models",
     "make_study": "magjax.commands.study",
     "prepare": "magjax.commands.prepare",
+    "register_annotator": "magjax.networks.annotators",
     "register_method": "magjax.detection.interface",
+    "register_translator": "magjax.translation.translators",
     "retouch": "magjax.commands.retouch",
-    "train": "magjax.api",
+    "train": "magjax.tasks",
     "translate": "magjax.commands.translate",
 }
 __getattr__ = on_first_use(__name__, _HOMES)

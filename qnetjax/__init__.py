@@ -7,7 +7,6 @@ from forensics_core.lazy import on_first_use
 if TYPE_CHECKING:
     from forensics_core.config import load_config
     from input_pipeline.errors import BadFile, RunStopped, UsageError
-    from qnetjax.api import train
     from qnetjax.commands.detect import detect
     from qnetjax.commands.evaluate import evaluate_quality, evaluate_videos
     from qnetjax.commands.export import export
@@ -16,6 +15,9 @@ if TYPE_CHECKING:
     from qnetjax.commands.score import score
     from qnetjax.commands.study import analyse_study, make_study
     from qnetjax.quality.loading import load_scorer
+    from qnetjax.tasks import train
+    from qnetjax.video.aggregators import register_aggregator
+    from qnetjax.video.encoders import register_encoder
     from qnetjax.video.loading import load_detector
 
 __all__ = [
@@ -34,6 +36,8 @@ __all__ = [
     "make_study",
     "prepare_faces",
     "prepare_videos",
+    "register_aggregator",
+    "register_encoder",
     "score",
     "train",
 ]
@@ -55,7 +59,9 @@ _HOMES = {
     "make_study": "qnetjax.commands.study",
     "prepare_faces": "qnetjax.commands.prepare",
     "prepare_videos": "qnetjax.commands.prepare",
+    "register_aggregator": "qnetjax.video.aggregators",
+    "register_encoder": "qnetjax.video.encoders",
     "score": "qnetjax.commands.score",
-    "train": "qnetjax.api",
+    "train": "qnetjax.tasks",
 }
 __getattr__ = on_first_use(__name__, _HOMES)

@@ -11,10 +11,9 @@ import numpy as np
 
 from forensics_core.config import load_config
 from forensics_core.training import devices
+from forensics_core.training.optimisers import build_optimiser
 from forensics_core.training.state import Losses
 from magjax.training import step as mag_step
-from magjax.training import task as mag_task
-from qnetjax.optimising import build_optimiser
 from qnetjax.quality import step as qnet_step
 from qnetjax.quality.network import build_qnet
 
@@ -33,7 +32,7 @@ def build(name: str, count: int, dtype: str) -> tuple[dict[str, Any], dict[str, 
     if name == "mag":
         mag, optimiser = (
             mag_step.Mag.from_config(config, _CLASSES),
-            mag_task.build_optimiser(config.optimiser, _STEPS),
+            build_optimiser(config, _STEPS),
         )
         params = jax.jit(lambda key: mag.init(key, {}, config.data.size))(key)
         step = functools.partial(mag_step.train_step, mag, optimiser)
@@ -47,7 +46,7 @@ def build(name: str, count: int, dtype: str) -> tuple[dict[str, Any], dict[str, 
                 f"{side}has_classes": np.ones(count, np.uint8),
             }
     else:
-        network, optimiser = build_qnet(config.qnet, _DOMAINS), build_optimiser(config.optimiser, _STEPS)
+        network, optimiser = build_qnet(config.qnet, _DOMAINS), build_optimiser(config, _STEPS)
         batch = {
             "inputs": drawn(256, *shape, 3),
             "label": rng.random(count, np.float32),

@@ -13,11 +13,10 @@ from pathlib import Path
 from types import ModuleType
 
 from forensics_core.cli import Parser, exit_status, log
+from forensics_core.plugins import load_plugin
 from forensics_core.training import process
 from input_pipeline.errors import UsageError
 from input_pipeline.registry import modules_of
-
-_PREFIX = "--config."
 
 Command = Callable[[Parser, Sequence[str]], int]  # its docstring is its help: a line, and then examples
 
@@ -36,19 +35,33 @@ def run_program(package: ModuleType, arguments: Sequence[str] | None, examples: 
 
     def run() -> int:
         process.cache_compilations()
-        if not words or words[0].startswith("-"):
+        plugins, others = _take(words, "--plugin(?==|$)")
+        for _, plugin in plugins:
+            load_plugin(plugin)
+        if not others or others[0].startswith("-"):
             process.keep_freed_memory()
-            return _train(package, commands, words, examples)
-        name, *rest = words
+            return _train(package, commands, others, examples, [plugin for _, plugin in plugins])
+        name, *rest = others
         if name not in commands:
             raise UsageError(f"There is no command {name}. Choose from {', '.join(commands)}.")
         process.keep_freed_memory(up_to=32 * 2**20)  # a large photo's arrays go back to the system
-        return commands[name](Parser(f"{package.__name__} {name}", *_help(commands[name])), rest)
+        return commands[name](_parser(f"{package.__name__} {name}", *_help(commands[name])), rest)
 
     status = exit_status(run)
     if status in (1, 2) and "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():
         os._exit(status)  # JAX's orderly exit would wait minutes for hosts that are waiting for this one
     return status
+
+
+def _parser(program: str, description: str, epilog: str) -> Parser:
+    parser, text = (
+        Parser(program, description, epilog),
+        "a Python file or module that registers parts of your own",
+    )
+    parser.add_argument(
+        "--plugin", metavar="FILE", default=argparse.SUPPRESS, help=f"{text}; may be repeated"
+    )
+    return parser
 
 
 def _help(function: Callable[..., int]) -> tuple[str, str]:
@@ -57,10 +70,14 @@ def _help(function: Callable[..., int]) -> tuple[str, str]:
 
 
 def _train(
-    package: ModuleType, commands: Mapping[str, Command], arguments: Sequence[str], examples: str
+    package: ModuleType,
+    commands: Mapping[str, Command],
+    arguments: Sequence[str],
+    examples: str,
+    plugins: Sequence[str],
 ) -> int:
     listing = "\n".join(f"  {name:10}{_help(command)[0]}" for name, command in commands.items())
-    parser = Parser(
+    parser = _parser(
         package.__name__,
         "With no command it trains; the same call resumes.",
         f"  --config.KEY=VALUE  changes a config key\n\ncommands, each with its own --help:\n{listing}"
@@ -75,17 +92,18 @@ def _train(
     parser.add_argument("--coordinator", metavar="HOST:PORT", help="join hosts by hand: host 0's address,")
     parser.add_argument("--num_processes", metavar="N", type=int, help="how many hosts there are,")
     parser.add_argument("--process_id", metavar="I", type=int, help="and which one this is, from 0")
-    overrides, others = _take_overrides(arguments)
+    pairs, others = _take(arguments, r"--config\.")
     flags = parser.parse_args(others)
     if not flags.config:
         parser.error(f"give --config to train, or one of the commands {', '.join(commands)}")
     workdir = flags.workdir or Path("runs", Path(flags.config).stem)
-    overrides = ({"profile_steps": "5"} if flags.profile else {}) | overrides
+    overrides = ({"profile_steps": "5"} if flags.profile else {}) | dict(pairs)
     config = package.load_config(flags.config, overrides)  # before the slow import behind `train`
     _join_hosts(parser, flags)
     package.train(config, workdir)
-    command = "score" if "qnet" in config else "translate" if "retro" in config.data else "detect"
-    print(f"Trained. To use it: {package.__name__} {command} PHOTO --out=out --model={workdir}")
+    command = importlib.import_module(f"{package.__name__}.tasks").TASKS[config.task].command
+    flags_needed = " ".join([f"--model={workdir}", *(f"--plugin={plugin}" for plugin in plugins)])
+    print(f"Trained. To use it: {package.__name__} {command} PHOTO --out=out {flags_needed}")
     return 0
 
 
@@ -106,15 +124,15 @@ def _join_hosts(parser: Parser, flags: argparse.Namespace) -> None:
     log.setLevel(logging.WARNING if jax.process_index() else logging.INFO)
 
 
-def _take_overrides(arguments: Sequence[str]) -> tuple[dict[str, str], list[str]]:
-    """Each `--config.KEY=VALUE` or `--config.KEY VALUE`, and the other arguments."""
-    overrides, others, stream = {}, [], iter(arguments)
+def _take(arguments: Sequence[str], prefix: str) -> tuple[list[tuple[str, str]], list[str]]:
+    """Key and value of each `<prefix>KEY=VALUE` or `<prefix>KEY VALUE`, and the other arguments."""
+    pairs, others, stream = [], [], iter(arguments)
     for argument in stream:
-        if not argument.startswith(_PREFIX):
-            others.append(argument)
+        if not (found := re.match(prefix, argument)):
+            others += [argument, *stream] if argument == "--" else [argument]
             continue
-        key, equals, value = argument.removeprefix(_PREFIX).partition("=")
+        key, equals, value = argument[found.end() :].partition("=")
         if not equals and (value := next(stream, "--")).startswith("--"):
             raise UsageError(f"{argument} needs a value: {argument}=VALUE.")
-        overrides[key] = value
-    return overrides, others
+        pairs.append((key, value))
+    return pairs, others

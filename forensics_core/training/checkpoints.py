@@ -12,6 +12,7 @@ import orbax.checkpoint as ocp
 from etils import epath
 
 from forensics_core.nn import Tree
+from forensics_core.nn.networks import STATS
 from forensics_core.training import hosts
 from forensics_core.training.state import TrainState
 from input_pipeline.errors import RunStopped, UsageError
@@ -28,12 +29,17 @@ class Checkpoints:
         self._folder = epath.Path(folder if is_remote(folder) else folder.resolve())
         self._manager: ocp.CheckpointManager | None = None
 
-    def restore_weights(self) -> tuple[int, dict[str, Tree]]:
-        """The newest whole step, and each network's weights to predict with."""
-        step, items = self._newest({"weights": None})
+    def restore_weights(self, step: int | None = None) -> tuple[int, dict[str, Tree]]:
+        """That step or the newest whole one, and each network's weights to predict with."""
+        if step is not None and step not in (steps := self._steps()):
+            raise UsageError(
+                f"{self._folder} has no step {step}. It has: {', '.join(map(str, steps)) or 'none'}."
+            )
+        step, items = self._newest({"weights": None}, step)
         if not items:
             raise UsageError(f"{self._folder} holds no checkpoint yet.")
-        return step, items["weights"]["params"] | (items["weights"]["average"] or {})
+        saved = items["weights"]
+        return step, saved.pop("params") | (saved.pop("average") or {}) | saved
 
     def resume(self, shapes: TrainState, keep: int) -> TrainState | None:
         """The newest whole state, as NumPy arrays; None if there is none. Saving may begin after it."""
@@ -52,7 +58,7 @@ class Checkpoints:
             max_to_keep=keep, cleanup_tmp_directories=True, enable_async_checkpointing=False
         )
         self._manager = ocp.CheckpointManager(self._folder, options=options)
-        return TrainState(**items["weights"], **items["training"]) if items else None
+        return shapes._replace(**items["weights"], **items["training"]) if items else None
 
     def save(self, state: TrainState) -> None:
         assert self._manager, "resume comes first"
@@ -86,9 +92,9 @@ class Checkpoints:
     def _steps(self) -> list[int]:
         return sorted(ocp.utils.checkpoint_steps(self._folder)) if self._folder.exists() else []
 
-    def _newest(self, shapes: Mapping[str, Tree]) -> tuple[int, dict[str, Tree]]:
+    def _newest(self, shapes: Mapping[str, Tree], only: int | None = None) -> tuple[int, dict[str, Tree]]:
         damaged = []
-        for step in reversed(self._steps()):
+        for step in reversed(self._steps()) if only is None else [only]:
             # A second try tells a passing fault from damage.
             if not (items := self._whole(step, shapes) or self._whole(step, shapes)):
                 damaged.append(step)
@@ -98,8 +104,8 @@ class Checkpoints:
             return step, items
         if damaged:
             raise UsageError(
-                f"{self._folder / str(damaged[0])} is damaged or is of another model, and no earlier "
-                "checkpoint is whole. Nothing was changed."
+                f"{self._folder / str(damaged[0])} is damaged or is of another model"
+                f"{', and no earlier checkpoint is whole' * (only is None)}. Nothing was changed."
             )
         return 0, {}
 
@@ -129,7 +135,8 @@ def _checksum(item: Tree) -> int:
 
 
 def _items(state: TrainState) -> dict[str, Tree]:
+    stats = {STATS: state.batch_stats} if state.batch_stats else {}
     return {
-        "weights": {"params": state.params, "average": state.average},
+        "weights": {"params": state.params, "average": state.average, **stats},
         "training": {"step": state.step, "moments": state.moments},
     }

@@ -1,11 +1,13 @@
 """Runs one step function under `jax.jit` on one device and `jax.pmap` on several."""
 
+import contextvars
 import functools
 from collections.abc import Callable
 
 import jax
 
 from forensics_core.nn import Tree
+from forensics_core.nn.networks import device_axes
 from forensics_core.nn.precision import computing_in
 from forensics_core.training import process
 from forensics_core.training.state import Losses, Mean, TrainState
@@ -38,8 +40,12 @@ def compile_step(step: Step, dtype: str = "float32") -> Advance:
     mean = (lambda tree: tree) if alone else functools.partial(jax.lax.pmean, axis_name="batch")
 
     def train_step(state: TrainState, frozen: Tree, batch: Batch) -> tuple[TrainState, Losses]:
-        with computing_in(dtype):
-            return step(state, frozen, batch, mean)
+        def run() -> tuple[TrainState, Losses]:
+            device_axes.set(() if alone else ("batch",))
+            with computing_in(dtype):
+                return step(state, frozen, batch, mean)
+
+        return contextvars.copy_context().run(run)
 
     if alone:
         return _compiled_ahead(jax.jit(train_step, donate_argnums=0))

@@ -15,7 +15,7 @@ from ml_collections import ConfigDict
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from forensics_core.config import require, require_choice
+from forensics_core.config import flatten, require, require_choice
 from forensics_core.nn import Tree
 from forensics_core.nn.precision import DTYPES
 from forensics_core.training import devices, hosts, process
@@ -38,7 +38,7 @@ class Task:
     init: Callable[[jax.Array, Tree], TrainState]  # from a random key and the frozen weights
     step: devices.Step
     examples: Examples
-    validate: Callable[[TrainState, Tree], Validation]
+    validate: Callable[[TrainState, Tree], Validation] = lambda *_: ({}, {})
     frozen: Tree = field(default_factory=dict)  # weights that are neither trained nor saved
     facts: Mapping[str, Any] = field(default_factory=dict)  # what the model's shape takes from the data
 
@@ -186,5 +186,7 @@ def _check(config: ConfigDict) -> None:
         require(config, key, config[key] is None or config[key] > 0, "at least 1")
     for key in ("epochs", "checkpoint_every", "keep_checkpoints", "log_every", "validate_every", "threads"):
         require(config, key, (config[key] or 0) > 0, "at least 1")
+    for key in {"micro_batch_size", "data.validation_examples"} & dict(flatten(config)).keys():
+        require(config, key, config[key] > 0, "at least 1")
     require(config, "seed", config.seed is not None and 0 <= config.seed < 2**31, "from 0 to 2147483647")
     require_choice(config, "compute_dtype", DTYPES)

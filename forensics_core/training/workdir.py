@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 
 from forensics_core.config import differences
 from forensics_core.training.locks import hold
+from forensics_core.upgrades import upgrade
 from forensics_core.versioned import read_versioned, write_json
 from input_pipeline.errors import UsageError
 from input_pipeline.locations import location
@@ -24,7 +25,8 @@ _FREE_KEYS: tuple[str, ...] = (
     "log_every",
     "validate_every",
 )
-_FREE_KEYS += ("threads", "compute_dtype", "profile_steps")
+_FREE_KEYS += ("threads", "compute_dtype", "profile_steps", "micro_batch_size")
+_FREE_KEYS += ("data.data_dir", "data.validation", "data.validation_examples")
 
 
 class Workdir:
@@ -38,7 +40,9 @@ class Workdir:
 
     def read(self) -> dict[str, Any]:
         """`config` as resolved, and the `facts` that the task found in its data, such as class names."""
-        return read_versioned(self._record, VERSION)
+        record = read_versioned(self._record, VERSION)
+        upgrade(record["config"])
+        return record
 
     def resolve(self, config: ConfigDict, devices: int, free: Collection[str]) -> None:
         """Fills in an unset batch size. Refuses a folder that holds anything but a run of this config."""

@@ -1,13 +1,34 @@
 """`magjax export`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-import magjax
 from forensics_core import cli
 from forensics_core.cli import Parser
-from forensics_core.lazy import on_first_use
+from input_pipeline.locations import local
+from input_pipeline.media.files import PathLike
 
-__getattr__ = on_first_use(__name__, {"export": "magjax.api"})
+
+def export(model: PathLike, out: PathLike, *, calibrate: bool = False, step: int | None = None) -> None:
+    """Writes a workdir's generators, without its critics, as `model.json` and `weights.safetensors`.
+
+    `calibrate` fits the map and the score on composites of the run's held-out photos. Raises `UsageError`.
+    """
+    from forensics_core.models.export import check_target
+    from forensics_core.models.saved import Saved
+    from magjax.detection.calibration import calibration_for
+    from magjax.detection.interface import METHODS
+    from magjax.detection.models import SHIPPED_FOLDER
+    from magjax.networks.annotators import ANNOTATORS
+    from magjax.tasks import TASKS
+    from magjax.translation.translators import TRANSLATORS
+
+    saved = Saved.named(model, SHIPPED_FOLDER, ["splices"] if calibrate else TASKS, list(METHODS), step)
+    saved.require_known(annotator=ANNOTATORS, translator=TRANSLATORS)
+    check_target(local(out))
+    weights = {name: values for name, values in saved.weights.items() if not name.endswith("critic")}
+    calibration = calibration_for(saved) if calibrate else saved.calibration
+    replace(saved, weights=weights, calibration=calibration).export(out, TASKS[saved.config["task"]].paths)
 
 
 def main(parser: Parser, arguments: Sequence[str]) -> int:
@@ -16,8 +37,9 @@ def main(parser: Parser, arguments: Sequence[str]) -> int:
     magjax export --model=runs/mag_dino --out=my_model --calibrate
     """
     cli.add_export_flags(parser)
+    parser.add_argument("--step", type=int, help="of the checkpoint (default: the newest)")
     parser.add_argument("--calibrate", action="store_true", help="fit map and score on the held-out photos")
     flags = parser.parse_args(arguments)
-    magjax.export(**vars(flags))
+    export(**vars(flags))
     print(f"Exported. To use it, give --model={flags.out}")
     return 0

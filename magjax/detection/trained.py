@@ -5,12 +5,12 @@ import numpy as np
 from scipy.special import expit
 
 from forensics_core.models.saved import Saved
-from forensics_core.nn import Tree
+from forensics_core.nn import networks
 from forensics_core.nn.layers import from_bytes
 from input_pipeline.media.resizing import resize
 from magjax.detection.interface import Detection, peak
 from magjax.detection.views import Views
-from magjax.networks.annotators import for_inference
+from magjax.networks.annotators import build_annotator
 
 _UNCALIBRATED = {"map": (1.0, 0.0), "score": (1.0, 0.0)}  # each a slope and an offset, in logits
 
@@ -18,20 +18,23 @@ _UNCALIBRATED = {"map": (1.0, 0.0), "score": (1.0, 0.0)}  # each a slope and an 
 class TrainedDetector:
     def __init__(self, saved: Saved) -> None:
         settings, classes = saved.config["inference"], len(saved.facts["class_names"])
-        annotator, variables = for_inference(saved.config["annotator"], classes, saved.weights["annotator"])
+        self.module = build_annotator(saved.config["annotator"], classes)
+        self.variables = networks.variables_of(
+            saved.weights, "annotator", networks.frozen_variables(self.module)
+        )
         sides = [side or saved.config["data"]["size"] for side in settings["sides"]]
         self.calibration = saved.calibration
         self._views = Views(
-            sides, annotator.multiple, settings["keep_shape"], settings["mirror"], settings["smoothing"]
+            sides,
+            networks.multiple_of(self.module),
+            settings["keep_shape"],
+            settings["mirror"],
+            settings["smoothing"],
         )
-        self._variables = jax.device_put(variables)
-
-        @jax.jit
-        def forward(variables: Tree, pixels: jax.Array) -> jax.Array:
-            raw: Tree = annotator.apply(variables, from_bytes(pixels[None]))
-            return 2 * raw[0, ..., 0]
-
-        self._forward = forward
+        apply, self._variables = networks.for_inference(self.module, self.variables)
+        self._forward = jax.jit(
+            lambda variables, pixels: 2 * apply(variables, from_bytes(pixels[None]))[0, ..., 0]
+        )
 
     def __call__(self, pixels: np.ndarray) -> Detection:
         logits, lines = self.logits(pixels), self.calibration or _UNCALIBRATED

@@ -1,4 +1,4 @@
 """MAG's networks. Images are (N, H, W, 3) in [-1, 1].
 
-Generators take the images and, when training, a random key for each. They return values before the tanh.
+Generators return values before the tanh. `forensics_core.nn.networks` says how they are called.
 """

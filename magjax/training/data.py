@@ -17,6 +17,8 @@ from input_pipeline.splices.labelled import LabelledSet, Lazy
 from input_pipeline.splices.samples import sample_sources
 from input_pipeline.splices.sources import commonest_categories, find_sources
 
+PATHS: tuple[str, ...] = ("source", "data_dir", "train_list", "test_list", "images", "masks", "authentic")
+PATHS += ("manifest", "photos", "annotations", "sources", "validation")
 _OTHER_WAYS = (
     "To train on your own files, give --config.data.photos=DIR (any photos) or --config.data.images=DIR "
     "--config.data.masks=DIR. With no data at all, run: magjax --config=mag_demo"

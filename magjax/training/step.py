@@ -10,16 +10,16 @@ import jax.numpy as jnp
 from jax.lax import stop_gradient
 from ml_collections import ConfigDict
 
-from forensics_core.nn import Tree
+from forensics_core.nn import Tree, networks
 from forensics_core.nn.layers import from_bytes
+from forensics_core.nn.networks import STATS
 from forensics_core.training.devices import example_keys
-from forensics_core.training.state import Losses, Mean, Optimiser, TrainState
-from magjax.networks.annotators import Annotator, build_annotator
+from forensics_core.training.optimisers import Optimiser
+from forensics_core.training.state import Arrays, Losses, Mean, TrainState
+from magjax.networks.annotators import build_annotator
 from magjax.networks.patchgan import PatchGan
 from magjax.networks.retoucher import build_retoucher, retouch
 from magjax.training.losses import SUPERVISED, looks_real, tells_apart
-
-Arrays = dict[str, Any]  # a batch of `input_pipeline.splices.examples`
 
 
 class Truth(NamedTuple):
@@ -41,16 +41,14 @@ class Truth(NamedTuple):
         return maps * self.known[:, None, None]
 
 
-def fork(
-    apply: Callable[[Tree, jax.Array], jax.Array], params: Tree, x: jax.Array
-) -> tuple[jax.Array, jax.Array]:
+def fork(apply: Callable[[Tree, jax.Array], Tree], params: Tree, x: jax.Array) -> tuple[Tree, Tree]:
     """One forward pass, returned twice: the first copy's gradient reaches `params`, the second's `x`.
 
     A network and its adversary pull in opposite directions on the same output. With each loss on its own
     copy, the gradient of the sum of all terms is right for every network.
     """
 
-    def forward(params: Tree, x: jax.Array) -> tuple[tuple[jax.Array, jax.Array], Any]:
+    def forward(params: Tree, x: jax.Array) -> tuple[tuple[Tree, Tree], Any]:
         y, pull_back = jax.vjp(apply, params, x)
         return (y, y), pull_back
 
@@ -63,12 +61,13 @@ def fork(
 class Mag:
     """A network that is switched off is None: it has no parameters and no arithmetic."""
 
-    annotator: Annotator  # G_A
+    annotator: nn.Module  # G_A
     retoucher: nn.Module | None  # G_R
     annotation_critic: nn.Module | None  # D_A
     image_critic: nn.Module | None  # D_R
     loss: ConfigDict
     seed: int
+    classes: int
 
     @classmethod
     def from_config(cls, config: ConfigDict, classes: int) -> "Mag":
@@ -80,42 +79,52 @@ class Mag:
             critic if retouching and config.loss.fool_image_critic else None,
             config.loss,
             config.seed,
+            classes,
         )
 
     @property
     def needs_authentic(self) -> bool:
         return bool(self.loss.on_authentic or self.annotation_critic or self.image_critic)
 
-    def init(self, key: jax.Array, frozen: Tree, size: int) -> dict[str, Tree]:
-        params = {}
+    def init(self, key: jax.Array, frozen: Tree, size: int, start: Tree = None) -> dict[str, Tree]:
+        """`start` has the annotator's pretrained variables."""
+        made, outputs = {}, 2 + self.classes
         for number, name in enumerate(("annotator", "retoucher", "annotation_critic", "image_critic")):
             if network := getattr(self, name):
-                x = jnp.zeros((1, size, size, 3 + self.annotator.outputs * (name == "annotation_critic")))
-                rngs = {"params": jax.random.fold_in(key, 2 + number)}
-                params[name] = network.apply(frozen, x, rngs=rngs, mutable="params")[1]["params"]
-        return params
+                x = jnp.zeros((1, size, size, 3 + outputs * (name == "annotation_critic")))
+                own_key, own_start = jax.random.fold_in(key, 2 + number), None if number else start
+                y, made[name] = networks.init(network, own_key, frozen, x, start=own_start)
+                if name == "annotator":
+                    networks.require_shape(network, y, 1, size, size, outputs)
+        return networks.weights_of(made)
 
-    def terms(self, params: dict[str, Tree], frozen: Tree, batch: Arrays) -> Losses:
-        """Each term that is switched on, before its weight. A term's gradient reaches one network."""
-        keys, classes = example_keys(self.seed, batch["index"]), self.annotator.outputs - 2
+    def terms(self, params: dict[str, Tree], frozen: Tree, batch: Arrays) -> tuple[Losses, Tree]:
+        """Each term that is switched on, before its weight, and the new batch statistics.
+
+        A term's gradient reaches one network. `batch` is of `input_pipeline.splices.examples`.
+        """
+        keys, classes, stats = example_keys(self.seed, batch["index"]), self.classes, [None] * 3
+        variables = networks.variables_of(params, "annotator", frozen)
 
         def keys_for(use: int) -> jax.Array:
             return jax.vmap(jax.random.fold_in, (0, None))(keys, use)
 
         def annotate(use: int) -> Callable[[Tree, jax.Array], Any]:
-            return lambda p, images: self.annotator.apply({"params": p, **frozen}, images, keys_for(use))
+            return lambda p, images: networks.apply_training(
+                self.annotator, variables | {"params": p}, keys_for(use), images
+            )
 
         terms: Losses = {}
         spliced = from_bytes(batch["spliced"])
         truth = Truth.of(batch["mask"], batch["edge"], batch["classes"], batch["has_classes"], classes)
         if self.loss.on_spliced or not self.retoucher:
-            raw = annotate(0)(params["annotator"], spliced)
+            raw, stats[0] = annotate(0)(params["annotator"], spliced)
             terms["on_spliced"] = self._supervised(raw, truth)
 
         retouched = spliced
         if self.retoucher:
             retouched, _ = retouch(self.retoucher, params["retoucher"], spliced, keys_for(1))
-            raw, raw_for_retoucher = fork(annotate(2), params["annotator"], retouched)
+            (raw, stats[1]), (raw_for_retoucher, _) = fork(annotate(2), params["annotator"], retouched)
             terms["on_retouched"] = self._supervised(raw, truth)
             terms["reconstruction"] = jnp.abs(retouched - spliced).mean()
             maps = jnp.tanh(raw_for_retoucher)
@@ -128,7 +137,7 @@ class Mag:
             blank = Truth.of(
                 empty, empty, batch["authentic_classes"], batch["authentic_has_classes"], classes
             )
-            raw_authentic = annotate(3)(params["annotator"], authentic)
+            raw_authentic, stats[2] = annotate(3)(params["annotator"], authentic)
             terms["on_authentic"] = self._supervised(raw_authentic, blank)
         if self.image_critic:
             critic = self.image_critic, params["image_critic"]
@@ -141,7 +150,8 @@ class Mag:
                 for x, z, y in cases
             ]
             terms["annotation_critic"], terms["fool_annotation_critic"] = jnp.array(contests).mean(0)
-        return {name: value for name, value in terms.items() if self.weight(name)}
+        terms = {name: value for name, value in terms.items() if self.weight(name)}
+        return terms, networks.mean_stats({"annotator": stats})
 
     def weight(self, term: str) -> float:
         return 1.0 if term in ("image_critic", "annotation_critic") else self.loss[term]
@@ -156,19 +166,19 @@ def _contest(
 ) -> tuple[jax.Array, jax.Array]:
     """The discriminator's loss, and the loss of the generator that made `fake`."""
 
-    def judge(params: Tree, x: jax.Array) -> Any:
+    def score(params: Tree, x: jax.Array) -> Any:
         return critic.apply({"params": params}, x)
 
-    for_critic, for_generator = fork(judge, params, fake)
-    return tells_apart(judge(params, real), for_critic), looks_real(for_generator)
+    for_critic, for_generator = fork(score, params, fake)
+    return tells_apart(score(params, real), for_critic), looks_real(for_generator)
 
 
 def train_step(
     mag: Mag, optimiser: Optimiser, state: TrainState, frozen: Tree, batch: Arrays, mean: Mean
 ) -> tuple[TrainState, Losses]:
-    def objective(params: dict[str, Tree]) -> tuple[jax.Array, Losses]:
-        terms = mag.terms(params, frozen, batch)
-        return jnp.sum(jnp.array([mag.weight(name) * value for name, value in terms.items()])), terms
+    def objective(params: dict[str, Tree]) -> tuple[jax.Array, Tree]:
+        terms, stats = mag.terms(params | {STATS: state.batch_stats}, frozen, batch)
+        return jnp.sum(jnp.array([mag.weight(name) * value for name, value in terms.items()])), (terms, stats)
 
-    gradients, terms = mean(jax.grad(objective, has_aux=True)(state.params))
-    return optimiser.update(state, gradients), {f"loss_{name}": value for name, value in terms.items()}
+    gradients, (terms, stats) = mean(jax.grad(objective, has_aux=True)(state.params))
+    return optimiser.update(state, gradients, stats), {f"loss_{name}": value for name, value in terms.items()}

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from forensics_core.nn import Tree
+from forensics_core.nn import Tree, networks
 from forensics_core.nn.layers import from_bytes, to_bytes
 from forensics_core.reports.ranking import Ranking
 from forensics_core.training.loop import Validation
@@ -26,7 +26,7 @@ def validator(mag: Mag, examples: Examples, count: int) -> Callable[[TrainState,
     @jax.jit
     def look(weights: dict[str, Tree], frozen: Tree, pixels: jax.Array) -> list[jax.Array]:
         images = from_bytes(pixels[None])
-        raw: Tree = mag.annotator.apply({"params": weights["annotator"], **frozen}, images)
+        raw = networks.apply(mag.annotator, networks.variables_of(weights, "annotator", frozen), images)
         retouched = [retouch(mag.retoucher, weights["retoucher"], images)[0][0]] if mag.retoucher else []
         return [probability(raw[0, ..., 0]), *map(to_bytes, retouched)]
 

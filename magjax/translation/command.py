@@ -30,7 +30,7 @@ def translate(
     if size is not None and size not in _SIZES:
         raise UsageError(f"--size must be from {_SIZES[0]} to {_SIZES[-1]}, not {size}.")
     inputs = outputs.inputs_for(paths, out, ["translated"], SUFFIXES)
-    saved = Saved.read(model, "data.retro")
+    saved = Saved.read(model, ["translation"])
     translator, folder, report = (
         Translator(saved, size),
         outputs.make_folder(out),

@@ -10,8 +10,8 @@ import numpy as np
 from forensics_core.nn import Tree
 from forensics_core.nn.backbones.dinov2 import Dinov2
 from forensics_core.nn.backbones.dinov2_weights import pretrained_dinov2
+from forensics_core.nn.chunks import in_chunks
 from forensics_core.nn.layers import from_bytes
-from qnetjax.chunks import in_chunks
 
 Encoder = Callable[[np.ndarray], np.ndarray]  # from uint8 (N, S, S, 3)
 

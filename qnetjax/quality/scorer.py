@@ -9,17 +9,17 @@ import numpy as np
 
 from forensics_core.models.saved import Saved
 from forensics_core.nn import Tree
+from forensics_core.nn.chunks import in_chunks
 from input_pipeline.faces.crops import faces_in, network_input
 from input_pipeline.media.files import PathLike
-from qnetjax.chunks import in_chunks
 from qnetjax.quality.encoding import build_encoder
 from qnetjax.quality.network import Prediction, QNet, build_qnet
 
 SHIPPED_FOLDER = Path(__file__).parents[1] / "shipped" / "quality"
 
 
-def read_model(model: PathLike | None) -> Saved:
-    return Saved.named(model, SHIPPED_FOLDER, "qnet")
+def read_model(model: PathLike | None, step: int | None = None) -> Saved:
+    return Saved.named(model, SHIPPED_FOLDER, ["quality"], step=step)
 
 
 def predict(network: QNet, params: Tree, inputs: np.ndarray) -> Tree:

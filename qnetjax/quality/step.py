@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import optax
 
 from forensics_core.nn import Tree
-from forensics_core.training.state import Losses, Mean, Optimiser, TrainState
-from qnetjax.optimising import Arrays, accumulated
+from forensics_core.training.optimisers import Optimiser, accumulated
+from forensics_core.training.state import Arrays, Losses, Mean, TrainState
 from qnetjax.quality.network import QNet, reversal_strength
 
 

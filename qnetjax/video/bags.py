@@ -97,11 +97,14 @@ def encoded(bags: Bags, encode: Callable[[np.ndarray], np.ndarray], count: int) 
 
 
 def padded(bags: Bags, shape: Shape) -> Examples:
-    """Examples have `faces` (K, T, ...), `seen` (K, T), `track_labels` (K,) and `label`."""
+    """Examples have `faces` (K, T, ...), `seen` (K, T), `track_labels` (K,) and `label`.
+
+    Padding repeats the bag's faces, since blank ones would shift the statistics of a batch norm.
+    """
 
     def make(item: int, rng: Generator) -> Example:
         bag = bags.make(item, rng)
-        faces = np.zeros((shape.tracks, shape.frames, *bag.tracks[0].shape[1:]), bag.tracks[0].dtype)
+        faces = np.resize(np.concatenate(bag.tracks), (shape.tracks, shape.frames, *bag.tracks[0].shape[1:]))
         seen, labels = np.zeros(faces.shape[:2], bool), np.full(shape.tracks, UNKNOWN, np.float32)
         for index, track in enumerate(bag.tracks):
             faces[index, : len(track)], seen[index, : len(track)] = track, True

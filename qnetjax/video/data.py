@@ -19,7 +19,7 @@ from input_pipeline.media.files import held_out
 from qnetjax.video import bags
 from qnetjax.video.bags import Bags, Shape
 
-PATHS = ("source", "data_dir", "videos", "real", "start")
+PATHS = ("source", "data_dir", "videos", "manifest", "real", "sources", "validation", "start", "face_model")
 _OTHER_WAYS = (
     "To train on your own files, give --config.data.videos=DIR (with real/ and fake/ in it) or "
     "--config.data.real=DIR (photos or videos of real faces, which are self-blended)."

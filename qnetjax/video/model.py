@@ -11,29 +11,38 @@ import numpy as np
 from scipy.special import expit
 
 from forensics_core.models.saved import Saved
+from forensics_core.nn import networks
 from input_pipeline.media.files import PathLike
 from input_pipeline.media.resizing import resize
-from qnetjax.video.aggregation import Aggregator, Logits, build_aggregator
-from qnetjax.video.encoders import for_inference
+from qnetjax.video.aggregators import Logits, build_aggregator
+from qnetjax.video.encoders import build_encoder, compiled
 
 SHIPPED_FOLDER = Path(__file__).parents[1] / "shipped" / "video"
 
 
-def read_model(model: PathLike | None) -> Saved:
-    return Saved.named(model, SHIPPED_FOLDER, "aggregator")
+def read_model(model: PathLike | None, step: int | None = None) -> Saved:
+    return Saved.named(model, SHIPPED_FOLDER, ["video"], step=step)
 
 
 class VideoModel:
     def __init__(self, saved: Saved) -> None:
         data, aggregator = saved.config["data"], build_aggregator(saved.config["aggregator"])
         # A mean over frames does not depend on the window, so it can have one that encodes quickly.
-        self.window: int = data["frames"] if aggregator.kind == "paper" else 4
+        self.window: int = 4 if getattr(aggregator, "averages", False) else data["frames"]
         self._size, self._discount = data["size"], saved.config["crowd_discount"]
-        self._encode = for_inference(saved.config["encoder"], saved.weights.get("encoder", {}))
-        variables = jax.device_put({"params": saved.weights["aggregator"]})
+        encoder = build_encoder(saved.config["encoder"])
+        self.modules = {"encoder": encoder, "aggregator": aggregator}
+        self.variables = {
+            name: networks.variables_of(saved.weights, name, networks.frozen_variables(module))
+            for name, module in self.modules.items()
+        }
+        self._encode, placed = (
+            compiled(encoder, self.variables["encoder"]),
+            jax.device_put(self.variables["aggregator"]),
+        )
         self._pool, self._decide = (
-            functools.partial(jax.jit(functools.partial(aggregator.apply, method=method)), variables)
-            for method in (Aggregator.pool, Aggregator.decide)
+            functools.partial(jax.jit(functools.partial(networks.apply, aggregator, method=method)), placed)
+            for method in (getattr(type(aggregator), name) for name in ("pool", "decide"))
         )
 
     def pool(self, faces: Sequence[np.ndarray]) -> np.ndarray:
@@ -46,8 +55,8 @@ class VideoModel:
         """The video's score, and each track's score and attention."""
         count = len(ys)
         room = max(8, 2 ** math.ceil(math.log2(count)))
-        found: Logits = jax.device_get(
-            self._decide(np.resize(ys, (room, len(ys[0]))), np.arange(room) < count)
+        found = Logits(
+            *jax.device_get(self._decide(np.resize(ys, (room, len(ys[0]))), np.arange(room) < count))
         )
         # A crowd must not be flagged by chance, so the odds are those of the mean track and not the highest.
         # One speaker who scores alike in many shots loses nothing by that.

@@ -1,58 +1,81 @@
 """The video detector's training step. A batch is of `bags.padded` examples."""
 
+import functools
 from dataclasses import dataclass
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import entr
 from ml_collections import ConfigDict
 from optax import sigmoid_binary_cross_entropy
 
-from forensics_core.nn import Tree
+from forensics_core.nn import Tree, networks
+from forensics_core.nn.layers import from_bytes
+from forensics_core.nn.networks import STATS
 from forensics_core.training.devices import example_keys
-from forensics_core.training.state import Losses, Mean, Optimiser, TrainState
-from qnetjax.optimising import Arrays, accumulated
-from qnetjax.video.aggregation import Aggregator, Logits
-from qnetjax.video.encoders import Encoder
+from forensics_core.training.optimisers import Optimiser, accumulated
+from forensics_core.training.state import Arrays, Losses, Mean, TrainState
+from qnetjax.video.aggregators import Logits, aggregate
 
 
 @dataclass(frozen=True)
 class Detector:
-    encoder: Encoder | None  # None if it is frozen, and the batch holds its features
-    aggregator: Aggregator
+    encoder: nn.Module | None  # None if it is frozen, and the batch holds its features
+    aggregator: nn.Module
 
-    def init(self, key: jax.Array, frozen: Tree, example: Arrays) -> dict[str, Tree]:
-        params, x, (first, second) = {}, example["faces"][0, :1], jax.random.split(key)
+    def init(self, key: jax.Array, frozen: Tree, example: Arrays, start: Tree = None) -> dict[str, Tree]:
+        """`start` has the encoder's pretrained variables."""
+        made, x, (first, second) = {}, example["faces"][0], jax.random.split(key)
         if self.encoder:
-            x, made = self.encoder.apply(frozen, x, rngs={"params": first}, mutable="params")
-            params["encoder"] = made.get("params", {})
-        return params | {
-            "aggregator": self.aggregator.init(second, x[None], jnp.ones((1, 1), bool))["params"]
-        }
+            x, made["encoder"] = networks.init(self.encoder, first, frozen, from_bytes(x), start=start)
+            networks.require_shape(self.encoder, x, len(example["faces"][0]), None)
+        seen = jnp.ones((1, len(x)), bool)
+        _, made["aggregator"] = networks.init(self.aggregator, second, {}, x[None], seen, method=aggregate)
+        return networks.weights_of(made)
 
-    def judge(self, params: dict[str, Tree], frozen: Tree, batch: Arrays, seed: int | None = None) -> Tree:
-        """A `Logits` for each bag. A `seed` switches dropout on."""
+    def predict(self, weights: dict[str, Tree], frozen: Tree, batch: Arrays) -> Logits:
         x, seen = batch["faces"], batch["seen"]
         if self.encoder:
-            keys = None
-            if seed is not None:
-                keys = jax.vmap(lambda key: jax.random.split(key, seen[0].size))(
-                    example_keys(seed, batch["index"])
-                )
-            faces, variables = x.reshape(-1, *x.shape[3:]), {"params": params["encoder"], **frozen}
-            found: Tree = self.encoder.apply(variables, faces, None if keys is None else keys.ravel())
-            x = found.reshape(*seen.shape, -1)
-        return jax.vmap(self.aggregator.apply, (None, 0, 0))({"params": params["aggregator"]}, x, seen)
+            variables = networks.variables_of(weights, "encoder", frozen)
+            x = networks.apply(self.encoder, variables, _faces(batch)).reshape(*seen.shape, -1)
+        variables = networks.variables_of(weights, "aggregator")
+        return jax.vmap(functools.partial(networks.apply, self.aggregator, variables, method=aggregate))(
+            x, seen
+        )
+
+    def train(self, weights: dict[str, Tree], frozen: Tree, batch: Arrays, seed: int) -> tuple[Logits, Tree]:
+        """As `predict`, with dropout, and with the new batch statistics."""
+        x, seen, stats = batch["faces"], batch["seen"], {}
+        keys = jax.vmap(lambda key: jax.random.split(key, seen[0].size))(example_keys(seed, batch["index"]))
+        if self.encoder:
+            variables = networks.variables_of(weights, "encoder", frozen)
+            x, stats["encoder"] = networks.apply_training(
+                self.encoder, variables, keys.ravel(), _faces(batch)
+            )
+            x = x.reshape(*seen.shape, -1)
+        one = functools.partial(
+            networks.apply_training, self.aggregator, networks.variables_of(weights, "aggregator")
+        )
+        logits, each = jax.vmap(functools.partial(one, method=aggregate, axes=["bags"]), axis_name="bags")(
+            keys, x, seen
+        )
+        stats["aggregator"] = jax.tree.map(lambda values: values.mean(0), each)
+        return logits, {name: values for name, values in stats.items() if values}
 
 
-def loss_terms(verdict: Logits, batch: Arrays) -> Losses:
+def _faces(batch: Arrays) -> jax.Array:
+    return from_bytes(batch["faces"].reshape(-1, *batch["faces"].shape[3:]))
+
+
+def loss_terms(logits: Logits, batch: Arrays) -> Losses:
     """The paper's sparsity term, ‖a‖₁, is always 1 after a softmax, so the entropy of a stands in for it."""
     known = batch["track_labels"] >= 0
-    tracks = jnp.where(known, sigmoid_binary_cross_entropy(verdict.tracks, batch["track_labels"]), 0)
+    tracks = jnp.where(known, sigmoid_binary_cross_entropy(logits.tracks, batch["track_labels"]), 0)
     return {
-        "video": sigmoid_binary_cross_entropy(verdict.video, batch["label"]).mean(),
+        "video": sigmoid_binary_cross_entropy(logits.video, batch["label"]).mean(),
         "track": (tracks.sum(1) / jnp.maximum(known.sum(1), 1)).mean(),
-        "entropy": entr(verdict.attention + 1e-12).sum(1).mean(),
+        "entropy": entr(logits.attention + 1e-12).sum(1).mean(),
     }
 
 
@@ -65,10 +88,13 @@ def train_step(
     batch: Arrays,
     mean: Mean,
 ) -> tuple[TrainState, Losses]:
-    def objective(params: dict[str, Tree], part: Arrays) -> tuple[jax.Array, Losses]:
-        terms = loss_terms(detector.judge(params, frozen, part, config.seed), part)
-        terms = {name: value for name, value in terms.items() if config.loss[name]}
-        return jnp.sum(jnp.array([config.loss[name] * value for name, value in terms.items()])), terms
+    def objective(params: dict[str, Tree], part: Arrays) -> tuple[jax.Array, Tree]:
+        logits, stats = detector.train(params | {STATS: state.batch_stats}, frozen, part, config.seed)
+        terms = {name: value for name, value in loss_terms(logits, part).items() if config.loss[name]}
+        return jnp.sum(jnp.array([config.loss[name] * value for name, value in terms.items()])), (
+            terms,
+            stats,
+        )
 
-    gradients, terms = mean(accumulated(objective, state.params, batch, config.micro_batch_size))
-    return optimiser.update(state, gradients), {f"loss_{name}": value for name, value in terms.items()}
+    gradients, (terms, stats) = mean(accumulated(objective, state.params, batch, config.micro_batch_size))
+    return optimiser.update(state, gradients, stats), {f"loss_{name}": value for name, value in terms.items()}

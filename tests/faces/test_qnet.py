@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import qnetjax
-from qnetjax.optimising import build_optimiser
+from forensics_core.training.optimisers import build_optimiser
 from qnetjax.quality.network import QNet, reversal_strength, reverse_gradient
 from qnetjax.quality.step import Recipe, loss_terms, train_step
 from tests.support import assert_close, random_like
@@ -34,7 +34,7 @@ def test_the_papers_config_is_the_papers_recipe():
     config = qnetjax.load_config("qnet")
     assert (config.batch_size, config.data.size, config.threshold) == (128, 224, 0.6)
     assert config.qnet.to_dict() == {"backbone": "vgg16", "imagenet": True, "head_width": 1024}
-    optimiser = build_optimiser(config.optimiser, 2)
+    optimiser = build_optimiser(config, 2)
     state = optimiser.init({"qnet": jnp.zeros(())})
     for _ in range(2):
         state = optimiser.update(state, {"qnet": jnp.ones(())})
@@ -69,7 +69,7 @@ def test_losses_by_hand():
 
 
 def run_steps(micro_batch_size):
-    optimiser = build_optimiser(qnetjax.load_config("qnet", {"optimiser.learning_rate": 0.1}).optimiser, 10)
+    optimiser = build_optimiser(qnetjax.load_config("qnet", {"optimiser.learning_rate": 0.1}), 10)
     traces, recipe = [], Recipe(SMALL, optimiser, 10, 1.0, 1.0, micro_batch_size)
 
     @jax.jit

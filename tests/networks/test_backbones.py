@@ -14,7 +14,7 @@ from forensics_core.nn.backbones.resnet_weights import pretrained_resnet50
 from forensics_core.nn.backbones.vgg16 import Vgg16
 from forensics_core.nn.backbones.vgg16_weights import pretrained_vgg16
 from input_pipeline.errors import UsageError
-from magjax.networks.mfcn import Mfcn
+from magjax.networks.annotators.mfcn import Mfcn
 from tests.networks.record_references import TAPS, image
 from tests.support import assert_close, random_like
 

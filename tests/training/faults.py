@@ -33,7 +33,13 @@ from tests.video.scenes import find_squares, write_videos
 # Runs are forked from a process that has imported everything, which makes a start take seconds less.
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
-    ["magjax.api", "qnetjax.api", "input_pipeline.builders.reading", "tests.training.faults"]
+    [
+        "magjax.tasks.translation",
+        "qnetjax.tasks.quality",
+        "qnetjax.tasks.video",
+        "input_pipeline.builders.reading",
+        "tests.training.faults",
+    ]
 )
 
 

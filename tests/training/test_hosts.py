@@ -35,7 +35,7 @@ def test_two_hosts_match_one_and_a_run_moves_between_them(tmp_path, tiny_run):
     }
     for two, one in zip(logged(workdir), logged(tiny_run), strict=True):
         assert two == pytest.approx(one, rel=1e-3)
-    assert_close(*(Saved.read(folder, "annotator").weights for folder in (workdir, tiny_run)), 0.01)
+    assert_close(*(Saved.read(folder, ["splices"]).weights for folder in (workdir, tiny_run)), 0.01)
 
     # A signal to one host stops both at the same step, and one process goes on from there.
     hosts = two_hosts(
@@ -48,7 +48,7 @@ def test_two_hosts_match_one_and_a_run_moves_between_them(tmp_path, tiny_run):
         time.sleep(0.05)
     hosts[1].terminate()
     assert [status for _, status in ended(hosts)] == [143, 143]
-    saved = Saved.read(workdir, "annotator").step
+    saved = Saved.read(workdir, ["splices"]).step
     assert main([*TINY_FLAGS, f"--workdir={workdir}", f"--config.num_steps={saved + 1}"]) == 0
     assert [line["step"] for line in logged(workdir)] == list(range(1, saved + 2))
 

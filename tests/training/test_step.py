@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 
 import magjax
-from forensics_core.training.state import learning_rate
+from forensics_core.training.optimisers import build_optimiser, learning_rate
 from magjax.training import losses
 from magjax.training.step import Mag, fork
-from magjax.training.task import build_optimiser
 from tests.support import TINY, assert_close, random_like
 
 TRAINS = {
@@ -49,7 +48,7 @@ def weighted():
     mag, params = build()
 
     def objective(params, weights, arrays):
-        terms = mag.terms(params, {}, arrays)
+        terms, _ = mag.terms(params, {}, arrays)
         return sum(weights[name] * value for name, value in terms.items()), terms
 
     run = jax.jit(jax.grad(objective, has_aux=True))
@@ -100,7 +99,7 @@ def test_a_network_that_is_off_has_no_parameters_and_no_terms():
     off = {"retoucher.enabled": False, "loss.fool_annotation_critic": 0.0, "loss.on_authentic": 0.0}
     mag, params = build(**off)
     assert set(params) == {"annotator"}
-    assert set(jax.eval_shape(mag.terms, params, {}, batch())) == {"on_spliced"}
+    assert set(jax.eval_shape(mag.terms, params, {}, batch())[0]) == {"on_spliced"}
     assert not mag.needs_authentic
 
 
@@ -131,7 +130,9 @@ def test_the_papers_recipe():
 
 
 def test_adam_and_the_average_by_hand():
-    optimiser = build_optimiser(magjax.load_config("mag", {"optimiser.average_decay": 0.99}).optimiser, 10)
+    optimiser = build_optimiser(
+        magjax.load_config("mag", {"optimiser.average_decay": 0.99}), 10, ["annotator"]
+    )
     state = optimiser.init({"annotator": np.zeros(2, np.float32), "retoucher": np.zeros(1, np.float32)})
     state = optimiser.update(state, {"annotator": np.array([3.0, -0.1]), "retoucher": np.array([7.0])})
     np.testing.assert_allclose(

@@ -16,7 +16,7 @@ from tests.training.test_step import TRAINS
 
 
 def weights(workdir):
-    return Saved.read(workdir, "annotator").weights
+    return Saved.read(workdir, ["splices"]).weights
 
 
 def test_a_workdir_has_losses_events_and_a_grid(tiny_run):

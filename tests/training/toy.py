@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from forensics_core.cli import exit_status
 from forensics_core.training import loop
-from forensics_core.training.state import Optimiser
+from forensics_core.training.optimisers import Optimiser
 from input_pipeline.batches import Examples
 from input_pipeline.errors import UsageError
 

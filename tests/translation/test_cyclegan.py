@@ -5,11 +5,11 @@ import pytest
 
 import magjax
 from forensics_core.training.devices import example_keys
-from forensics_core.training.state import Optimiser
+from forensics_core.training.optimisers import Optimiser
 from magjax.main import main
 from magjax.networks.patchgan import PatchGan
-from magjax.translation import resnet
 from magjax.translation.cyclegan import CycleGan, swap_with_pool
+from magjax.translation.translators import cyclegan as resnet
 from tests.support import assert_close, logged, random_like, start
 from tests.translation.conftest import OWN, TINY, flags
 

@@ -5,8 +5,9 @@ import jax
 import numpy as np
 import pytest
 
-from qnetjax.video.aggregation import KINDS, Aggregator, Logits, long_term
-from qnetjax.video.encoders import Encoder
+from qnetjax.video.aggregators import AGGREGATORS, Logits, aggregate
+from qnetjax.video.aggregators.paper import long_term
+from qnetjax.video.encoders import ENCODERS
 from qnetjax.video.step import loss_terms
 from tests.support import assert_close, random_like
 
@@ -16,12 +17,13 @@ SEEN = np.arange(6) < np.array([[6], [2], [4]])
 
 @functools.cache
 def network(kind):
-    aggregator = Aggregator(kind, 4)
-    variables = random_like(jax.eval_shape(aggregator.init, jax.random.key(0), X, SEEN), scale=0.7)
-    return jax.jit(aggregator.apply), variables
+    aggregator = AGGREGATORS[kind](4)
+    init, apply = (functools.partial(f, method=aggregate) for f in (aggregator.init, aggregator.apply))
+    variables = random_like(jax.eval_shape(init, jax.random.key(0), X, SEEN), scale=0.7)
+    return jax.jit(apply), variables
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", list(AGGREGATORS))
 def test_padding_and_the_order_of_tracks_change_nothing(kind):
     apply, variables = network(kind)
     wanted, places = apply(variables, X, SEEN), np.array([3, 0, 4])
@@ -59,7 +61,7 @@ def test_losses_by_hand():
 
 def test_mesonet_has_the_published_layers():
     shapes = jax.eval_shape(
-        Encoder("mesonet", 0).init, jax.random.key(0), np.zeros((1, 256, 256, 3), np.uint8)
+        ENCODERS["mesonet"]().init, jax.random.key(0), np.zeros((1, 256, 256, 3), np.float32)
     )
     published, last_layer = 27_977, 17
     assert sum(leaf.size for leaf in jax.tree.leaves(shapes)) == published - last_layer

@@ -6,12 +6,13 @@ import logging
 import math
 from collections.abc import Mapping
 
+import flax.linen as nn
 import jax
 import numpy as np
 
 from forensics_core.nn import Tree
 from forensics_core.nn.backbones import hub
-from forensics_core.nn.backbones.dinov2 import WIDTH
+from forensics_core.nn.backbones.dinov2 import WIDTH, merge_adapters
 from input_pipeline.errors import UsageError
 
 REPOSITORY = "facebook/dinov2-small"
@@ -30,6 +31,20 @@ def pretrained_dinov2() -> Tree:
             )
             logging.getLogger("magjax").warning(message, path)
     return convert(arrays)
+
+
+class Adapted(nn.Module):
+    """A network that holds a `Dinov2` of this rank, under the name `dinov2`."""
+
+    rank: int = 16
+
+    def frozen_variables(self) -> Tree:
+        return {"backbone": {"dinov2": pretrained_dinov2()}}
+
+    def for_inference(self, variables: Tree) -> tuple[nn.Module, Tree]:
+        params = dict(variables["params"])
+        merged = merge_adapters(variables["backbone"]["dinov2"], params.pop("dinov2", {}))
+        return self.clone(rank=0), variables | {"params": params, "backbone": {"dinov2": merged}}
 
 
 def convert(arrays: Mapping[str, np.ndarray]) -> Tree:

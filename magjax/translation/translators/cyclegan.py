@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from forensics_core.nn.convolution import conv, depth_to_space, halving_conv, pad, plain_conv
 from magjax.networks.layers import instance_norm
+from magjax.translation.translators import register_translator
 
 
 def plain_halve(x: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -36,6 +37,7 @@ def _level(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return conv(pad(x, len(kernel) // 2, "reflect"), kernel)
 
 
+@register_translator("cyclegan")
 class ResNetGenerator(nn.Module):
     """It has no bias before a norm, which would remove it."""
 

@@ -1,49 +1,51 @@
-"""Hands modern→retro translation to the loop, as MAG or as CycleGAN."""
+"""Trains a translator of modern photos into retro ones."""
 
+import functools
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from forensics_core.config import require
-from forensics_core.nn import Tree
+from forensics_core.nn import Tree, networks
 from forensics_core.training import loop
+from forensics_core.training.optimisers import build_optimiser
 from forensics_core.training.state import TrainState
 from input_pipeline.batches import Examples, stream
 from input_pipeline.builders.streets import SPLITS, Labels, prepare_streets, read_streets
 from input_pipeline.errors import UsageError
 from input_pipeline.splices.labelled import Lazy
 from input_pipeline.splices.unpaired import unpaired
+from magjax.tasks import TASKS
 from magjax.training.data import Data, split_names
-from magjax.training.task import build_optimiser, check_networks, mag_task
+from magjax.training.task import check_sizes
 from magjax.translation.cyclegan import CycleGan
 from magjax.translation.translator import painter
+from magjax.translation.translators import build_translator
+
+_PATHS = ("modern", "retro", "class_maps", "annotations", "data_dir")
 
 
-def check(config: ConfigDict) -> None:
-    if "generator" in config:
-        for key in ("generator.width", "pool_size"):
-            require(config, key, config[key] > 0, "at least 1")
-        require(config, "optimiser.average_decay", not config.optimiser.average_decay, "0 for CycleGAN")
-        require(config, "data.size", config.data.size % 4 == 0, "a multiple of 4")
-    else:
-        require(config, "retoucher.enabled", config.retoucher.enabled, "true, since it is what translates")
-        check_networks(config)
-
-
+@TASKS.task("translation", command="translate", paths=_PATHS, under_one=("_share",))
 def build_task(config: ConfigDict) -> loop.Task:
-    data = _open(config.data)
-    validate = _validator(config, data.validation)
-    if "generator" in config:
-        model = CycleGan(config, build_optimiser(config.optimiser, loop.total_steps(config, data.training)))
-        return loop.Task(model.init, model.step, data.training, validate)
-    if config.loss.semantic and not data.class_names:
-        raise UsageError(
-            "The semantic loss needs the modern photos' classes. Give --config.data.class_maps=DIR or "
-            "--config.data.annotations=FILE, or do without it: --config.loss.semantic=0."
-        )
-    return mag_task(config, data, validate)
+    check_sizes(config)
+    open_data = functools.cache(lambda: _open(config.data))
+    task = getattr(build_translator(config), "build_task", _cycle_task)(config, open_data)
+    return replace(task, validate=_validator(config, open_data().validation))
+
+
+def _cycle_task(config: ConfigDict, open_data: Callable[[], Data]) -> loop.Task:
+    generator = build_translator(config)
+    multiple = networks.multiple_of(generator)
+    for key in ["generator.width"] * ("width" in config.generator) + ["pool_size"]:
+        require(config, key, config[key] > 0, "at least 1")
+    require(config, "optimiser.average_decay", not config.optimiser.average_decay, "0 for CycleGAN")
+    require(config, "data.size", config.data.size % multiple == 0, f"a multiple of {multiple}")
+    examples = open_data().training
+    model = CycleGan(config, build_optimiser(config, loop.total_steps(config, examples)))
+    return loop.Task(model.init, model.step, examples, frozen=networks.frozen_variables(generator))
 
 
 def _open(data: ConfigDict) -> Data:
@@ -67,11 +69,13 @@ def _open(data: ConfigDict) -> Data:
 
 def _validator(config: ConfigDict, examples: Examples) -> Callable[[TrainState, Tree], loop.Validation]:
     """The grid's rows: a held-out modern photo, its translation, and a real retro photo."""
-    paint, _ = painter(config.to_dict())
+    paint = painter(build_translator(config))
 
     def validate(state: TrainState, frozen: Tree) -> loop.Validation:
         columns = [
-            np.stack([example["spliced"], paint(state.weights, example["spliced"]), example["authentic"]])
+            np.stack(
+                [example["spliced"], paint(state.weights, frozen, example["spliced"]), example["authentic"]]
+            )
             for example in stream(examples, seed=0)[: config.data.validation_examples]
         ]
         change = np.mean([np.abs(column[1] / 255 - column[0] / 255).mean() for column in columns])

@@ -1,6 +1,5 @@
-"""Checks a Q-Net config, and hands its pieces to the loop."""
+"""Trains Q-Net."""
 
-import copy
 import functools
 from collections.abc import Callable
 
@@ -8,43 +7,37 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from forensics_core.config import make_absolute, require, require_choice, require_sane_numbers
+from forensics_core.config import require, require_choice
 from forensics_core.nn import Tree
 from forensics_core.nn.backbones.dinov2 import PATCH
 from forensics_core.nn.backbones.vgg16_weights import pretrained_vgg16
 from forensics_core.training import loop
+from forensics_core.training.optimisers import build_optimiser
 from forensics_core.training.state import TrainState
 from input_pipeline.errors import UsageError
 from input_pipeline.faces.generated import FaceSet
-from input_pipeline.media.files import PathLike
-from qnetjax.optimising import KINDS, build_optimiser
 from qnetjax.quality.data import PATHS, ExampleMaker, open_faces, plain_inputs
 from qnetjax.quality.encoding import Encoder, build_encoder
 from qnetjax.quality.metrics import by_generator, mean_figures
 from qnetjax.quality.network import BACKBONES, QNet, build_qnet
 from qnetjax.quality.scorer import predict
 from qnetjax.quality.step import Recipe, train_step
+from qnetjax.tasks import TASKS
 
-_FREE_KEYS = ("data.data_dir", "data.validation_examples", "data.vgg16", "micro_batch_size", "threshold")
 _SHOWN = 12
 
 
-def train(config: ConfigDict, workdir: PathLike, encode: Encoder | None = None) -> None:
-    """`encode` replaces the config's encoder, so that several runs can share its work."""
-    config = copy.deepcopy(config)
-    _check(config)
-    make_absolute(config.data, PATHS)
-    loop.run(config, workdir, functools.partial(build_task, encode=encode), _FREE_KEYS)
-
-
+@TASKS.task("quality", command="score", paths=PATHS, free=("data.vgg16", "threshold"))
 def build_task(config: ConfigDict, encode: Encoder | None = None) -> loop.Task:
+    """`encode` replaces the config's encoder, so that several runs can share its work."""
+    _check(config)
     training, validation = open_faces(config.data)
     frozen_backbone, pretrained = config.qnet.backbone == "dinov2", _pretrained(config)
     encode = encode or build_encoder(config.qnet)
     maker, network = ExampleMaker(training, config.data), build_qnet(config.qnet, len(training.generators))
     examples = maker.encoded(encode) if frozen_backbone else maker.fresh()
     steps = loop.total_steps(config, examples)
-    optimiser = build_optimiser(config.optimiser, steps)
+    optimiser = build_optimiser(config, steps)
     recipe = Recipe(
         network, optimiser, steps, config.loss.domain, config.loss.reversal, config.micro_batch_size
     )
@@ -95,13 +88,11 @@ def _validator(
 
 
 def _check(config: ConfigDict) -> None:
-    require_sane_numbers(config, under_one=("momentum",))
-    for key in ("micro_batch_size", "qnet.head_width", "data.views", "data.validation_examples"):
+    for key in ("qnet.head_width", "data.views"):
         require(config, key, config[key] > 0, "at least 1")
     for key in ("threshold", "data.varied_share", "data.damaged_share"):
         require(config, key, config[key] <= 1, "from 0 to 1")
     require_choice(config, "qnet.backbone", BACKBONES)
-    require_choice(config, "optimiser.kind", KINDS)
     require(config, "data.size", config.data.size >= 32, "at least 32")
     fits = config.qnet.backbone == "vgg16" or config.data.size % PATCH == 0
     require(config, "data.size", fits, f"a multiple of {PATCH} for DINOv2")

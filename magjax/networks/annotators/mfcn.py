@@ -6,16 +6,24 @@ The FCN-8s skips are our choice, and VGG's dense layers are left out.
 import flax.linen as nn
 import jax
 
+from forensics_core.nn import Tree
 from forensics_core.nn.backbones.vgg16 import Vgg16
+from forensics_core.nn.backbones.vgg16_weights import pretrained_vgg16
 from forensics_core.nn.layers import enlarge
+from magjax.networks.annotators import register_annotator
 
 
+@register_annotator("mfcn")
 class Mfcn(nn.Module):
     outputs: int = 2
+    imagenet: bool = True
     multiple = 32
 
+    def starting_variables(self) -> Tree:
+        return {"params": {"vgg16": pretrained_vgg16()}} if self.imagenet else {}
+
     @nn.compact
-    def __call__(self, images: jax.Array, keys: jax.Array | None = None) -> jax.Array:
+    def __call__(self, images: jax.Array) -> jax.Array:
         def score(x: jax.Array, name: str) -> jax.Array:
             return nn.Dense(self.outputs, kernel_init=nn.initializers.zeros, name=name)(x)
 

@@ -5,19 +5,21 @@ import jax
 import jax.numpy as jnp
 
 from forensics_core.nn.backbones.dinov2 import PATCH, WIDTH, Dinov2
+from forensics_core.nn.backbones.dinov2_weights import Adapted
 from forensics_core.nn.convolution import depth_to_space, pad, space_to_depth
 from forensics_core.nn.layers import Conv, enlarge
+from magjax.networks.annotators import register_annotator
 
 _TAPS = (3, 6, 9, 12)
 
 
-class DinoAnnotator(nn.Module):
-    outputs: int
-    rank: int = 16
+@register_annotator("dinov2")
+class DinoAnnotator(Adapted):
+    outputs: int = 2
     multiple = 2 * PATCH
 
     @nn.compact
-    def __call__(self, images: jax.Array, keys: jax.Array | None = None) -> jax.Array:
+    def __call__(self, images: jax.Array) -> jax.Array:
         n, height, width, _ = images.shape
         rows, columns = height // PATCH, width // PATCH
 

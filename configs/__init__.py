@@ -1,1 +1,0 @@
-"""Shipped configs. `--config=NAME` finds them without a checkout."""

@@ -1,0 +1,29 @@
+"""Brings a config of an earlier release up to date, be it a user's file or from a workdir or an export."""
+
+from typing import Any
+
+_SOURCES = {"manifest": "", "sources": (), "weights": (), "validation": ""}
+# By task and section: the keys added since release 1, with the values that leave its configs as they were.
+_ADDED: dict[str, dict[str, dict[str, Any]]] = {
+    "splices": {"data": _SOURCES | {"mask_rule": "", "copy_moves": False}},
+    "translation": {"translator": {"kind": "mag"}},
+    "video": {"data": _SOURCES},
+}
+_TASKS = {
+    "qnet": "quality",
+    "aggregator": "video",
+    "discriminator": "splices",
+}  # by a section that only it has
+
+
+def upgrade(config: Any) -> None:
+    """Changes a dict, or an unlocked `ConfigDict`, in place. One of no known task gets the task ""."""
+    task = config.get("task") or next((task for section, task in _TASKS.items() if section in config), "")
+    # Release 1's translation configs were made by rebuilding `mag`, and so now inherit its task and network.
+    config["task"] = task = "translation" if task == "splices" and "retro" in config.get("data", ()) else task
+    for section, keys in _ADDED.get(task, {}).items():
+        if section not in config:
+            config[section] = {}
+        config[section].update({key: value for key, value in keys.items() if key not in config[section]})
+    if task == "translation" and "generator" in config and config["translator"]["kind"] == "mag":
+        config["translator"]["kind"] = "cyclegan"

@@ -1,0 +1,13 @@
+"""A file for each value of a config's `task`. Each checks the config, and hands its pieces to the loop."""
+
+from ml_collections import ConfigDict
+
+from forensics_core.training.tasks import Tasks
+from input_pipeline.media.files import PathLike
+
+TASKS = Tasks("magjax", "configs/mag.py")
+
+
+def train(config: ConfigDict, workdir: PathLike) -> None:
+    """Trains, or goes on from the workdir's last checkpoint. Raises `UsageError` and `RunStopped`."""
+    TASKS.train(config, workdir)

@@ -1,0 +1,28 @@
+"""Trains an annotator to find splices, against a retoucher or alone."""
+
+from dataclasses import replace
+
+from ml_collections import ConfigDict
+
+from forensics_core.config import require
+from forensics_core.training import loop
+from magjax.tasks import TASKS
+from magjax.training.data import PATHS, open_data
+from magjax.training.step import Mag
+from magjax.training.task import check_networks, check_sizes, mag_task
+from magjax.training.validation import validator
+
+_FREE_KEYS = tuple(f"inference.{key}" for key in ("sides", "keep_shape", "mirror", "smoothing"))
+
+
+@TASKS.task("splices", command="detect", paths=PATHS, free=_FREE_KEYS, under_one=("_share", "smoothing"))
+def build_task(config: ConfigDict) -> loop.Task:
+    check_sizes(config)
+    require(config, "data.edge_width", config.data.edge_width > 0, "at least 1")
+    require(config, "inference.sides", min(config.inference.sides, default=-1) >= 0, "one or more sizes")
+    check_networks(config)
+    data = open_data(config.data, with_authentic=Mag.from_config(config, 0).needs_authentic)
+    mag = Mag.from_config(config, len(data.class_names))
+    return replace(
+        mag_task(config, data), validate=validator(mag, data.validation, config.data.validation_examples)
+    )

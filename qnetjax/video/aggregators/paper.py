@@ -1,0 +1,50 @@
+"""The paper's detector: short-term and long-term aggregation, then attention over tracks."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from qnetjax.video.aggregators import Logits, register_aggregator
+from qnetjax.video.aggregators._base import NEVER, Aggregator
+
+_DILATIONS = (1, 2, 4)
+
+
+class ShortTerm(nn.Module):
+    """One of F1, F2 and F3."""
+
+    width: int
+    dilation: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array, seen: jax.Array) -> jax.Array:
+        x = nn.relu(nn.LayerNorm()(nn.Dense(self.width)(nn.relu(nn.LayerNorm()(x)))))
+        x = nn.Conv(self.width, (3,), kernel_dilation=self.dilation)(jnp.where(seen[..., None], x, 0))
+        return nn.Dense(self.width)(nn.LayerNorm()(x))
+
+
+def long_term(s: jax.Array, seen: jax.Array) -> jax.Array:
+    """L = S·softmax(SᵀS / √D) + S, for S of (K, T, D)."""
+    likeness = s @ s.swapaxes(1, 2) / s.shape[-1] ** 0.5
+    return jax.nn.softmax(jnp.where(seen[:, None], likeness, NEVER)) @ s + s
+
+
+@register_aggregator("paper")
+class Paper(Aggregator):
+    averages = False
+
+    def setup(self) -> None:
+        super().setup()
+        self.short_term = [ShortTerm(self.width, dilation) for dilation in _DILATIONS]
+
+    def pool(self, x: jax.Array, seen: jax.Array) -> jax.Array:
+        """From X, (K, T, D), to a vector Y for each track."""
+        for block in self.short_term:
+            s = block(x, seen)
+            x = jnp.concatenate([x, s], axis=-1)
+        y = jnp.where(seen[..., None], long_term(s, seen), NEVER).max(1)
+        return jnp.where(seen.any(1)[:, None], y, 0)
+
+    def decide(self, y: jax.Array, present: jax.Array) -> Logits:
+        a = self.attend(y, present)
+        return Logits(self.logit(a @ y), self.logit(y), a)
