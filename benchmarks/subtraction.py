@@ -8,17 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipeline.builders.layouts import LAYOUTS
-from input_pipeline.builders.layouts.casia import to_subtract
+from input_pipeline.builders import DATASETS
+from input_pipeline.builders.dataset import Request
 from input_pipeline.builders.plan import Plan
 from input_pipeline.builders.records import to_record
+from input_pipeline.datasets.splices._casia import to_subtract
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.media.masks import read_mask
 
 
 def plan_of(folder: Path) -> Plan:
-    layout = LAYOUTS["casia2" if any(folder.rglob("Tp_*")) else "casia1"]
-    plan = layout.plan(layout.find_root(folder), folder)
+    dataset = DATASETS["casia2" if any(folder.rglob("Tp_*")) else "casia1"]
+    plan = dataset.plan(dataset.find_root(folder), Request(folder))
     if plan.config != "given_masks":
         raise UsageError(f"{folder} has no third-party masks to compare with.")
     return plan

@@ -1,21 +1,45 @@
 """One image as a stored record, and back. A change here needs a new `store.VERSION`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from input_pipeline.builders.arrays import read_classes
-from input_pipeline.builders.plan import Entry, Plan
+from input_pipeline.builders.plan import Plan
 from input_pipeline.builders.subtraction import mask_by_subtraction
+from input_pipeline.entries import Entry
 from input_pipeline.errors import BadFile
 from input_pipeline.media.images import as_stored, encode, read_photo, read_upright, upright
 from input_pipeline.media.masks import read_grey, read_mask
 from input_pipeline.splices.labelled import Labelled
 
 _UNRELATED = 0.8  # a photo that differs from the forgery in more of its pixels is not its background
+
+
+@dataclass(frozen=True)
+class Schema:
+    item: str  # of which a set must have one
+    features: Callable[[Any, tuple[str, ...]], dict[str, Any]]  # from `tfds.features` and the class names
+    supervised: tuple[str, str]  # the input, and what is learnt from it
+    needs_fakes: bool = False
+    counted: bool = True  # as fake or real
+
+
+def _features(features: Any, _class_names: tuple[str, ...]) -> dict[str, Any]:
+    return {
+        "image": features.Image(doc="The downloaded file, byte for byte."),
+        "label": features.ClassLabel(names=["authentic", "spliced"]),
+        "mask": features.Image(shape=(None, None, 1), doc="White where spliced."),
+        "classes": features.Image(shape=(None, None, 1), doc="0 for no object."),
+        "has_classes": np.bool_,
+    }
+
+
+IMAGES = Schema("spliced image", _features, ("image", "mask"), needs_fakes=True)
 
 
 def to_record(entry: Entry, plan: Plan) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -19,16 +19,16 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 
 from input_pipeline.builders import bucket
-from input_pipeline.builders.plan import Plan
-from input_pipeline.builders.quiet import quiet
 from input_pipeline.errors import UsageError
-from input_pipeline.locations import Location, cache_folder, is_remote, location
-from input_pipeline.media.files import PathLike
+from input_pipeline.homes import Home
+from input_pipeline.locations import Location
 
 # Raise the first number only when `reading` could no longer open what an earlier release prepared.
 VERSION = "1.0.0"
 COPY_MOVES = "copy_moves_"  # starts the config of a set that was prepared with them
 _STAGING = ".building-"
+
+Write = Callable[[Path, Path], Path]  # given a staging folder and the final one, returns where it wrote
 
 
 class Counts(NamedTuple):
@@ -63,11 +63,11 @@ def describe(folder: Path) -> Prepared:
         return Prepared(
             folder,
             {
-                split: Counts(*(tally.get(kind, 0) for kind in Counts._fields))
-                for split, tally in splits.items()
+                split: Counts(*(each.get(kind, 0) for kind in Counts._fields))
+                for split, each in splits.items()
             },
-            {split: tuple(tally["skipped"]) for split, tally in splits.items()},
-            {split: tuple(tally["names"]) for split, tally in splits.items()},
+            {split: tuple(each["skipped"]) for split, each in splits.items()},
+            {split: tuple(each["names"]) for split, each in splits.items()},
             metadata["source"],
             tuple(metadata["class_names"]),
             tuple(metadata["notes"]),
@@ -78,24 +78,6 @@ def describe(folder: Path) -> Prepared:
 
 def damaged(folder: Path) -> UsageError:
     return UsageError(f"{folder.parent} is damaged or cannot be read. Delete it and prepare the set again.")
-
-
-class Home(NamedTuple):
-    """`<data_dir>/<name>`. For a bucket, `local` is the folder of its copies."""
-
-    local: Path
-    remote: Location | None
-
-    def __str__(self) -> str:
-        return str(self.remote or self.local)
-
-
-def home_of(data_dir: PathLike | None, name: str) -> Home:
-    # TFDS's own rule, which it does not export.
-    folder = location(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
-    if is_remote(folder):
-        return Home(cache_folder() / "buckets" / str(folder).removeprefix("gs://") / name, folder / name)
-    return Home(folder.resolve() / name, None)
 
 
 def finished(home: Home, config: str = "") -> list[Path]:
@@ -114,15 +96,15 @@ def finished(home: Home, config: str = "") -> list[Path]:
     return [_obtain(home, Path(*f.parts[-2:]), None) for f in readable[:1]] if home.remote else readable
 
 
-def ensure(home: Home, plan: Plan) -> Path:
-    """The folder that holds `plan`'s records, built now if there is none."""
-    folder = _obtain(home, Path(f"{plan.config}-{plan.fingerprint()}", VERSION), plan)
+def ensure(home: Home, config: str, write: Write) -> Path:
+    """The folder that holds the records of `config`, written now if there is none."""
+    folder = _obtain(home, Path(config, VERSION), write)
     with contextlib.suppress(OSError):  # a shared directory may be read-only
         os.utime(folder, ns=(time.time_ns(),) * 2)
     return folder
 
 
-def _obtain(home: Home, place: Path, plan: Plan | None) -> Path:
+def _obtain(home: Home, place: Path, write: Write | None) -> Path:
     folder, remote = home.local / place, home.remote and home.remote / place
     try:
         uploaded = remote and bucket.is_finished(remote)
@@ -130,7 +112,7 @@ def _obtain(home: Home, place: Path, plan: Plan | None) -> Path:
             home.local.mkdir(parents=True, exist_ok=True)
             with _locked(home.local):
                 if not folder.is_dir():
-                    _fill(home.local, folder, remote if uploaded else plan)
+                    _fill(home.local, folder, remote if uploaded else write)
         if remote and not uploaded:
             bucket.copy(folder, remote)
     except OSError as error:
@@ -147,19 +129,14 @@ def _locked(home: Path) -> contextlib.AbstractContextManager[object]:
         return lock.acquire()
 
 
-def _fill(home: Path, folder: Path, source: Plan | Location) -> None:
+def _fill(home: Path, folder: Path, source: Write | Location) -> None:
     """By building, or from a bucket."""
     for leftover in home.glob(f"{_STAGING}*"):  # of killed builds, since we hold the lock
         shutil.rmtree(leftover, ignore_errors=True)
     made = staging = home / f"{_STAGING}{uuid.uuid4().hex}"
     try:
-        if isinstance(source, Plan):
-            with quiet():
-                from input_pipeline.builders.datasets import BUILDERS
-
-            builder = BUILDERS[home.name](plan=source, config=folder.parent.name, data_dir=staging)
-            builder.build()
-            made = Path(builder.data_dir)
+        if callable(source):
+            made = source(staging, folder)
         else:
             bucket.copy(source, staging)
         folder.parent.mkdir(exist_ok=True)

@@ -1,46 +1,69 @@
 """A data set of videos, to TFDS records of face tracks and back."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from input_pipeline.builders import store
-from input_pipeline.builders.layouts.face_videos import LAYOUTS
-from input_pipeline.builders.quiet import quiet
+import numpy as np
+
+from input_pipeline.builders.dataset import Dataset, Planner, Request
+from input_pipeline.builders.plan import Plan
+from input_pipeline.builders.reading import open_records
+from input_pipeline.builders.records import Schema
 from input_pipeline.builders.store import Prepared
+from input_pipeline.catalogue import VIDEOS
 from input_pipeline.errors import UsageError
 from input_pipeline.faces.finder import finder_kind, load_finder
 from input_pipeline.faces.tracks import Tracks, extract
 from input_pipeline.faces.video_sets import Video, VideoSet
 from input_pipeline.media.files import PathLike
 
+SPLITS = {"train": "train", "validation": "val", "test": "test"}  # ours, and most downloads'
+
+
+def _features(features: Any, _class_names: tuple[str, ...]) -> dict[str, Any]:
+    """A video's `Tracks`."""
+
+    def rows(dtype: type, *shape: int) -> Any:
+        return features.Tensor(shape=(None, *shape), dtype=dtype, encoding="bytes")
+
+    return {
+        "label": features.ClassLabel(names=["real", "fake"]),
+        "labels": rows(np.int32),
+        "track": rows(np.int32),
+        "times": rows(np.float32),
+        "boxes": rows(np.int32, 4),
+        "frames": rows(np.float32, 4),
+        "ends": rows(np.int64),
+        "jpegs": rows(np.uint8),
+    }
+
+
+TRACKS = Schema("video", _features, ("jpegs", "label"))
+
+
+def video_set(name: str, **fields: Any) -> Callable[[Planner], Planner]:
+    """Registers the `Dataset` that the decorated function plans."""
+    return VIDEOS.register(
+        name, lambda plan: Dataset(name, TRACKS, functools.partial(with_tracks, plan), **fields)
+    )
+
+
+def with_tracks(planner: Planner, root: Path, request: Request) -> Plan:
+    plan, finder = planner(root, request), load_finder(request.face_model)
+    return replace(
+        plan,
+        config=finder_kind(request.face_model),
+        read_record=lambda entry: {"label": int(entry.spliced), **vars(extract(entry, finder))},
+    )
+
 
 def prepare_videos(
-    name: str,
-    source: PathLike | None,
-    data_dir: PathLike | None = None,
-    *,
-    face_model: PathLike | None = None,
+    name: str, source: PathLike | None, data_dir: PathLike | None = None, face_model: PathLike | None = None
 ) -> Prepared:
-    """Finds the face tracks of `ffiw` or `faceforensics`, unless `data_dir` has those of this download.
-
-    With no `source`, the set must be prepared already. Raises `UsageError`.
-    """
-    if name not in LAYOUTS:
-        raise UsageError(f"There is no video data set {name!r}. Choose from {', '.join(LAYOUTS)}.")
-    layout, home = LAYOUTS[name], store.home_of(data_dir, name)
-    if not source:
-        if not (folders := store.finished(home)):
-            raise layout.missing(f"{name} is not prepared in {home}, and no download was given.")
-        return store.describe(folders[0])
-    given = Path(source).expanduser().resolve()
-    plan, finder = layout.plan(layout.find_root(given), given), load_finder(face_model)
-    plan = replace(
-        plan, config=finder_kind(face_model), read_tracks=lambda entry: vars(extract(entry, finder))
-    )
-    return store.describe(store.ensure(home, plan))
+    return VIDEOS[name].prepare(Request(source, data_dir, face_model=face_model))
 
 
 def read_videos(prepared: Prepared, split: str) -> VideoSet:
@@ -48,9 +71,6 @@ def read_videos(prepared: Prepared, split: str) -> VideoSet:
     splits = [name for name, names in prepared.names_by_split.items() if names]
     if split != "all" and split not in splits:
         raise UsageError(f"The data set has no split {split!r}. It has: {', '.join(splits)}.")
-    with quiet():
-        from input_pipeline.builders.reading import open_records
-
     videos = []
     for each in splits if split == "all" else [split]:
         records, fakes = open_records(prepared.folder, each, ()), prepared.counts[each].spliced

@@ -14,7 +14,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from input_pipeline.builders.plan import Entry, size_and_time
+from input_pipeline.entries import Entry, size_and_time
 from input_pipeline.errors import BadFile
 from input_pipeline.faces.crops import Face
 from input_pipeline.faces.finder import Box, Finder

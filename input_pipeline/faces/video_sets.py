@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from input_pipeline.builders import store
-from input_pipeline.builders.plan import Entry
+from input_pipeline.entries import Entry
 from input_pipeline.faces.finder import finder_kind, load_finder
 from input_pipeline.faces.tracks import TrackCache, Tracks
+from input_pipeline.homes import home_of
 from input_pipeline.media.files import PathLike, files_under, images_in
 from input_pipeline.media.video import SUFFIXES
 
@@ -29,7 +29,7 @@ class VideoSet:
 
 
 def open_cache(data_dir: PathLike | None, face_model: PathLike | None, cropped: bool = False) -> TrackCache:
-    folder = store.home_of(data_dir, "face_tracks").local
+    folder = home_of(data_dir, "face_tracks").local
     if cropped:
         return TrackCache(folder, None, "cropped")
     return TrackCache(folder, load_finder(face_model), finder_kind(face_model))

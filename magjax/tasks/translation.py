@@ -14,7 +14,7 @@ from forensics_core.training import loop
 from forensics_core.training.optimisers import build_optimiser
 from forensics_core.training.state import TrainState
 from input_pipeline.batches import Examples, stream
-from input_pipeline.builders.streets import SPLITS, Labels, prepare_streets, read_streets
+from input_pipeline.datasets.modern_to_retro import SPLITS, Labels, prepare_streets, read_streets
 from input_pipeline.errors import UsageError
 from input_pipeline.splices.labelled import Lazy
 from input_pipeline.splices.unpaired import unpaired

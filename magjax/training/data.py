@@ -88,7 +88,7 @@ def _dataset(data: ConfigDict) -> tuple[LabelledSet, LabelledSet]:
     place = data.source or None, data.data_dir or None
     lists = {"train_list": data.train_list or None, "test_list": data.test_list or None}
     try:
-        counts = prepare(data.dataset, *place, **lists).counts
+        counts = prepare(data.dataset, *place, copy_moves=False, **lists).counts
     except UsageError as error:
         if data.source:
             raise

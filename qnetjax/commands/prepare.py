@@ -1,21 +1,39 @@
 """`qnetjax prepare`."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import qnetjax
 from forensics_core import cli
 from forensics_core.cli import Parser
-from forensics_core.lazy import on_first_use
 from input_pipeline.errors import UsageError
+from input_pipeline.media.files import PathLike
 from qnetjax.commands._flags import add_data, is_videos
 
-__getattr__ = on_first_use(
-    __name__,
-    {
-        "prepare_faces": "input_pipeline.builders.generated_faces",
-        "prepare_videos": "input_pipeline.builders.videos",
-    },
-)
+if TYPE_CHECKING:
+    from input_pipeline.builders.store import Prepared
+
+
+def prepare_faces(source: PathLike, data_dir: PathLike | None = None) -> "Prepared":
+    """Builds the records of a tree of generated faces, unless `data_dir` has them. Raises `UsageError`."""
+    from input_pipeline.datasets import generated_faces
+
+    return generated_faces.prepare_faces(source, data_dir)
+
+
+def prepare_videos(
+    name: str,
+    source: PathLike | None,
+    data_dir: PathLike | None = None,
+    *,
+    face_model: PathLike | None = None,
+) -> "Prepared":
+    """Finds the face tracks of a data set of videos, unless `data_dir` has those of this download.
+
+    With no `source`, the set must be prepared already. Raises `UsageError`.
+    """
+    from input_pipeline.builders import videos
+
+    return videos.prepare_videos(name, source, data_dir, face_model)
 
 
 def main(parser: Parser, arguments: Sequence[str]) -> int:
@@ -26,7 +44,7 @@ def main(parser: Parser, arguments: Sequence[str]) -> int:
     add_data(parser, "the data set as downloaded")
     flags = parser.parse_args(arguments)
     if not is_videos(parser, flags):
-        prepared = qnetjax.prepare_faces(flags.data, flags.data_dir)
+        prepared = prepare_faces(flags.data, flags.data_dir)
         return cli.finish_preparing(
             prepared, {s: f"{len(n)} faces" for s, n in prepared.names_by_split.items()}
         )
@@ -34,7 +52,7 @@ def main(parser: Parser, arguments: Sequence[str]) -> int:
         raise UsageError(
             "Folders of real/ and fake/ need no preparing: their tracks are cached on first use."
         )
-    prepared = qnetjax.prepare_videos(flags.dataset, flags.data, flags.data_dir, face_model=flags.face_model)
+    prepared = prepare_videos(flags.dataset, flags.data, flags.data_dir, face_model=flags.face_model)
     return cli.finish_preparing(
         prepared, {s: f"{n[0]} fake, {n[1]} real" for s, n in prepared.counts.items()}
     )

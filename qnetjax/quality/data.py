@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from forensics_core.reports.outputs import progress
 from input_pipeline.batches import Example, Examples
-from input_pipeline.builders.generated_faces import prepare_faces, read_faces
+from input_pipeline.datasets.generated_faces import prepare_faces, read_faces
 from input_pipeline.errors import UsageError
 from input_pipeline.faces import variations
 from input_pipeline.faces.crops import faces_in, network_input

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from input_pipeline.builders import api
+from input_pipeline.builders import dataset
 
 
 class Maker:
@@ -78,6 +78,6 @@ def offline_and_unwarned(monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", refuse)
     monkeypatch.setattr(socket.socket, "connect", refuse)
-    api._say_once.cache_clear()
+    dataset.say_once.cache_clear()
     yield
     assert not attempts

@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 
 from benchmarks import subtraction
-from input_pipeline.builders import open_dataset, prepare
-from input_pipeline.builders.layouts import LAYOUTS
-from input_pipeline.builders.layouts.casia import to_subtract
-from input_pipeline.builders.layouts.casia_names import is_splice, join_masks
+from input_pipeline.builders import DATASETS, open_dataset, prepare
+from input_pipeline.builders.dataset import Request
+from input_pipeline.datasets.splices._casia import is_splice, join_masks, to_subtract
 from input_pipeline.errors import UsageError
 from input_pipeline.media.masks import read_mask
 
@@ -56,7 +55,7 @@ def test_real_v1_joins_every_mask_by_name(real_data):
     root = real_data / "casia1"
     with (root / "pairs.csv").open() as file:
         answer = {root / row["image"]: root / row["mask"] for row in csv.DictReader(file)}
-    entries = LAYOUTS["casia1"].plan(root, root).splits["test"]
+    entries = DATASETS["casia1"].plan(root, Request(root)).splits["test"]
     assert {entry.image: entry.mask for entry in entries if entry.spliced} == answer
 
 

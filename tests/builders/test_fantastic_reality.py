@@ -4,10 +4,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from input_pipeline.builders import open_dataset, prepare
-from input_pipeline.builders.layouts import LAYOUTS
-from input_pipeline.builders.layouts.class_names import DEFAULT_CLASSES, read_class_names
-from input_pipeline.builders.layouts.grouping import split_by_source
+from input_pipeline.builders import DATASETS, open_dataset, prepare
+from input_pipeline.builders.dataset import Request
+from input_pipeline.builders.grouping import split_by_source
+from input_pipeline.datasets.splices._class_names import DEFAULT_CLASSES, read_class_names
 from input_pipeline.errors import UsageError
 
 NAME = "fantastic_reality"
@@ -84,7 +84,7 @@ def test_class_maps(make, source, data_dir):
     make.array(f"SegmentationFakeClass/{FAKES[0]}.npz", make.mask[None] * 2)
     make.array(f"SegmentationFakeClass/{FAKES[1]}.npz", make.mask * 99)
     make.array(f"SegmentationRealClass/{FAKES[0][12:]}.npz", make.mask)
-    assert LAYOUTS[NAME].plan(make.root, source).class_names == DEFAULT_CLASSES
+    assert DATASETS[NAME].plan(make.root, Request(source)).class_names == DEFAULT_CLASSES
     make.path("classes.json").write_text('["cat", "dog"]')
     found = open_dataset(NAME, "train", source, data_dir)
     assert found.class_names == ("cat", "dog")

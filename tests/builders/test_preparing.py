@@ -13,7 +13,7 @@ import pytest
 import tensorflow_datasets as tfds
 from PIL import ExifTags, Image
 
-from input_pipeline.builders import DATASETS, base, open_dataset, prepare
+from input_pipeline.builders import DATASETS, open_dataset, prepare, writer
 from input_pipeline.errors import UsageError
 from input_pipeline.media.images import read_photo, upright
 
@@ -35,7 +35,7 @@ def test_a_missing_set_gets_its_tree_and_origin(make, data_dir, name):
 
 
 def test_wrong_calls(make, data_dir):
-    with pytest.raises(UsageError, match="Choose from fantastic_reality, casia2"):
+    with pytest.raises(UsageError, match="Choose from carvalho, casia1"):
         prepare("casia3", make.root, data_dir)
     with pytest.raises(UsageError, match=r"no split 'train'\. It has: test"):
         open_dataset("carvalho", "train", make.root, data_dir)
@@ -79,7 +79,7 @@ def test_masks_are_drawn_upright_and_come_back_as_stored(make, data_dir, orienta
 
 
 def test_bad_files_are_named_and_remembered(make, data_dir, monkeypatch):
-    monkeypatch.setattr(base, "_SHARD_BYTES", 1)  # so that whole shards are empty
+    monkeypatch.setattr(writer, "_SHARD_BYTES", 1)  # so that whole shards are empty
     make.carvalho(6)
     make.path("DSO-1/splicing-01.png").write_bytes(make.path("DSO-1/splicing-01.png").read_bytes()[:200])
     make.path(f"{MASKS}/splicing-02.png").unlink()
@@ -130,7 +130,7 @@ def test_a_damaged_set_says_so(make, data_dir, lost):
 
 
 def test_threads_and_copies_read_alike(make, data_dir, monkeypatch):
-    monkeypatch.setattr(base, "_SHARD_BYTES", 8000)
+    monkeypatch.setattr(writer, "_SHARD_BYTES", 8000)
     make.carvalho(8)
     found = open_dataset("carvalho", "test", make.root, data_dir).spliced
     with ThreadPoolExecutor(8) as pool:
@@ -143,8 +143,8 @@ def test_a_killed_build_leaves_nothing_finished(make, data_dir):
     make.carvalho()
     code = """if True:
         import os, sys
-        from input_pipeline.builders import base, prepare
-        base.SpliceBuilder._log_download_done = lambda self: os._exit(9)  # the last moment of the build
+        from input_pipeline.builders import prepare, writer
+        writer.Writer._log_download_done = lambda self: os._exit(9)  # the last moment of the build
         prepare("carvalho", *sys.argv[1:])"""
     process = python(code, make.root, data_dir)
     process.communicate()

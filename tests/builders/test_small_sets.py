@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from input_pipeline.builders import open_dataset
-from input_pipeline.builders.layouts import LAYOUTS
+from input_pipeline.builders import DATASETS, open_dataset
+from input_pipeline.builders.dataset import Request
 from input_pipeline.media.images import read_photo
 from input_pipeline.media.masks import read_mask
 
@@ -61,7 +61,7 @@ def test_realistic_tampering_counts_grey(make, data_dir):
 def test_real_names_pair_up(make, real_names, name, listing):
     pairs = dict(line.split(",") for line in real_names(listing))
     make.empty([*pairs, *pairs.values()])
-    entries = LAYOUTS[name].plan(make.root, make.root).splits["test"]
+    entries = DATASETS[name].plan(make.root, Request(make.root)).splits["test"]
     assert {entry.image: entry.mask for entry in entries} == {
         make.root / a: make.root / b for a, b in pairs.items()
     }

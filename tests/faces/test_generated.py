@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import qnetjax
-from input_pipeline.builders.generated_faces import read_faces
 from input_pipeline.builders.reading import open_records
+from input_pipeline.datasets.generated_faces import read_faces
 from input_pipeline.faces.generated import open_tree, split
 from qnetjax.main import main
 

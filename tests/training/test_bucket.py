@@ -31,12 +31,14 @@ location(sys.argv[1]).write_bytes((run / "metrics.jsonl").read_bytes())
 """
 PREPARE = """
 import os, sys
-from input_pipeline.builders import store, streets
+from input_pipeline.builders import store
+from input_pipeline.datasets import modern_to_retro as streets
+from input_pipeline.homes import home_of
 
 folder = sys.argv[1]
 streets.prepare_streets(f"{folder}/modern", f"{folder}/retro", streets.Labels(), "gs://bucket/data")
 os.environ["XDG_CACHE_HOME"] += "/another_host"
-(copy,) = store.finished(store.home_of("gs://bucket/data", streets.NAME))
+(copy,) = store.finished(home_of("gs://bucket/data", streets.DATASET.name))
 assert "another_host" in str(copy)
 photos = streets.read_streets(store.describe(copy), "modern")
 assert [photo.pixels.shape for photo in photos] == [(48, 64, 3)] * 4

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import magjax
-from input_pipeline.builders.streets import Labels, prepare_streets, read_streets
+from input_pipeline.datasets.modern_to_retro import Labels, prepare_streets, read_streets
 from input_pipeline.media.video import Frames, write_video
 from magjax.main import main
 from tests.support import logged, photo

@@ -3,7 +3,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from input_pipeline.builders.plan import Entry
+from input_pipeline.entries import Entry
 from input_pipeline.faces.crops import crop
 from input_pipeline.faces.finder import load_finder
 from input_pipeline.faces.samples import PORTRAIT_FACE

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 import qnetjax
-from input_pipeline.builders.layouts.face_videos import LAYOUTS
-from input_pipeline.builders.plan import Entry
+from input_pipeline.builders.dataset import Request
 from input_pipeline.builders.videos import read_videos
+from input_pipeline.datasets.videos import faceforensics
+from input_pipeline.entries import Entry
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.faces.tracks import extract
 from input_pipeline.media.images import encode
@@ -72,7 +73,7 @@ def test_a_model_of_single_faces_needs_one_that_is_known_to_be_swapped(
 
 
 def faceforensics_splits(root):
-    plan = LAYOUTS["faceforensics"].plan(root, root)
+    plan = faceforensics.plan(root, Request(root))
     return {split: sorted(entry.image.stem for entry in entries) for split, entries in plan.splits.items()}
 
 

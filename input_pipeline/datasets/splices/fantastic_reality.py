@@ -6,27 +6,49 @@ from pathlib import Path
 import numpy as np
 
 from input_pipeline.builders.arrays import read_array
-from input_pipeline.builders.layouts.class_names import DEFAULT_CLASSES, read_class_names
-from input_pipeline.builders.layouts.grouping import Shares, source_photos, split_by_source
-from input_pipeline.builders.layouts.layout import Layout, by_stem
-from input_pipeline.builders.layouts.lists import Lists
-from input_pipeline.builders.plan import Entry, Plan, masked
+from input_pipeline.builders.dataset import Request, by_stem, splice_set
+from input_pipeline.builders.grouping import Shares, source_photos, split_by_source
+from input_pipeline.builders.lists import Lists
+from input_pipeline.builders.plan import Plan
+from input_pipeline.datasets._papers import MAG
+from input_pipeline.datasets.splices._class_names import DEFAULT_CLASSES, read_class_names
+from input_pipeline.entries import Entry, masked
 from input_pipeline.errors import UsageError
 from input_pipeline.media.files import files_under
 
-GROUPED = "grouped"
 _GROUPED_SHARES = {"train": 0.8, "validation": 0.1, "test": 0.1}
 _ROUGH_SHARES = {"train": 0.9, "validation": 0.1}
 
 
-def plan_by_source(root: Path, _source: Path) -> Plan:
+@splice_set(
+    "fantastic_reality",
+    title="FantasticReality",
+    markers=("ColorFakeImages/*",),
+    tree="""
+        FantasticReality_v1/dataset/ColorFakeImages/IMG_0007962_IMG_0007497.jpg
+        FantasticReality_v1/dataset/ColorRealImages/*.jpg
+        FantasticReality_v1/dataset/SegmentationFake/IMG_0007962_IMG_0007497.npz
+    """,
+    origin="The official link is dead; https://github.com/mjkwon2021/CAT-Net points to a mirror.",
+    splits=tuple(_GROUPED_SHARES),
+    takes_lists=True,
+    cautions={
+        "grouped": "FantasticReality is split by source photo, which is not the paper's split. "
+        "To train on Rough and test on Realistic, give train_list and test_list."
+    },
+    description="Splices with masks and object classes, and the photos they were made from.",
+    **MAG,
+)
+def plan(root: Path, request: Request) -> Plan:
+    if request.lists:
+        return _plan_by_lists(root, request.lists)
     fakes, reals = _entries(root)
     chosen = split_by_source((fake.image.stem for fake in fakes), _GROUPED_SHARES)
     chosen |= _follow_fakes(reals, chosen, _GROUPED_SHARES)
-    return _plan(root, GROUPED, fakes + reals, chosen)
+    return _plan(root, "grouped", fakes + reals, chosen)
 
 
-def plan_by_lists(root: Path, lists: Lists) -> Plan:
+def _plan_by_lists(root: Path, lists: Lists) -> Plan:
     fakes, reals = _entries(root)
     fake_stems, real_stems = ({entry.image.stem for entry in entries} for entries in (fakes, reals))
     for which, stems in (("train", lists.train), ("test", lists.test)):
@@ -79,7 +101,7 @@ def _plan(
     root: Path, config: str, entries: list[Entry], chosen: Mapping[str, str], notes: tuple[str, ...] = ()
 ) -> Plan:
     splits = {
-        split: [each for each in entries if chosen.get(each.image.stem) == split] for split in LAYOUT.splits
+        split: [each for each in entries if chosen.get(each.image.stem) == split] for split in _GROUPED_SHARES
     }
     class_names: tuple[str, ...] = ()
     if any(entry.classes for entry in entries):
@@ -92,17 +114,3 @@ def _plan(
 
 def _positive_is_spliced(path: Path) -> np.ndarray:
     return read_array(path) > 0
-
-
-LAYOUT = Layout(
-    title="FantasticReality",
-    markers=("ColorFakeImages/*",),
-    tree="""
-        FantasticReality_v1/dataset/ColorFakeImages/IMG_0007962_IMG_0007497.jpg
-        FantasticReality_v1/dataset/ColorRealImages/*.jpg
-        FantasticReality_v1/dataset/SegmentationFake/IMG_0007962_IMG_0007497.npz
-    """,
-    origin="The official link is dead; https://github.com/mjkwon2021/CAT-Net points to a mirror.",
-    plan=plan_by_source,
-    splits=tuple(_GROUPED_SHARES),
-)

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipeline.builders.layouts.layout import Layout, by_stem
-from input_pipeline.builders.plan import Entry, Plan, masked
+from input_pipeline.builders.dataset import Request, by_stem, splice_set
+from input_pipeline.builders.plan import Plan
+from input_pipeline.entries import Entry, masked
 from input_pipeline.media.files import files_under
 from input_pipeline.media.images import read_photo, upright
 from input_pipeline.media.masks import read_mask
@@ -20,7 +21,27 @@ def _green_or_white_is_spliced(path: Path) -> np.ndarray:
     return greener > 0 if np.abs(greener).max() > _COLOURED else read_mask(path)
 
 
-def _plan(root: Path, _source: Path) -> Plan:
+@splice_set(
+    "columbia",
+    title="Columbia",
+    markers=("4cam_splc/*_sub_*", "images/*_sub_*"),
+    tree="""
+        4cam_auth/*.tif
+        4cam_splc/canong3_canonxt_sub_01.tif
+        4cam_splc/edgemask/canong3_canonxt_sub_01_edgemask.jpg
+        (or images/canong3_canonxt_sub_01.tif, with a black and white mask of that name in masks/)
+    """,
+    origin="Ask for it at https://www.ee.columbia.edu/ln/dvmm/downloads/authsplcuncmp/",
+    description="Uncompressed photos from four cameras, and splices between them.",
+    homepage="https://www.ee.columbia.edu/ln/dvmm/downloads/authsplcuncmp/",
+    citation="""@inproceedings{hsu2006detecting,
+  title = {Detecting Image Splicing Using Geometry Invariants and Camera Characteristics Consistency},
+  author = {Hsu, Yu-Feng and Chang, Shih-Fu},
+  booktitle = {International Conference on Multimedia and Expo},
+  year = {2006}
+}""",
+)
+def plan(root: Path, _request: Request) -> Plan:
     official = (root / "4cam_splc").is_dir()
     images = root / ("4cam_splc" if official else "images")
     folder, ending = (images / "edgemask", "_edgemask") if official else (root / "masks", "")
@@ -40,17 +61,3 @@ def _plan(root: Path, _source: Path) -> Plan:
 def _photos(folder: Path) -> list[Path]:
     """Without those of subfolders, since the authentic photos have edge masks too."""
     return [path for path in files_under(folder) if path.parent == folder]
-
-
-LAYOUT = Layout(
-    title="Columbia",
-    markers=("4cam_splc/*_sub_*", "images/*_sub_*"),
-    tree="""
-        4cam_auth/*.tif
-        4cam_splc/canong3_canonxt_sub_01.tif
-        4cam_splc/edgemask/canong3_canonxt_sub_01_edgemask.jpg
-        (or images/canong3_canonxt_sub_01.tif, with a black and white mask of that name in masks/)
-    """,
-    origin="Ask for it at https://www.ee.columbia.edu/ln/dvmm/downloads/authsplcuncmp/",
-    plan=_plan,
-)

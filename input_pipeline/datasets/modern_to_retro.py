@@ -5,16 +5,17 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 
-from input_pipeline.builders import store
-from input_pipeline.builders.plan import Entry, Plan
-from input_pipeline.builders.quiet import quiet
-from input_pipeline.builders.records import from_record
+from input_pipeline.builders.dataset import Dataset
+from input_pipeline.builders.plan import Plan
+from input_pipeline.builders.reading import open_records
+from input_pipeline.builders.records import IMAGES, from_record
 from input_pipeline.builders.store import Prepared
+from input_pipeline.datasets._papers import MAG
+from input_pipeline.entries import Entry
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.media.files import PathLike, images_in
 from input_pipeline.media.images import upright_size
@@ -23,7 +24,6 @@ from input_pipeline.splices.folders import ByName, by_stem
 from input_pipeline.splices.labelled import Labelled, Lazy
 from input_pipeline.splices.sources import Source, commonest_categories, find_sources
 
-NAME = "modern_to_retro"
 SPLITS = ("modern", "retro")
 
 
@@ -36,15 +36,28 @@ class Labels:
     count: int = 10
 
 
-def prepare_streets(modern: PathLike, retro: PathLike, labels: Labels, data_dir: PathLike | None) -> Prepared:
-    """Builds the records in `data_dir`, unless they are there. Raises `UsageError`."""
+def _plan(modern: PathLike, retro: PathLike, labels: Labels) -> Plan:
     if labels.class_maps and labels.annotations:
         raise UsageError("Give class maps or COCO annotations, and not both.")
     old = [Entry(path) for path in images_in(Path(retro).resolve())]
     new, names, read = (_with_maps if labels.class_maps else _with_coco)(Path(modern).resolve(), labels)
     root = Path(os.path.commonpath([Path(modern).resolve(), Path(retro).resolve()]))
-    plan = Plan(root, {"modern": new, "retro": old}, class_names=names, read_classes=read)
-    prepared = store.describe(store.ensure(store.home_of(data_dir, NAME), plan))
+    return Plan(root, {"modern": new, "retro": old}, class_names=names, read_classes=read)
+
+
+DATASET = Dataset(
+    "modern_to_retro",
+    replace(IMAGES, item="photo", supervised=("image", "classes"), needs_fakes=False),
+    lambda root, _request: _plan(root / "modern", root / "retro", Labels()),
+    "modern and retro photos",
+    description="Unpaired modern and old photographs; the modern ones may have class maps.",
+    **MAG,
+)
+
+
+def prepare_streets(modern: PathLike, retro: PathLike, labels: Labels, data_dir: PathLike | None) -> Prepared:
+    """Builds the records in `data_dir`, unless they are there. Raises `UsageError`."""
+    prepared = DATASET.build(_plan(modern, retro, labels), data_dir)
     for split, folder in zip(SPLITS, (modern, retro), strict=True):
         if not prepared.names_by_split[split]:
             raise UsageError(f"No photo in {folder} can be used. {prepared.skipped_by_split[split][0]}")
@@ -52,10 +65,7 @@ def prepare_streets(modern: PathLike, retro: PathLike, labels: Labels, data_dir:
 
 
 def read_streets(prepared: Prepared, split: str) -> Sequence[Labelled]:
-    with quiet():
-        from input_pipeline.builders.reading import IMAGES, open_records
-
-    records: Any = open_records(prepared.folder, split, IMAGES)
+    records = open_records(prepared.folder, split)
     return Lazy(range(len(records)), lambda index: from_record(records[index]))
 
 
@@ -84,7 +94,7 @@ def _with_maps(folder: Path, labels: Labels) -> _Found:
 def _with_coco(folder: Path, labels: Labels) -> _Found:
     sources = {source.path: source for source in find_sources([str(folder)], os.fspath(labels.annotations))}
     names = commonest_categories(list(sources.values()), labels.count)
-    entries = [replace(Entry(path), classes=source.annotations) for path, source in sources.items()]
+    entries = [Entry(path, classes=source.annotations) for path, source in sources.items()]
     return entries, names, functools.partial(_drawn, sources, names)
 
 

@@ -1,0 +1,8 @@
+"""The data sets by name. Listing them imports none."""
+
+from typing import Any
+
+from input_pipeline.registry import Registry
+
+SPLICES: Registry[Any] = Registry("data set", "input_pipeline.datasets.splices")
+VIDEOS: Registry[Any] = Registry("video data set", "input_pipeline.datasets.videos")

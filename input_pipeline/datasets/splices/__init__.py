@@ -1,0 +1,1 @@
+"""The sets of `magjax`. Each file is the set of its name."""

@@ -1,0 +1,1 @@
+"""The sets of `qnetjax`. Each file is the set of its name."""
