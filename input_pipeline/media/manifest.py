@@ -2,16 +2,16 @@
 
 import logging
 import os
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from input_pipeline.errors import UsageError
 from input_pipeline.media.files import PathLike, held_out
-from input_pipeline.media.tables import read_columns
+from input_pipeline.media.tables import FILE_HEADINGS, read_columns
 
 log = logging.getLogger("magjax")
 
@@ -47,17 +47,7 @@ class Row:
 
 def read_manifest(path: PathLike, kind: str) -> list[Row]:
     """`kind` is the usual heading of the files' column, image or video. Raises `UsageError`."""
-    files = (
-        kind,
-        f"{kind}s",
-        f"{kind}_path",
-        f"{kind}_file",
-        "image",
-        "path",
-        "file",
-        "filename",
-        "file_name",
-    )
+    files = (kind, f"{kind}s", f"{kind}_path", f"{kind}_file", *FILE_HEADINGS)
     table = read_columns(path, {"file": files, **_HEADINGS}, ["file"])
     if not table.rows:
         raise UsageError(f"{path} has no rows under its headings.")
@@ -101,12 +91,14 @@ def rows_of(rows: Sequence[Row], split: str, path: PathLike) -> list[Row]:
 def training_rows(rows: Sequence[Row], share: float, path: PathLike) -> tuple[list[Row], list[Row]]:
     """To train on and to validate on: the manifest's own splits, or else `share` of the groups held out."""
     splits = {row.split for row in rows}
+    if others := sorted(splits - {"", "train", "validation", "test"}):
+        log.warning("Splits of %s that training does not use: %s.", path, ", ".join(map(repr, others)))
     if "train" in splits or "" not in splits:
         pool = rows_of(rows, "train", path)
     else:
         pool = rows_of([row for row in rows if not row.split], "all", path)
     if "validation" in splits:
-        return pool, rows_of([row for row in rows if row.split], "validation", path)
+        return pool, rows_of([row for row in rows if row.split == "validation"], "all", path)
     # Groups are dealt out kind by kind, so that a small validation set has forgeries too.
     kinds: defaultdict[str, int] = defaultdict(int)
     for row in pool:
@@ -164,7 +156,9 @@ def _split(name: str) -> str:
 
 
 def _is_forged(label: str, where: str) -> bool:
-    word = re.sub(r"(?<=\d)[.,]0+$", "", label.lower())  # a column of numbers may be saved as 1.0
+    word = label.lower()
+    with suppress(ValueError):  # a column of numbers may be saved as 1.0 or 1,00
+        word = f"{float(word.replace(',', '.')):g}"
     if word not in _AUTHENTIC + _FORGED:
         raise UsageError(f"{where}: the label {label!r} is unclear. Write real or 0, or else fake or 1.")
     return word in _FORGED

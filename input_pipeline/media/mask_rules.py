@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from PIL import Image
 
 Marks = tuple[np.ndarray, np.ndarray | None]  # bool (H, W): the spliced pixels, and any undecided ones
 
@@ -103,18 +104,7 @@ def _middle_levels(values: np.ndarray) -> list[float]:
 
 
 def _of_colours(drawing: Drawing, rule: str) -> Marks:
-    pixels, brightness = drawing.values, _brightness(drawing.values)
-    on = (pixels > brightness[..., None] // 2) & (brightness > brightness.max() // 4)[..., None]
-    hues = on @ np.array([1, 2, 4], np.uint8)
-    colours = {}
-    for hue in np.flatnonzero(np.bincount(hues.ravel())):
-        # Blends along an edge are no colour of their own; a file of a few exact colours has no blends.
-        area = hues == hue
-        inner = _inside(area, _SQUARE)
-        if inner.sum() > 0.2 * area.sum():
-            colours[_HUES[hue]] = np.median(pixels[inner], axis=0)
-        elif (exact := pixels[area]).max() > brightness.max() / 2 and not np.ptp(exact, axis=0).any():
-            colours[_HUES[hue]] = exact[0]
+    pixels, colours = drawing.values, _palette(drawing.values, rule)
     names = list(colours)
     on_black = "black" in names
     if drawing.indices is not None and on_black and not pixels[drawing.indices == 0].any():
@@ -124,7 +114,7 @@ def _of_colours(drawing: Drawing, rule: str) -> Marks:
         ):
             return _of_levels(drawing.indices, "ignore_255", None)
     if on_black and len(names) <= 2 and rule not in _PRIMARIES:
-        return _of_levels(brightness, rule, drawing.format)
+        return _of_levels(_brightness(pixels), rule, drawing.format)
 
     def nearest_is(*wanted: str) -> np.ndarray:
         distances = [
@@ -135,7 +125,7 @@ def _of_colours(drawing: Drawing, rule: str) -> Marks:
     if rule in names:
         return nearest_is(rule), None
     if rule in _PRIMARIES and len(names) == 1 and not on_black:
-        return np.zeros(hues.shape, bool), None
+        return np.zeros(pixels.shape[:2], bool), None
     if rule == "nonzero" and on_black:
         return ~nearest_is("black"), None
     if rule in ("light", "dark") and len(names) > 1:
@@ -147,6 +137,23 @@ def _of_colours(drawing: Drawing, rule: str) -> Marks:
     rules = [name for name in _PRIMARIES if name in names] + ["nonzero"] * on_black
     rules += ["light", "dark"] * (len(names) > 1 and not set(names) <= set(_PRIMARIES))
     raise Unclear(f"is in colour ({', '.join(names) or 'with no even area'})", *rules)
+
+
+def _palette(pixels: np.ndarray, asked_for: str) -> dict[str, np.ndarray]:
+    """The colours that a mask was drawn in, by name, without the blends along its edges."""
+    brightness = _brightness(pixels)
+    on = (pixels > brightness[..., None] // 2) & (brightness > brightness.max() // 4)[..., None]
+    hues = on @ np.array([1, 2, 4], np.uint8)
+    exact = Image.fromarray(pixels).getcolors(len(_HUES)) is not None  # too few colours to hold blends
+    colours: dict[str, np.ndarray] = {}
+    for hue in np.flatnonzero(np.bincount(hues.ravel())):
+        inner = _inside(area := hues == hue, _SQUARE)
+        if inner.sum() > 0.2 * area.sum() or exact or _HUES[hue] == asked_for:
+            colour = np.median(pixels[inner if inner.any() else area], axis=0)
+            # Noise throws a colour between two names, such as orange, to both.
+            if all(np.abs(colour - other).max() > _GREY_SPREAD for other in colours.values()):
+                colours[_HUES[hue]] = colour
+    return colours
 
 
 def _inside(area: np.ndarray, kernel: np.ndarray) -> np.ndarray:

@@ -11,6 +11,12 @@ from typing import NamedTuple
 from input_pipeline.errors import UsageError
 from input_pipeline.media.files import IMAGE_SUFFIXES, PathLike
 
+FILE_HEADINGS = ("image", "path", "file", "filename", "file_name", "name")
+
+_NAMES = (  # surest first: up to a picture's ending, or a numbered name with any other ending or none
+    re.compile(rf".+?({'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))})(?=\s|$)", re.IGNORECASE),
+    re.compile(r"(?=.*[^\W\d_])(.*[/\\])?[\w-]*\d{3}[\w.-]*$"),
+)
 _DELIMITERS = ",;\t"
 _END = "end of text"  # a last row of our own, which only an unclosed quote can swallow
 
@@ -53,7 +59,7 @@ def read_columns(path: PathLike, headings: Mapping[str, Sequence[str]], required
         [], [cell for place, cell in enumerate(rows[0][1]) if cell and place not in places.values()]
     )
     for line, cells in _closed(rows, path)[1:]:
-        if _spelled(cells) == header or (cells[0].startswith("#") and _is_comment(cells)):
+        if _spelled(cells) == header or _is_comment(cells, len(places)):
             continue
         if any(cells[len(header) :]) or len(cells) <= max(places[column] for column in required):
             raise UsageError(f"{path}, line {line}, has {len(cells)} cells under {len(header)} headings.")
@@ -63,7 +69,10 @@ def read_columns(path: PathLike, headings: Mapping[str, Sequence[str]], required
 
 
 def read_names(path: PathLike) -> list[str]:
-    """The file names in a list, without their folders: the first of each row. Raises `UsageError`."""
+    """The file names in a list, without their folders: the first of each row. Raises `UsageError`.
+
+    A name may lack its ending. Rows above the first name are a title or headings.
+    """
     text = _text(path)
     readings = [
         [row for row in _rows(text, delimiter, path) if not next(filter(None, row[1])).startswith("#")]
@@ -72,28 +81,31 @@ def read_names(path: PathLike) -> list[str]:
 
     def merit(rows: Rows) -> tuple[int, int]:
         """The right delimiter frees most names, and leaves least in them."""
-        names = [name for _, cells in rows if (name := _first_file(cells))]
+        names = [name for _, cells in rows if (name := _name_in(cells))]
         return len(names), -sum(delimiter in name for name in names for delimiter in _DELIMITERS)
 
     rows = _closed(max(readings, key=merit), path)
-    start = next((index for index, (_, cells) in enumerate(rows) if _first_file(cells)), None)
-    if start is None:
-        raise UsageError(f"The list {path} names no images.")
-    names = []
-    for line, cells in rows[start:]:
-        if not (name := _first_file(cells)):
+    names, above = [], []
+    for line, cells in rows:
+        if name := _name_in(cells):
+            names.append(name)
+        elif not names:
+            above.append(cells)
+        elif cells not in above:  # files that were joined repeat their headings
             raise UsageError(f"{path}, line {line}, names no image: {', '.join(cells)!r}.")
-        names.append(PureWindowsPath(name).name)  # which splits at either kind of slash
-    return names
+    names = names or [cells[0] for cells in above if cells[0] and cells[0].lower() not in FILE_HEADINGS]
+    if not names:
+        raise UsageError(f"The list {path} names no images.")
+    return [PureWindowsPath(name).name for name in names]  # which splits at either kind of slash
 
 
-def _first_file(cells: list[str]) -> str:
-    return next((cell for cell in cells if PureWindowsPath(cell).suffix.lower() in IMAGE_SUFFIXES), "")
+def _name_in(cells: list[str]) -> str:
+    return next((found[0] for form in _NAMES for cell in cells if (found := form.match(cell))), "")
 
 
-def _is_comment(cells: list[str]) -> bool:
+def _is_comment(cells: list[str], width: int) -> bool:
     """A file or a rater may be called `#1`."""
-    return cells[0].startswith("# ") or not (any(cells[1:]) or Path(cells[0]).suffix)
+    return cells[0].startswith("#") and sum(map(bool, cells)) < max(width, 2) and not _name_in(cells)
 
 
 def _spelled(cells: list[str]) -> list[str]:

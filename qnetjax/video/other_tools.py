@@ -1,5 +1,6 @@
 """Another tool's scores for videos, from a CSV."""
 
+import logging
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -20,18 +21,24 @@ def read_scores(path: PathLike, names: Sequence[str]) -> dict[str, float]:
         Counter(e for e, _ in endings),
     )
     scores: dict[str, float] = {}
+    strangers = []
     for line, (cell, text) in read_table(path, ("path", "score")):
         given, where = PurePosixPath(cell.replace("\\", "/")).parts, f"{path}, line {line}"
         name = next((whole[given[i:]] for i in range(len(given)) if given[i:] in whole), None)
         if not name and owners[given] > 1:
             raise UsageError(f"{where}: several videos are named {cell}. Give its folder too.")
-        if not (name := name or short.get(given)) or not text:
-            continue
-        if name in scores:
+        if not (name := name or short.get(given)):
+            strangers.append(f"{cell!r} in line {line}")
+        elif text and name in scores:
             raise UsageError(f"{where}: {cell} is listed twice.")
-        scores[name] = _number(text, where)
+        elif text:
+            scores[name] = _number(text, where)
     if not scores:
         raise UsageError(f"{path} scores none of the videos, whose paths are like {names[0]}.")
+    if strangers:
+        logging.getLogger("magjax").warning(
+            "Rows of %s that name none of the videos: %d, such as %s.", path, len(strangers), strangers[0]
+        )
     return scores
 
 
