@@ -22,9 +22,9 @@ MASK_RULES = {  # what marks a splice
     "ignore_255": "every level but 0 and 255, which is left undecided",
     "light": "the lightest level or colour",
     "dark": "the darkest level or colour",
-    "red": "red",
-    "green": "green",
-    "blue": "blue",
+    "red": "the red part",
+    "green": "the green part",
+    "blue": "the blue part",
 }
 
 

@@ -79,10 +79,12 @@ def read_names(path: PathLike) -> list[str]:
         for delimiter in _DELIMITERS
     ]
 
-    def merit(rows: Rows) -> tuple[int, int]:
-        """The right delimiter frees most names, and leaves least in them."""
+    def merit(rows: Rows) -> tuple[int, int, int]:
+        """The right delimiter frees most names, splits most rows or none, and leaves least in the names."""
         names = [name for _, cells in rows if (name := _name_in(cells))]
-        return len(names), -sum(delimiter in name for name in names for delimiter in _DELIMITERS)
+        split = sum(len(cells) > 1 for _, cells in rows)
+        left = sum(delimiter in name for name in names for delimiter in _DELIMITERS)
+        return len(names), split if 2 * split >= len(rows) else -split, -left
 
     rows = _closed(max(readings, key=merit), path)
     names, above = [], []

@@ -51,10 +51,10 @@ def from_labelled(images: LabelledSet, spec: ExampleSpec) -> Examples:
     """Without authentic images, B is the largest untouched square of a spliced one. Both are upright."""
 
     def make(item: int, rng: Generator) -> Example:
-        example = _arrays(_crop(images.spliced[item], spec.size, rng), spec, rng)
+        example = _arrays(_crop(_upright(images.spliced[item]), spec.size, rng), spec, rng)
         if spec.with_authentic:
             pool = images.authentic or images.spliced
-            other = _untouched_part(pool[int(rng.integers(len(pool)))])
+            other = _untouched_part(_upright(pool[int(rng.integers(len(pool)))]))
             example |= _as_b(_arrays(_crop(other, spec.size, rng), spec, rng))
         return example
 
@@ -89,13 +89,20 @@ def _as_b(arrays: Example) -> Example:
     }
 
 
+def _upright(image: Labelled) -> Labelled:
+    mask, classes, ignored = (
+        None if plane is None else upright(plane, image.orientation)
+        for plane in (image.mask, image.classes, image.ignored)
+    )
+    return Labelled(image.name, upright(image.pixels, image.orientation), mask, classes, ignored=ignored)
+
+
 def _crop(image: Labelled, size: int, rng: Generator) -> Labelled:
     side = round(size * JITTER)
     top, left = rng.integers(side - size + 1, size=2)
 
     def cut(plane: np.ndarray, way: int) -> np.ndarray:
-        scaled = upright(cv2.resize(plane, (side, side), interpolation=way), image.orientation)
-        return scaled[top : top + size, left : left + size]
+        return cv2.resize(plane, (side, side), interpolation=way)[top : top + size, left : left + size]
 
     shrinks = min(image.pixels.shape[:2]) > side
     pixels = cut(image.pixels, cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
@@ -115,4 +122,4 @@ def _untouched_part(image: Labelled) -> Labelled:
         raise BadFile(f"{image.name} has no untouched part to stand in for an authentic photo.")
     window = np.s_[row - reach : row + reach + 1, column - reach : column + reach + 1]
     classes = None if image.classes is None else image.classes[window]
-    return Labelled(image.name, image.pixels[window], None, classes, image.orientation)
+    return Labelled(image.name, image.pixels[window], None, classes)

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.media.files import PathLike, images_in
-from input_pipeline.media.images import as_stored, read_photo
+from input_pipeline.media.images import as_stored, opened, read_photo
 from input_pipeline.media.masks import check_rule, read_mask_and_ignored
 from input_pipeline.splices.labelled import Labelled, LabelledSet, Lazy
 
 _MARK = re.compile(r"[ _.-](gt|ground_?truth|(edge)?mask|map|label|labelids)$|^(gt|mask)[ _-]")
-_SPARE = re.compile(r"_edgemask_3$")  # Columbia's second kind of mask, with the seam in blue
+_SPARE = re.compile(r"_edgemask_.+$")  # Columbia's other masks, such as those with the seam in blue
 
 
 class ByName:
@@ -76,10 +76,22 @@ def _companions(paths: Sequence[Path]) -> list[Path]:
     return [path for path, owner in owners.items() if owner != path.stem.lower() and owner in known]
 
 
+def _is_stray_mask(path: Path) -> bool:
+    """With no image of that name beside it, `gas_mask.jpg` may be a photo. A photo has more colours."""
+    if not _MARK.search(path.stem.lower()):
+        return False
+    try:
+        with opened(path) as image:
+            return image.convert("RGB").getcolors(256) is not None
+    except BadFile:  # it is named when its turn comes
+        return False
+
+
 def _photos(folder: PathLike, others: Sequence[PathLike], tell: bool = True) -> dict[str, Path]:
     """By their places in the folder, without the masks among them."""
     paths = _images_outside(folder, others)
     masks = set(_companions(paths))
+    masks.update(path for path in paths if path not in masks and _is_stray_mask(path))
     if masks and tell:
         logging.getLogger("magjax").warning(
             "Taken for masks or maps by their names, and not for photos: %d, such as %s.",
@@ -108,10 +120,7 @@ def open_folders(
     pairs, skipped = [], {}
     for name, path in photos.items():
         try:
-            mask = finder.find(name, rivals[name])
-            if mask.name == path.name and _MARK.search(path.stem.lower()):
-                raise BadFile(f"{name} is named like a mask, and may be a copy of {mask}.")
-            pairs.append((name, path, mask, mask_rule))
+            pairs.append((name, path, finder.find(name, rivals[name]), mask_rule))
         except BadFile as error:
             skipped[name] = str(error)
     if not pairs:

@@ -2,13 +2,14 @@ import json
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 import magjax
 from input_pipeline.batches import Examples, batches
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.splices.composites import Composer
-from input_pipeline.splices.folders import open_folders
+from input_pipeline.splices.examples import ExampleSpec, from_labelled
+from input_pipeline.splices.folders import ByName, open_folders
 from input_pipeline.splices.shapes import edge_band
 from input_pipeline.splices.sources import find_sources
 from magjax.training.data import composers, open_data
@@ -112,3 +113,69 @@ def test_a_mask_that_two_images_could_own_goes_to_neither(tmp_path):
         save(tmp_path / name, np.ones((8, 8), np.uint8))
     found = open_folders(tmp_path / "images", tmp_path / "masks")
     assert (found.names, len(found.skipped)) == (["y.JPG"], 2)
+
+
+PHOTO = np.random.default_rng(0).integers(256, size=(24, 24, 3), dtype=np.uint8)
+CORNER = np.pad(np.ones((8, 8), bool), (0, 16))
+
+
+@pytest.mark.parametrize("mask", ["a_mask.png", "a-GT.png", "a.jpg_mask.png", "mask_a.png", "gt/a_gt.png"])
+def test_masks_among_the_images_are_no_forgeries(tmp_path, mask):
+    for name in "mixed/a.jpg", "mixed/gas_mask.png":
+        save(tmp_path / name, PHOTO)
+    for name in f"mixed/{mask}", f"masks/{mask}", "mixed/z_gt.png", "masks/z_gt.png", "masks/gas_mask.png":
+        save(tmp_path / name, CORNER)
+    apart = open_folders(tmp_path / "mixed", tmp_path / "masks")
+    assert (apart.names, apart.skipped) == (["a.jpg", "gas_mask.png"], ())
+    together = open_folders(tmp_path / "mixed", tmp_path / "mixed")
+    assert (together.names, together.skipped_names) == (["a.jpg"], ["gas_mask.png"])
+    np.testing.assert_array_equal(together.spliced[0].mask, CORNER)
+
+
+def test_side_by_side_a_mask_is_never_taken_for_a_map(tmp_path):
+    for name in "a.png", "a_mask.png", "a_map.png", "b.png", "b_mask.png":
+        save(tmp_path / name, CORNER)
+    assert ByName(tmp_path, "mask", [tmp_path]).find("a.png").name == "a_mask.png"
+    assert ByName(tmp_path, "map", [tmp_path]).find("a.png").name == "a_map.png"
+    with pytest.raises(BadFile, match=r"expected .*b_map\.png"):
+        ByName(tmp_path, "map", [tmp_path]).find("b.png")
+
+
+def test_columbia_as_it_unpacks(tmp_path):
+    for kind in "splc", "auth":
+        save(tmp_path / kind / "x.tif", PHOTO)
+        for ending in "", "_3", "_old":
+            colours = np.where(CORNER[..., None], (200, 0, 0), (0, 200, 0)).astype(np.uint8)
+            save(tmp_path / kind / f"edgemask/x_edgemask{ending}.jpg", colours)
+    found = open_folders(tmp_path / "splc", tmp_path / "splc/edgemask", tmp_path / "auth")
+    assert (found.names, found.skipped) == (["x.tif", "x.tif"], ())
+    np.testing.assert_array_equal(found.spliced[0].mask, ~CORNER)
+
+
+def test_the_rule_and_the_ignored_pixels_reach_the_image(tmp_path):
+    exif = Image.Exif()
+    exif[274] = 6
+    save(tmp_path / "x.png", PHOTO, exif=exif)
+    save(tmp_path / "x_mask.png", np.rot90(CORNER * np.uint8(255), -1))
+    image = open_folders(tmp_path, tmp_path, mask_rule="ignore_255").spliced[0]
+    assert not image.mask.any()
+    np.testing.assert_array_equal(image.ignored, CORNER)
+    with pytest.raises(UsageError, match="no mask rule 'white'"):
+        open_folders(tmp_path, tmp_path, mask_rule="white")
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_a_turned_photo_gives_the_training_example_of_its_upright_copy(tmp_path, orientation):
+    exif, stored = Image.Exif(), np.kron(PHOTO[:6, :6], np.ones((3, 3, 1), np.uint8))
+    exif[274] = orientation
+    save(tmp_path / "turned/x.png", stored, exif=exif)
+    save(
+        tmp_path / "upright/x.png", np.asarray(ImageOps.exif_transpose(Image.open(tmp_path / "turned/x.png")))
+    )
+    save(tmp_path / "masks/x.png", np.pad(np.ones((18, 9), bool), ((0, 0), (0, 9))))
+    turned, upright = (
+        from_labelled(open_folders(tmp_path / name, tmp_path / "masks"), ExampleSpec(16, 2)).draw(0, 0, 0)
+        for name in ("turned", "upright")
+    )
+    for key in upright:
+        np.testing.assert_array_equal(turned[key], upright[key], key)
