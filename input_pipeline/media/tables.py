@@ -82,6 +82,7 @@ def read_names(path: PathLike) -> list[str]:
     def merit(rows: Rows) -> tuple[int, int, int]:
         """The right delimiter frees most names, splits most rows or none, and leaves least in the names."""
         names = [name for _, cells in rows if (name := _name_in(cells))]
+        rows = rows[-len(names) - 2 :] if names else rows  # the names, a heading and our last row: no title
         split = sum(len(cells) > 1 for _, cells in rows)
         left = sum(delimiter in name for name in names for delimiter in _DELIMITERS)
         return len(names), split if 2 * split >= len(rows) else -split, -left
