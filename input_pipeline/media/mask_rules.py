@@ -1,5 +1,6 @@
 """Which pixels of a mask mark a splice, by the conventions in which masks are drawn."""
 
+import logging
 from typing import NamedTuple
 
 import cv2
@@ -20,6 +21,7 @@ class Drawing(NamedTuple):
     alpha: np.ndarray | None
     indices: np.ndarray | None  # into the palette
     format: str | None
+    name: str
 
 
 class Unclear(Exception):
@@ -45,13 +47,13 @@ def marked(drawing: Drawing, rule: str) -> Marks:
         values, rule = (255 - alpha, rule) if rule in ("light", "dark") else (alpha, rule)
     if rule in _PRIMARIES and values.any():
         raise Unclear(f"is grey, so nothing in it is {rule}")
-    return _of_levels(_brightness(values), rule, drawing.format)
+    if values.ndim == 3:  # labels may stand in one channel alone
+        values = _luminance(values) if values.max() > _LAST_LABEL else values.max(axis=-1)
+    return _of_levels(values, rule, drawing.format)
 
 
-def _brightness(values: np.ndarray) -> np.ndarray:
-    return (
-        values if values.ndim == 2 else np.maximum(np.maximum(values[..., 0], values[..., 1]), values[..., 2])
-    )
+def _luminance(pixels: np.ndarray) -> np.ndarray:
+    return pixels @ np.array([299, 587, 114], np.float32) / 1000  # exact for grey
 
 
 def _of_levels(values: np.ndarray, rule: str, format: str | None) -> Marks:
@@ -105,6 +107,11 @@ def _middle_levels(values: np.ndarray) -> list[float]:
 
 def _of_colours(drawing: Drawing, rule: str) -> Marks:
     pixels, colours = drawing.values, _palette(drawing.values, rule)
+    if not rule and not _is_drawn_in(pixels, colours):
+        logging.getLogger("magjax").warning(
+            "%s looks like a photo and not a mask. Its lighter half is taken as spliced.", drawing.name
+        )
+        return (light := _luminance(pixels)) > light.max() / 2, None
     names = list(colours)
     on_black = "black" in names
     if drawing.indices is not None and on_black and not pixels[drawing.indices == 0].any():
@@ -114,7 +121,7 @@ def _of_colours(drawing: Drawing, rule: str) -> Marks:
         ):
             return _of_levels(drawing.indices, "ignore_255", None)
     if on_black and len(names) <= 2 and rule not in _PRIMARIES:
-        return _of_levels(_brightness(pixels), rule, drawing.format)
+        return _of_levels(_luminance(pixels), rule, drawing.format)
 
     def nearest_is(*wanted: str) -> np.ndarray:
         distances = [
@@ -129,7 +136,7 @@ def _of_colours(drawing: Drawing, rule: str) -> Marks:
     if rule == "nonzero" and on_black:
         return ~nearest_is("black"), None
     if rule in ("light", "dark") and len(names) > 1:
-        ranked = sorted(names, key=lambda name: colours[name] @ (0.299, 0.587, 0.114))
+        ranked = sorted(names, key=lambda name: float(_luminance(colours[name])))
         return nearest_is(ranked[-1 if rule == "light" else 0]), None
     # Here Columbia's convention and the eye agree. Red on green would set them against each other.
     if not rule and names == ["red", "green"] and _is_figure(green := nearest_is("green")):
@@ -141,7 +148,7 @@ def _of_colours(drawing: Drawing, rule: str) -> Marks:
 
 def _palette(pixels: np.ndarray, asked_for: str) -> dict[str, np.ndarray]:
     """The colours that a mask was drawn in, by name, without the blends along its edges."""
-    brightness = _brightness(pixels)
+    brightness = np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
     on = (pixels > brightness[..., None] // 2) & (brightness > brightness.max() // 4)[..., None]
     hues = on @ np.array([1, 2, 4], np.uint8)
     exact = Image.fromarray(pixels).getcolors(len(_HUES)) is not None  # too few colours to hold blends
@@ -154,6 +161,15 @@ def _palette(pixels: np.ndarray, asked_for: str) -> dict[str, np.ndarray]:
             if all(np.abs(colour - other).max() > _GREY_SPREAD for other in colours.values()):
                 colours[_HUES[hue]] = colour
     return colours
+
+
+def _is_drawn_in(pixels: np.ndarray, colours: dict[str, np.ndarray]) -> bool:
+    """Whether it has few colours, or is mostly of these."""
+    if Image.fromarray(pixels).getcolors(256):
+        return True
+    sample = pixels[::4, ::4]
+    near = [np.abs(sample - colour).max(axis=-1) <= _GREY_SPREAD for colour in colours.values()]
+    return bool(np.any(near, axis=0).mean() > 0.7)
 
 
 def _inside(area: np.ndarray, kernel: np.ndarray) -> np.ndarray:

@@ -47,7 +47,7 @@ def read_mask_and_ignored(source: PathLike | bytes, rule: str = "") -> tuple[np.
     with opened(source) as image:
         orientation = remaining_orientation(image)
         indices = np.asarray(image) if image.mode == "P" else None
-        drawing = Drawing(*_on_black(image), indices, image.format)
+        drawing = Drawing(*_on_black(image), indices, image.format, name)
     if not rule and Path(name).stem.endswith("_edgemask") and is_coloured(drawing.values):
         rule = "green"  # Columbia's, in which green may well be the larger part
     try:

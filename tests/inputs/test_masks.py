@@ -144,6 +144,13 @@ def test_other_refusals(file, rule, cause):
         read_mask(file, rule)
 
 
+def test_a_photo_in_place_of_a_mask_gets_a_warning(caplog):
+    pixels = photo()[:256:2, 96:352:2]
+    light = np.asarray(Image.fromarray(pixels).convert("F"))
+    np.testing.assert_array_equal(read_mask(encode(pixels, "PNG")), light > light.max() / 2)
+    assert "looks like a photo" in caplog.text
+
+
 def test_an_unknown_rule_is_refused():
     with pytest.raises(UsageError, match=r"'grene'.*green"):
         read_mask(encode(A, "PNG"), "grene")
