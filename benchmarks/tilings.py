@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import qnetjax
+from forensics_core.reports.intervals import estimate
 from forensics_core.reports.outputs import as_text
 from forensics_core.training import process
 from input_pipeline.faces import video_sets
@@ -20,7 +21,7 @@ from input_pipeline.faces.self_blends import real_and_blended
 from input_pipeline.faces.tracking import RATE
 from input_pipeline.media.resizing import resize
 from input_pipeline.media.video import Frames, write_video
-from qnetjax.video.evaluation import TITLES, summarise
+from qnetjax.video.evaluation import TITLES, statistics
 
 Clip = Sequence[np.ndarray] | np.ndarray
 PEOPLE = (2, 3, 4)
@@ -95,7 +96,9 @@ def main() -> None:
         rows = [
             r for r in json.loads((flags.out / "results.json").read_text())["results"] if r["model"] == name
         ]
-        table = {f"{n} people": summarise([row for row in rows if f"/{n}_" in row["path"]]) for n in PEOPLE}
+        table = {
+            f"{n} people": estimate(statistics([r for r in rows if f"/{n}_" in r["path"]])) for n in PEOPLE
+        }
         print(as_text(name, table | {"all": figures}, TITLES))
 
 

@@ -1,15 +1,11 @@
-"""Figures of scores against labels, be they of pixels, images or videos, and their intervals."""
+"""Figures of scores against labels, be they of pixels, images or videos."""
 
-from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 THRESHOLD = 0.5  # a score or a pixel over it is flagged
-_RESAMPLES = 1000
-
-Statistic = tuple[Callable[..., float], list[Sequence[float]]]  # a function, and a sample for each argument
 
 
 @dataclass(frozen=True)
@@ -37,13 +33,14 @@ class Ranking:
     def with_inverse_scores(self) -> "Ranking":
         return Ranking(1 - self.scores[::-1], self.positives[::-1], self.negatives[::-1])
 
+    @cached_property
     def curve(self) -> tuple[np.ndarray, np.ndarray]:
         """Recall and precision with each score as the lowest that is flagged."""
         hits = self.positives.cumsum()
         return hits / hits[-1], hits / (hits + self.negatives.cumsum())
 
     def average_precision(self) -> float:
-        return float((self.positives * self.curve()[1]).sum() / self.positives.sum())
+        return float((self.positives * self.curve[1]).sum() / self.positives.sum())
 
     def auc(self) -> float:
         """The chance that a positive outscores a negative, a tie counting half."""
@@ -63,25 +60,3 @@ class Ranking:
         spliced = hits / (hits[-1] + false)
         authentic = (false[-1] - false) / np.maximum(false[-1] + hits[-1] - hits, 1)
         return float((spliced + authentic).max() / 2)
-
-
-def auc_between(positives: np.ndarray, negatives: np.ndarray) -> float:
-    scores = np.concatenate([positives, negatives])
-    return Ranking.of(scores, np.arange(len(scores)) < len(positives)).auc()
-
-
-def estimate(statistics: Mapping[str, Statistic], *, intervals: bool = True) -> dict[str, Any]:
-    """Each one's value, or None if a sample is empty, and under `intervals` their bootstraps."""
-    known = {name: statistic for name, statistic in statistics.items() if all(statistic[1])}
-    return {
-        **dict.fromkeys(statistics),
-        **{name: float(function(*map(np.array, samples))) for name, (function, samples) in known.items()},
-        "intervals": {name: bootstrap(*statistic) for name, statistic in known.items() if intervals},
-    }
-
-
-def bootstrap(function: Callable[..., float], samples: Sequence[Sequence[float]]) -> list[float]:
-    """The 95% percentile interval. Items are drawn with replacement, each sample on its own."""
-    rng, arrays = np.random.default_rng(0), [np.sort(sample) for sample in samples]
-    values = [function(*(rng.choice(array, len(array)) for array in arrays)) for _ in range(_RESAMPLES)]
-    return np.quantile(values, [0.025, 0.975]).tolist()

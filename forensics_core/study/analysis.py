@@ -1,26 +1,21 @@
 """What the analyses of all designs share: shares with intervals, and the files that report them."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 from forensics_core.reports import outputs
+from forensics_core.reports.intervals import wilson
 from forensics_core.reports.pages import Report
 from forensics_core.study.ratings import Ratings
 from forensics_core.versioned import write_json
 from input_pipeline.media.files import PathLike
-
-_Z = 1.959964
 
 
 def share(hits: float, total: int, items: int | None = None) -> dict[str, Any]:
     """With its 95% Wilson interval. Answers on one item are not independent, so its width counts `items`."""
     if not total:
         return {"share": None, "interval": None, "count": 0}
-    p, n = hits / total, items or total
-    middle, reach = p + _Z**2 / (2 * n), _Z * math.sqrt(p * (1 - p) / n + _Z**2 / (4 * n * n))
-    interval = [min(max((middle + sign * reach) / (1 + _Z**2 / n), 0.0), 1.0) for sign in (-1, 1)]
-    return {"share": p, "interval": interval, "count": total}
+    return {"share": hits / total, "interval": wilson(hits / total, items or total), "count": total}
 
 
 def write_analysis(

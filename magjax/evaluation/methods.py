@@ -5,27 +5,27 @@ import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from forensics_core.models.saved import SHIPPED
+from forensics_core.reports.evaluation import check_distinct
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.media.files import PathLike
-from input_pipeline.media.images import as_stored
-from input_pipeline.media.masks import read_grey
+from input_pipeline.media.images import upright
+from input_pipeline.media.masks import open_maps
 from input_pipeline.media.resizing import resize
 from input_pipeline.splices.folders import ByName, by_stem
-from input_pipeline.splices.labelled import Labelled
-from magjax.detection.interface import Detection, Detector
-from magjax.detection.models import load_method
+from input_pipeline.splices.labelled import Labelled, LabelledSet
+from magjax.detection.interface import Detection, Method
 
 
 @dataclass(frozen=True)
-class Method:
+class Contender:
+    """`examine` takes an image and the stored pixels to look at. It gives an upright map."""
+
     name: str
-    examine: Callable[
-        [Labelled, np.ndarray], Detection
-    ]  # the image, and the pixels to look at; may raise BadFile
+    examine: Callable[[Labelled, np.ndarray], Detection]  # may raise BadFile
     sees_pixels: bool = True
 
 
@@ -44,31 +44,56 @@ FLOORS = {"constant": constant, "centre_blob": centre_blob}
 
 
 def gather(
-    models: Sequence[PathLike] | Mapping[str, Detector],
-    maps: Sequence[PathLike],
-    names: Sequence[str],
-    folders: Sequence[PathLike] = (),
-) -> list[Method]:
-    """`names` and `folders` are the images'. With neither models nor maps, the shipped model is taken."""
-    if isinstance(models, Mapping):
-        detectors = {name: load_method(model, name) for name, model in models.items()}
-    else:
-        detectors = {os.fspath(model): load_method(model) for model in models or ([] if maps else [SHIPPED])}
-    methods = [_of_detector(*named) for named in detectors.items()]
-    methods += [_of_folder(folder, names, folders) for folder in dict.fromkeys(map(str, maps))]
-    methods += [_of_detector(*named, sees_pixels=False) for named in FLOORS.items()]
-    for index, method in enumerate(methods):
-        if method.name in (other.name for other in methods[:index]):
-            raise UsageError(f"Two methods are named {method.name}. Write the folder as ./{method.name}.")
-    return methods
+    methods: Sequence[Method],
+    maps: Sequence[str],
+    sets: Mapping[str, LabelledSet],
+    photos: Sequence[PathLike] = (),
+    masks: Sequence[PathLike] = (),
+) -> dict[str, list[Contender]]:
+    """By set. The folders of `photos` and `masks` may lie among the maps, and masks serve as maps."""
+    folders = [
+        *photos,
+        *(each for each in masks if os.path.realpath(each) not in map(os.path.realpath, maps)),
+    ]
+    check_distinct([*(method.name for method in methods), *maps, *FLOORS])
+    floors = [_of_method(Method(*named), sees_pixels=False) for named in FLOORS.items()]
+    homes = {tool: _homes(tool, sets) for tool in maps}
+    return {
+        name: [
+            *map(_of_method, methods),
+            *(_of_folder(tool, homes[tool][name], images.names, folders) for tool in maps),
+            *floors,
+        ]
+        for name, images in sets.items()
+    }
 
 
-def _of_detector(name: str, detector: Detector, sees_pixels: bool = True) -> Method:
-    return Method(name, lambda _, pixels: load_method(detector, name).examine(pixels), sees_pixels)
+def _of_method(method: Method, sees_pixels: bool = True) -> Contender:
+    def examine(image: Labelled, pixels: np.ndarray) -> Detection:
+        size = "" if pixels.shape == image.pixels.shape else " resized to {1}×{0}".format(*pixels.shape)
+        own = pixels.copy() if sees_pixels else pixels  # a user's function may write to its argument
+        return method.examine(own, image.orientation, image.name + size)
+
+    return Contender(method.name, examine, sees_pixels)
 
 
-def _of_folder(folder: str, names: Sequence[str], folders: Sequence[PathLike]) -> Method:
-    finder, rivals = ByName(folder, "map", folders), by_stem(names)
+def _homes(tool: str, sets: Mapping[str, LabelledSet]) -> dict[str, Path]:
+    """Of several sets, each has its maps in the subfolder of its name, if there is one."""
+    own = {name: Path(tool, name.lstrip("/")) for name in sets}
+    homes = {name: path if len(sets) > 1 and path.is_dir() else Path(tool) for name, path in own.items()}
+    owners: dict[str, str] = {}
+    for name in (name for name, home in homes.items() if home == Path(tool)):
+        for image in sets[name].names:
+            if (other := owners.setdefault(Path(image).stem.lower(), name)) != name:
+                raise UsageError(
+                    f"{other} and {name} both have an image named like {image}, so their maps cannot be told "
+                    f"apart. Put them in {own[other]} and {own[name]}."
+                )
+    return homes
+
+
+def _of_folder(tool: str, folder: Path, names: Sequence[str], folders: Sequence[PathLike]) -> Contender:
+    finder, rivals, read_map = ByName(folder, "map", folders), by_stem(names), open_maps(folder)
 
     @functools.cache
     def warn_once() -> None:
@@ -81,9 +106,9 @@ def _of_folder(folder: str, names: Sequence[str], folders: Sequence[PathLike]) -
             raise BadFile(
                 f"The authentic {image.name} has no map of its own: a spliced image has the same name."
             )
-        grey = as_stored(read_grey(finder.find(image.name, rivals[image.name])), image.orientation)
-        if grey.shape != image.pixels.shape[:2]:
+        map = read_map(finder.find(image.name, rivals[image.name]))
+        if map.shape != upright(image.pixels[..., 0], image.orientation).shape:
             warn_once()
-        return Detection.of(resize(grey / np.float32(255), *pixels.shape[:2]))
+        return Detection.of(resize(map, *upright(pixels[..., 0], image.orientation).shape))
 
-    return Method(folder, examine, sees_pixels=False)
+    return Contender(tool, examine, sees_pixels=False)

@@ -1,4 +1,4 @@
-"""The evaluation report's plots, as uint8 RGB arrays."""
+"""The evaluation report's pictures."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,13 +6,31 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from forensics_core.reports.pages import Report
 from forensics_core.reports.plots import drawn
 from magjax.evaluation.degradations import KINDS
 from magjax.evaluation.methods import FLOORS
 from magjax.evaluation.protocols import RECALLS
+from magjax.evaluation.scoring import Gallery
 
 
-def precision_recall(precisions: Mapping[str, np.ndarray]) -> np.ndarray:
+def pictures(
+    report: Report, metrics: Mapping[str, Mapping[str, Any]], galleries: Mapping[str, Gallery]
+) -> dict[str, Any]:
+    """One set's plots and cases, as the template takes them."""
+    curves = {name: each.precision_sums / each.count for name, each in galleries.items() if each.count}
+    swept = any("robustness" in figures for figures in metrics.values())
+    return {
+        "curves": report.add(_precision_recall(curves), "PNG") if curves else None,
+        "robustness": report.add(_robustness(metrics), "PNG") if swept else None,
+        "cases": {
+            name: [(case.name, case.ap, list(map(report.add, case.pictures))) for case in gallery.cases]
+            for name, gallery in galleries.items()
+        },
+    }
+
+
+def _precision_recall(precisions: Mapping[str, np.ndarray]) -> np.ndarray:
     figure = Figure((8, 4.5), dpi=120, layout="constrained")
     axes = figure.subplots()
     axes.set(xlabel="recall", ylabel="precision, mean over images", xlim=(0, 1), ylim=(0, 1.02))
@@ -22,7 +40,7 @@ def precision_recall(precisions: Mapping[str, np.ndarray]) -> np.ndarray:
     return drawn(figure, lines)
 
 
-def robustness(metrics: Mapping[str, Mapping[str, Any]]) -> np.ndarray:
+def _robustness(metrics: Mapping[str, Mapping[str, Any]]) -> np.ndarray:
     """Strict AP against each degradation. The floors, which do not look at the picture, are level."""
     figure, lines = Figure((13, 3.6), dpi=110, layout="constrained"), {}
     for axes, (key, kind) in zip(figure.subplots(1, len(KINDS), sharey=True), KINDS.items(), strict=True):

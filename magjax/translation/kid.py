@@ -1,8 +1,8 @@
-"""`magjax kid`: the kernel Inception distance (Bińkowski et al. 2018) between two folders."""
+"""The kernel Inception distance (Bińkowski et al. 2018) between two folders."""
 
 import functools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,13 +25,34 @@ from input_pipeline.media.images import read_upright
 from input_pipeline.media.resizing import resize
 
 _SUBSETS, _SUBSET_SIZE = 100, 1000
+_OTHER = "This is not the 2015 TensorFlow Inception-v3, so it cannot be compared with published values."
+_UNVERIFIED = (
+    "The file has the layout of the 2015 TensorFlow Inception-v3 of published values, "
+    "but whether it holds those weights is not known."
+)
+
+
+def _kernel(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return (x @ y.T / x.shape[1] + 1) ** 3
 
 
 def mmd2(x: np.ndarray, y: np.ndarray) -> float:
     """The unbiased squared maximum mean discrepancy of two sets of rows, with the kernel (x·y/d + 1)³."""
-    xx, yy, xy = ((a @ b.T / x.shape[1] + 1) ** 3 for a, b in ((x, x), (y, y), (x, y)))
+    xx, yy, xy = _kernel(x, x), _kernel(y, y), _kernel(x, y)
     within = sum((k.sum() - k.trace()) / (len(k) * (len(k) - 1)) for k in (xx, yy))
     return float(within - 2 * xy.mean())
+
+
+def standard_error(x: np.ndarray, y: np.ndarray) -> float | None:
+    """The jackknife's, from how `mmd2` moves as each row is left out. It takes three rows in each set."""
+    if min(len(x), len(y)) < 3:
+        return None
+    variance = 0.0
+    for own, other in (x, y), (y, x):
+        within, n = _kernel(own, own), len(own)
+        moves = 2 * (_kernel(own, other).mean(1) - (within.sum(1) - within.diagonal()) / (n - 2)) / (n - 1)
+        variance += (n - 1) * moves.var()
+    return float(np.sqrt(variance))
 
 
 def kid_of(x: np.ndarray, y: np.ndarray) -> dict[str, Any]:
@@ -43,6 +64,7 @@ def kid_of(x: np.ndarray, y: np.ndarray) -> dict[str, Any]:
     return {
         "kid": float(np.mean(values)),
         "std": float(np.std(values)),
+        "standard_error": standard_error(*(rng.permutation(f)[:_SUBSET_SIZE].astype(float) for f in (x, y))),
         "subsets": _SUBSETS,
         "subset_size": size,
     }
@@ -51,16 +73,20 @@ def kid_of(x: np.ndarray, y: np.ndarray) -> dict[str, Any]:
 @dataclass(frozen=True)
 class Features:
     name: str
-    published: bool  # whether published values use them
+    caveat: str  # why the value is not known to be comparable with published ones
     of: Callable[[np.ndarray], Any]  # from uint8 (H, W, 3) to (1, D)
 
 
 def load_features(inception: PathLike | None = None) -> Features:
     if inception:
         weights, original = read_inception(inception)
-        forward = functools.partial(jax.jit(inception_features), jax.device_put(weights))
-        name = "Inception-v3, 2015 TensorFlow weights" if original else "Inception-v3, other weights"
-        return Features(name, original, lambda pixels: forward(inception_input(pixels)[None]))
+        network = jax.jit(functools.partial(inception_features, original=original))
+        forward = functools.partial(network, jax.device_put(weights))
+        return Features(
+            f"Inception-v3, {inception}",
+            _UNVERIFIED if original else _OTHER,
+            lambda pixels: forward(inception_input(pixels, original)[None]),
+        )
 
     @jax.jit
     def class_token(backbone: Tree, pixels: jax.Array) -> jax.Array:
@@ -69,43 +95,38 @@ def load_features(inception: PathLike | None = None) -> Features:
 
     backbone = jax.device_put(pretrained_dinov2())
     return Features(
-        f"{REPOSITORY}, class token", False, lambda pixels: class_token(backbone, resize(pixels, 224, 224))
+        f"{REPOSITORY}, class token", _OTHER, lambda pixels: class_token(backbone, resize(pixels, 224, 224))
     )
 
 
-def kid(
-    first: PathLike, second: PathLike, out: PathLike, *, inception: PathLike | None = None
-) -> dict[str, Any]:
-    """Writes `metrics.json`, `results.json` and `report.html` to `out`, and returns the first's content.
-
-    `inception` is a safetensors file of Inception-v3; the default is DINOv2. Raises `UsageError`.
-    """
-    folders = [(folder, _enough(images_in(folder), folder)) for folder in (first, second)]
+def compare(first: PathLike, second: PathLike, inception: PathLike | None, folder: Path) -> dict[str, Any]:
+    folders = [(name, _enough(images_in(name), name)) for name in (first, second)]
     features = load_features(inception)
     results: list[dict[str, Any]] = []
-    x, y = (np.concatenate(_enough(_describe(paths, features, results), folder)) for folder, paths in folders)
+    x, y = (np.concatenate(_enough(_describe(paths, features, results), name)) for name, paths in folders)
     errors = [result["error"] for result in results if result["error"]]
-    figures: dict[str, Any] = kid_of(x, y) | {
-        "features": features.name,
-        "images": [len(x), len(y)],
-        "skipped": len(errors),
-    }
-    notes = []
-    if not features.published:
-        notes.append(
-            "It cannot be compared with published values, which use the 2015 TensorFlow Inception-v3."
-        )
+    figures = kid_of(x, y)
+    figures |= {"features": features.name, "images": [len(x), len(y)], "skipped": len(errors)}
+    note = features.caveat
     if figures["subset_size"] < _SUBSET_SIZE:
-        notes.append(
-            f"Subsets have {figures['subset_size']} images, not 1,000, which is all of the smaller set: "
-            "the deviation understates the uncertainty, and the value cannot be compared with published ones."
+        note += (
+            f" The smaller set has {figures['subset_size']} images, and published values take 1,000 or more."
         )
-    figures |= {"comparable": not notes, "note": " ".join(notes) or None}
-    folder = outputs.make_folder(out)
+    figures |= {"comparable": False, "note": note}
     write_json(folder / "metrics.json", {"version": outputs.RESULTS_VERSION, **figures})
     outputs.write_results(folder, features.name, results)
-    Report("magjax", "kid.html").write(folder, folders=[first, second], figures=figures, errors=errors)
+    Report("magjax", "kid.html").write(
+        folder, folders=[first, second], figures=figures, headline=headline(figures), errors=errors
+    )
     return figures
+
+
+def headline(figures: Mapping[str, Any]) -> str:
+    """Subsets that hold all of a set differ too little, so their deviation is shown for large sets alone."""
+    large = min(figures["images"]) > figures["subset_size"]
+    spread, kind = (figures["std"], "deviation") if large else (figures["standard_error"], "standard error")
+    value = f"KID×100 {100 * figures['kid']:.2f}"
+    return f"{value} ± {100 * spread:.2f} ({kind})" if spread and 100 * spread >= 0.005 else value
 
 
 def _describe(paths: Sequence[Path], features: Features, results: list[dict[str, Any]]) -> list[np.ndarray]:

@@ -2,9 +2,11 @@
 
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from forensics_core import cli
 from forensics_core.cli import Parser
+from input_pipeline.catalogue import VIDEOS
 
 MODEL = "a workdir, an exported folder, or shipped"
 GENERATED = "generated_faces"
@@ -25,9 +27,12 @@ def add_face_model(parser: Parser) -> None:
     parser.add_argument("--face_model", metavar="FILE", help="YuNet's file, or cascade (default: the hub's)")
 
 
-def add_data(parser: Parser, help: str) -> None:
-    parser.add_argument("--dataset", choices=("ffiw", "faceforensics", GENERATED))
-    parser.add_argument("--data", metavar="DIR", help=help)
+def add_data(parser: Parser, help: str, several: bool = False) -> None:
+    action: Any
+    action, more = ("append", "; may be repeated") if several else (None, "")
+    names = f"{', '.join([*VIDEOS, GENERATED])}, or a plug-in's"
+    parser.add_argument("--dataset", metavar="NAME", action=action, help=names + more)
+    parser.add_argument("--data", metavar="DIR", action=action, help=help + more)
     cli.add_data_dir(parser)
     add_face_model(parser)
 

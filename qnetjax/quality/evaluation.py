@@ -1,46 +1,32 @@
-"""`qnetjax evaluate`, for Q-Net."""
+"""Measures Q-Nets against the training progress of generators."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 from matplotlib.figure import Figure
 
-from forensics_core.models.saved import SHIPPED, model_name
 from forensics_core.reports import outputs
+from forensics_core.reports.evaluation import VERSION, write_files
 from forensics_core.reports.pages import Report
 from forensics_core.reports.plots import drawn
-from forensics_core.versioned import write_json
+from forensics_core.reports.summary import Layout, Metrics, Summary
 from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.faces import generated
 from input_pipeline.faces.generated import FaceSet, Sample
-from input_pipeline.media.files import PathLike, listed
 from qnetjax.quality import metrics
-from qnetjax.quality.scorer import Scorer, read_model
+from qnetjax.quality.scorer import Scorer
 
-VERSION = 1
 FLOOR = "sharpness"
 _GROUP = 64
+_LAYOUT = Layout({"Agreement with training progress": metrics.TITLES}, floors=[FLOOR])
 
 
-def evaluate_quality(
-    out: PathLike, data: PathLike, models: Iterable[PathLike] = (), *, split: str = "all"
-) -> dict[str, dict[str, Any]]:
-    """Scores a tree of generated faces, and returns what it writes to `out/metrics.json`.
-
-    `split` is `all`, or the `train` or `validation` samples of a run on this tree. Raises `UsageError`.
-    """
-    if split not in ("all", *generated.SPLITS):
-        raise UsageError(f"--split must be all, train or validation, not {split}.")
-    faces = generated.open_tree(data)
-    faces = faces if split == "all" else generated.split(faces)[split]
-    scorers = {model_name(model): Scorer(read_model(model)) for model in listed(models) or [SHIPPED]}
-    folder = outputs.make_folder(out)
+def compare(faces: FaceSet, scorers: Mapping[str, Scorer], split: str, folder: Path) -> Metrics:
     samples, scores, features, errors = _measure(faces, scorers)
-
-    figures: dict[str, dict[str, Any]] = {}
+    figures: Metrics = {}
     for name, values in scores.items():
         each = metrics.by_generator(values, samples)
         figures[name] = {
@@ -63,11 +49,19 @@ def evaluate_quality(
         for i, s in enumerate(samples)
     ]
     rows += [{"path": name, "error": error, "label": None, "scores": {}} for name, error in errors.items()]
-    outputs.write_results(folder, list(scorers), rows)
-    write_json(folder / "metrics.json", figures)
-    report = Report("qnetjax", "quality.html")
+    sets = {
+        generator: {name: figures[name]["generators"][generator] for name in figures} for generator in each
+    }
+    notes = [f"Faces: {len(samples)}. Split: {split}."] + [
+        f"{name} was trained on generators named {', '.join(known)}."
+        for name in scorers
+        if (known := [generator for generator in sets if generator in figures[name]["trained_on"]])
+    ]
+    report, summary = Report("qnetjax", "quality.html"), Summary(_LAYOUT, sets | {"(mean)": figures}, notes)
     plots = {name: report.add(_plot(scores[name], samples), "PNG") for name in scorers}
-    report.write(folder, figures=figures, plots=plots, split=split, errors=list(errors.values()))
+    write_files(
+        folder, report, summary, figures, rows, figures=figures, plots=plots, errors=[*errors.values()]
+    )
     return figures
 
 

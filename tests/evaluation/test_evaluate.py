@@ -7,6 +7,7 @@ import pytest
 
 import magjax
 from input_pipeline.splices.labelled import Labelled, LabelledSet, Lazy
+from magjax.detection.interface import Method
 from magjax.evaluation.degradations import degradation
 from magjax.evaluation.methods import gather
 from magjax.evaluation.scoring import score
@@ -121,7 +122,8 @@ def test_memory_does_not_grow_with_the_number_of_images():
 
     def peak(count):
         tracemalloc.start()
-        score(LabelledSet(Lazy(range(count), load)), gather({"mine": brightness}, (), ()), "", paper=False)
+        images = LabelledSet(Lazy(range(count), load))
+        score(images, gather([Method("mine", brightness)], (), {"": images})[""], "", paper=False)
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most

@@ -6,8 +6,12 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from forensics_core.nn.backbones import hub
+from forensics_core.nn.backbones.inception_weights import REPOSITORY
+from input_pipeline.errors import UsageError
 from magjax.main import main
-from magjax.translation.kid import kid_of, load_features, mmd2
+from magjax.translation.kid import headline, kid_of, load_features, mmd2
+from tests import support
 from tests.networks.record_references import photo, random_inception
 from tests.support import assert_close
 
@@ -24,7 +28,14 @@ def test_it_equals_a_double_loop():
         - 2 * mean(itertools.product(x, y))
     )
     assert mmd2(x, y) == pytest.approx(wanted)
-    assert kid_of(x, y) == pytest.approx({"kid": wanted, "std": 0, "subsets": 100, "subset_size": 6})
+    without = [[mmd2(np.delete(a, i, 0), b) for i in range(6)] for a, b in ((x, y), (y, x))]
+    error = np.sqrt(5 * np.var(without, axis=1).sum())
+    found = kid_of(x, y)
+    assert found == pytest.approx(
+        {"kid": wanted, "std": 0, "standard_error": error, "subsets": 100, "subset_size": 6}
+    )
+    assert f"± {100 * error:.2f} (standard error)" in headline(found | {"images": [6, 6]})
+    assert "±" not in headline(kid_of(x[:2], y[:2]) | {"images": [2, 2]})
 
 
 def test_it_is_near_zero_between_halves_and_not_between_sets():
@@ -38,8 +49,21 @@ def test_inception_equals_torch_fidelity_on_random_weights(tmp_path):
     safetensors.numpy.save_file(arrays, tmp_path / "old")
     features = load_features(tmp_path / "old")
     assert_close(features.of(photo()), recorded["features"])
-    safetensors.numpy.save_file(arrays | {"fc.bias": np.zeros(1000)}, tmp_path / "new")
-    assert features.published and not load_features(tmp_path / "new").published
+    assert "is not known" in features.caveat
+
+
+def test_the_hubs_inception_knows_a_cat_and_a_cup():
+    try:
+        arrays = hub.read_weights(REPOSITORY)[1]
+    except UsageError as error:
+        pytest.skip(str(error))
+    features = load_features(REPOSITORY)
+    cat, cup = (
+        (features.of(support.photo(name)) @ arrays["fc.weight"].T + arrays["fc.bias"]).argmax()
+        for name in ("chelsea.png", "coffee.png")
+    )
+    assert 281 <= cat <= 285 and cup in (967, 968)  # ImageNet's house cats; espresso and cup
+    assert "cannot be compared" in features.caveat
 
 
 @pytest.mark.usefixtures("dinov2")

@@ -7,13 +7,14 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import qnetjax
 from forensics_core.config import differences
+from forensics_core.reports.intervals import estimate
 from input_pipeline.faces.crops import crop
 from input_pipeline.faces.samples import PORTRAIT_FACE
 from input_pipeline.faces.self_blends import self_blend
 from input_pipeline.media.images import encode
 from input_pipeline.media.video import Frames
 from qnetjax.main import main
-from qnetjax.video.evaluation import summarise
+from qnetjax.video.evaluation import statistics
 from qnetjax.video.model import SHIPPED_FOLDER, VideoModel, read_model
 from tests.commands.test_detect import Page
 from tests.support import assert_close, logged, photo
@@ -119,7 +120,7 @@ def test_figures_equal_scikit_learns():
         }
         for own, truth in zip(scores, swapped, strict=True)
     ]
-    figures = summarise(rows)
+    figures = estimate(statistics(rows))
     assert figures["auc"] == pytest.approx(roc_auc_score(swapped.any(1), scores.max(1)))
     assert figures["localisation_map"] == pytest.approx(
         average_precision_score(swapped.ravel(), scores.ravel())

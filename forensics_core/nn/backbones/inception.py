@@ -1,7 +1,8 @@
-"""The pooled features of the 2015 TensorFlow Inception-v3, as KID uses them. It is never trained here.
+"""The pooled features of Inception-v3, as KID uses them. It is never trained here.
 
-That graph differs from today's Inception-v3: its average pools ignore padding, and its last pool takes the
-maximum. `inception_weights` gives the tree of weights, and with it every width and kernel size.
+The `original` TensorFlow graph of 2015 differs from torchvision's and timm's: its average pools ignore
+padding, and its last pool takes the maximum. `inception_weights` gives the tree of weights, and with it every
+width and kernel size.
 """
 
 import flax.linen as nn
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from forensics_core.nn import Tree
+from input_pipeline.media.resizing import resize
 
 SIDE = 299
 _POOL, _HALVE = "pool", "halve"
@@ -28,8 +30,10 @@ _BLOCKS: dict[str, Tree] = {"5b": _A, "5c": _A, "5d": _A, "6a": _B, "6b": _C, "6
 _BLOCKS |= {"7a": _D, "7b": _E, "7c": _E}
 
 
-def inception_input(pixels: np.ndarray) -> np.ndarray:
-    """uint8 (H, W, 3) to float32 (299, 299, 3), by TensorFlow 1's bilinear filter."""
+def inception_input(pixels: np.ndarray, original: bool = True) -> np.ndarray:
+    """uint8 (H, W, 3) to float32 (299, 299, 3), for the `original` by TensorFlow 1's bilinear filter."""
+    if not original:
+        return resize(pixels, SIDE, SIDE) / np.float32(127.5) - 1
     x = pixels
     for _ in range(2):
         places = np.arange(SIDE, dtype=np.float32) * np.float32(len(x) / SIDE)
@@ -39,7 +43,7 @@ def inception_input(pixels: np.ndarray) -> np.ndarray:
     return (x - 128) / 128
 
 
-def inception_features(weights: Tree, images: jax.Array) -> jax.Array:
+def inception_features(weights: Tree, images: jax.Array, original: bool = True) -> jax.Array:
     """From (N, 299, 299, 3) to (N, 2048)."""
 
     def unit(x: jax.Array, name: str, stride: int = 1, padding: str = "VALID") -> jax.Array:
@@ -59,10 +63,10 @@ def inception_features(weights: Tree, images: jax.Array) -> jax.Array:
             return jnp.concatenate([layer(x, block, each) for each in name], -1)
         if name == _HALVE:
             return nn.max_pool(x, (3, 3), (2, 2))
-        if name == _POOL and block == "7c":
+        if name == _POOL and block == "7c" and original:
             return nn.max_pool(x, (3, 3), padding="SAME")
         if name == _POOL:
-            return nn.avg_pool(x, (3, 3), padding="SAME", count_include_pad=False)
+            return nn.avg_pool(x, (3, 3), padding="SAME", count_include_pad=not original)
         path = f"Mixed_{block}.branch{name.rstrip('/')}"
         return unit(x, path, 2) if name.endswith("/") else unit(x, path, padding="SAME")
 
