@@ -19,7 +19,7 @@ from input_pipeline.media.masks import read_mask
 
 def plan_of(folder: Path) -> Plan:
     dataset = DATASETS["casia2" if any(folder.rglob("Tp_*")) else "casia1"]
-    plan = dataset.plan(dataset.find_root(folder), Request(folder))
+    plan = dataset.survey(Request(folder))
     if plan.config != "given_masks":
         raise UsageError(f"{folder} has no third-party masks to compare with.")
     return plan

@@ -6,3 +6,4 @@ from input_pipeline.registry import Registry
 
 SPLICES: Registry[Any] = Registry("data set", "input_pipeline.datasets.splices")
 VIDEOS: Registry[Any] = Registry("video data set", "input_pipeline.datasets.videos")
+OTHERS = ("generated_faces", "modern_to_retro")  # each serves one task, as `datasets.<name>.DATASET`

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from magjax.commands.evaluate import evaluate
     from magjax.commands.export import export
     from magjax.commands.kid import kid
-    from magjax.commands.prepare import prepare
+    from magjax.commands.prepare import prepare, register_dataset
     from magjax.commands.retouch import retouch
     from magjax.commands.study import analyse_study, make_study
     from magjax.commands.translate import translate
@@ -36,6 +36,7 @@ __all__ = [
     "make_study",
     "prepare",
     "register_annotator",
+    "register_dataset",
     "register_method",
     "register_translator",
     "retouch",
@@ -58,6 +59,7 @@ _HOMES = {
     "load_model": "magjax.detection.models",
     "make_study": "magjax.commands.study",
     "prepare": "magjax.commands.prepare",
+    "register_dataset": "magjax.commands.prepare",
     "register_annotator": "magjax.networks.annotators",
     "register_method": "magjax.detection.interface",
     "register_translator": "magjax.translation.translators",

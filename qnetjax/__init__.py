@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from qnetjax.commands.evaluate import evaluate_quality, evaluate_videos
     from qnetjax.commands.export import export
     from qnetjax.commands.filter import filter_faces
-    from qnetjax.commands.prepare import prepare_faces, prepare_videos
+    from qnetjax.commands.prepare import prepare_faces, prepare_videos, register_dataset
     from qnetjax.commands.score import score
     from qnetjax.commands.study import analyse_study, make_study
     from qnetjax.quality.loading import load_scorer
@@ -37,6 +37,7 @@ __all__ = [
     "prepare_faces",
     "prepare_videos",
     "register_aggregator",
+    "register_dataset",
     "register_encoder",
     "score",
     "train",
@@ -59,6 +60,7 @@ _HOMES = {
     "make_study": "qnetjax.commands.study",
     "prepare_faces": "qnetjax.commands.prepare",
     "prepare_videos": "qnetjax.commands.prepare",
+    "register_dataset": "qnetjax.commands.prepare",
     "register_aggregator": "qnetjax.video.aggregators",
     "register_encoder": "qnetjax.video.encoders",
     "score": "qnetjax.commands.score",

@@ -3,21 +3,22 @@
 import functools
 import logging
 import textwrap
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from input_pipeline.builders import store
-from input_pipeline.builders.lists import Lists
+from input_pipeline.builders.lists import Lists, read_lists
 from input_pipeline.builders.plan import Plan
 from input_pipeline.builders.quiet import quiet
 from input_pipeline.builders.records import IMAGES, Schema
 from input_pipeline.builders.store import Prepared
+from input_pipeline.builders.trees import account, find_roots
 from input_pipeline.catalogue import SPLICES
 from input_pipeline.errors import UsageError
 from input_pipeline.homes import home_of
-from input_pipeline.media.files import IMAGE_SUFFIXES, PathLike, files_under
+from input_pipeline.media.files import PathLike
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Request:
     lists: Lists | None = None
     copy_moves: bool = False
     face_model: PathLike | None = None
+    limit: int | None = None  # of each split
 
 
 Planner = Callable[[Path, Request], Plan]  # of the download's root; it reads names only
@@ -43,7 +45,7 @@ class Dataset:
     citation: str = ""
     tree: str = ""
     origin: str = ""  # where to obtain it
-    markers: tuple[str, ...] = ("*",)  # glob patterns, any of which shows that a folder is the root
+    markers: tuple[str, ...] = ()  # glob patterns, any of which shows the root; with none, it is the source
     splits: tuple[str, ...] = ("test",)
     takes_lists: bool = False
     has_copy_moves: bool = False  # which are left out unless they are asked for
@@ -53,7 +55,7 @@ class Dataset:
         """With no source, the set must be prepared already. Raises `UsageError`."""
         home, lists = home_of(request.data_dir, self.name), request.lists
         if request.source:
-            return self.build(self.plan(self.find_root(Path(request.source)), request), request.data_dir)
+            return self.build(self.survey(request), request.data_dir)
         copy_moves = request.copy_moves and self.has_copy_moves
         folders = store.finished(home, lists.config if lists else store.COPY_MOVES * copy_moves)
         if not folders:
@@ -75,47 +77,55 @@ class Dataset:
             with quiet():
                 from input_pipeline.builders.writer import Writer
 
-                about = {key: getattr(self, key) for key in ("description", "homepage", "citation")}
-                return Writer(plan, self.schema, about, staging, folder).write()
+                return Writer(plan, self.schema, self.about, staging, folder).write()
 
         config = f"{plan.config}-{plan.fingerprint()}"
-        return store.describe(store.ensure(home_of(data_dir, self.name), config, write))
+        # What is left out may have changed since, without changing the records.
+        return replace(
+            store.describe(store.ensure(home_of(data_dir, self.name), config, write)), notes=plan.notes
+        )
 
-    def find_root(self, source: Path) -> Path:
-        """The root, at most two levels under `source`, or just over it if that is the image folder."""
-        source = source.expanduser().resolve()
+    def survey(self, request: Request) -> Plan:
+        """The plan of the request's download, whose notes count all that it leaves out."""
+        source = Path(request.source or "").expanduser().resolve()
         if not source.is_dir():
             raise self.missing(f"{source} is not a folder.")
-        for depth in ("", "[!.]*/", "[!.]*/[!.]*/"):
-            folders = source.glob(depth) if depth else [source]
-            roots = sorted(path for path in folders if "__MACOSX" not in path.parts and self._is_root(path))
-            if len(roots) > 1:
-                raise UsageError(f"{self.title} is in both {roots[0]} and {roots[1]}. Name one of them.")
-            if roots:
-                return roots[0]
-        if any(each.startswith(f"{source.name}/") for each in self.markers) and self._is_root(source.parent):
-            return source.parent
-        raise self.missing(f"{source} does not hold {self.title}.")
+        if not (roots := find_roots(source, self.markers)):
+            raise self.missing(f"{source} does not hold {self.title}.")
+        root, *others = roots
+        if others:
+            raise UsageError(f"{self.title} is in both {root} and {others[0]}. Name one of them.")
+        plan = self.plan(root, replace(request, source=source))
+        notes, splits = account(plan, root), plan.splits
+        if self.schema.counted and all(entry.spliced for part in splits.values() for entry in part):
+            notes += (f"{root} has nothing authentic, so false alarms cannot be measured.",)
+        if request.limit:
+            splits = {split: entries[: request.limit] for split, entries in splits.items()}
+            notes += (f"Only the first {request.limit} of each split were prepared.",)
+        return replace(plan, splits=splits, notes=notes)
+
+    def read_lists(self, train_list: PathLike | None, test_list: PathLike | None) -> Lists | None:
+        if not (train_list or test_list):
+            return None
+        if not self.takes_lists:
+            raise UsageError(f"List files are for fantastic_reality, not for {self.name}.")
+        if not (train_list and test_list):
+            raise UsageError("Give both list files: train_list for Rough and test_list for Realistic.")
+        return read_lists(train_list, test_list)
+
+    @property
+    def about(self) -> dict[str, str]:
+        return {"description": self.description, "homepage": self.homepage, "citation": self.citation}
 
     def missing(self, problem: str) -> UsageError:
         tree = textwrap.indent(textwrap.dedent(self.tree).strip(), "  ")
-        return UsageError(f"{problem} The download should look like this:\n{tree}\n{self.origin}")
-
-    def _is_root(self, folder: Path) -> bool:
-        try:
-            return any(any(folder.glob(marker)) for marker in self.markers)
-        except PermissionError:  # a neighbour such as lost+found
-            return False
+        advice = f" The download should look like this:\n{tree}\n{self.origin}".rstrip() if tree else ""
+        return UsageError(problem + advice)
 
 
 def splice_set(name: str, **fields: Any) -> Callable[[Planner], Planner]:
     """Registers the `Dataset` that the decorated function plans."""
     return SPLICES.register(name, lambda plan: Dataset(name, IMAGES, plan, **fields))
-
-
-def by_stem(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> dict[str, Path]:
-    """A folder's files by their names without the ending; none if there is no such folder."""
-    return {path.stem: path for path in files_under(folder, suffixes)}
 
 
 @functools.cache

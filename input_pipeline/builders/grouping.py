@@ -1,9 +1,30 @@
-"""Splits in which no source photo appears twice, whether as background, as donor or as itself."""
+"""Splits in which no source photo or clip appears twice, whether as background, as donor or as itself."""
 
 import re
 from collections.abc import Iterable, Mapping
 
+from input_pipeline.entries import Entry
+from input_pipeline.media.files import held_out
+
 Shares = Mapping[str, float]
+
+
+def split_by_group(groups: Mapping[Entry, str], *, with_test: bool) -> dict[str, list[Entry]]:
+    """A tenth of the groups for validation and perhaps another for test, the rest for training.
+
+    Those with a fake and those without are dealt out apart, so that a small split has both kinds too.
+    """
+    faked = {group for entry, group in groups.items() if entry.spliced and not entry.fault}
+    homes: dict[str, str] = {}
+    for kind in (faked, set(groups.values()) - faked):
+        held = held_out(kind, 0.1)
+        homes |= dict.fromkeys(held, "validation") | dict.fromkeys(
+            held_out(kind - held, with_test / 9), "test"
+        )
+    splits: dict[str, list[Entry]] = {split: [] for split in ("train", "validation", "test")[: 2 + with_test]}
+    for entry, group in groups.items():
+        splits[homes.get(group, "train")].append(entry)
+    return splits
 
 
 def source_photos(stem: str) -> list[str]:

@@ -2,10 +2,11 @@
 
 import hashlib
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from input_pipeline.errors import UsageError
 from input_pipeline.media.files import PathLike
+from input_pipeline.media.tables import read_names
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,4 @@ def read_lists(train_list: PathLike, test_list: PathLike) -> Lists:
 
 
 def _stems(path: PathLike) -> frozenset[str]:
-    try:
-        lines = Path(path).expanduser().read_text("utf-8-sig").splitlines()
-    except OSError as error:
-        raise UsageError(f"The list {path} cannot be read: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise UsageError(f"The list {path} is not UTF-8 text.") from error
-    fields = (line.split(",")[0].strip() for line in lines)
-    # A Windows path is split at either kind of slash.
-    stems = frozenset(PureWindowsPath(field).stem for field in fields if field and not field.startswith("#"))
-    if not stems:
-        raise UsageError(f"The list {path} names no images.")
-    return stems
+    return frozenset(Path(name).stem for name in read_names(path))

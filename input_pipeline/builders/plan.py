@@ -2,14 +2,13 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from input_pipeline.entries import Entry, size_and_time
-from input_pipeline.media.masks import read_mask
 
 
 @dataclass(frozen=True)
@@ -17,11 +16,16 @@ class Plan:
     root: Path
     splits: Mapping[str, Sequence[Entry]]
     config: str = "default"
-    read_mask: Callable[[Path], np.ndarray] = read_mask  # gives upright bool (H, W)
+    read_mask: Callable[[Path], np.ndarray] | None = None  # for a set's own convention: upright bool (H, W)
     class_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # what is left out on purpose, or derived
     read_record: Callable[[Entry], dict[str, Any]] | None = None  # for what is not a labelled image
     read_classes: Callable[[Entry], np.ndarray] | None = None  # in place of NumPy archives
+    left_out: Mapping[str, Sequence[Entry]] = field(
+        default_factory=dict
+    )  # by a sentence with {} for the count
+    beside: Sequence[Path] = ()  # folders of the download that lie outside its root
+    scratch: Path | None = None  # work that outlives a kill, and is removed when the records are whole
 
     def name_of(self, entry: Entry) -> str:
         return entry.image.relative_to(self.root).as_posix()

@@ -14,10 +14,12 @@ from input_pipeline.builders.subtraction import mask_by_subtraction
 from input_pipeline.entries import Entry
 from input_pipeline.errors import BadFile
 from input_pipeline.media.images import as_stored, encode, read_photo, read_upright, upright
-from input_pipeline.media.masks import read_grey, read_mask
+from input_pipeline.media.mask_rules import Unclear
+from input_pipeline.media.masks import read_grey, read_mask_and_ignored
 from input_pipeline.splices.labelled import Labelled
 
 _UNRELATED = 0.8  # a photo that differs from the forgery in more of its pixels is not its background
+_UNDECIDED = 127  # in a stored mask
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ def _features(features: Any, _class_names: tuple[str, ...]) -> dict[str, Any]:
     return {
         "image": features.Image(doc="The downloaded file, byte for byte."),
         "label": features.ClassLabel(names=["authentic", "spliced"]),
-        "mask": features.Image(shape=(None, None, 1), doc="White where spliced."),
+        "mask": features.Image(shape=(None, None, 1), doc="White where spliced, and 127 where undecided."),
         "classes": features.Image(shape=(None, None, 1), doc="0 for no object."),
         "has_classes": np.bool_,
     }
@@ -53,6 +55,8 @@ def to_record(entry: Entry, plan: Plan) -> dict[str, Any]:
     try:
         if entry.spliced:
             mask = _mask(entry, plan, shown)
+        elif entry.mask and _drawn(entry.mask, plan).any():
+            raise BadFile(f"it is labelled authentic, but {entry.mask} marks a splice.")
         if entry.classes:
             read = plan.read_classes
             classes = read(entry) if read else read_classes(entry.classes, len(plan.class_names))
@@ -70,22 +74,36 @@ def to_record(entry: Entry, plan: Plan) -> dict[str, Any]:
 
 def from_record(record: Mapping[str, Any]) -> Labelled:
     photo = read_photo(record["image"])
+    levels = read_grey(record["mask"]) if record["label"] else None
+    undecided = None if levels is None else levels == _UNDECIDED
     return Labelled(
         name=os.fsdecode(record["name"]),
         pixels=photo.pixels,
-        mask=read_mask(record["mask"]) if record["label"] else None,
+        mask=None if levels is None else levels > _UNDECIDED,
         classes=read_grey(record["classes"]) if record["has_classes"] else None,
         orientation=photo.orientation,
+        ignored=undecided if undecided is not None and undecided.any() else None,
     )
 
 
 def _mask(entry: Entry, plan: Plan, shown: np.ndarray) -> np.ndarray:
     if entry.mask is None:
         return _subtracted(shown, entry.backgrounds)
-    mask = _same_size(plan.read_mask(entry.mask), entry.mask, shown)
-    if not mask.any():
+    mask = _same_size(_drawn(entry.mask, plan), entry.mask, shown)
+    if mask.max() in (0, _UNDECIDED):
         raise BadFile(f"{entry.mask} marks no pixel as spliced.")
     return mask
+
+
+def _drawn(path: Path, plan: Plan) -> np.ndarray:
+    """Bool, or uint8 if some pixels are undecided."""
+    try:
+        mask, undecided = (plan.read_mask(path), None) if plan.read_mask else read_mask_and_ignored(path)
+    except BadFile as error:
+        if isinstance(cause := error.__context__, Unclear):  # its advice is a flag that only folders take
+            raise BadFile(f"{path} {cause.args[0]}. Save it in black and white.") from None
+        raise
+    return mask if undecided is None else np.where(undecided, _UNDECIDED, 255 * mask).astype(np.uint8)
 
 
 def _subtracted(shown: np.ndarray, backgrounds: tuple[Path, ...]) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A data set of videos, to TFDS records of face tracks and back."""
 
 import functools
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,12 +15,15 @@ from input_pipeline.builders.reading import open_records
 from input_pipeline.builders.records import Schema
 from input_pipeline.builders.store import Prepared
 from input_pipeline.catalogue import VIDEOS
+from input_pipeline.entries import Entry
 from input_pipeline.errors import UsageError
 from input_pipeline.faces.finder import finder_kind, load_finder
-from input_pipeline.faces.tracks import Tracks, extract
+from input_pipeline.faces.tracks import TrackCache, Tracks
 from input_pipeline.faces.video_sets import Video, VideoSet
+from input_pipeline.homes import home_of
 from input_pipeline.media.files import PathLike
 
+MP4 = (".mp4",)
 SPLITS = {"train": "train", "validation": "val", "test": "test"}  # ours, and most downloads'
 
 
@@ -46,18 +50,22 @@ TRACKS = Schema("video", _features, ("jpegs", "label"))
 
 def video_set(name: str, **fields: Any) -> Callable[[Planner], Planner]:
     """Registers the `Dataset` that the decorated function plans."""
-    return VIDEOS.register(
-        name, lambda plan: Dataset(name, TRACKS, functools.partial(with_tracks, plan), **fields)
-    )
+    return VIDEOS.register(name, lambda plan: Dataset(name, TRACKS, with_tracks(name, plan), **fields))
 
 
-def with_tracks(planner: Planner, root: Path, request: Request) -> Plan:
-    plan, finder = planner(root, request), load_finder(request.face_model)
-    return replace(
-        plan,
-        config=finder_kind(request.face_model),
-        read_record=lambda entry: {"label": int(entry.spliced), **vars(extract(entry, finder))},
-    )
+def with_tracks(name: str, planner: Planner) -> Planner:
+    def plan(root: Path, request: Request) -> Plan:
+        found, kind, thread = planner(root, request), finder_kind(request.face_model), threading.local()
+        scratch = home_of(request.data_dir, name).local / ".tracks"
+
+        def read(entry: Entry) -> dict[str, Any]:
+            if not hasattr(thread, "tracks"):  # a finder serves one thread at a time
+                thread.tracks = TrackCache(scratch, load_finder(request.face_model), kind)
+            return {"label": int(entry.spliced), **vars(thread.tracks(entry))}
+
+        return replace(found, config=kind, read_record=read, scratch=scratch)
+
+    return plan
 
 
 def prepare_videos(

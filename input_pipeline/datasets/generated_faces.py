@@ -51,7 +51,7 @@ DATASET = Dataset(
 
 
 def prepare_faces(source: PathLike, data_dir: PathLike | None = None) -> Prepared:
-    return DATASET.build(_plan(Path(source).expanduser().resolve(), Request(source)), data_dir)
+    return DATASET.prepare(Request(source, data_dir))
 
 
 def read_faces(prepared: Prepared) -> dict[str, FaceSet]:

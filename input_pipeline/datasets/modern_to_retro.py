@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from input_pipeline.builders.dataset import Dataset
+from input_pipeline.builders.dataset import Dataset, Request
 from input_pipeline.builders.plan import Plan
 from input_pipeline.builders.reading import open_records
 from input_pipeline.builders.records import IMAGES, from_record
@@ -45,11 +45,22 @@ def _plan(modern: PathLike, retro: PathLike, labels: Labels) -> Plan:
     return Plan(root, {"modern": new, "retro": old}, class_names=names, read_classes=read)
 
 
+def _plan_of_tree(root: Path, _request: Request) -> Plan:
+    maps = root / "modern_labels"
+    return _plan(root / "modern", root / "retro", Labels(maps if maps.is_dir() else ""))
+
+
 DATASET = Dataset(
     "modern_to_retro",
     replace(IMAGES, item="photo", supervised=("image", "classes"), needs_fakes=False),
-    lambda root, _request: _plan(root / "modern", root / "retro", Labels()),
+    _plan_of_tree,
     "modern and retro photos",
+    markers=("modern/*",),
+    tree="""
+        modern/*.jpg
+        modern_labels/*.png   (optional class maps)
+        retro/*.jpg
+    """,
     description="Unpaired modern and old photographs; the modern ones may have class maps.",
     **MAG,
 )

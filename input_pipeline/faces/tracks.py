@@ -57,8 +57,8 @@ def extract(entry: Entry, finder: Finder | None) -> Tracks:
     """Raises `BadFile`, also for a video that is damaged, whose label may be of the missing part."""
     frames = Frames(entry.image, RATE)
     seen = _thinned(follow(frames, finder))
-    if fault := entry.fault or frames.fault:
-        raise BadFile(fault)
+    if frames.fault:
+        raise BadFile(frames.fault)
     sides: dict[int, list[int]] = {}
     for track, _, box, *_ in seen:
         sides.setdefault(track, []).append(box.side)

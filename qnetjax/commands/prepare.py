@@ -1,6 +1,6 @@
 """`qnetjax prepare`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from forensics_core import cli
@@ -10,6 +10,7 @@ from input_pipeline.media.files import PathLike
 from qnetjax.commands._flags import add_data, is_videos
 
 if TYPE_CHECKING:
+    from input_pipeline.builders.own import Function
     from input_pipeline.builders.store import Prepared
 
 
@@ -34,6 +35,18 @@ def prepare_videos(
     from input_pipeline.builders import videos
 
     return videos.prepare_videos(name, source, data_dir, face_model)
+
+
+def register_dataset(name: str) -> "Callable[[Function], Function]":
+    """Makes a function the data set `name`. Given the download's folder, it yields a dict for each video.
+
+    The keys are `video`, `label` (1 for fake), and if known `mask` (a video that is white on swapped faces),
+    `split` (train, validation or test) and `group` (videos that a split must not part). Paths start at the
+    folder. With no splits, the groups are dealt out 80/10/10.
+    """
+    from input_pipeline.builders import own
+
+    return own.register_videos(name)
 
 
 def main(parser: Parser, arguments: Sequence[str]) -> int:

@@ -8,6 +8,8 @@ import pytest
 from PIL import Image
 
 from input_pipeline.builders import dataset
+from input_pipeline.catalogue import SPLICES, VIDEOS
+from tests.video.scenes import find_squares
 
 
 class Maker:
@@ -65,6 +67,18 @@ def real_names(real_data):
     return lambda name: (
         gzip.decompress((real_data / "names" / f"{name}.txt.gz").read_bytes()).decode().split()
     )
+
+
+@pytest.fixture(autouse=True)
+def own_sets_and_made_up_faces(monkeypatch):
+    """A set that a test registers is forgotten after it."""
+    monkeypatch.setattr("input_pipeline.faces.finder._cascade", lambda: find_squares)
+    monkeypatch.setenv("QNETJAX_FACE_MODEL", "cascade")
+    known = {*SPLICES, *VIDEOS}
+    yield
+    for registry in SPLICES, VIDEOS:
+        for name in set(registry) - known:
+            del registry._parts[name], registry._origins[name]
 
 
 @pytest.fixture(autouse=True)

@@ -27,7 +27,7 @@ def test_v2_subtracts_until_masks_are_added(make, data_dir):
     assert [iou(each.mask, make.mask) > 0.95 for each in found.spliced] == [True, True]
     (sentence,) = found.skipped
     assert "00003.jpg" in sentence and "Au_ani_00002.bmp" in sentence
-    assert "Copy-moves left out: 1." in prepare("casia2", None, data_dir).notes
+    assert "Copy-moves left out: 1. --copy_moves counts them." in prepare("casia2", None, data_dir).notes
 
     drawn = np.roll(make.mask, 9, axis=0)
     rgba = np.dstack([drawn, drawn, drawn, np.ones_like(drawn)]) * np.uint8(255)

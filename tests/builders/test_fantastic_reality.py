@@ -52,11 +52,11 @@ def test_grouped_split_says_once_that_it_is_not_the_papers(make, source, data_di
 
 
 def test_lists_give_the_papers_split(source, data_dir, lists, caplog):
-    given = lists(FAKES[:3], [*FAKES[4:], "IMG_8_IMG_9"])
+    given = lists(FAKES[:3], [*FAKES[4:], "IMG_0000098_IMG_0000099"])
     train, validation, test = (open_dataset(NAME, split, source, data_dir, **given) for split in SPLITS)
     assert sorted(stems(train.spliced) + stems(validation.spliced)) == FAKES[:3] and validation.spliced
     assert stems(test.spliced) == FAKES[4:] and stems(test.authentic) == [stem[12:] for stem in FAKES[4:]]
-    assert len(test.skipped) == 1 and "IMG_8_IMG_9" in test.skipped[0]
+    assert len(test.skipped) == 1 and "IMG_0000098_IMG_0000099" in test.skipped[0]
     prepared = prepare(NAME, None, data_dir, **given)
     assert prepared.config == "paper" and "neither list names them: 1" in prepared.notes[0]
     assert "paper's split" not in caplog.text

@@ -1,5 +1,6 @@
 import json
 import shutil
+import threading
 
 import numpy as np
 import pytest
@@ -46,6 +47,42 @@ def test_ffiw(videos, tmp_path, capsys, level, ending):
     assert (fake.fake, real.fake, len(nobody.tracks().labels)) == (True, False, 0)
     wanted = extract(Entry(videos / "fake/1.mp4", True, videos / "masks/1_mask.mp4"), find_squares)
     np.testing.assert_equal(vars(fake.tracks()), vars(wanted))
+
+
+def test_preparing_goes_on_where_it_stopped(videos, tmp_path, monkeypatch):
+    for index in range(4):
+        put(videos / f"real/{index}.mp4", tmp_path / f"set/source/train/{index}.mp4")
+    read, stop = [], {"3"}
+
+    def watched(entry, finder):
+        if entry.image.stem in stop:
+            raise KeyboardInterrupt
+        read.append(entry.image.stem)
+        return extract(entry, finder)
+
+    monkeypatch.setattr("input_pipeline.faces.tracks.extract", watched)
+    with pytest.raises(KeyboardInterrupt):
+        qnetjax.prepare_videos("ffiw", tmp_path / "set", tmp_path / "tfds")
+    stop.clear()
+    prepared = qnetjax.prepare_videos("ffiw", tmp_path / "set", tmp_path / "tfds")
+    assert sorted(read) == list("0123") and not any((tmp_path / "tfds").rglob("*.npz"))
+    for index, video in enumerate(read_videos(prepared, "train").videos):
+        wanted = extract(Entry(videos / f"real/{index}.mp4"), find_squares)
+        np.testing.assert_equal(vars(video.tracks()), vars(wanted))
+
+
+def test_videos_are_read_side_by_side(videos, tmp_path, monkeypatch):
+    for index in range(2):
+        put(videos / f"real/{index}.mp4", tmp_path / f"set/source/train/{index}.mp4")
+    both = threading.Barrier(2, timeout=30)
+
+    def together(entry, finder):
+        both.wait()
+        return extract(entry, finder)
+
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    monkeypatch.setattr("input_pipeline.faces.tracks.extract", together)
+    assert qnetjax.prepare_videos("ffiw", tmp_path / "set", tmp_path / "tfds").counts == {"train": (0, 2)}
 
 
 def test_a_photos_mask_may_be_of_0_and_1_and_a_videos_must_last(tmp_path):

@@ -8,6 +8,7 @@ from pathlib import Path
 from input_pipeline.builders.dataset import Request
 from input_pipeline.builders.plan import Plan
 from input_pipeline.builders.store import COPY_MOVES
+from input_pipeline.builders.trees import once, subfolders
 from input_pipeline.entries import Entry, masked
 from input_pipeline.media.files import files_under
 
@@ -27,34 +28,66 @@ _MASK_FOLDER = re.compile(r"gt|ground.?truth|mask", re.IGNORECASE)
 
 
 def plan(root: Path, request: Request, prefix: str, *, unique_numbers: bool) -> Plan:
-    source, copy_moves = Path(request.source or root).expanduser().resolve(), request.copy_moves
-    photos = files_under(root / "Au")
-    forgeries = [path for path in files_under(root / prefix) if not path.stem.endswith("_gt")]
-    # The masks are a download of their own, so they may lie beside the root as well as in it.
-    found = _masks(root, prefix) or (_masks(root.parent, prefix) if source != root else [])
+    files = files_under(root)
+    inside, notes = _masks(files, root, prefix), []
+    found = inside or _masks_beside(root, Path(request.source or root), prefix)
+    tops = defaultdict(list)
+    for path in set(files) - set(inside):
+        if (top := path.relative_to(root).parts[0]) == "Au" or path.stem.startswith(f"{prefix}_"):
+            tops[top].append(path)
+    # Modified Tp has the same pictures as Original Tp, with mistakes in their names corrected.
+    corrected = [path for top in ("Sp", "CM", "Tp", "Modified Tp") for path in tops[top]]
+    photos, forgeries = once(tops["Au"]), once(corrected or tops["Original Tp"])
     masks = join_masks(forgeries, found, unique_numbers=unique_numbers)
-    splices = [image for image in forgeries if copy_moves or is_splice(image, masks.get(image))]
+    kept, copy_moves = [], []
+    for image in forgeries:
+        if request.copy_moves or (image.parent.name != "CM" and is_splice(image, masks.get(image))):
+            kept.append(image)
+        else:
+            copy_moves.append(Entry(image, mask=masks.get(image)))
 
-    notes = [f"Copy-moves left out: {len(forgeries) - len(splices)}."] if splices != forgeries else []
     if found:
         entries = [
-            masked(image, masks.get(image), found[0].with_name(f"{image.stem}_gt.png")) for image in splices
+            masked(image, masks.get(image), found[0].with_name(f"{image.stem}_gt.png")) for image in kept
         ]
     else:
-        entries = to_subtract(splices, photos)
+        entries = to_subtract(kept, photos)
         notes.append("No third-party masks were found, so the masks are made by subtracting the background.")
-    config = COPY_MOVES * copy_moves + ("given_masks" if found else "subtracted_masks")
-    return Plan(root, {"test": entries + [Entry(photo) for photo in photos]}, config, notes=tuple(notes))
+        if outside := _masks_beside(root, root.parent, prefix):
+            notes.append(f"To use the masks in {outside[0].parent}, name {root.parent} as the download.")
+    if request.copy_moves:
+        notes.append("Copy-moves count as spliced.")
+    left_out = {
+        "Copy-moves left out: {}. --copy_moves counts them.": copy_moves,
+        "Pictures of Original Tp left out in favour of their renamed copies: {}.": [
+            Entry(path) for path in tops["Original Tp"] if corrected
+        ],
+    }
+    config = COPY_MOVES * request.copy_moves + ("given_masks" if found else "subtracted_masks")
+    return Plan(
+        root, {"test": [*entries, *map(Entry, photos)]}, config, notes=tuple(notes), left_out=left_out
+    )
 
 
-def _masks(parent: Path, prefix: str) -> list[Path]:
-    folders = [
-        path
-        for path in sorted(parent.glob("[!.]*/"))
-        if path.name == prefix or _MASK_FOLDER.search(path.name)
-    ]
-    paths = (path for folder in folders for path in files_under(folder))
-    return [path for path in paths if path.stem.startswith(f"{prefix}_") and path.stem.endswith("_gt")]
+def _masks(files: Iterable[Path], top: Path, prefix: str) -> list[Path]:
+    def is_mask(path: Path) -> bool:
+        among_masks = path.suffix.lower() == ".png" and _MASK_FOLDER.search(str(path.parent.relative_to(top)))
+        return path.stem.startswith(f"{prefix}_") and bool(path.stem.endswith("_gt") or among_masks)
+
+    return list(filter(is_mask, files))
+
+
+def _masks_beside(root: Path, source: Path, prefix: str) -> list[Path]:
+    """They are a download of their own, so they may lie anywhere on the way from `source` to the root."""
+    for parent in root.parents:
+        if source == root or not (parent == root.parent or parent.is_relative_to(source)):
+            break
+        folders = [
+            each for each in subfolders(parent) if each.name == prefix or _MASK_FOLDER.search(each.name)
+        ]
+        if found := _masks((path for folder in folders for path in files_under(folder)), parent, prefix):
+            return found
+    return []
 
 
 def to_subtract(splices: list[Path], photos: list[Path]) -> list[Entry]:

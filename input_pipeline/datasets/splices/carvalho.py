@@ -1,18 +1,14 @@
 """Carvalho's DSO-1."""
 
+import functools
 from pathlib import Path
 
-import numpy as np
-
-from input_pipeline.builders.dataset import Request, by_stem, splice_set
+from input_pipeline.builders.dataset import Request, splice_set
 from input_pipeline.builders.plan import Plan
+from input_pipeline.builders.trees import by_stem, once
 from input_pipeline.entries import Entry, masked
 from input_pipeline.media.files import files_under
 from input_pipeline.media.masks import read_mask
-
-
-def _black_is_spliced(path: Path) -> np.ndarray:
-    return ~read_mask(path)
 
 
 @splice_set(
@@ -41,6 +37,6 @@ def plan(root: Path, _request: Request) -> Plan:
         Entry(image)
         if image.stem.startswith("normal")
         else masked(image, masks.get(image.stem), folder / image.name)
-        for image in files_under(root / "DSO-1")
+        for image in once(files_under(root / "DSO-1"))
     ]
-    return Plan(root, {"test": entries}, read_mask=_black_is_spliced)
+    return Plan(root, {"test": entries}, read_mask=functools.partial(read_mask, rule="dark"))

@@ -10,10 +10,11 @@ from input_pipeline.datasets.splices import _casia
 @splice_set(
     "casia1",
     title="CASIA v1",
-    markers=("Sp/Sp_*.jpg",),  # the masks' download has a folder Sp as well, of PNGs
+    # The masks' download has a folder Sp as well, of PNGs.
+    markers=("Sp/Sp_*.jpg", *(f"{top}/**/Sp_*.jpg" for top in ("Tp", "Modified Tp", "Original Tp"))),
     tree="""
         Au/Au_pla_0005.jpg
-        Sp/Sp_D_CND_A_pla0005_pla0023_0281.jpg
+        Sp/Sp_D_CND_A_pla0005_pla0023_0281.jpg  (or in Tp/{CM,Sp}/, or in Modified Tp/Tp/{CM,Sp}/)
         masks/Sp_D_CND_A_pla0005_pla0023_0281_gt.png  (optional)
     """,
     origin="The official server is gone; see https://github.com/namtpham/casia1groundtruth",

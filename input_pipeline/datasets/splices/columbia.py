@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipeline.builders.dataset import Request, by_stem, splice_set
+from input_pipeline.builders.dataset import Request, splice_set
 from input_pipeline.builders.plan import Plan
+from input_pipeline.builders.trees import by_stem, once, undoubled
 from input_pipeline.entries import Entry, masked
 from input_pipeline.media.files import files_under
 from input_pipeline.media.images import read_photo, upright
@@ -43,8 +44,12 @@ def _green_or_white_is_spliced(path: Path) -> np.ndarray:
 )
 def plan(root: Path, _request: Request) -> Plan:
     official = (root / "4cam_splc").is_dir()
-    images = root / ("4cam_splc" if official else "images")
-    folder, ending = (images / "edgemask", "_edgemask") if official else (root / "masks", "")
+    images, photos = (
+        files_under(root / name) for name in ("4cam_splc" if official else "images", "4cam_auth")
+    )
+    folder, ending = (
+        (undoubled(root / "4cam_splc") / "edgemask", "_edgemask") if official else (root / "masks", "")
+    )
     masks = by_stem(folder)
     entries = [
         masked(
@@ -54,10 +59,12 @@ def plan(root: Path, _request: Request) -> Plan:
         )
         for image in _photos(images)
     ]
-    entries += map(Entry, _photos(root / "4cam_auth"))
-    return Plan(root, {"test": entries}, read_mask=_green_or_white_is_spliced)
+    entries += map(Entry, _photos(photos))
+    used = {entry.mask for entry in entries}
+    spare = [Entry(path) for path in images + photos if path.parent.name == "edgemask" and path not in used]
+    left_out = {"Edge masks that are not needed, being variants or those of authentic photos: {}.": spare}
+    return Plan(root, {"test": entries}, read_mask=_green_or_white_is_spliced, left_out=left_out)
 
 
-def _photos(folder: Path) -> list[Path]:
-    """Without those of subfolders, since the authentic photos have edge masks too."""
-    return [path for path in files_under(folder) if path.parent == folder]
+def _photos(paths: list[Path]) -> list[Path]:
+    return once(path for path in paths if path.parent.name in ("4cam_splc", "4cam_auth", "images"))

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from input_pipeline.builders.arrays import read_array
-from input_pipeline.builders.dataset import Request, by_stem, splice_set
+from input_pipeline.builders.dataset import Request, splice_set
 from input_pipeline.builders.grouping import Shares, source_photos, split_by_source
 from input_pipeline.builders.lists import Lists
 from input_pipeline.builders.plan import Plan
+from input_pipeline.builders.trees import by_stem, once
 from input_pipeline.datasets._papers import MAG
 from input_pipeline.datasets.splices._class_names import DEFAULT_CLASSES, read_class_names
 from input_pipeline.entries import Entry, masked
@@ -69,9 +70,7 @@ def _plan_by_lists(root: Path, lists: Lists) -> Plan:
         image = root / "ColorFakeImages" / f"{stem}.jpg"
         absent.append(Entry(image, spliced=True, fault=f"{image} is in a list, but not in the download."))
         chosen[stem] = "train" if stem in lists.train else "test"
-    unlisted = len(fake_stems - chosen.keys())
-    notes = (f"Fakes left out because neither list names them: {unlisted}.",) if unlisted else ()
-    return _plan(root, lists.config, fakes + absent + reals, chosen, notes)
+    return _plan(root, lists.config, fakes + absent + reals, chosen)
 
 
 def _entries(root: Path) -> tuple[list[Entry], list[Entry]]:
@@ -81,10 +80,11 @@ def _entries(root: Path) -> tuple[list[Entry], list[Entry]]:
     folder = root / "SegmentationFake"
     fakes = [
         masked(image, masks.get(image.stem), folder / f"{image.stem}.npz", fake_classes.get(image.stem))
-        for image in files_under(root / "ColorFakeImages")
+        for image in once(files_under(root / "ColorFakeImages"))
     ]
     reals = [
-        Entry(image, classes=real_classes.get(image.stem)) for image in files_under(root / "ColorRealImages")
+        Entry(image, classes=real_classes.get(image.stem))
+        for image in once(files_under(root / "ColorRealImages"))
     ]
     return fakes, reals
 
@@ -97,19 +97,20 @@ def _follow_fakes(reals: list[Entry], fakes: Mapping[str, str], shares: Shares) 
     return {stem: used.get(photo) or unused[stem] for stem, photo in photos.items()}
 
 
-def _plan(
-    root: Path, config: str, entries: list[Entry], chosen: Mapping[str, str], notes: tuple[str, ...] = ()
-) -> Plan:
+def _plan(root: Path, config: str, entries: list[Entry], chosen: Mapping[str, str]) -> Plan:
     splits = {
         split: [each for each in entries if chosen.get(each.image.stem) == split] for split in _GROUPED_SHARES
     }
     class_names: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
     if any(entry.classes for entry in entries):
         named = [path for path in (root / "classes.json", root.parent / "classes.json") if path.is_file()]
         class_names = read_class_names(named[0]) if named else DEFAULT_CLASSES
     elif any(root.glob("Segmentation*Class/*")):
-        notes += ("Class maps left out: none is an .npz file with the name of an image.",)
-    return Plan(root, splits, config, _positive_is_spliced, class_names, notes)
+        notes = ("Class maps left out: none is an .npz file with the name of an image.",)
+    unlisted = [entry for entry in entries if entry.image.stem not in chosen]
+    left_out = {"Fakes left out because neither list names them: {}.": unlisted}
+    return Plan(root, splits, config, _positive_is_spliced, class_names, notes, left_out=left_out)
 
 
 def _positive_is_spliced(path: Path) -> np.ndarray:

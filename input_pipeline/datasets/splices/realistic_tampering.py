@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipeline.builders.dataset import Request, by_stem, splice_set
+from input_pipeline.builders.dataset import Request, splice_set
 from input_pipeline.builders.plan import Plan
+from input_pipeline.builders.trees import by_stem, once, subfolders, undoubled
 from input_pipeline.entries import Entry, masked
 from input_pipeline.media.files import files_under
 from input_pipeline.media.masks import read_grey
@@ -38,10 +39,10 @@ def _grey_and_white_are_spliced(path: Path) -> np.ndarray:
 )
 def plan(root: Path, _request: Request) -> Plan:
     entries = []
-    for camera in sorted(root.glob("[!.]*/")):
+    for camera in map(undoubled, subfolders(root)):
         folder = camera / "ground-truth"
         masks = by_stem(folder)
-        for image in files_under(camera / "tampered-realistic"):
+        for image in once(files_under(camera / "tampered-realistic")):
             entries.append(masked(image, masks.get(image.stem), folder / f"{image.stem}.PNG"))
-        entries += map(Entry, files_under(camera / "pristine"))
+        entries += map(Entry, once(files_under(camera / "pristine")))
     return Plan(root, {"test": entries}, read_mask=_grey_and_white_are_spliced)

@@ -5,14 +5,13 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from input_pipeline.builders.dataset import Request, by_stem
+from input_pipeline.builders.dataset import Request
 from input_pipeline.builders.plan import Plan
-from input_pipeline.builders.videos import SPLITS, video_set
+from input_pipeline.builders.trees import by_stem, subfolders, undoubled
+from input_pipeline.builders.videos import MP4, SPLITS, video_set
 from input_pipeline.entries import Entry
 from input_pipeline.errors import UsageError
-from input_pipeline.media.files import held_out
-
-_MP4 = (".mp4",)
+from input_pipeline.media.files import files_under, held_out
 
 
 @video_set(
@@ -35,16 +34,23 @@ _MP4 = (".mp4",)
 }""",
 )
 def plan(root: Path, _request: Request) -> Plan:
-    levels = sorted(path.parent.name for path in root.glob("original_sequences/youtube/*/videos"))
+    reals, methods = (undoubled(root / f"{kind}_sequences") for kind in ("original", "manipulated"))
+    levels = sorted(path.parent.name for path in reals.glob("youtube/*/videos"))
     level = "c23" if "c23" in levels else levels[0]
-    entries = [Entry(path) for path in by_stem(root / "original_sequences/youtube" / level, _MP4).values()]
-    for method in sorted(root.glob("manipulated_sequences/*/")):
-        masks, fakes = by_stem(method / "masks", _MP4), by_stem(method / level, _MP4)
+    entries = [Entry(path) for path in by_stem(reals / "youtube" / level, MP4).values()]
+    for method in map(undoubled, subfolders(methods)):
+        masks, fakes = by_stem(method / "masks", MP4), by_stem(method / level, MP4)
         entries += [
             Entry(p, True, masks.get(stem)) for stem, p in fakes.items() if re.fullmatch(r"\d+_\d+", stem)
         ]
+    actors, others = [], []
+    for path in files_under(root, MP4):
+        if {"actors", "DeepFakeDetection"}.intersection(parts := path.relative_to(root).parts):
+            actors.append(Entry(path))
+        elif ({"raw", "c23", "c40", *levels} - {level}).intersection(parts):
+            others.append(Entry(path))
 
-    notes = [f"Of the compression levels {', '.join(levels)}, {level} is used."] if len(levels) > 1 else []
+    notes = []
     homes = _official_splits(root)
     if not homes:
         homes = _own_splits([entry.image.stem.split("_") for entry in entries])
@@ -52,9 +58,12 @@ def plan(root: Path, _request: Request) -> Plan:
     splits = defaultdict(list)
     for entry in entries:
         splits[homes.get(entry.image.stem.split("_")[0], "")].append(entry)
-    if unlisted := splits.pop("", None):
-        notes.append(f"Videos that are in no split's list are left out: {len(unlisted)}.")
-    return Plan(root, dict(splits), notes=tuple(notes))
+    left_out = {
+        f"Videos left out for being at another compression level than {level}: {{}}.": others,
+        "Videos left out for belonging to DeepFakeDetection, which is another set: {}.": actors,
+        "Videos that are in no split's list are left out: {}.": splits.pop("", []),
+    }
+    return Plan(root, dict(splits), notes=tuple(notes), left_out=left_out)
 
 
 def _official_splits(root: Path) -> dict[str, str]:
