@@ -1,17 +1,20 @@
 """The one image reader."""
 
 import io
-import warnings
+import os
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import IO
 
 import numpy as np
-import pillow_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from input_pipeline.errors import BadFile
-from input_pipeline.media.files import PathLike
+from input_pipeline.media import jpeg, kinds, tiff
+from input_pipeline.media.colours import HLG, PQ, over_white, to_eight_bits, tone_mapped
+from input_pipeline.media.files import IS_RAW, IS_VIDEO, PathLike
 
 Picture = PathLike | np.ndarray  # a file, or uint8 (H, W, 3) in RGB
 
@@ -27,8 +30,6 @@ _TO_UPRIGHT = {
     7: (True, 3),
     8: (False, 1),
 }
-
-pillow_heif.register_heif_opener()
 
 
 @dataclass(frozen=True)
@@ -54,38 +55,102 @@ def as_stored(shown: np.ndarray, orientation: int) -> np.ndarray:
 
 @contextmanager
 def opened(source: PathLike | bytes) -> Iterator[Image.Image]:
+    """Whatever goes wrong, also while the caller decodes the image, is a `BadFile`."""
     name = "The image" if isinstance(source, bytes) else source
-    too_large = f"{name} has more than {MAX_PIXELS // 10**6} million pixels, which is the limit."
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Pillow warns of damaged metadata, and of sizes under our limit
-            # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that is turned.
-            with (
-                io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file,
-                Image.open(file) as image,
-            ):
-                if image.width * image.height > MAX_PIXELS:
-                    raise BadFile(too_large)
+        # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that is turned.
+        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+            if kinds.is_raw(file, name):
+                raise BadFile(f"{name} {IS_RAW}")
+            with _open(file) as image:
                 yield image
     except Image.DecompressionBombError as error:
-        raise BadFile(too_large) from error
+        raise BadFile(
+            f"{name} has more than {MAX_PIXELS // 10**6} million pixels, which is the limit."
+        ) from error
     except UnidentifiedImageError as error:
-        raise BadFile(f"{name} is empty, damaged or not an image.") from error
+        video = not isinstance(source, bytes) and kinds.kind_of(source) == "video"
+        raise BadFile(f"{name} {IS_VIDEO if video else 'is empty, damaged or not an image.'}") from error
     except (BadFile, MemoryError):
         raise
     except Exception as error:  # Pillow's decoders raise many kinds
         raise BadFile(f"{name} cannot be read: {' '.join(str(error).split()).rstrip('.')}.") from error
 
 
+def _open(file: IO[bytes]) -> Image.Image:
+    if (head := kinds.first_bytes(file)).startswith(tiff.SIGNATURES):
+        pages = tiff.full_pages(tiff.parsed(file))
+        _check_size(pages[0].imagewidth * pages[0].imagelength * pages[0].imagedepth)
+        image = tiff.decoded(pages[0], file)
+        image.info["pages"] = len(pages) * pages[0].imagedepth
+        return image
+    file.seek(-min(file.seek(0, os.SEEK_END), 2), os.SEEK_END)
+    last_bytes, image = file.read(), Image.open(file, formats=kinds.photo_formats())
+    _check_size(image.width * image.height)
+    if image.format == "PNG":
+        image.info["bits"] = head[24]
+    if image.format in ("JPEG", "MPO") and last_bytes != jpeg.END:
+        try:
+            image.load()  # phones put more after the marker
+        except OSError:
+            file.seek(0)
+            return jpeg.with_end_marker(file.read())
+    return image
+
+
+def _check_size(pixels: int) -> None:
+    if pixels > MAX_PIXELS:
+        raise Image.DecompressionBombError
+
+
 def eight_bits(image: Image.Image) -> Image.Image:
     """Scales 16-bit and floating-point grey, which Pillow's `convert` would clip."""
-    if image.mode == "F":
-        if not 0 <= np.min(values := np.asarray(image)) <= np.max(values) <= 1:
-            raise ValueError("its floating-point values are not all from 0 to 1")
-        return Image.fromarray((255 * values).round().astype(np.uint8))
-    if not image.mode.startswith("I"):
-        return image
-    return Image.fromarray(((np.asarray(image, np.int32).clip(0, 65535) + 128) // 257).astype(np.uint8))
+    deep = image.mode.startswith(("I", "F"))
+    return Image.fromarray(to_eight_bits(np.asarray(image))) if deep else image
+
+
+def shown_colours(image: Image.Image) -> np.ndarray:
+    """uint8 (H, W, 3), as a viewer shows it on a white page and an ordinary screen."""
+    if image.mode in ("La", "RGBa"):
+        image = image.convert(image.mode.upper())
+    alpha, plain = _alpha(image), eight_bits(image)
+    colours = np.asarray(plain if plain.mode == "RGB" else plain.convert("RGB"))
+    profile = image.info.get("nclx_profile") or {}
+    if (transfer := profile.get("transfer_characteristics")) in (PQ, HLG):
+        colours = tone_mapped(colours * np.uint16(257), transfer, profile["color_primaries"])
+    return colours if alpha is None or alpha.min() == 255 else over_white(colours, alpha)
+
+
+def _alpha(image: Image.Image) -> np.ndarray | None:
+    if not image.has_transparency_data:
+        return None
+    if image.format != "PNG" or image.mode not in ("L", "I;16", "RGB"):
+        return np.asarray(image.convert("RGBA").getchannel("A"))
+    # One colour is named as transparent. Pillow brings the pixels to 8 bits, but not that colour.
+    key, bits = np.array(image.info["transparency"]), image.info["bits"]
+    key = key >> 8 if bits == 16 and image.mode == "RGB" else key * max(255 // (2**bits - 1), 1)
+    return np.uint8(255) * (np.atleast_3d(np.asarray(image)) != key).any(2)
+
+
+def animation_frames(image: Image.Image) -> range:
+    """A PNG may start with a picture for viewers that cannot animate, which the others never show."""
+    return range(bool(image.info.get("default_image")), getattr(image, "n_frames", 1))
+
+
+def _what_is_left_out(image: Image.Image) -> str | None:
+    count, parts = image.info.get("pages", 1), "pages"
+    if image.format == "MPO":  # cameras put previews there too
+        types = [entry["Attribute"]["MPType"] for entry in image.mpinfo[0xB002]]  # type: ignore[attr-defined]
+        count, parts = sum("Thumbnail" not in each for each in types), "pictures"
+    elif image.format in ("HEIF", "DCX"):
+        count, parts = getattr(image, "n_frames", 1), "pictures"
+    elif image.format in kinds.ANIMATED_FORMATS:
+        try:
+            count, parts = len(animation_frames(image)), "frames"
+        except (OSError, IndexError, struct.error):  # a GIF's frames are counted by reading them
+            return "Only the first frame was judged. The later ones are damaged."
+    which = "main one" if image.format == "HEIF" else "first"
+    return f"Only the {which} of its {count} {parts} was judged." if count > 1 else None
 
 
 def remaining_orientation(image: Image.Image) -> int:
@@ -107,13 +172,16 @@ def read_photo(source: Picture | bytes) -> Photo:
             )
         return Photo(np.ascontiguousarray(source), 1, {})
     with opened(source) as image:
+        note = _what_is_left_out(image)
+        if image.info.get("default_image"):
+            image.seek(1)
         exif = image.getexif()
         tags = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
         orientation = tags.get(ExifTags.Base.Orientation, 1)
         fields = {name: str(tags.get(ExifTags.Base[name], "")).strip("\0 ") for name in _EXIF_FIELDS}
         done = orientation if remaining_orientation(image) != orientation else 1
-        decoded = np.asarray(image if image.mode == "RGB" else eight_bits(image).convert("RGB"))
-    return Photo(as_stored(decoded, done), orientation, {k: v for k, v in fields.items() if v})
+        decoded = shown_colours(image)
+    return Photo(as_stored(decoded, done), orientation, {k: v for k, v in fields.items() if v}, note)
 
 
 def read_upright(source: Picture | bytes) -> np.ndarray:

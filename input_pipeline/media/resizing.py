@@ -21,3 +21,13 @@ def at_most(pixels: np.ndarray, longest: int) -> np.ndarray:
     scale = min(longest / max(pixels.shape[:2]), 1)
     size = [max(round(side * scale), 1) for side in pixels.shape[1::-1]]
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+
+
+def letterboxed(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
+    """(H, W, 3) scaled to fit, in the middle of black bars."""
+    if pixels.shape[:2] == (height, width):
+        return pixels
+    scale = min(height / pixels.shape[0], width / pixels.shape[1])
+    rows, columns = (max(round(side * scale), 1) for side in pixels.shape[:2])
+    bars = [(spare // 2, spare - spare // 2) for spare in (height - rows, width - columns, 0)]
+    return np.pad(resize(pixels, rows, columns), bars)

@@ -1,35 +1,49 @@
 """The one video reader, and a writer. Frames are upright uint8 (H, W, 3), and times are in seconds."""
 
+import functools
 import math
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import av
 import numpy as np
 
 from input_pipeline.errors import BadFile
-from input_pipeline.media.files import IMAGE_SUFFIXES, PathLike
-from input_pipeline.media.images import Picture, read_upright
-from input_pipeline.media.resizing import resize
-
-VIDEO_SUFFIXES = frozenset(
-    {".3gp", ".avi", ".flv", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".ts"}
-    | {".webm", ".wmv"}
+from input_pipeline.media.colours import HLG, PQ, over_white, tone_mapped
+from input_pipeline.media.containers import is_cut, is_cut_mp4, main_stream, open_container, promised_seconds
+from input_pipeline.media.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, PathLike
+from input_pipeline.media.images import (
+    Picture,
+    animation_frames,
+    opened,
+    read_photo,
+    remaining_orientation,
+    shown_colours,
+    upright,
 )
+from input_pipeline.media.kinds import kind_of
+from input_pipeline.media.resizing import letterboxed, resize
+
 SUFFIXES = VIDEO_SUFFIXES | IMAGE_SUFFIXES
 MAX_FRAME_PIXELS = 8192 * 4352
 MAX_HOURS = 6
 _CLOCK = Fraction(1, 90000)
-# PyAV 18, the last for Python 3.11, needs this for a title that is not UTF-8. Later ones refuse it.
-_ANY_TITLE: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+_BROADCAST_FORMATS = ("mpegts", "mpeg")  # their clocks may jump, and their headers give no length
+_LONGEST_GAP = 60  # seconds between two of their frames, past which the clock has jumped
+_LEAST_BYTE_RATE = 10_000  # a second
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own ones pass over WebM's alpha
 
 Frame = tuple[float, np.ndarray]
+_Pending = tuple[float, Callable[[], np.ndarray]]  # most frames are passed over, and need no colours
 
 
 def is_photo(path: PathLike) -> bool:
-    return Path(path).suffix.lower() in IMAGE_SUFFIXES - VIDEO_SUFFIXES
+    """By its header, or by its ending if no decoder knows it. An animation is no photo."""
+    kind = kind_of(path)
+    return kind in ("photo", "raw") if kind else Path(path).suffix.lower() in IMAGE_SUFFIXES - VIDEO_SUFFIXES
 
 
 class Frames:
@@ -40,67 +54,125 @@ class Frames:
         self._path, self._rate = path, rate
         self.seconds = 0.0  # the time of the last frame that was decoded
         self.fault: str | None = None  # set at the end, if the video is damaged or cut short
+        self.note: str | None = None  # a photo's
 
     def __str__(self) -> str:
         return "The picture" if isinstance(self._path, np.ndarray) else str(self._path)
 
     def __iter__(self) -> Iterator[Frame]:
         if isinstance(self._path, np.ndarray) or is_photo(self._path):
-            yield 0.0, read_upright(self._path)
+            photo = read_photo(self._path)
+            self.note = photo.note
+            yield 0.0, upright(photo.pixels, photo.orientation)
             return
-        count = 0
+        self.seconds, self.fault, slot = 0.0, None, None
         try:
-            # No protocol is allowed, so a playlist under a video's name reaches no other file or host.
-            with (
-                open(self._path, "rb") as file,
-                av.open(file, "r", options={"protocol_whitelist": "none"}, **_ANY_TITLE) as video,
-            ):
-                for frame in self._decode(video):
-                    count += 1
-                    yield frame
-        except (av.FFmpegError, OSError) as error:
-            self.fault = f"{self._path} is damaged, and was read up to {self.seconds:.1f} s."
-            if not count:
-                raise BadFile(f"{self._path} is empty, damaged or not a video: {error.strerror}.") from error
-        if not count:
-            raise BadFile(f"{self._path} holds no video frames that can be decoded.")
-
-    def _decode(self, video: av.container.InputContainer) -> Iterator[Frame]:
-        if not video.streams.video or video.streams.video[0].codec_context is None:
-            return
-        stream = video.streams.video[0]
-        if stream.codec_context.width * stream.codec_context.height > MAX_FRAME_PIXELS:
-            raise BadFile(f"{self._path} has frames larger than 8K, which is the limit.")
-        too_long = f"{self._path} is longer than {MAX_HOURS} hours, which is the limit. Cut it into parts."
-        if _promised_seconds(stream) > MAX_HOURS * 3600:
-            raise BadFile(too_long)
-        start, slot, end = None, -1, 0.0
-        for index, frame in enumerate(self._whole_frames(video, stream)):
-            time = index / float(stream.guessed_rate or 25) if frame.pts is None else frame.time
-            start = time if start is None else start
-            if time < end - 1:  # in recordings that were joined, the clock starts again
-                start -= end - time
-            if time - start > MAX_HOURS * 3600:  # its header did not say so
-                self.fault = too_long
+            for time, pixels in self._frames(self._path):
+                if time > MAX_HOURS * 3600:  # its header did not say so
+                    self.fault = self._too_long()
+                    return
+                self.seconds = max(time, self.seconds)
+                before, slot = slot, math.floor(self.seconds * (self._rate or 0) + 1e-3)
+                if self._rate is None or slot != before:
+                    yield self.seconds, pixels()
+        except (av.FFmpegError, OSError, BadFile) as error:
+            self.fault = f"{self} is damaged, and was read up to {self.seconds:.1f} s."
+            if slot is not None:
                 return
-            self.seconds = max(time - start, self.seconds)
-            end = time + float(frame.duration * (frame.time_base or 0))
-            if self._rate is None or slot != (slot := math.floor(self.seconds * self._rate + 1e-3)):
-                width = round(frame.width * (stream.sample_aspect_ratio or 1))
-                pixels = resize(frame.to_ndarray(format="rgb24"), frame.height, width)
-                yield self.seconds, np.ascontiguousarray(_as_shown(pixels, frame))
-        if max(end, self.seconds) + 0.5 < (promised := _promised_seconds(stream)):
-            self.fault = f"{self._path} is cut short: it was read up to {end:.1f} s of {promised:.1f} s."
+            if isinstance(error, BadFile):
+                raise
+            if isinstance(error, av.FFmpegError) and is_cut_mp4(self._path):
+                raise BadFile(f"{self} is cut short, and lacks the index that every frame needs.") from error
+            raise BadFile(f"{self} is empty, damaged or not a video: {error.strerror}.") from error
+        if slot is None:
+            raise BadFile(f"{self} holds no video frames that can be decoded.")
 
-    def _whole_frames(
-        self, video: av.container.InputContainer, stream: av.VideoStream
+    def _too_long(self) -> str:
+        return f"{self} is longer than {MAX_HOURS} hours, which is the limit. Cut it into parts."
+
+    def _check_size(self, width: int, height: int) -> None:
+        if width * height > MAX_FRAME_PIXELS:
+            raise BadFile(f"{self} has frames larger than 8K, which is the limit.")
+
+    def _frames(self, path: PathLike) -> Iterator[_Pending]:
+        if kind_of(path) == "animation":
+            with opened(path) as image:
+                self._check_size(*image.size)
+                if image.format != "GIF":  # which FFmpeg reads faster
+                    time = 0.0
+                    for index in animation_frames(image):
+                        image.seek(index)
+                        orientation = remaining_orientation(image)
+                        yield time, functools.partial(upright, shown_colours(image), orientation)
+                        # Browsers show a frame of up to 10 ms for 100.
+                        time += 0.1 if (duration := image.info.get("duration", 0)) <= 10 else duration / 1000
+                    return
+        with open_container(path) as video:
+            if stream := main_stream(video):
+                yield from self._video(path, video, stream)
+
+    def _video(
+        self, path: PathLike, video: av.container.InputContainer, stream: av.VideoStream
+    ) -> Iterator[_Pending]:
+        codec, promised = stream.codec_context, promised_seconds(stream)
+        self._check_size(codec.width, codec.height)
+        broadcast = video.format.name in _BROADCAST_FORMATS
+        if promised > MAX_HOURS * 3600 and (
+            not broadcast or os.path.getsize(path) > promised * _LEAST_BYTE_RATE
+        ):
+            raise BadFile(self._too_long())
+        start, end, damage = None, 0.0, list[float]()
+        size, aspect = (codec.width, codec.height), stream.sample_aspect_ratio
+        period, coded_aspect = 1 / float(stream.guessed_rate or 25), codec.sample_aspect_ratio
+        for frame in self._decoded(video, stream, damage):
+            time = end if frame.pts is None else float(frame.pts * (stream.time_base or 0))
+            if start is None:
+                start = time
+            elif time < end - 1 or (broadcast and time > end + _LONGEST_GAP):  # recordings were joined
+                start += time - end
+            end = time + (float(frame.duration * (stream.time_base or 0)) or period)
+            if size != (size := (frame.width, frame.height)):
+                self._check_size(*size)
+                if coded_aspect != (coded_aspect := codec.sample_aspect_ratio):
+                    aspect = coded_aspect
+            yield time - start, functools.partial(_pixels, frame, aspect or 1)
+        read, promised = max(end - (start or 0), self.seconds), 0 if broadcast else promised
+        broken_off = broadcast and damage and damage[0] > self.seconds - 0.5
+        if read + 0.5 < promised or broken_off or is_cut(path, video.format.name):
+            whole = f" of {promised:.1f} s" * (promised > read + 0.1)
+            self.fault = f"{self} is cut short: it was read up to {read:.1f} s{whole}."
+        elif damage:
+            self.fault = (
+                f"{self} is damaged at {damage[0]:.1f} s. Frames that cannot be decoded are left out."
+            )
+
+    def _decoded(
+        self, video: av.container.InputContainer, stream: av.VideoStream, damage: list[float]
     ) -> Iterator[av.VideoFrame]:
+        """Puts the time of the first damage into `damage`."""
+        codec = stream.codec_context
+        tags = {key.lower(): value for key, value in stream.metadata.items()}
+        if tags.get("alpha_mode") == "1" and _ALPHA_DECODERS.get(codec.name) in av.codecs_available:
+            codec = cast(av.VideoCodecContext, av.CodecContext.create(_ALPHA_DECODERS[codec.name], "r"))
         for packet in video.demux(stream):
             try:
-                yield from stream.decode(packet)
+                frames = codec.decode(packet)
             except av.InvalidDataError:
-                place = f"{self._path} is damaged at {self.seconds:.1f} s."
-                self.fault = self.fault or f"{place} Frames that cannot be decoded are left out."
+                frames = None
+            if not damage and (frames is None or any(frame.is_corrupt for frame in frames)):
+                damage.append(self.seconds)
+            yield from frames or ()
+
+
+def _pixels(frame: av.VideoFrame, aspect: Fraction | int) -> np.ndarray:
+    """FFmpeg follows the frame's colour matrix and range."""
+    if frame.color_trc in (PQ, HLG):
+        pixels = tone_mapped(frame.to_ndarray(format="rgb48le"), frame.color_trc, frame.color_primaries)
+    else:
+        pixels = frame.to_ndarray(format="rgb24")
+    if frame.format.has_palette or any(component.is_alpha for component in frame.format.components):
+        pixels = over_white(pixels, frame.to_ndarray(format="rgba")[..., 3])
+    return np.ascontiguousarray(_as_shown(resize(pixels, frame.height, round(frame.width * aspect)), frame))
 
 
 def _as_shown(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
@@ -113,25 +185,23 @@ def _as_shown(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
     return pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
 
 
-def _promised_seconds(stream: av.VideoStream) -> float:
-    """By the header; 0 if it does not say. The file's own duration may be that of a longer sound track."""
-    if stream.duration and stream.time_base:
-        return float(stream.duration * stream.time_base)
-    if stream.metadata.get("DURATION", "").replace(":", "").replace(".", "", 1).isdecimal():  # Matroska
-        return sum(float(part) * 60**i for i, part in enumerate(stream.metadata["DURATION"].split(":")[::-1]))
-    return 0.0
-
-
 def write_video(path: PathLike, frames: Iterable[Frame], quality: int = 20) -> None:
-    """H.264 without sound, at the frames' own times and the first one's size. A lower `quality` is better."""
+    """H.264 without sound, at the frames' own times. A lower `quality` is better.
+
+    Frames of another size than the first are fitted into it, between black bars.
+    """
     with open(path, "wb") as file, av.open(file, "w") as video:
         stream = video.add_stream("libx264", 25, {"crf": str(quality), "preset": "veryfast", "bf": "0"})
         codec, last = stream.codec_context, -1
         codec.time_base = _CLOCK
+        # Untagged, players guess the matrix from the size. As H.273 numbers them: BT.601's matrix and limited
+        # range, which FFmpeg converts to, with BT.709's primaries and curve.
+        codec.colorspace, codec.color_range, codec.color_primaries, codec.color_trc = 6, 1, 1, 1
         for time, pixels in frames:
             if last < 0:
-                codec.height, codec.width = (side + side % 2 for side in pixels.shape[:2])
-            frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+                height, width = pixels.shape[:2]
+                codec.height, codec.width = height + height % 2, width + width % 2
+            frame = av.VideoFrame.from_ndarray(letterboxed(pixels, height, width), "rgb24")
             last = max(round(time / _CLOCK), last + 1)
             frame.pts, frame.time_base = last, _CLOCK
             video.mux(stream.encode(frame))

@@ -1,12 +1,17 @@
+import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from forensics_core.config import load_config
-from input_pipeline.media.files import files_under
+from input_pipeline.errors import UsageError
+from input_pipeline.media.files import files_under, find_inputs, images_in
+from input_pipeline.media.images import encode
+from input_pipeline.media.video import SUFFIXES
 from input_pipeline.splices.folders import open_folders
 from tests.commands.test_detect import save
+from tests.video.scenes import film, scene
 
 
 def test_linked_folders_are_read_once(tmp_path):
@@ -38,3 +43,52 @@ def test_an_image_within_the_masks_folder_is_not_its_own_mask(tmp_path):
 def test_folders_in_a_config_keep_their_names(given, wanted):
     data = load_config("mag", {"data.photos": given, "data.images": Path("x")}).data
     assert (data.photos, data.images) == (wanted, "x")
+
+
+@pytest.fixture
+def mixed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    picture, clip = encode(scene(), "JPEG"), film(tmp_path / "in/clip.mp4", [scene()] * 3).read_bytes()
+    pictures = "a.jpg b.HIF download c.jpg_large .secret.jpg .old/d.png ._a.jpg __MACOSX/a.jpg"
+    contents = dict.fromkeys(pictures.split(), picture) | {"clip.bin": clip, "notes.txt": b"a note\n" * 400}
+    contents |= dict.fromkeys(["raw.NEF", "new.jxl", "Thumbs.db", ".DS_Store", ".git/HEAD"], b"?")
+    for name, content in contents.items():
+        Path("in", name).parent.mkdir(exist_ok=True)
+        Path("in", name).write_bytes(content)
+    os.mkfifo("in/pipe")
+    return ["in/a.jpg", "in/b.HIF", "in/c.jpg_large", "in/download"]
+
+
+def test_each_file_of_a_folder_is_read_or_has_a_reason(mixed):
+    reasons = {
+        ".secret.jpg": "hidden",
+        ".old/d.png": "hidden",
+        "raw.NEF": "raw file",
+        "new.jxl": "no decoder",
+    }
+    reasons |= dict.fromkeys(["notes.txt", "pipe"], "no photo or video")
+    videos = dict.fromkeys(["clip.bin", "clip.mp4"], "qnetjax detect")
+    for found, files, wanted in [
+        (find_inputs(["in"]), mixed, reasons | videos),
+        (find_inputs(["in"], SUFFIXES), sorted([*mixed, "in/clip.bin", "in/clip.mp4"]), reasons),
+    ]:
+        assert found.files == files and set(found.passed_over) == {f"in/{name}" for name in wanted}
+        assert all(words in found.passed_over[f"in/{name}"] for name, words in wanted.items())
+
+
+def test_what_is_asked_for_by_name_is_not_passed_over(mixed):
+    found = find_inputs(["in", "in/.secret.jpg", "in/.old"])
+    assert found.files == [*mixed, "in/.secret.jpg", "in/.old/d.png"]
+    assert not set(found.files) & set(found.passed_over)
+
+
+def test_training_folders_log_the_pictures_that_they_leave_out(mixed, caplog):
+    assert images_in("in") == list(map(Path, mixed))
+    assert all(name in caplog.text for name in (".secret.jpg", "d.png", "raw.NEF", "clip.mp4", "new.jxl"))
+    assert "notes.txt" not in caplog.text and files_under("in", {".txt"}) == [Path("in/notes.txt")]
+
+
+def test_a_folder_with_nothing_to_read_says_what_it_holds(tmp_path):
+    (tmp_path / "x.dng").touch()
+    with pytest.raises(UsageError, match=r"holds no images.*x\.dng is a camera's raw file"):
+        find_inputs([tmp_path])
