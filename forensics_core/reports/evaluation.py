@@ -49,10 +49,6 @@ class Scores:
             if len(faults) <= _SHOWN and not self.quiet:
                 log.warning("Skipped: %s", row["error"])
 
-    @property
-    def errors(self) -> list[str]:
-        return [*self.left_out, *(fault for faults in self.faults.values() for fault in faults[:_SHOWN])]
-
     def metrics(
         self, statistics: Callable[[list[Row]], Mapping[str, Statistic]], counts: Callable[[list[Row]], Row]
     ) -> Metrics:
@@ -137,7 +133,8 @@ def write_sets(
     flat = [{key: len(cell) if isinstance(cell, list) else cell for key, cell in row.items()} for row in rows]
     outputs.write_table(folder / table, flat)
     notes = [*notes, *(note for name, scores in sets.items() for note in _notes(name, scores, table))]
-    errors = [f"{name}: " * several + error for name, scores in sets.items() for error in scores.errors]
+    errors = [f"{name}: " * several + error for name, scores in sets.items() for error in scores.left_out]
+    values["faults"] = [f for scores in sets.values() for own in scores.faults.values() for f in own[:_SHOWN]]
     stored = metrics if several else next(iter(metrics.values()))
     write_files(folder, report, Summary(layout, metrics, notes), stored, rows, errors=errors, **values)
     return stored
@@ -146,7 +143,7 @@ def write_sets(
 def _notes(name: str, scores: Scores, table: str) -> Iterable[str]:
     yield from (f"{name}: {note}" for note in scores.notes)
     if scores.left_out:
-        yield f"{name}: files that could not be used: {len(scores.left_out)}. The report names them."
+        yield f"{name}: files that could not be used, which report.html names: {len(scores.left_out)}."
     for method, faults in scores.faults.items():
         if faults:
             done = sum(not row["error"] for row in scores.by_method[method])

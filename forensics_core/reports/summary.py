@@ -54,11 +54,11 @@ class Summary:
         return Table("Counts", [(name, key.replace("_", " ")) for name, key in columns], rows)
 
     def differences(self, floors: bool) -> list[Table]:
-        """One table, or none if there is nothing to compare."""
+        """One table, or none if there is nothing to compare. With `floors`, each method meets those too."""
         columns, rows = self._columns(self.layout.headline), []
         for first, second in itertools.combinations(self.methods, 2):
             gaps = [self.sets[s][first].get("differences", {}).get(second, {}).get(key) for s, key in columns]
-            if any(gaps) and (floors or second not in self.layout.floors):
+            if any(gaps) and (first if floors else second) not in self.layout.floors:
                 rows.append((f"{first} − {second}", list(map(_gap, gaps))))
         heads = [(name, self.layout.titles[key]) for name, key in columns]
         return [Table("Differences, with paired 95% intervals", heads, rows)] if rows else []

@@ -52,7 +52,11 @@ class Table:
         sets = "".join(rf" & \multicolumn{{{span}}}{{c}}{{{as_latex(name)}}}" for name, span in self.sets)
         rows = ["method", *(title for _, title in self.columns)], *self._texts()
         heads, *body = (" & ".join(map(as_latex, row)) + r" \\" for row in rows)
-        opening = r"\begin{table}[ht]", r"\centering", rf"\caption{{{as_latex(self.caption)}}}"
+        opening = (
+            r"\begin{table}[ht]",
+            r"\centering\footnotesize\tabcolsep=4pt",
+            rf"\caption{{{as_latex(self.caption)}}}",
+        )
         tabular = rf"\begin{{tabular}}{{l{'r' * len(self.columns)}}}", r"\hline", rf"{sets} \\", heads
         return "\n".join([*opening, *tabular, r"\hline", *body, r"\hline", r"\end{tabular}", r"\end{table}"])
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from forensics_core import cli
@@ -80,7 +81,10 @@ def evaluate(
         methods, opened = [load_method(model, name) for name, model in chosen], []
         for name, part, download in zip(names, splits, downloads, strict=False):
             lists = {"train_list": train_list, "test_list": test_list} if name in with_lists else {}
-            opened.append(open_dataset(name, part, download, data_dir, copy_moves=copy_moves, **lists))
+            found = open_dataset(name, part, download, data_dir, copy_moves=copy_moves, **lists)
+            opened.append(
+                found if part == "test" else replace(found, notes=(f"Split: {part}.", *found.notes))
+            )
         opened += [
             *map(open_folders, forged, truths, honest, rules),
             *map(open_manifest, tables, splits[len(names) :], rules[len(forged) :]),

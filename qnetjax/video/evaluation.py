@@ -67,16 +67,19 @@ def _score(name: str, source: Source, methods: Sequence[Method]) -> Scores:
     for sentence in source.labelled.skipped:
         scores.leave_out(sentence)
     for video in progress(videos, len(videos), name):
-        trial = Trial(name, source, video)
+        trial, rows, unusable = Trial(name, source, video), list[Row](), ""
         for method in methods:
-            row: Row = {"path": video.name, "error": None, "fake": video.fake, "score": None, "tracks": []}
+            row: Row = {"model": method.name, "path": video.name, "error": None, "fake": video.fake}
+            rows.append(row | {"score": None, "tracks": []})
             try:
-                row |= method.judge(trial)
+                rows[-1] |= method.judge(trial)
             except BadFile as error:
-                row["error"] = str(error)
-                if isinstance(error, Unusable):
-                    scores.leave_out(str(error))
-            scores.add(method.name, {"model": method.name} | row)
+                rows[-1]["error"] = str(error)
+                unusable = str(error) if isinstance(error, Unusable) else unusable
+        if unusable:  # then no method is blamed for failing on it
+            scores.leave_out(unusable)
+        for row in rows:
+            scores.add(row["model"], row | {"error": row["error"] and (unusable or row["error"])})
     return scores
 
 

@@ -1,4 +1,4 @@
-"""Users' functions and other tools on videos. They read no frame, so a file holds just its score."""
+"""Users' functions and other tools on videos. They read no frame, so most files hold just a score."""
 
 import json
 from pathlib import Path
@@ -10,6 +10,7 @@ from sklearn import metrics
 import qnetjax
 from qnetjax.main import main
 from tests.commands.test_detect import Page
+from tests.video.scenes import RED, film, find_squares, scene
 
 SCORES = {"real": [0.1, 0.6, 0.2, None], "fake": [0.9, 0.4, 0.7, None, None]}
 
@@ -78,6 +79,25 @@ def test_folders_and_a_manifest_in_one_call():
     found = qnetjax.evaluate_videos("out", ["a", "b"], [stated], manifest="m.csv")
     aucs = {name: each["stated"]["auc"] for name, each in found.items()}
     assert aucs == pytest.approx({"a": 8 / 9, "b": 1, "m.csv": 0})
+
+
+def test_a_function_gets_a_data_sets_files_and_is_not_blamed_for_damaged_ones(monkeypatch):
+    monkeypatch.setattr("input_pipeline.faces.finder._cascade", lambda: find_squares)
+    for name in (
+        "original_sequences/youtube/c23/videos/000",
+        "manipulated_sequences/Deepfakes/c23/videos/000_001",
+    ):
+        film(Path(f"download/{name}.mp4"), [scene((10, 20, 100, RED))] * 10)
+    options = {"data_dir": "d", "face_model": "cascade"}
+    models = {"mine": lambda path: Path(path).is_file() and "Deepfakes" in path}
+    found = qnetjax.evaluate_videos(
+        "out", "download", models, dataset="faceforensics", split="all", **options
+    )
+    assert (found["mine"]["accuracy"], found["mine"]["notes"][0]) == (1, "Split: all.")
+
+    model = Path(__file__).parents[1] / "promises/release_1/exports/video"  # no file of b is a video
+    found = qnetjax.evaluate_videos("out", "b", {"mine": lambda path: 1 / 0, "trained": model}, **options)
+    assert [(own["skipped"], own["failed"]) for own in found.values()] == [(2, 0), (2, 0)]
 
 
 def test_another_tools_scores_must_tell_the_sets_apart(refused):
