@@ -121,11 +121,9 @@ def main(parser: Parser, arguments: Sequence[str]) -> int:
     parser.add_argument("--cropped", action="store_true", help="each file shows one cropped face")
     flags = parser.parse_args(arguments)
     names, folders, splits = each(flags.dataset), each(flags.data), each(flags.split)
-    if (
-        flags.scores
-        or flags.manifest
-        or max(len(names), len(folders), len(splits)) > 1
-        or is_videos(parser, Namespace(dataset=next(iter(names), None), data=next(iter(folders), None)))
-    ):
+    first = Namespace(dataset=next(iter(names), None), data=next(iter(folders), None))
+    if flags.scores or flags.manifest or is_videos(parser, first):
         return finish(flags.out, evaluate_videos(**vars(flags)))
+    if max(len(names), len(folders), len(splits)) > 1:
+        parser.error(f"with no real/ or fake/, {first.data} is for a Q-Net, which takes one set at a time")
     return finish(flags.out, evaluate_quality(flags.out, folders[0], flags.models, split=[*splits, "all"][0]))

@@ -112,3 +112,4 @@ def test_another_tools_scores_must_tell_the_sets_apart(refused):
     assert "1 --dataset cannot be paired with 2 --data" in refused(*call, "--dataset=ffiw", main=main)
     assert "which has splits" in refused(*call, "--split=test", main=main)
     assert "--face_model once" in refused(*call, "--face_model=x", "--face_model=y", main=main)
+    assert "one set at a time" in refused("evaluate", "--data=.", "--data=a", "--out=out", main=main)
