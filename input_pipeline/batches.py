@@ -1,7 +1,7 @@
 """Examples to batches, through Grain. A batch is a function of the seed and the step."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -34,6 +34,20 @@ class Examples:
                 logging.getLogger("magjax").warning("Skipped: %s", fault)
             item = int(rng.integers(self.count))
         raise UsageError(f"Too few of the files can be used. The last tried: {fault}")
+
+
+def mixture(parts: Sequence[Examples], weights: Sequence[float] = ()) -> Examples:
+    """An epoch is as long as the parts' together. Without weights it has each of their examples once."""
+    ends = np.cumsum([part.count for part in parts])
+
+    def make(item: int, rng: np.random.Generator) -> Example:
+        if weights:
+            part = parts[rng.choice(len(parts), p=np.divide(weights, sum(weights)))]
+            return part.make(int(rng.integers(part.count)), rng)
+        index = int(ends.searchsorted(item, "right"))
+        return parts[index].make(int(item - ends[index] + parts[index].count), rng)
+
+    return parts[0] if len(parts) == 1 else Examples(int(ends[-1]), make)
 
 
 def stream(examples: Examples, seed: int) -> grain.MapDataset:

@@ -1,7 +1,9 @@
 """Convolutions whose CPU gradients are matrix products, which XLA runs several times as fast as its own.
 
-Images are (N, H, W, C) and kernels (KH, KW, C, O).
+Images are (N, H, W, C) and kernels (KH, KW, C / groups, O), so a kernel's shape says how many groups there are.
 """
+
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +16,12 @@ def plain_conv(x: jax.Array, kernel: jax.Array, stride: int = 1, padding: int = 
     def apply(x: jax.Array, kernel: jax.Array) -> jax.Array:
         layout = "NHWC", "HWIO", "NHWC"
         return jax.lax.conv_general_dilated(
-            x, kernel, (stride,) * 2, [(padding,) * 2] * 2, dimension_numbers=layout
+            x,
+            kernel,
+            (stride,) * 2,
+            [(padding,) * 2] * 2,
+            dimension_numbers=layout,
+            feature_group_count=x.shape[-1] // kernel.shape[2],
         )
 
     return mixed(apply, x, kernel)
@@ -24,12 +31,14 @@ def conv(x: jax.Array, kernel: jax.Array, padding: int = 0) -> jax.Array:
     """Equals `plain_conv` of stride 1, which is what accelerators get."""
     if jax.default_backend() != "cpu":
         return plain_conv(x, kernel, padding=padding)
-    return _by_products(pad(x, padding), kernel)
+    return (_by_products if kernel.shape[2] == x.shape[-1] else _by_taps)(pad(x, padding), kernel)
 
 
 def halving_conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """Equals `plain_conv` of stride 2 that halves the size. Space-to-depth halves the kernel too."""
     padding, half, odd = (len(kernel) - 1) // 2, (len(kernel) + 1) // 2, len(kernel) % 2
+    if jax.default_backend() == "cpu" and kernel.shape[2] < x.shape[-1]:
+        return _by_taps(pad(x, padding), kernel, stride=2)
     if jax.default_backend() != "cpu" or x.shape[1] % 2 or x.shape[2] % 2:
         return plain_conv(x, kernel, stride=2, padding=padding)
     even = jnp.pad(kernel, ((0, 1), (0, 1), (0, 0), (0, 0))) if odd else kernel
@@ -57,6 +66,23 @@ def _windows(x: jax.Array, rows: int, columns: int) -> jax.Array:
     h, w = x.shape[1] - rows + 1, x.shape[2] - columns + 1
     taps = [x[:, i : i + h, j : j + w] for i in range(rows) for j in range(columns)]
     return jnp.concatenate(taps, axis=-1).reshape(-1, rows * columns * x.shape[-1])
+
+
+def _by_taps(x: jax.Array, kernel: jax.Array, stride: int = 1) -> jax.Array:
+    """A convolution in groups, as a sum over the kernel's taps."""
+    rows, columns, inputs, outputs = kernel.shape
+    groups, h, w = x.shape[-1] // inputs, x.shape[1] - rows + 1, x.shape[2] - columns + 1
+
+    def tap(i: int, j: int) -> jax.Array:
+        window = x[:, i : i + h : stride, j : j + w : stride]
+        if inputs == 1:  # depthwise
+            return window.repeat(outputs // groups, -1) * kernel[i, j, 0]
+        pair = window.reshape(*window.shape[:3], groups, inputs), kernel[i, j].reshape(inputs, groups, -1)
+        return mixed(functools.partial(jnp.einsum, "nhwgi,igo->nhwgo"), *pair).reshape(
+            *window.shape[:3], outputs
+        )
+
+    return functools.reduce(jnp.add, (tap(i, j) for i in range(rows) for j in range(columns)))
 
 
 def _is_large(x: jax.Array) -> bool:

@@ -12,10 +12,15 @@ class Conv(nn.Module):
 
     width: int
     size: int = 3
+    groups: int = 1
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        shape = (self.size, self.size, x.shape[-1], self.width)
+        if x.shape[-1] % self.groups or self.width % self.groups:
+            raise ValueError(
+                f"{self.groups} groups cannot share {x.shape[-1]} inputs and {self.width} outputs."
+            )
+        shape = (self.size, self.size, x.shape[-1] // self.groups, self.width)
         kernel = self.param("kernel", nn.initializers.he_normal(), shape)
         return conv(x, kernel, self.size // 2) + self.param("bias", nn.initializers.zeros, (self.width,))
 

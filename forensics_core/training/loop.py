@@ -12,8 +12,6 @@ from typing import Any
 import jax
 import numpy as np
 from ml_collections import ConfigDict
-from tqdm import tqdm
-from tqdm.contrib.logging import logging_redirect_tqdm
 
 from forensics_core.config import flatten, require, require_choice
 from forensics_core.nn import Tree
@@ -28,6 +26,7 @@ from input_pipeline.batches import Examples, batches
 from input_pipeline.errors import RunStopped, UsageError
 from input_pipeline.locations import Location
 from input_pipeline.media.files import PathLike
+from input_pipeline.progress import progress_bar
 
 Validation = tuple[dict[str, float], dict[str, np.ndarray]]  # figures, and uint8 (H, W, 3) pictures
 log = logging.getLogger("magjax")
@@ -102,7 +101,18 @@ def _train(
     source = batches(task.examples, seed=config.seed, batch_size=config.batch_size, steps=steps, **share)
     # Agreeing on a stop makes the hosts wait for each other, so they do not ask at every step.
     ask_every = 1 if jax.process_count() == 1 else 10
-    with _catching_signals() as caught, source as stream, _progress(steps) as bar:
+    look = {
+        "initial": steps.start,
+        "smoothing": 0.05,
+        "mininterval": 2,
+        "leave": True,
+        "disable": not logbook,
+    }
+    with (
+        _catching_signals() as caught,
+        source as stream,
+        progress_bar(steps.stop, None, "step", **look) as bar,
+    ):
         for step, batch in enumerate(profiler.watch(stream), start=steps.start + 1):
             state, losses = advance(state, frozen, batch)
             if jax.default_backend() == "cpu":  # where a second step in flight would hold its memory too
@@ -146,20 +156,6 @@ def _finite(losses: Losses, step: int) -> dict[str, float]:
         if not math.isfinite(value):
             raise RunStopped(f"{name} is {value} at step {step}. Earlier checkpoints are kept.", 1)
     return values
-
-
-@contextmanager
-def _progress(steps: range) -> Iterator[tqdm]:
-    bar = tqdm(
-        initial=steps.start,
-        total=steps.stop,
-        unit="step",
-        smoothing=0.05,
-        mininterval=2,
-        disable=not hosts.is_first(),
-    )
-    with bar, logging_redirect_tqdm([log] if log.handlers else []):
-        yield bar
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from input_pipeline.errors import UsageError
 from input_pipeline.media.resizing import resize
 from magjax.detection.interface import peak
 from magjax.detection.trained import TrainedDetector
-from magjax.training.data import composers
+from magjax.training.data import composers, sources
 
 FALSE_ALARMS = 0.05
 _PICTURES = 320  # every second one is untouched
@@ -23,7 +23,8 @@ _PIXELS = 2000  # taken from each composite
 
 
 def calibration_for(saved: Saved) -> dict[str, Any]:
-    data = ConfigDict(saved.config["data"])
+    sections = sources(ConfigDict(saved.config["data"]))[0]
+    data = next((each for each in sections if each.photos), sections[0])
     if not (data.photos or data.samples):
         raise UsageError("--calibrate needs a run that was trained on composites (data.photos).")
     trained, held_out, _ = composers(data)

@@ -1,7 +1,7 @@
 """Pixels in, `Detection` out: what trained models, classical methods and users' functions share."""
 
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,16 +46,12 @@ class Method:
         subject = "the picture" if isinstance(picture, np.ndarray) else picture
         return self.examine(photo.pixels, photo.orientation, subject)
 
-    def batch(self, pictures: Iterable[Picture]) -> list[Detection]:
-        """Of paths, of pictures of any sizes, or of one uint8 (N, H, W, 3) array."""
-        return [self(picture) for picture in pictures]
-
     def examine(self, stored: np.ndarray, orientation: int = 1, subject: object = "the picture") -> Detection:
         """From pixels in the stored layout to an upright map. A fault of the function is a `BadFile`."""
         pixels = stored if self.as_stored else upright(stored, orientation)
         failed = f"The method {self.name} failed on {subject}"
         try:
-            found = self.function(pixels)
+            found = self.function(pixels.copy())  # so that what it changes reaches no other method
         except Exception as error:  # the function may be the user's
             raise BadFile(f"{failed}: {type(error).__name__}: {' '.join(str(error).split())}") from error
         try:

@@ -39,7 +39,7 @@ class Scorer:
         self.threshold: float = saved.config["threshold"]
         self.generators: tuple[str, ...] = tuple(saved.facts["generators"])  # that it was trained on
         self._data, self._encode = saved.config["data"], build_encoder(saved.config["qnet"])
-        self._network = build_qnet(saved.config["qnet"], len(self.generators))
+        self.network = build_qnet(saved.config["qnet"], len(self.generators))
         self._params = jax.device_put(saved.weights["qnet"])
 
     def __call__(self, faces: Sequence[np.ndarray]) -> list[float]:
@@ -50,4 +50,4 @@ class Scorer:
         return network_input(faces_in(face, None)[0].pixels, self._data["size"], self._data["detail"])
 
     def predict(self, shrunk: Sequence[np.ndarray]) -> Prediction:
-        return predict(self._network, self._params, self._encode(np.array(shrunk)))
+        return predict(self.network, self._params, self._encode(np.array(shrunk)))

@@ -17,7 +17,7 @@ from input_pipeline.batches import Examples, stream
 from input_pipeline.errors import UsageError
 from qnetjax.tasks import TASKS
 from qnetjax.video.aggregators import build_aggregator
-from qnetjax.video.data import PATHS, open_data
+from qnetjax.video.data import PATHS, open_data, sources
 from qnetjax.video.encoders import build_encoder, compiled
 from qnetjax.video.model import read_model
 from qnetjax.video.step import Detector, train_step
@@ -92,6 +92,8 @@ def _check(config: ConfigDict, multiple: int) -> None:
         config, "data.size", config.data.size % multiple == 0, f"a multiple of {multiple} for this encoder"
     )
     require(config, "loss.video", bool(config.loss.video or config.loss.track), "over 0 if loss.track is 0")
-    if config.data.real and not config.data.mixed:  # a real track and its blended twin are always a fake bag
+    sections = sources(config.data)[0]
+    if any(each.real for each in sections) and not config.data.mixed:
         require(config, "data.tracks", config.data.tracks >= 2, "at least 2 unless data.mixed is true")
+    if all(each.real for each in sections) and not config.data.mixed:  # twins are always a fake bag
         require(config, "loss.video", not config.loss.video, "0 unless data.mixed is true")

@@ -9,12 +9,15 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from forensics_core.reports.outputs import progress
-from input_pipeline.batches import Examples
+from forensics_core.training.sources import sources_of, validation_split
+from input_pipeline.batches import Examples, mixture
+from input_pipeline.builders.layouts.face_videos import LAYOUTS
 from input_pipeline.builders.videos import prepare_videos, read_videos
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.faces import video_sets
+from input_pipeline.faces.manifest import open_manifest, training_parts
 from input_pipeline.faces.tracks import Tracks
-from input_pipeline.faces.video_sets import Video
+from input_pipeline.faces.video_sets import Video, VideoSet
 from input_pipeline.media.files import held_out
 from qnetjax.video import bags
 from qnetjax.video.bags import Bags, Shape
@@ -26,43 +29,71 @@ _OTHER_WAYS = (
 )
 _SMALLEST_BLENDED = 48  # pixels
 _SIGHTINGS_AN_EXAMPLE = 6  # a long track is drawn more often than a photo
+Encode = Callable[[np.ndarray], np.ndarray]
 log = logging.getLogger("magjax")
 
 
-def open_data(
-    data: ConfigDict, encode: Callable[[np.ndarray], np.ndarray] | None, track_labels_alone: bool
-) -> tuple[Examples, Examples]:
+def open_data(data: ConfigDict, encode: Encode | None, track_labels_alone: bool) -> tuple[Examples, Examples]:
     """With `encode`, examples hold its features and not faces."""
     shape = Shape(data.size, data.tracks, data.frames, data.segments)
-    training, validation = _open_videos(data)
-    if track_labels_alone and not data.real:
-        _require_swapped_tracks(training)
-    parts = [_bags(videos, shape, bool(data.real)) for videos in (training, validation)]
-    if not parts[0].count:
+    sections, weights, apart = sources(data)
+    training, validation = [], []
+    for section in sections:
+        kept, held = _open_videos(section)
+        if track_labels_alone and not section.real:
+            _require_swapped_tracks(kept)
+        bagged = _bags(kept, shape, bool(section.real))
+        training.append(_examples(bagged, section, shape, encode, data.encoded_bags or bagged.count))
+        if not apart:
+            if not (other := _bags(held, shape, bool(section.real))).count:
+                log.warning("Nothing is held out, so the validation figures come from training data.")
+            validation.append(_examples(other if other.count else bagged, section, shape, encode))
+    if apart:
+        bagged = _bags(_open_videos(apart, whole=True)[1], shape, bool(apart.real))
+        return mixture(training, weights), _examples(bagged, apart, shape, encode)
+    return mixture(training, weights), mixture(validation, weights)
+
+
+def sources(data: ConfigDict) -> tuple[list[ConfigDict], list[float], ConfigDict | None]:
+    kinds = {kind: kind for kind in ("videos", "manifest", "real")}
+    return sources_of(data, kinds, LAYOUTS, ["source", *kinds])
+
+
+def _examples(found: Bags, data: ConfigDict, shape: Shape, encode: Encode | None, count: int = 0) -> Examples:
+    """`count` bags are encoded or, left out, as many as a validation takes."""
+    if not found.count:
         raise UsageError("The data has no face that is large enough to train on.")
-    if not parts[1].count:
-        log.warning("Nothing is held out, so the validation figures come from training data.")
-        parts[1] = parts[0]
     if encode:
-        counts = data.encoded_bags or parts[0].count, min(data.validation_examples, parts[1].count)
-        parts = [bags.encoded(part, encode, count) for part, count in zip(parts, counts, strict=True)]
-    if data.real and data.mixed:
-        parts = [bags.mixed(part, shape) for part in parts]
-    return bags.padded(parts[0], shape), bags.padded(parts[1], shape)
+        found = bags.encoded(found, encode, count or min(data.validation_examples, found.count))
+    return bags.padded(bags.mixed(found, shape) if data.real and data.mixed else found, shape)
 
 
-def _open_videos(data: ConfigDict) -> tuple[Sequence[Video], Sequence[Video]]:
-    if data.real and data.videos:
-        raise UsageError("Give either data.real or data.videos, and not both.")
-    if data.real or data.videos:
+def _open_videos(data: ConfigDict, whole: bool = False) -> tuple[Sequence[Video], Sequence[Video]]:
+    """To train on, and to validate on. With `whole`, the source only validates."""
+    if sum(map(bool, (data.real, data.videos, data.manifest))) > 1:
+        raise UsageError("Give either data.real, data.videos or data.manifest. data.sources joins several.")
+    if data.real or data.videos or data.manifest:
         cache = video_sets.open_cache(data.data_dir, data.face_model)
-        whole = (
+    if data.manifest:
+        parts = (
+            (VideoSet([]), open_manifest(data.manifest, validation_split(data.manifest, "video"), cache))
+            if whole
+            else training_parts(data.manifest, data.validation_share, cache)
+        )
+        for sentence in parts[0].skipped + parts[1].skipped:
+            log.warning("Skipped: %s", sentence)
+        return parts[0].videos, parts[1].videos
+    if data.real or data.videos:
+        found = (
             video_sets.open_real(data.real, cache)
             if data.real
             else video_sets.open_folders(data.videos, cache)
-        ).videos
-        held = held_out(map(_group, whole), data.validation_share)
-        return [v for v in whole if _group(v) not in held], [v for v in whole if _group(v) in held]
+        )
+        groups = list(map(_group, found.videos))
+        held = set(groups) if whole else held_out(groups, data.validation_share)
+        return [v for v in found.videos if _group(v) not in held], [
+            v for v in found.videos if _group(v) in held
+        ]
     if not data.dataset:
         raise UsageError(f"This config has no data. {_OTHER_WAYS}")
     try:
@@ -73,10 +104,10 @@ def _open_videos(data: ConfigDict) -> tuple[Sequence[Video], Sequence[Video]]:
         raise UsageError(f"{error}\nName its folder with --config.data.source=DIR. {_OTHER_WAYS}") from error
     for line in (*prepared.notes, *(f"Skipped: {sentence}" for sentence in prepared.skipped)):
         log.warning("%s", line)
-    validation = (
-        read_videos(prepared, "validation").videos if prepared.names_by_split.get("validation") else ()
-    )
-    return read_videos(prepared, "train").videos, validation
+    splits = ("validation", "test") if whole else ("validation",)
+    known = [split for split in splits if prepared.names_by_split.get(split)]
+    validation = read_videos(prepared, known[0] if known else "all").videos if known or whole else ()
+    return () if whole else read_videos(prepared, "train").videos, validation
 
 
 def _require_swapped_tracks(videos: Sequence[Video]) -> None:
