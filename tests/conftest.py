@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -55,6 +56,26 @@ def tiny_run(tmp_path_factory):
     workdir = tmp_path_factory.mktemp("run")
     assert main([*TINY_FLAGS, f"--workdir={workdir}"]) == 0
     return workdir
+
+
+@pytest.fixture(scope="module")
+def registries():
+    """Takes the parts that a test file registers out again."""
+    from input_pipeline.registry import Registry
+
+    added, enter = [], Registry.register
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sys.path", list(sys.path))
+        patch.setattr(
+            Registry,
+            "register",
+            lambda self, name, *rest: added.append((self, name, name in self)) or enter(self, name, *rest),
+        )
+        yield
+    for registry, name, known in added:
+        if not known:
+            registry._parts.pop(name, None)
+            registry._origins.pop(name, None)
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """Convolutions whose CPU gradients are matrix products, which XLA runs several times as fast as its own.
 
-Images are (N, H, W, C) and kernels (KH, KW, C / groups, O), so a kernel's shape says how many groups there are.
+Images are (N, H, W, C) and kernels (KH, KW, C / groups, O), which says how many groups there are.
 """
 
 import functools

@@ -60,13 +60,13 @@ def run(
         with hosts.together():
             workdir.resolve(config, jax.device_count(), free)
             devices.check_batch_size(config.batch_size)
-            task = build(config)
+            task, key = build(config), jax.random.key(config.seed)
+            shapes = jax.eval_shape(task.init, key, task.frozen)
         with hosts.together():
             if hosts.is_first():
                 stack.enter_context(workdir.claim(config, task.facts, task.examples.count))
         checkpoints = stack.enter_context(closing(Checkpoints(workdir.checkpoints)))
-        key, frozen = jax.random.key(config.seed), devices.place(task.frozen)
-        state = checkpoints.resume(jax.eval_shape(task.init, key, frozen), config.keep_checkpoints)
+        frozen, state = devices.place(task.frozen), checkpoints.resume(shapes, config.keep_checkpoints)
         # It runs once, and optimising its random draws would take longer than making them.
         state = state or jax.jit(task.init, compiler_options={"xla_backend_optimization_level": 0})(
             key, frozen

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from input_pipeline.errors import BadFile
+from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.media.images import Picture, read_photo, upright
 from input_pipeline.registry import Decorated, Registry
 
@@ -30,7 +30,8 @@ Detector = Callable[
 
 
 def peak(values: np.ndarray) -> float:
-    return float(np.quantile(np.asarray(values, np.result_type(values, np.float32)), 0.99))
+    values = np.asarray(values)
+    return float(np.quantile(values if values.dtype.kind == "f" else values.astype(np.float32), 0.99))
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ def register_method(name: str, *, as_stored: bool = False) -> Callable[[Decorate
     `as_stored` is for a method that reads the JPEG or Bayer grid: an EXIF orientation is applied to its map,
     and not to its pixels.
     """
+    if name == "shipped":
+        raise UsageError("The model shipped exists already. Choose another name.")
     return METHODS.register(name, lambda function: Method(name, function, as_stored))
 
 

@@ -68,7 +68,8 @@ def _open_source(data: ConfigDict, with_authentic: bool) -> Data:
     spec = ExampleSpec(data.size, data.edge_width, with_authentic, data.turned_share)
     if sum(map(bool, (data.photos, data.images or data.masks, data.manifest))) > 1:
         raise UsageError(
-            "Give either data.photos, or data.images with data.masks, or data.manifest. data.sources joins several."
+            "Give either data.photos, or data.images with data.masks, or data.manifest. "
+            "data.sources joins several."
         )
     if data.images or data.masks or data.manifest or (data.dataset and not data.photos):
         training, validation = _labelled_parts(data)
@@ -83,7 +84,7 @@ def _open_source(data: ConfigDict, with_authentic: bool) -> Data:
 
 
 def _whole(data: ConfigDict) -> Examples:
-    """All of a source that only validates; of one with splits, its validation split or else its test split."""
+    """Of a source that only validates: its validation split if it has one, or else all of it."""
     if data.photos:
         return from_composites(Composer(find_sources(data.photos)), _validation_spec(data))
     if data.dataset:

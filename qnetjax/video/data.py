@@ -11,8 +11,8 @@ from ml_collections import ConfigDict
 from forensics_core.reports.outputs import progress
 from forensics_core.training.sources import sources_of, validation_split
 from input_pipeline.batches import Examples, mixture
-from input_pipeline.builders.layouts.face_videos import LAYOUTS
 from input_pipeline.builders.videos import prepare_videos, read_videos
+from input_pipeline.catalogue import VIDEOS
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.faces import video_sets
 from input_pipeline.faces.manifest import open_manifest, training_parts
@@ -56,7 +56,7 @@ def open_data(data: ConfigDict, encode: Encode | None, track_labels_alone: bool)
 
 def sources(data: ConfigDict) -> tuple[list[ConfigDict], list[float], ConfigDict | None]:
     kinds = {kind: kind for kind in ("videos", "manifest", "real")}
-    return sources_of(data, kinds, LAYOUTS, ["source", *kinds])
+    return sources_of(data, kinds, VIDEOS, ["source", *kinds])
 
 
 def _examples(found: Bags, data: ConfigDict, shape: Shape, encode: Encode | None, count: int = 0) -> Examples:

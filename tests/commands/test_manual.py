@@ -10,7 +10,7 @@ from tests.support import ROOT, photo
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.usefixtures("dinov2")
+@pytest.mark.usefixtures("dinov2", "registries")
 def test_the_python_examples_run(tmp_path, monkeypatch, tiny_run):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("QNETJAX_FACE_MODEL", "cascade")

@@ -92,7 +92,7 @@ def test_another_config_is_refused_by_name_and_changes_nothing(tmp_path, tiny_ru
         ("--config.num_steps=0", "at least 1"),
         ("--config.seed", "needs a value"),
         ("--config.data.size=36", "a multiple of 8"),
-        ("--config.annotator.kind=vit", "one of unet"),
+        ("--config.annotator.kind=vit", "no annotator 'vit'. Choose from dinov2, "),
         ("--config.optimiser.learning_rate=nan", "0 or more"),
         ("--config.data.photos=/no/such/folder", "/no/such/folder is not a folder"),
         ("--config.data.images=photos", "give both"),
