@@ -2,24 +2,34 @@ import os
 import shutil
 import sys
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
 # Compiling is most of the suite's time, so it is done without optimising, and once for all processes.
-_CACHE = tempfile.mkdtemp()
+_WORKER = os.environ.get("PYTEST_XDIST_WORKER", "")
+_CACHE = os.environ["JAX_COMPILATION_CACHE_DIR"] if _WORKER else tempfile.mkdtemp()
+_FLAGS = "--xla_backend_optimization_level=0"
+if version("jaxlib").startswith(
+    "0.10."
+):  # these halve it again, but XLA aborts on a flag that it has dropped
+    _FLAGS += " --xla_cpu_use_fusion_emitters=false --xla_llvm_disable_expensive_passes=true"
+    _FLAGS += " --xla_cpu_parallel_codegen_split_count=1"
 os.environ |= {
-    "XLA_FLAGS": "--xla_backend_optimization_level=0",
+    "XLA_FLAGS": _FLAGS,
     "JAX_COMPILATION_CACHE_DIR": _CACHE,
-    "JAX_COMPILATION_CACHE_MAX_SIZE": "-1",
-    "TFDS_DATA_DIR": os.path.join(_CACHE, "tfds"),
+    "JAX_COMPILATION_CACHE_MAX_SIZE": str(2**40),  # with a limit, JAX locks the folder while it writes
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.3",
+    "TFDS_DATA_DIR": os.path.join(_CACHE, f"tfds{_WORKER}"),
     "JAX_PLATFORMS": "cpu",
     "JAX_NUM_CPU_DEVICES": "1",
 }
 
 
 def pytest_unconfigure():
-    shutil.rmtree(_CACHE)
+    if not _WORKER:
+        shutil.rmtree(_CACHE)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,7 @@
 import re
 
+import jax
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -30,6 +32,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch, tiny_run):
         for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.S):
             exec(example, names)
     assert names["found"].map.shape == (512, 512) and 0 <= names["faces"][0]["quality"] <= 1
+    np.testing.assert_equal(jax.device_get(names["annotator"]), names["model"].params)
     assert len(names["verdict"]["tracks"]) == 1 and set(names["figures"]) >= {"mine", "red", "constant"}
 
 
