@@ -51,6 +51,7 @@ def get_config() -> ConfigDict:
                 "annotations": "",
                 "samples": False,
                 "untouched_share": 0.0,
+                "blending": "mixed",  # or rough, or realistic
                 # or several sources as KIND:PATH, with how often each is drawn.
                 "sources": (),
                 "weights": (),

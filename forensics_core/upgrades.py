@@ -5,7 +5,7 @@ from typing import Any
 _SOURCES = {"manifest": "", "sources": (), "weights": (), "validation": ""}
 # By task and section: the keys added since release 1, with the values that leave its configs as they were.
 _ADDED: dict[str, dict[str, dict[str, Any]]] = {
-    "splices": {"data": _SOURCES | {"mask_rule": "", "copy_moves": False}},
+    "splices": {"data": _SOURCES | {"mask_rule": "", "copy_moves": False, "blending": "mixed"}},
     "translation": {"translator": {"kind": "mag"}},
     "video": {"data": _SOURCES},
 }

@@ -12,6 +12,8 @@ from input_pipeline.splices.cutouts import Cutout
 from input_pipeline.splices.labelled import Labelled
 from input_pipeline.splices.sources import Source
 
+_BORDERS = {"mixed": shapes.soften, "rough": shapes.alias, "realistic": shapes.feather}
+BLENDINGS = tuple(_BORDERS)
 _AREAS = 0.015, 0.42  # of the picture, for the first piece
 _PIECES = (1, 2, 3), (0.5, 0.32, 0.18)  # counts and their odds; more pieces teach more for the same work
 
@@ -21,10 +23,16 @@ class Composer:
 
     A spliced and an untouched picture go through the same steps but for the pasting, so that their JPEG
     history, sharpness and colour say nothing about the label.
+
+    `blending` is how carefully pieces are pasted. A `rough` one has an aliased border and the wrong light and
+    colour, as in FantasticReality's Rough split. A `realistic` one is feathered and matched to the scene
+    around it. `mixed` has both, and all between.
     """
 
-    def __init__(self, sources: Sequence[Source], class_names: Sequence[str] = ()) -> None:
-        self.sources = sources
+    def __init__(
+        self, sources: Sequence[Source], class_names: Sequence[str] = (), blending: str = "mixed"
+    ) -> None:
+        self.sources, self._blending = sources, blending
         self._labels = {name: label for label, name in enumerate(class_names, start=1)}
         self._objects = cutouts.Objects(sources)
 
@@ -93,10 +101,15 @@ class Composer:
         (rows, piece_rows), (columns, piece_columns) = (
             _place(whole, piece, rng) for whole, piece in zip(matte.shape, cutout.alpha.shape, strict=True)
         )
-        alpha = shapes.soften(cutout.alpha, rng)[piece_rows, piece_columns]
+        alpha = _BORDERS[self._blending](cutout.alpha, rng)[piece_rows, piece_columns]
         piece, under = cutout.pixels[piece_rows, piece_columns], pixels[rows, columns]
-        if rng.random() < 0.6:
-            piece = _match_light(piece, alpha > 0.5, under if rng.random() < 0.5 else pixels, rng)
+        if self._blending == "rough":
+            piece = history.tone(piece, rng, strength=2.5)
+        elif self._blending == "realistic":
+            piece = _match_light(piece, alpha > 0.5, under, rng.uniform(0.5, 0.8), rng.uniform(0.6, 0.9))
+        elif rng.random() < 0.6:
+            scene = under if rng.random() < 0.5 else pixels
+            piece = _match_light(piece, alpha > 0.5, scene, rng.uniform(0, 0.6), rng.uniform(0.1, 0.8))
         pixels[rows, columns] = cv2.blendLinear(piece, under, alpha, 1 - alpha)
         matte[rows, columns] = np.maximum(matte[rows, columns], alpha)
         if classes is not None:
@@ -111,12 +124,13 @@ def _place(whole: int, piece: int, rng: Generator) -> tuple[slice, slice]:
     return slice(first, last), slice(first - start, last - start)
 
 
-def _match_light(piece: np.ndarray, inside: np.ndarray, scene: np.ndarray, rng: Generator) -> np.ndarray:
-    """Moves a piece's brightness, contrast and colour cast part of the way to the scene's."""
+def _match_light(
+    piece: np.ndarray, inside: np.ndarray, scene: np.ndarray, light: float, colour: float
+) -> np.ndarray:
+    """Moves a piece's brightness, contrast and colour cast these shares of the way to the scene's."""
     lab = cv2.cvtColor(piece, cv2.COLOR_RGB2YCrCb)
     mean, spread = cv2.meanStdDev(lab, mask=inside.astype(np.uint8))
     goal_mean, goal_spread = cv2.meanStdDev(cv2.cvtColor(scene, cv2.COLOR_RGB2YCrCb))
-    light, colour = rng.uniform(0, 0.6), rng.uniform(0.1, 0.8)
     share = np.array([[light], [colour], [colour]])
     gain = ((goal_spread + 2) / (spread + 2)).clip(0.5, 1.6) ** share
     offset = mean + share * (goal_mean - mean) - gain * mean

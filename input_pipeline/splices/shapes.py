@@ -59,8 +59,23 @@ def soften(alpha: np.ndarray, rng: Generator) -> np.ndarray:
         return (alpha > 0.5).astype(np.float32)
     if way < 0.55:
         return alpha
-    blurred = cv2.GaussianBlur(alpha, (0, 0), rng.uniform(0.5, 1.3) if way < 0.88 else rng.uniform(1.3, 4))
-    return ((blurred - 0.15) / 0.85).clip(0, 1)  # inwards, so that little of the old background shows
+    return _blurred(alpha, rng.uniform(0.5, 1.3) if way < 0.88 else rng.uniform(1.3, 4))
+
+
+def alias(alpha: np.ndarray, rng: Generator) -> np.ndarray:
+    """A hard matte, in steps of one to three pixels."""
+    step = int(rng.integers(1, 4))
+    coarse = (alpha[::step, ::step] > 0.5).astype(np.float32)
+    return coarse.repeat(step, 0).repeat(step, 1)[: alpha.shape[0], : alpha.shape[1]]
+
+
+def feather(alpha: np.ndarray, rng: Generator) -> np.ndarray:
+    return _blurred(alpha, rng.uniform(0.7, 1.8))
+
+
+def _blurred(alpha: np.ndarray, sigma: float) -> np.ndarray:
+    """Inwards, so that little of the old background shows."""
+    return ((cv2.GaussianBlur(alpha, (0, 0), sigma) - 0.15) / 0.85).clip(0, 1)
 
 
 def edge_band(mask: np.ndarray, width: int) -> np.ndarray:

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from ml_collections import ConfigDict
 
-from forensics_core.config import require
+from forensics_core.config import require, require_choice
 from forensics_core.training import loop
+from input_pipeline.splices.composites import BLENDINGS
 from magjax.tasks import TASKS
 from magjax.training.data import PATHS, open_data
 from magjax.training.step import Mag
@@ -20,6 +21,7 @@ def build_task(config: ConfigDict) -> loop.Task:
     check_sizes(config)
     require(config, "data.edge_width", config.data.edge_width > 0, "at least 1")
     require(config, "inference.sides", min(config.inference.sides, default=-1) >= 0, "one or more sizes")
+    require_choice(config, "data.blending", BLENDINGS)
     check_networks(config)
     data = open_data(config.data, with_authentic=Mag.from_config(config, 0).needs_authentic)
     mag = Mag.from_config(config, len(data.class_names))

@@ -86,7 +86,9 @@ def _open_source(data: ConfigDict, with_authentic: bool) -> Data:
 def _whole(data: ConfigDict) -> Examples:
     """Of a source that only validates: its validation split if it has one, or else all of it."""
     if data.photos:
-        return from_composites(Composer(find_sources(data.photos)), _validation_spec(data))
+        return from_composites(
+            Composer(find_sources(data.photos), blending=data.blending), _validation_spec(data)
+        )
     if data.dataset:
         place, extra = (data.source or None, data.data_dir or None), {"copy_moves": data.copy_moves}
         split = "validation" if "validation" in prepare(data.dataset, *place, **extra).counts else "test"
@@ -123,7 +125,8 @@ def composers(data: ConfigDict) -> tuple[Composer, Composer, tuple[str, ...]]:
     names = commonest_categories([photos[i] for i in kept], data.max_classes)
     objects = sum(len(source.instances or ()) for source in photos)
     log.info("Composites of %d photos with %d annotated objects.", len(photos), objects)
-    return Composer([photos[i] for i in kept], names), Composer([photos[i] for i in held], names), names
+    maker, validator = (Composer([photos[i] for i in part], names, data.blending) for part in (kept, held))
+    return maker, validator, names
 
 
 def split_names(names: Sequence[str], share: float) -> tuple[list[int], list[int]]:

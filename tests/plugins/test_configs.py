@@ -24,7 +24,7 @@ def test_a_config_with_release_1s_keys_alone_gets_todays(name):
     today = magjax.load_config(name).to_dict()
     old = magjax.load_config(name).to_dict()
     old.pop("task"), old.pop("translator", None)
-    for key in "manifest", "sources", "weights", "validation", "mask_rule", "copy_moves":
+    for key in "manifest", "sources", "weights", "validation", "mask_rule", "copy_moves", "blending":
         old["data"].pop(key, None)
     upgrade(old)
     assert old == today
