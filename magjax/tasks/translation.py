@@ -8,10 +8,8 @@ from dataclasses import replace
 import numpy as np
 from ml_collections import ConfigDict
 
-from forensics_core.config import require
-from forensics_core.nn import Tree, networks
+from forensics_core.nn import Tree
 from forensics_core.training import loop
-from forensics_core.training.optimisers import build_optimiser
 from forensics_core.training.state import TrainState
 from input_pipeline.batches import Examples, stream
 from input_pipeline.datasets.modern_to_retro import SPLITS, Labels, prepare_streets, read_streets
@@ -32,20 +30,8 @@ _PATHS = ("modern", "retro", "class_maps", "annotations", "data_dir")
 def build_task(config: ConfigDict) -> loop.Task:
     check_sizes(config)
     open_data = functools.cache(lambda: _open(config.data))
-    task = getattr(build_translator(config), "build_task", _cycle_task)(config, open_data)
+    task = getattr(build_translator(config), "build_task", CycleGan.task)(config, open_data)
     return replace(task, validate=_validator(config, open_data().validation))
-
-
-def _cycle_task(config: ConfigDict, open_data: Callable[[], Data]) -> loop.Task:
-    generator = build_translator(config)
-    multiple = networks.multiple_of(generator)
-    for key in ["generator.width"] * ("width" in config.generator) + ["pool_size"]:
-        require(config, key, config[key] > 0, "at least 1")
-    require(config, "optimiser.average_decay", not config.optimiser.average_decay, "0 for CycleGAN")
-    require(config, "data.size", config.data.size % multiple == 0, f"a multiple of {multiple}")
-    examples = open_data().training
-    model = CycleGan(config, build_optimiser(config, loop.total_steps(config, examples)))
-    return loop.Task(model.init, model.step, examples, frozen=networks.frozen_variables(generator))
 
 
 def _open(data: ConfigDict) -> Data:
