@@ -1,1 +1,1 @@
-"""Modern→retro translation: MAG's retoucher, the CycleGAN baseline, and KID to compare them."""
+"""Modern→retro translation: MAG's retoucher, its three baselines, and KID to compare them."""
