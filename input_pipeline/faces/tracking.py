@@ -42,11 +42,14 @@ def why_not_judged(sides: Sequence[int], seconds: float) -> str | None:
 def follow(frames: Iterable[Frame], finder: Finder | None) -> Iterator[Sighting]:
     """In order of time. Tracks are numbered from 1, and a cut ends them all."""
     numbers, live = itertools.count(1), list[_Track]()
-    before = None
+    before, size = None, np.ones(2)
     for time, pixels in frames:
         scene = cv2.resize(pixels, (32, 32), interpolation=cv2.INTER_AREA)
         cut, before = before is not None and _is_cut(before, scene), scene
         live = [] if cut else [track for track in live if time - track.time <= PATIENCE]
+        scale, size = pixels.shape[1::-1] / size, np.array(pixels.shape[1::-1])
+        for track in live:  # a stream may change its resolution
+            track.rescale(scale)
         faces = faces_in(pixels, finder and coarser(finder), MARGIN, name=frames)
         seen = [_Track.of(face, time) for face in faces]
         costs = np.reshape([[track.cost(new) for new in seen] for track in live], (len(live), len(seen)))
@@ -65,7 +68,7 @@ class _Track:
 
     time: float
     centre: np.ndarray
-    side: int
+    side: float
     colours: np.ndarray
     velocity: np.ndarray | None = None
     number: int = 0
@@ -73,6 +76,10 @@ class _Track:
     @classmethod
     def of(cls, face: Face, time: float) -> "_Track":
         return cls(time, np.reshape(face.box, (2, 2)).mean(0), face.box.side, _colours(face.pixels))
+
+    def rescale(self, scale: np.ndarray) -> None:
+        self.centre, self.side = self.centre * scale, self.side * float(scale.min())
+        self.velocity = None if self.velocity is None else self.velocity * scale
 
     def cost(self, new: "_Track") -> float:
         gap = new.time - self.time

@@ -138,7 +138,9 @@ def _sort_out(folder: PathLike, suffixes: Collection[str]) -> tuple[list[Path], 
 def _why_not_read(path: Path, photos: bool, videos: bool) -> str | None:
     from input_pipeline.media.kinds import kind_of  # here, so that `--help` needs no decoder
 
-    match kind_of(path) if path.is_file() else None:  # to open a pipe would be to wait for ever
+    if not photos and path.suffix.lower() in IMAGE_SUFFIXES:  # a video set may hold its frames by the million
+        return _IS_PHOTO
+    match kind_of(path):
         case "raw":
             return IS_RAW
         case "video":

@@ -38,6 +38,7 @@ class Photo:
     orientation: int
     exif: dict[str, str]  # camera, software and date fields
     note: str | None = None  # what the user should know of how it was read
+    transparent: np.ndarray | None = None  # bool (H, W) as stored, if any pixel is wholly so; those are white
 
 
 def upright(stored: np.ndarray, orientation: int) -> np.ndarray:
@@ -59,7 +60,8 @@ def opened(source: PathLike | bytes) -> Iterator[Image.Image]:
     name = "The image" if isinstance(source, bytes) else source
     try:
         # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that is turned.
-        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as given:
+            file = given if given.seekable() else io.BytesIO(given.read())  # a pipe
             if kinds.is_raw(file, name):
                 raise BadFile(f"{name} {IS_RAW}")
             with _open(file) as image:
@@ -109,8 +111,8 @@ def eight_bits(image: Image.Image) -> Image.Image:
     return Image.fromarray(to_eight_bits(np.asarray(image))) if deep else image
 
 
-def shown_colours(image: Image.Image) -> np.ndarray:
-    """uint8 (H, W, 3), as a viewer shows it on a white page and an ordinary screen."""
+def shown_colours(image: Image.Image) -> tuple[np.ndarray, np.ndarray | None]:
+    """uint8 (H, W, 3) as a viewer shows it on a white page and an ordinary screen, and the alpha if any."""
     if image.mode in ("La", "RGBa"):
         image = image.convert(image.mode.upper())
     alpha, plain = _alpha(image), eight_bits(image)
@@ -118,7 +120,7 @@ def shown_colours(image: Image.Image) -> np.ndarray:
     profile = image.info.get("nclx_profile") or {}
     if (transfer := profile.get("transfer_characteristics")) in (PQ, HLG):
         colours = tone_mapped(colours * np.uint16(257), transfer, profile["color_primaries"])
-    return colours if alpha is None or alpha.min() == 255 else over_white(colours, alpha)
+    return (colours, None) if alpha is None or alpha.min() == 255 else (over_white(colours, alpha), alpha)
 
 
 def _alpha(image: Image.Image) -> np.ndarray | None:
@@ -180,8 +182,13 @@ def read_photo(source: Picture | bytes) -> Photo:
         orientation = tags.get(ExifTags.Base.Orientation, 1)
         fields = {name: str(tags.get(ExifTags.Base[name], "")).strip("\0 ") for name in _EXIF_FIELDS}
         done = orientation if remaining_orientation(image) != orientation else 1
-        decoded = shown_colours(image)
-    return Photo(as_stored(decoded, done), orientation, {k: v for k, v in fields.items() if v}, note)
+        decoded, alpha = shown_colours(image)
+    transparent = None if alpha is None or alpha.all() else as_stored(alpha == 0, done)
+    if transparent is not None:
+        note = f"{note or ''} Its transparent part is taken as white, and says nothing of the photo.".lstrip()
+    return Photo(
+        as_stored(decoded, done), orientation, {k: v for k, v in fields.items() if v}, note, transparent
+    )
 
 
 def read_upright(source: Picture | bytes) -> np.ndarray:

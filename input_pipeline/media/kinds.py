@@ -40,6 +40,8 @@ def photo_formats() -> list[str]:
 
 def kind_of(path: PathLike) -> Kind | None:
     """`None` if no decoder knows the file, or it cannot be opened. No pixels of a photo are decoded."""
+    if not Path(path).is_file():  # a pipe can be read only once, and may keep us waiting
+        return None
     try:
         with open(path, "rb") as file:
             if is_raw(file, path):

@@ -24,7 +24,7 @@ from input_pipeline.media.images import (
     shown_colours,
     upright,
 )
-from input_pipeline.media.kinds import kind_of
+from input_pipeline.media.kinds import Kind, kind_of
 from input_pipeline.media.resizing import letterboxed, resize
 
 SUFFIXES = VIDEO_SUFFIXES | IMAGE_SUFFIXES
@@ -42,7 +42,10 @@ _Pending = tuple[float, Callable[[], np.ndarray]]  # most frames are passed over
 
 def is_photo(path: PathLike) -> bool:
     """By its header, or by its ending if no decoder knows it. An animation is no photo."""
-    kind = kind_of(path)
+    return _is_photo(path, kind_of(path))
+
+
+def _is_photo(path: PathLike, kind: Kind | None) -> bool:
     return kind in ("photo", "raw") if kind else Path(path).suffix.lower() in IMAGE_SUFFIXES - VIDEO_SUFFIXES
 
 
@@ -60,28 +63,30 @@ class Frames:
         return "The picture" if isinstance(self._path, np.ndarray) else str(self._path)
 
     def __iter__(self) -> Iterator[Frame]:
-        if isinstance(self._path, np.ndarray) or is_photo(self._path):
+        if isinstance(self._path, np.ndarray) or _is_photo(self._path, kind := kind_of(self._path)):
             photo = read_photo(self._path)
             self.note = photo.note
             yield 0.0, upright(photo.pixels, photo.orientation)
             return
         self.seconds, self.fault, slot = 0.0, None, None
         try:
-            for time, pixels in self._frames(self._path):
+            for time, pixels in self._frames(self._path, kind):
                 if time > MAX_HOURS * 3600:  # its header did not say so
                     self.fault = self._too_long()
                     return
                 self.seconds = max(time, self.seconds)
-                before, slot = slot, math.floor(self.seconds * (self._rate or 0) + 1e-3)
-                if self._rate is None or slot != before:
+                now = math.floor(self.seconds * (self._rate or 0) + 1e-3)
+                if self._rate is None or now != slot:
                     yield self.seconds, pixels()
+                slot = now
         except (av.FFmpegError, OSError, BadFile) as error:
-            self.fault = f"{self} is damaged, and was read up to {self.seconds:.1f} s."
             if slot is not None:
+                cause = f"{error} It" if isinstance(error, BadFile) else f"{self} is damaged, and"
+                self.fault = f"{cause} was read up to {self.seconds:.1f} s."
                 return
             if isinstance(error, BadFile):
                 raise
-            if isinstance(error, av.FFmpegError) and is_cut_mp4(self._path):
+            if os.path.isfile(self._path) and isinstance(error, av.FFmpegError) and is_cut_mp4(self._path):
                 raise BadFile(f"{self} is cut short, and lacks the index that every frame needs.") from error
             raise BadFile(f"{self} is empty, damaged or not a video: {error.strerror}.") from error
         if slot is None:
@@ -94,8 +99,8 @@ class Frames:
         if width * height > MAX_FRAME_PIXELS:
             raise BadFile(f"{self} has frames larger than 8K, which is the limit.")
 
-    def _frames(self, path: PathLike) -> Iterator[_Pending]:
-        if kind_of(path) == "animation":
+    def _frames(self, path: PathLike, kind: Kind | None) -> Iterator[_Pending]:
+        if kind == "animation":
             with opened(path) as image:
                 self._check_size(*image.size)
                 if image.format != "GIF":  # which FFmpeg reads faster
@@ -103,7 +108,7 @@ class Frames:
                     for index in animation_frames(image):
                         image.seek(index)
                         orientation = remaining_orientation(image)
-                        yield time, functools.partial(upright, shown_colours(image), orientation)
+                        yield time, functools.partial(upright, shown_colours(image)[0], orientation)
                         # Browsers show a frame of up to 10 ms for 100.
                         time += 0.1 if (duration := image.info.get("duration", 0)) <= 10 else duration / 1000
                     return
@@ -138,7 +143,7 @@ class Frames:
             yield time - start, functools.partial(_pixels, frame, aspect or 1)
         read, promised = max(end - (start or 0), self.seconds), 0 if broadcast else promised
         broken_off = broadcast and damage and damage[0] > self.seconds - 0.5
-        if read + 0.5 < promised or broken_off or is_cut(path, video.format.name):
+        if read + 0.5 < promised or broken_off or (os.path.isfile(path) and is_cut(path, video.format.name)):
             whole = f" of {promised:.1f} s" * (promised > read + 0.1)
             self.fault = f"{self} is cut short: it was read up to {read:.1f} s{whole}."
         elif damage:

@@ -60,6 +60,14 @@ def test_alpha_is_laid_on_white(format, colours, tolerance):
     assert error(content, on_white(colours)).mean() <= tolerance
 
 
+def test_a_photo_says_where_it_is_transparent():
+    found = read_photo(encode(np.dstack([PIXELS, ALPHA]), "PNG"))
+    np.testing.assert_array_equal(found.transparent, ALPHA == 0)
+    assert "transparent" in found.note
+    opaque = read_photo(encode(np.dstack([PIXELS, ALPHA | 255]), "PNG"))
+    assert (opaque.transparent, opaque.note) == (None, None)
+
+
 @pytest.mark.parametrize("format", ["PNG", "GIF"])
 def test_a_palette_may_be_transparent(format):
     image = Image.fromarray(np.uint8(ALPHA > 0), "P")

@@ -9,6 +9,7 @@ from av.stream import Disposition
 from PIL import Image
 
 from input_pipeline.errors import BadFile
+from input_pipeline.faces.tracking import follow
 from input_pipeline.media.images import encode, read_photo
 from input_pipeline.media.video import Frames, is_photo, write_video
 from tests.video.scenes import RED, find_squares, scene
@@ -232,3 +233,9 @@ def test_a_copy_keeps_the_shape_through_a_change_of_size_and_names_its_colours(t
     with av.open(tmp_path / "x.mp4") as video:
         frame = next(video.decode())
     assert (frame.colorspace, frame.color_range, frame.color_primaries, frame.color_trc) == (6, 1, 1, 1)
+
+
+def test_a_person_is_followed_through_a_change_of_resolution():
+    small = scene((200, 60, 50, RED))
+    frames = [(0, small), (0.2, small), (0.4, small.repeat(2, 0).repeat(2, 1)), (0.6, small)]
+    assert [sighting.track for sighting in follow(frames, find_squares)] == [1] * 4
