@@ -80,7 +80,7 @@ def _plan(name: str, items: Items, kind: str, root: Path, _request: Request) -> 
         notes.append("The items name no split, so their groups are dealt out 80/10/10.")
     elif "train" in groups and "validation" not in groups:
         splits |= split_by_group(groups["train"], with_test=False)
-        notes.append("A tenth of train is held out for validation.")
+        notes += ["A tenth of train is held out for validation."] * bool(splits["validation"])
     sides = [set(each.values()) for each in groups.values()]
     if leaks := {
         group for index, side in enumerate(sides) for other in sides[:index] for group in side & other

@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from input_pipeline.builders.plan import Plan
-from input_pipeline.media.files import IMAGE_SUFFIXES, files_under
+from input_pipeline.media.files import IMAGE_SUFFIXES, RAW_SUFFIXES, files_under
 from input_pipeline.media.video import SUFFIXES
 
 _DEPTH = 4  # of a root under the folder that the user names
+_COUNTED = SUFFIXES | RAW_SUFFIXES | {".npz"}  # naming the label archives spares opening each for its kind
 
 
 def find_roots(source: Path, markers: Sequence[str]) -> list[Path]:
@@ -49,8 +50,7 @@ def account(plan: Plan, root: Path) -> tuple[str, ...]:
     """The plan's notes, and a count with its reason for every picture or video that it does not read."""
     entries = [entry for part in (*plan.splits.values(), *plan.left_out.values()) for entry in part]
     known = {path for entry in entries for path in entry.files}
-    # Label archives are asked for by their ending, which spares opening each to see what it is.
-    found = (path for folder in (root, *plan.beside) for path in files_under(folder, SUFFIXES | {".npz"}))
+    found = (path for folder in (root, *plan.beside) for path in files_under(folder, _COUNTED))
     strays = [path for path in found if path not in known and path.suffix != ".npz"]
     notes = [*plan.notes, *(reason.format(len(part)) for reason, part in plan.left_out.items() if part)]
     if strays:

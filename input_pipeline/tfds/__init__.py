@@ -55,17 +55,23 @@ class _Builder(dataset_builder.FileReaderBuilder, skip_registration=True):  # ty
         """TFDS's own is kept for good, and ours changes with the prepared copy."""
         return self._info()
 
+    def is_prepared(self) -> bool:
+        return self._prepared is not None
+
     def download_and_prepare(
         self, *, download_dir: PathLike | None = None, download_config: Any = None, file_format: Any = None
     ) -> None:
         _check_format(file_format)
         config = download_config or tfds.download.DownloadConfig()
-        asked = config.manual_dir or config.download_mode.overwrite_dataset or not self._prepared
-        if asked and config.max_examples_per_split != 0:
-            downloads = Path(download_dir or self.data_dir_root / "downloads")
-            self._download_and_prepare(config.manual_dir or downloads / "manual", config)
+        if config.max_examples_per_split == 0:
+            return
+        usual = Path(download_dir or self.data_dir_root / "downloads", "manual")
+        if config.manual_dir or config.download_mode.overwrite_dataset:
+            self._download_and_prepare(config.manual_dir or usual, config)
+        elif not self.is_prepared():  # with no download either, the error says why no copy could be opened
+            self._download_and_prepare(usual if usual.is_dir() else None, config)
 
-    def _download_and_prepare(self, source: PathLike, config: Any) -> None:
+    def _download_and_prepare(self, source: PathLike | None, config: Any) -> None:
         request = replace(self._request, source=source, limit=config.max_examples_per_split)
         self._prepared = prepared = self._dataset.prepare(request)
         if config.download_mode.overwrite_dataset and prepared.folder == Path(self.data_dir):

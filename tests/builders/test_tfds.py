@@ -33,7 +33,7 @@ def build(name, folder, **config):
 def test_every_set_has_a_builder(name):
     builder = tfds.builder(name)
     assert builder.info.citation.startswith("@") and builder.info.description and not builder.is_prepared()
-    with pytest.raises(UsageError, match="downloads/manual is not a folder"):
+    with pytest.raises(UsageError, match="no download was given"):
         builder.download_and_prepare()
 
 
@@ -49,6 +49,12 @@ def test_what_tfds_prepares_is_ours_and_the_reverse(make):
     make.carvalho(6)
     magjax.prepare("carvalho", make.root)
     assert len(tfds.data_source("carvalho", split="test")) == 12 and "tensorflow" not in sys.modules
+
+
+def test_a_download_in_tfdss_usual_place_is_found(make, data_dir):
+    make.carvalho(1)
+    shutil.copytree(make.root, data_dir / "downloads/manual/carvalho")
+    assert len(tfds.data_source("carvalho", split="test")) == 2
 
 
 def test_a_set_of_the_first_format_is_found(data_dir):

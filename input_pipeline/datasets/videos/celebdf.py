@@ -62,7 +62,7 @@ def plan(root: Path, _request: Request) -> Plan:
         else f"Without {_LIST} the split is our own, by clip"
     )
     splits = {"test": test} | split_by_group(clips, with_test=not test)
-    return Plan(root, splits, notes=(f"{own}; the same people appear in all splits.",))
+    return Plan(root, splits, notes=(f"{own}; a person may appear in several splits.",))
 
 
 def _listed(path: Path) -> dict[tuple[str, str], bool]:

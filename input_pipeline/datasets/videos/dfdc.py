@@ -43,7 +43,7 @@ def plan(root: Path, _request: Request) -> Plan:
     return Plan(
         root,
         split_by_group(originals, with_test=True),
-        notes=("The split is our own, by original video; the same actors appear in all splits.",),
+        notes=("The split is our own, by original video; an actor may appear in several splits.",),
         left_out={
             "Videos left out because no metadata.json labels them: {}.": list(map(Entry, videos.values()))
         },
