@@ -19,6 +19,10 @@ class RunStopped(Exception):
         self.status = status
 
 
+class Terminated(SystemExit):
+    """SIGTERM, once what was done has been saved. Uncaught, it ends the process with status 143."""
+
+
 def is_full_disk(error: BaseException | None) -> bool:
     """Also if it lies behind another error, as when PyAV then fails to close its file."""
     if error is None:

@@ -1,19 +1,16 @@
 """`magjax retouch`: shows what a run's retoucher has learnt."""
 
-import logging
-from collections.abc import Iterable
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
 
 import jax
 import numpy as np
 
-from forensics_core.models.saved import model_name
 from forensics_core.nn.layers import from_bytes, to_bytes
 from forensics_core.reports import outputs
-from forensics_core.reports.pages import Report
-from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.media.files import PathLike
-from input_pipeline.media.images import read_photo, upright
+from forensics_core.reports.per_file import Command, Job, Outcome, Result
+from input_pipeline.errors import UsageError
+from input_pipeline.media.images import upright
 from input_pipeline.media.resizing import resize
 from magjax.detection.models import read_model
 from magjax.networks import retoucher as network
@@ -21,50 +18,39 @@ from magjax.networks import retoucher as network
 _GAIN = 8  # of the difference in the report
 
 
-def retouch(paths: PathLike | Iterable[PathLike], out: PathLike, model: PathLike) -> list[dict[str, Any]]:
-    """Writes `retouched/`, `attention/`, `results.json` and `report.html` to `out`, and returns the results.
+@dataclass
+class Retouch(Command):
+    name, template = "magjax retouch", "retouch.html"
 
-    Pictures have the square size that the retoucher was trained at. Raises `UsageError`.
-    """
-    inputs = outputs.inputs_for(paths, out, ["retouched", "attention"])
-    saved = read_model(model)
-    if "retoucher" not in saved.weights:
-        raise UsageError(f"The model {model_name(model)} has no retoucher. Give --model a run that has one.")
-    size, retoucher = saved.config["data"]["size"], network.build_retoucher(saved.config["retoucher"])
-    params = jax.device_put(saved.weights["retoucher"])
-    paint = jax.jit(lambda params, pixels: network.retouch(retoucher, params, from_bytes(pixels[None])))
+    def subfolders(self) -> dict[str, list[str]]:
+        return {"retouched": [".png"], "attention": [".png"]}
 
-    folder, report = outputs.make_folder(out), Report("magjax", "retouch.html")
-    results: list[dict[str, Any]] = []
-    cards = []
-    for path, name in outputs.progress(zip(inputs, outputs.places(inputs, ".png"), strict=True), len(inputs)):
-        try:
-            photo = read_photo(path)
-        except BadFile as error:
-            logging.getLogger("magjax").warning("%s", error)
-            results.append({"path": path, "error": str(error), "retouched": None, "attention": None})
-            continue
-        pixels = resize(photo.pixels, size, size)
-        retouched, alpha = paint(params, pixels)
-        before, after, attention = (
-            upright(np.asarray(picture), photo.orientation)
-            for picture in (pixels, to_bytes(retouched[0]), to_bytes(2 * alpha[0, ..., 0] - 1))
-        )
+    def blank(self) -> Result:
+        return {"retouched": None, "attention": None}
+
+    def load(self) -> None:
+        saved = read_model(self.model)
+        if "retoucher" not in saved.weights:
+            raise UsageError(
+                f"The model {self.model_name()} has no retoucher. Give --model a run that has one."
+            )
+        self._size, self._step = saved.config["data"]["size"], saved.step
+        retoucher = network.build_retoucher(saved.config["retoucher"])
+        self._params = jax.device_put(saved.weights["retoucher"])
+        self._paint = jax.jit(lambda params, x: network.retouch(retoucher, params, from_bytes(x[None])))
+
+    def examine(self, job: Job) -> tuple[Result, Result]:
+        photo = job.photo()
+        before = resize(upright(photo.pixels, photo.orientation), self._size, self._size)
+        retouched, alpha = self._paint(self._params, before)
+        after, attention = (np.asarray(to_bytes(each)) for each in (retouched[0], 2 * alpha[0, ..., 0] - 1))
         written = {
-            kind: outputs.write_picture(folder, f"{kind}/{name}", picture)
+            kind: outputs.write_picture(job.draft, f"{kind}/{job.place}.png", picture)
             for kind, picture in (("retouched", after), ("attention", attention))
         }
-        results.append({"path": path, "error": None, **written})
-        difference = (_GAIN * np.abs(after.astype(int) - before)).clip(0, 255).astype(np.uint8)
-        pictures = {
-            "Input": before,
-            "Retouched": after,
-            "Attention α": attention,
-            f"Change ×{_GAIN}": difference,
-        }
-        cards.append((path, {title: report.add(picture) for title, picture in pictures.items()}))
+        change = (_GAIN * np.abs(after.astype(int) - before)).clip(0, 255).astype(np.uint8)
+        pictures = {"Input": before, "Retouched": after, "Attention α": attention, f"Change ×{_GAIN}": change}
+        return written, {"pictures": {title: job.keep(picture) for title, picture in pictures.items()}}
 
-    outputs.write_results(folder, model_name(model), results)
-    errors = [result["error"] for result in results if result["error"]]
-    report.write(folder, model=model_name(model), step=saved.step, cards=cards, errors=errors)
-    return results
+    def finish(self, outcome: Outcome, draft: Path) -> Result:
+        return {"step": self._step}

@@ -3,32 +3,31 @@
 import functools
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from forensics_core.reports.out_folder import OutFolder
+from forensics_core.reports.outputs import log, say_passed_over
 from forensics_core.study.analysis import share, write_analysis
-from forensics_core.study.page import MOST_ITEMS, Design, Item, check_request, write_study
-from forensics_core.study.ratings import read_ratings
+from forensics_core.study.page import MOST_ITEMS, STUDY_FILES, Design, Item, check_request, write_study
+from forensics_core.study.ratings import Ratings
 from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.media.files import IMAGE_SUFFIXES, PathLike, images_in, listed
-from input_pipeline.media.images import read_upright, upright_size
+from input_pipeline.media.files import IMAGE_SUFFIXES, PathLike, find_inputs
+from input_pipeline.media.images import read_photo, read_upright, upright
 
-_DESIGN = Design("real_or_fake", "Is this photograph real or fake?", {"real": "R", "fake": "F"})
+DESIGN = Design("real_or_fake", "Is this photograph real or fake?", {"real": "R", "fake": "F"})
 
 
-def make_study(
-    real: PathLike, fake: PathLike | Iterable[PathLike], out: PathLike, *, count: int = 50
-) -> Path:
-    """Writes `study.html`, whose path it returns, and `key.json`. Raises `UsageError`.
-
-    Up to `count` pictures are drawn from the `real` folder, and from each `fake` one.
-    """
-    folders = [os.fspath(folder) for folder in (real, *listed(fake))]
+def write_real_or_fake(folders: list[str], out: PathLike, count: int) -> Path:
+    """The first folder is the real one."""
     check_request(out, count, MOST_ITEMS // len(folders))
-    paths = [images_in(folder) for folder in folders]
+    for folder in itertools.filterfalse(os.path.isdir, folders):
+        raise UsageError(f"{folder} is not a folder.")
+    found = [find_inputs([folder]) for folder in folders]
+    paths = [list(map(Path, each.files)) for each in found]
     everything = [path.resolve() for path in itertools.chain(*paths)]
     if len(folders) < 2 or len(set(everything)) < len(everything):
         raise UsageError("Give a real folder and at least one fake folder, with no file in two of them.")
@@ -40,20 +39,22 @@ def make_study(
         _items(files, folder, True, taken, skipped)
         for files, folder in zip(paths[1:], folders[1:], strict=True)
     ]
-    items = [
-        item for turn in itertools.islice(itertools.zip_longest(*streams), count) for item in turn if item
-    ]
-    for folder in set(folders) - {item.facts["folder"] for item in items}:
-        raise UsageError(f"{folder} has no readable image that another fake folder has not given already.")
-    return write_study(out, _DESIGN, items, skipped, folders=folders)
+    passed_over = {path: reason for each in found for path, reason in each.passed_over.items()}
+    with OutFolder(out, STUDY_FILES) as held:
+        turns = itertools.islice(itertools.zip_longest(*streams), count)
+        items = [item for turn in turns for item in turn if item]
+        for folder in set(folders) - {item.facts["folder"] for item in items}:
+            raise UsageError(
+                f"{folder} has no readable image that another fake folder has not given already."
+            )
+        say_passed_over(passed_over)
+        for sentence in skipped:
+            log.warning("Skipped: %s", sentence)
+        write_study(held.draft, DESIGN, items, skipped, folders=folders, passed_over=passed_over)
+    return Path(out, "study.html")
 
 
-def analyse_study(study: PathLike, ratings: PathLike | Iterable[PathLike], out: PathLike) -> dict[str, Any]:
-    """Writes `metrics.json`, `results.json` and `report.html`, and returns the first's content.
-
-    `ratings` are the CSVs that raters saved, or folders of them. Raises `UsageError`.
-    """
-    found = read_ratings(study, ratings, [_DESIGN])
+def fooling_rates(found: Ratings, out: PathLike) -> dict[str, Any]:
     shares = {}
     for folder in found.key["folders"]:
         answers = [answers for facts, answers in found.rated() if facts["folder"] == folder]
@@ -78,9 +79,13 @@ def _items(
         if taken.setdefault(name, folder) != folder:
             continue
         try:
-            shape = upright_size(path)[::-1]
+            photo = read_photo(path)
         except BadFile as error:
             skipped.append(str(error))
         else:
-            facts = {"path": str(path), "folder": folder, "fake": fake}
+            if photo.note:
+                log.warning("%s: %s", path, photo.note)
+            facts = {"path": str(path), "folder": folder, "fake": fake, "note": photo.note}
+            shape = upright(photo.pixels, photo.orientation).shape
+            del photo  # or each folder's last one would stay in memory
             yield Item(facts, functools.partial(lambda path: [read_upright(path)], path), [shape])

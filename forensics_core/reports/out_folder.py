@@ -82,9 +82,12 @@ class OutFolder:
         path = self.path / name
         return name in self._ours and path.is_file() and digest(path) in self._ours[name]
 
+    def covers(self, name: str) -> bool:
+        return name.split("/")[0] in self._names
+
     def earlier(self) -> Iterator[str]:
         """Our files under `names`."""
-        return (name for name in self._ours if name.split("/")[0] in self._names and self.is_ours(name))
+        return (name for name in self._ours if self.covers(name) and self.is_ours(name))
 
     def claim(self, names: Iterable[str]) -> None:
         """Raises `UsageError` if writing one of them would replace what is not ours."""

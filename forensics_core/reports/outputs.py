@@ -4,7 +4,7 @@ import csv
 import itertools
 import logging
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from forensics_core.versioned import write_json
 from input_pipeline.errors import UsageError
 from input_pipeline.locations import local
-from input_pipeline.media.files import IMAGE_SUFFIXES, PathLike, expand, listed
+from input_pipeline.media.files import PathLike
 from input_pipeline.media.images import encode
 from input_pipeline.progress import progress as progress
 
@@ -27,30 +27,6 @@ def make_folder(out: PathLike) -> Path:
         raise UsageError(f"--out must be a folder, and {out} is a file.")
     Path(out).mkdir(parents=True, exist_ok=True)
     return Path(out)
-
-
-def inputs_for(
-    paths: PathLike | Iterable[PathLike],
-    out: PathLike,
-    written: Sequence[str],
-    suffixes: Collection[str] = IMAGE_SUFFIXES,
-) -> list[str]:
-    """The files of `paths`, less what an earlier run left in the `written` subfolders of `out`."""
-    paths = listed(paths)
-    ours = [Path(out, name).resolve() for name in written]
-    for path in paths:
-        if any(map(Path(path).resolve().is_relative_to, ours)):
-            raise UsageError(f"{path} is where this command writes. Choose another --out.")
-    everything = expand(paths, suffixes)
-    found = [path for path in everything if not any(map(Path(path).resolve().is_relative_to, ours))]
-    if len(found) < len(everything):
-        where = " or ".join(str(Path(out, name)) for name in written)
-        log.warning(
-            "Files in %s, where this command writes, are left out: %d.", where, len(everything) - len(found)
-        )
-    if not found:
-        raise UsageError(f"There are no images in {', '.join(map(str, paths)) or 'an empty list of paths'}.")
-    return found
 
 
 def places(inputs: Sequence[str], ending: str = "") -> list[str]:
@@ -73,8 +49,9 @@ def write_picture(folder: Path, name: str, pixels: np.ndarray) -> str:
     return name
 
 
-def write_results(folder: Path, model: object, results: Sequence[Mapping[str, Any]]) -> None:
-    write_json(folder / "results.json", {"version": RESULTS_VERSION, "model": model, "results": results})
+def write_results(folder: Path, model: object, results: Sequence[Mapping[str, Any]], **about: Any) -> None:
+    content = {"version": RESULTS_VERSION, "model": model, **about, "results": results}
+    write_json(folder / "results.json", content)
 
 
 def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -87,6 +64,12 @@ def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         writer = csv.DictWriter(file, list({key: None for row in rows for key in row}))
         writer.writeheader()
         writer.writerows({key: cell(value) for key, value in row.items()} for row in rows)
+
+
+def say_passed_over(reasons: Mapping[str, str]) -> None:
+    if reasons:
+        lines = "".join(f"\n  {path}: {reason}" for path, reason in reasons.items())
+        log.warning("Passed over: %d.%s", len(reasons), lines)
 
 
 def as_text(heading: str, rows: Mapping[str, Mapping[str, Any]], titles: Mapping[str, str]) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from forensics_core.reports import outputs
 from forensics_core.reports.intervals import wilson
+from forensics_core.reports.out_folder import REPORT_FILES, OutFolder
 from forensics_core.reports.pages import Report
 from forensics_core.study.ratings import Ratings
 from forensics_core.versioned import write_json
@@ -31,11 +32,10 @@ def write_analysis(
         **figures,
         "summary": summary,
     }
-    folder = outputs.make_folder(out)
-    write_json(folder / "metrics.json", metrics)
     results = [{**facts, "error": None, "answers": answers} for facts, answers in ratings.rated()]
-    outputs.write_results(folder, ratings.key.get("model"), results)
-    Report("forensics_core", "ratings.html").write(
-        folder, heading=title, rows=rows, metrics=metrics, errors=[]
-    )
+    with OutFolder(out, [*REPORT_FILES, "metrics.json"]) as folder:
+        write_json(folder.draft / "metrics.json", metrics)
+        outputs.write_results(folder.draft, ratings.key.get("model"), results)
+        report = Report("forensics_core", "ratings.html")
+        report.write(folder.draft, heading=title, rows=rows, metrics=metrics, errors=[])
     return metrics

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from forensics_core.reports.outputs import log, make_folder
+from forensics_core.reports.outputs import log
 from forensics_core.reports.pages import Report
 from forensics_core.versioned import write_json
 from input_pipeline.errors import UsageError
@@ -17,6 +17,7 @@ from input_pipeline.media.resizing import resize
 
 VERSION = 1
 KEY = "key.json"
+STUDY_FILES = ("study.html", KEY)
 MOST_ITEMS = 2000
 _LARGEST = 640
 
@@ -43,8 +44,8 @@ def check_request(out: PathLike, count: int, most: int = MOST_ITEMS) -> None:
 
 
 def write_study(
-    out: PathLike, design: Design, items: Iterable[Item], skipped: Sequence[str], **facts: Any
-) -> Path:
+    folder: Path, design: Design, items: Iterable[Item], skipped: Sequence[str], **facts: Any
+) -> None:
     """Pictures are cropped to one shape and saved anew at one size, under random names, in random order."""
     named = dict(sorted(((_token(), item) for item in items), key=lambda pair: pair[0]))
     shapes = np.array([shape[:2] for item in named.values() for shape in item.shapes])
@@ -53,10 +54,8 @@ def write_study(
     height = min(np.minimum(shapes[:, 0], shapes[:, 1] / aspect).min(), _LARGEST / max(aspect, 1))
     size = max(round(height), 1), max(round(height * aspect), 1)
 
-    for sentence in skipped:
-        log.warning("Skipped: %s", sentence)
     log.info("%d questions, with pictures of %d×%d pixels.", len(named), *size[::-1])
-    study, folder, page = _token(), make_folder(out), Report("forensics_core", "study.html")
+    study, page = _token(), Report("forensics_core", "study.html")
     shown = {
         name: [page.add(_fitted(p, *size), quality=95) for p in item.pictures()]
         for name, item in named.items()
@@ -66,7 +65,6 @@ def write_study(
     write_json(
         folder / KEY, {"version": VERSION, **key, "items": {n: item.facts for n, item in named.items()}}
     )
-    return folder / "study.html"
 
 
 def _token() -> str:

@@ -1,14 +1,31 @@
 """`magjax detect`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
-import magjax
 from forensics_core import cli
 from forensics_core.cli import Parser
-from forensics_core.lazy import on_first_use
+from input_pipeline.media.files import PathLike
 from magjax.commands._flags import MODEL
 
-__getattr__ = on_first_use(__name__, {"detect": "magjax.detection.command"})
+
+def detect(
+    paths: PathLike | Iterable[PathLike],
+    out: PathLike,
+    model: PathLike | Callable[..., Any] | None = None,
+    *,
+    second_opinions: bool = False,
+    resume: bool = False,
+) -> list[dict[str, Any]]:
+    """Writes `maps/`, `results.json` and `report.html` to `out`, and returns the results.
+
+    A file that fails has its `error` set. `second_opinions` adds NOI, CFA and DCT to the report. `resume`
+    does only what an earlier run into `out` left undone. Raises `UsageError`.
+    """
+    from forensics_core.reports.runner import run
+    from magjax.detection.command import Detect
+
+    return run(Detect(model, second_opinions), paths, out, resume)
 
 
 def main(parser: Parser, arguments: Sequence[str]) -> int:
@@ -23,7 +40,7 @@ def main(parser: Parser, arguments: Sequence[str]) -> int:
     flags = parser.parse_intermixed_args(arguments)
     from forensics_core.reports.ranking import THRESHOLD
 
-    results = magjax.detect(**vars(flags))
+    results = detect(**vars(flags))
     scores = [result["score"] for result in results if not result["error"]]
     print(f"{sum(score > THRESHOLD for score in scores)} of {len(scores)} flagged. A score is not proof.")
     return cli.finish(flags.out, (result["error"] for result in results))

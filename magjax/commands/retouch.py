@@ -1,13 +1,24 @@
 """`magjax retouch`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-import magjax
 from forensics_core import cli
 from forensics_core.cli import Parser
-from forensics_core.lazy import on_first_use
+from input_pipeline.media.files import PathLike
 
-__getattr__ = on_first_use(__name__, {"retouch": "magjax.retouching"})
+
+def retouch(
+    paths: PathLike | Iterable[PathLike], out: PathLike, model: PathLike, *, resume: bool = False
+) -> list[dict[str, Any]]:
+    """Writes `retouched/`, `attention/`, `results.json` and `report.html` to `out`, and returns the results.
+
+    Pictures have the square size that the retoucher was trained at. Raises `UsageError`.
+    """
+    from forensics_core.reports.runner import run
+    from magjax.retouching import Retouch
+
+    return run(Retouch(model), paths, out, resume)
 
 
 def main(parser: Parser, arguments: Sequence[str]) -> int:
@@ -18,4 +29,4 @@ def main(parser: Parser, arguments: Sequence[str]) -> int:
     cli.add_paths(parser)
     parser.add_argument("--model", required=True, help="a workdir or export that has a retoucher")
     flags = parser.parse_intermixed_args(arguments)
-    return cli.finish(flags.out, [result["error"] for result in magjax.retouch(**vars(flags))])
+    return cli.finish(flags.out, [result["error"] for result in retouch(**vars(flags))])

@@ -1,13 +1,37 @@
 """`magjax study`."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
 
 import magjax
 from forensics_core import cli
 from forensics_core.cli import Parser
-from forensics_core.lazy import on_first_use
+from input_pipeline.media.files import PathLike, listed
 
-__getattr__ = on_first_use(__name__, {"analyse_study": "magjax.studies", "make_study": "magjax.studies"})
+
+def make_study(
+    real: PathLike, fake: PathLike | Iterable[PathLike], out: PathLike, *, count: int = 50
+) -> Path:
+    """Writes `study.html`, whose path it returns, and `key.json`. Raises `UsageError`.
+
+    Up to `count` pictures are drawn from the `real` folder, and from each `fake` one.
+    """
+    from magjax.studies import write_real_or_fake
+
+    return write_real_or_fake([os.fspath(folder) for folder in (real, *listed(fake))], out, count)
+
+
+def analyse_study(study: PathLike, ratings: PathLike | Iterable[PathLike], out: PathLike) -> dict[str, Any]:
+    """Writes `metrics.json`, `results.json` and `report.html`, and returns the first's content.
+
+    `ratings` are the CSVs that raters saved, or folders of them. Raises `UsageError`.
+    """
+    from forensics_core.study.ratings import read_ratings
+    from magjax.studies import DESIGN, fooling_rates
+
+    return fooling_rates(read_ratings(study, ratings, [DESIGN]), out)
 
 
 def main(parser: Parser, arguments: Sequence[str]) -> int:

@@ -1,94 +1,71 @@
 """`magjax detect`."""
 
-import logging
-from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from forensics_core.models.saved import SHIPPED, model_name
+from forensics_core.models.saved import SHIPPED
 from forensics_core.reports import outputs
-from forensics_core.reports.pages import Report
+from forensics_core.reports.per_file import Command, Job, Outcome, Result
 from forensics_core.reports.ranking import THRESHOLD
 from forensics_core.versioned import read_versioned
-from input_pipeline.errors import BadFile
-from input_pipeline.media.files import PathLike
-from input_pipeline.media.images import Photo, read_photo, upright
+from input_pipeline.media.images import Photo, upright
 from input_pipeline.media.resizing import at_most
-from magjax.detection.interface import METHODS, Method
+from magjax.detection.interface import METHODS
 from magjax.detection.models import SHIPPED_FOLDER, load_method
 from magjax.detection.regions import flagged_regions, overlay, to_grey
 
 _SHOWN, _SHOWN_SMALL = 900, 450  # the longest side of the report's pictures
+_OPINIONS = ("noi", "cfa", "dct")
 _MOST_SHOWN = 200  # photos; a browser gives up on a page of a thousand
 
 
-def detect(
-    paths: PathLike | Iterable[PathLike],
-    out: PathLike,
-    model: PathLike | None = None,
-    *,
-    second_opinions: bool = False,
-) -> list[dict[str, Any]]:
-    """Writes `maps/`, `results.json` and `report.html` to `out`, and returns the results.
+@dataclass
+class Detect(Command):
+    name, template, shipped = "magjax detect", "detect.html", SHIPPED_FOLDER
 
-    A file that cannot be read has its `error` set. `second_opinions` adds NOI, CFA and DCT to the report.
-    Raises `UsageError`.
-    """
-    inputs = outputs.inputs_for(paths, out, ["maps"])
-    detector, name, folder = load_method(model), model_name(model), outputs.make_folder(out)
-    report, cards = Report("magjax", "detect.html"), []
-    results: list[dict[str, Any]] = []
-    for path, picture in outputs.progress(
-        zip(inputs, outputs.places(inputs, ".png"), strict=True), len(inputs)
-    ):
-        try:
-            photo = read_photo(path)
-        except BadFile as error:
-            logging.getLogger("magjax").warning("%s", error)
-            results.append({"path": path, "error": str(error), "score": None, "map": None, "regions": []})
-            continue
-        found, pictures = _examine(photo, detector, folder, f"maps/{picture}", report)
-        results.append({"path": path, "error": None, **found})
-        opinions = _opinions(photo, report) if second_opinions else {}
-        cards.append(results[-1] | pictures | {"exif": photo.exif, "opinions": opinions})
-        del photo  # or two large photos would be in memory at once
+    second_opinions: bool
 
-    outputs.write_results(folder, name, results)
-    report.write(
-        folder,
-        model=name,
-        cards=sorted(cards, key=lambda card: -card["score"]),
-        most_shown=_MOST_SHOWN,
-        errors=[result["error"] for result in results if result["error"]],
-        threshold=THRESHOLD,
-        calibration=getattr(detector.function, "calibration", {}),
-        measured=read_versioned(SHIPPED_FOLDER / "measured.json", 1) if name == SHIPPED else None,
-    )
-    return results
+    def model_name(self) -> str:
+        return load_method(self.model).name if callable(self.model) else super().model_name()
 
+    def subfolders(self) -> dict[str, list[str]]:
+        return {"maps": [".png"]}
 
-def _examine(
-    photo: Photo, detector: Method, folder: Path, name: str, report: Report
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A result's fields, and what only the report needs."""
-    detection = detector.examine(photo.pixels, photo.orientation)
-    grey = to_grey(detection.map)
-    found = {
-        "score": round(detection.score, 4),
-        "map": outputs.write_picture(folder, name, grey),
-        "regions": flagged_regions(grey),
-    }
-    return found, {
-        "size": grey.shape[::-1],
-        "photo": report.add(upright(at_most(photo.pixels, _SHOWN), photo.orientation)),
-        "overlay": report.add(overlay(at_most(grey, _SHOWN)), "PNG"),
-    }
+    def blank(self) -> Result:
+        return {"score": None, "map": None, "regions": []}
+
+    def load(self) -> None:
+        self._method = load_method(self.model)
+
+    def examine(self, job: Job) -> tuple[Result, Result]:
+        photo = job.photo()
+        detection = self._method.examine(photo.pixels, photo.orientation, job.path)
+        grey = to_grey(detection.map)
+        found = {
+            "score": round(detection.score, 4),
+            "map": outputs.write_picture(job.draft, f"maps/{job.place}.png", grey),
+            "regions": flagged_regions(grey),
+        }
+        del detection  # or a large photo's maps would be in memory at once
+        return found, {
+            "size": grey.shape[::-1],
+            "photo": job.keep(upright(at_most(photo.pixels, _SHOWN), photo.orientation)),
+            "overlay": job.keep(overlay(at_most(grey, _SHOWN)), "PNG"),
+            "exif": photo.exif,
+            "opinions": {name: _opinion(name, photo, job) for name in _OPINIONS if self.second_opinions},
+        }
+
+    def finish(self, outcome: Outcome, draft: Path) -> Result:
+        shipped = self.model_name() == SHIPPED
+        return {
+            "cards": sorted(outcome.cards, key=lambda card: -card["score"]),
+            "most_shown": _MOST_SHOWN,
+            "threshold": THRESHOLD,
+            "calibration": getattr(self._method.function, "calibration", {}),
+            "measured": read_versioned(SHIPPED_FOLDER / "measured.json", 1) if shipped else None,
+        }
 
 
-def _opinions(photo: Photo, report: Report) -> dict[str, int]:
-    return {
-        name: report.add(
-            at_most(to_grey(METHODS[name].examine(photo.pixels, photo.orientation).map), _SHOWN_SMALL)
-        )
-        for name in ("noi", "cfa", "dct")
-    }
+def _opinion(name: str, photo: Photo, job: Job) -> int:
+    detection = METHODS[name].examine(photo.pixels, photo.orientation, job.path)
+    return job.keep(at_most(to_grey(detection.map), _SHOWN_SMALL))

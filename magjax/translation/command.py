@@ -1,74 +1,44 @@
 """`magjax translate`."""
 
-import logging
-from collections.abc import Iterable, Iterator
+import itertools
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from forensics_core.models.saved import Saved, model_name
-from forensics_core.reports import outputs
-from forensics_core.reports.pages import Report
-from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.media.files import PathLike
+from forensics_core.models.saved import Saved
+from forensics_core.reports.per_file import Command, Job, Outcome, Result
 from input_pipeline.media.resizing import at_most
-from input_pipeline.media.video import SUFFIXES, Frame, Frames, is_photo, write_video
+from input_pipeline.media.video import SUFFIXES, Frames
 from magjax.translation.translator import Translator
 
-_SIZES = range(32, 1025)
 _SHOWN = 600
 
 
-def translate(
-    paths: PathLike | Iterable[PathLike], out: PathLike, model: PathLike, *, size: int | None = None
-) -> list[dict[str, Any]]:
-    """Writes `translated/`, `results.json` and `report.html` to `out`, and returns the results.
+@dataclass
+class Translate(Command):
+    name, template, suffixes = "magjax translate", "translate.html", SUFFIXES
 
-    Photos and videos keep their shape, with a short side of `size`, or that of training. Raises `UsageError`.
-    """
-    if size is not None and size not in _SIZES:
-        raise UsageError(f"--size must be from {_SIZES[0]} to {_SIZES[-1]}, not {size}.")
-    inputs = outputs.inputs_for(paths, out, ["translated"], SUFFIXES)
-    saved = Saved.read(model, ["translation"])
-    translator, folder, report = (
-        Translator(saved, size),
-        outputs.make_folder(out),
-        Report("magjax", "translate.html"),
-    )
-    results: list[dict[str, Any]] = []
-    cards = []
-    for path, place in outputs.progress(zip(inputs, outputs.places(inputs), strict=True), len(inputs)):
-        frames = Frames(path)
-        try:
-            name, first = _write(frames, translator, folder, f"translated/{place}", is_photo(path))
-        except BadFile as error:
-            results.append({"path": path, "error": str(error), "translated": None})
-        else:
-            results.append({"path": path, "error": frames.fault, "translated": name})
-            cards.append((path, name, [report.add(at_most(picture, _SHOWN)) for picture in first]))
-        if results[-1]["error"]:
-            logging.getLogger("magjax").warning("%s", results[-1]["error"])
-    outputs.write_results(folder, model_name(model), results)
-    errors = [result["error"] for result in results if result["error"]]
-    report.write(folder, model=model_name(model), step=saved.step, cards=cards, errors=errors)
-    return results
+    size: int | None
 
+    def subfolders(self) -> dict[str, list[str]]:
+        return {"translated": [".png", ".mp4"]}
 
-def _write(
-    frames: Frames, translator: Translator, folder: Path, name: str, photo: bool
-) -> tuple[str, tuple[np.ndarray, np.ndarray]]:
-    """The file's name, and the first frame before and after."""
-    stream = iter(frames)
-    start, before = next(stream)
-    after = translator(before)
-    if photo:
-        return outputs.write_picture(folder, f"{name}.png", after), (before, after)
+    def blank(self) -> Result:
+        return {"translated": None}
 
-    def translated() -> Iterator[Frame]:
-        yield start, after
-        yield from ((time, translator(pixels)) for time, pixels in stream)
+    def load(self) -> None:
+        saved = Saved.read(self.model, ["translation"])
+        self._translator, self._step = Translator(saved, self.size), saved.step
 
-    (folder / name).parent.mkdir(parents=True, exist_ok=True)
-    write_video(folder / f"{name}.mp4", translated())
-    return f"{name}.mp4", (before, after)
+    def examine(self, job: Job) -> tuple[Result, Result]:
+        frames = Frames(job.path)
+        stream = iter(frames)
+        start, before = next(stream)
+        after = self._translator(before)
+        rest = ((time, self._translator(pixels)) for time, pixels in stream)
+        name = job.write_copy("translated", itertools.chain([(start, after)], rest))
+        job.note = frames.note
+        shown = {"before": job.keep(at_most(before, _SHOWN)), "after": job.keep(at_most(after, _SHOWN))}
+        return {"error": frames.fault, "translated": name}, shown
+
+    def finish(self, outcome: Outcome, draft: Path) -> Result:
+        return {"step": self._step}

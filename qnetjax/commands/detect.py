@@ -1,14 +1,33 @@
 """`qnetjax detect`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-import qnetjax
 from forensics_core import cli
 from forensics_core.cli import Parser
-from forensics_core.lazy import on_first_use
+from input_pipeline.media.files import PathLike
 from qnetjax.commands._flags import add_faces
 
-__getattr__ = on_first_use(__name__, {"detect": "qnetjax.video.detection"})
+
+def detect(
+    paths: PathLike | Iterable[PathLike],
+    out: PathLike,
+    model: PathLike | None = None,
+    *,
+    cropped: bool = False,
+    face_model: PathLike | None = None,
+    draw: bool = False,
+    resume: bool = False,
+) -> list[dict[str, Any]]:
+    """Looks for swapped faces in videos and photos. Writes `results.json` and `report.html` to `out`.
+
+    `draw` adds copies with boxes in `out/drawn/`. A damaged video has its `error` set, and the results of
+    what could be read. Raises `UsageError`.
+    """
+    from forensics_core.reports.runner import run
+    from qnetjax.video.detection import Detect
+
+    return run(Detect(model, cropped, face_model, draw), paths, out, resume)
 
 
 def main(parser: Parser, arguments: Sequence[str]) -> int:
@@ -21,8 +40,9 @@ def main(parser: Parser, arguments: Sequence[str]) -> int:
     flags = parser.parse_intermixed_args(arguments)
     from forensics_core.reports.ranking import THRESHOLD
 
-    results = qnetjax.detect(**vars(flags))
+    results = detect(**vars(flags))
     scores = [result["score"] for result in results if result["score"] is not None]
-    flagged, faceless = sum(score > THRESHOLD for score in scores), sum(bool(r["note"]) for r in results)
+    flagged = sum(score > THRESHOLD for score in scores)
+    faceless = sum(result["seconds"] is not None for result in results) - len(scores)
     print(f"{flagged} of {len(scores)} flagged; {faceless} with no face to judge. A score is not proof.")
     return cli.finish(flags.out, (result["error"] for result in results))

@@ -1,14 +1,32 @@
 """`qnetjax score`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-import qnetjax
 from forensics_core import cli
 from forensics_core.cli import Parser
-from forensics_core.lazy import on_first_use
+from input_pipeline.media.files import PathLike
 from qnetjax.commands._flags import add_faces
 
-__getattr__ = on_first_use(__name__, {"score": "qnetjax.quality.scoring"})
+
+def score(
+    paths: PathLike | Iterable[PathLike],
+    out: PathLike,
+    model: PathLike | None = None,
+    *,
+    cropped: bool = False,
+    face_model: PathLike | None = None,
+    resume: bool = False,
+) -> list[dict[str, Any]]:
+    """Scores every face, writes `results.json` and `report.html` to `out`, and returns the results.
+
+    `cropped` says that each image is one face. A file that cannot be read has its `error` set. Raises
+    `UsageError`.
+    """
+    from forensics_core.reports.runner import run
+    from qnetjax.quality.scoring import Score
+
+    return run(Score(model, cropped, face_model), paths, out, resume)
 
 
 def main(parser: Parser, arguments: Sequence[str]) -> int:
@@ -18,7 +36,8 @@ def main(parser: Parser, arguments: Sequence[str]) -> int:
     """
     add_faces(parser)
     flags = parser.parse_intermixed_args(arguments)
-    results = qnetjax.score(**vars(flags))
-    faces, faceless = sum(len(r["faces"]) for r in results), sum(bool(r["note"]) for r in results)
+    results = score(**vars(flags))
+    faces = sum(len(r["faces"]) for r in results)
+    faceless = sum(not (r["faces"] or r["error"]) for r in results)
     print(f"Faces scored: {faces}. Images with no face: {faceless}.")
     return cli.finish(flags.out, (result["error"] for result in results))

@@ -4,90 +4,67 @@ import functools
 import itertools
 import random
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from forensics_core.models.saved import model_name
-from forensics_core.reports import outputs
+from forensics_core.reports.per_file import Outcome, Result
 from forensics_core.study.analysis import share, write_analysis
-from forensics_core.study.page import Design, Item, check_request, write_study
-from forensics_core.study.ratings import Ratings, read_ratings
-from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.faces.crops import crop, faces_in
-from input_pipeline.faces.finder import Box, load_finder
+from forensics_core.study.page import STUDY_FILES, Design, Item, write_study
+from forensics_core.study.ratings import Ratings
+from input_pipeline.errors import UsageError
+from input_pipeline.faces.crops import crop
+from input_pipeline.faces.finder import Box
 from input_pipeline.media.files import PathLike
 from input_pipeline.media.images import read_upright
-from qnetjax.quality.scorer import Scorer, read_model
+from qnetjax.quality.scoring import Score
 
 _LEVELS = ("clearly fake", "fake", "unsure", "real", "clearly real")
-_DESIGNS = {
+DESIGNS = {
     "pairs": Design("pairs", "Which face looks more real?", {"left": "ArrowLeft", "right": "ArrowRight"}),
     "levels": Design("levels", "How real does this face look?", dict(zip(_LEVELS, "12345", strict=True))),
 }
 _RANGES = 10
-_SMALLEST = 40  # pixels; all faces are shown at the smallest one's size, so bystanders are left out
 Face = dict[str, Any]
 
 
-def make_study(
-    paths: PathLike | Iterable[PathLike],
-    out: PathLike,
-    design: str,
-    model: PathLike | None = None,
-    *,
-    count: int = 100,
-    cropped: bool = False,
-    face_model: PathLike | None = None,
-) -> Path:
-    """Writes `study.html`, whose path it returns, and `key.json`. Raises `UsageError`.
+@dataclass
+class Study(Score):
+    name, template, files = "qnetjax study", None, STUDY_FILES
 
-    `design` is `pairs`, drawn at random, or `levels`, whose faces are spread over the score ranges. There
-    are up to `count` questions, and no face is shown twice.
-    """
-    if design not in _DESIGNS:
-        raise UsageError(f"--design must be {' or '.join(_DESIGNS)}, not {design!r}.")
-    check_request(out, count)
-    inputs = outputs.inputs_for(paths, out, [])
-    finder, scorer = None if cropped else load_finder(face_model), Scorer(read_model(model))
-    faces: list[Face] = []
-    skipped = []
-    # Scoring a sample is enough, and a data set may hold millions.
-    drawn = np.random.default_rng(0).permutation(len(inputs))[: count * (10 if design == "levels" else 3)]
-    for path in outputs.progress((inputs[index] for index in drawn), len(drawn)):
-        try:
-            found = faces_in(read_upright(path), finder, name=path)
-        except BadFile as error:
-            skipped.append(str(error))
-            continue
-        found = [face for face in found if cropped or face.box.side >= _SMALLEST]
-        for face, quality in zip(found, scorer([face.pixels for face in found]), strict=True):
-            faces.append({"path": path, "box": list(face.box), "side": len(face.pixels), "quality": quality})
-    if len(faces) < 2:
-        raise UsageError(
-            f"A study needs at least two faces, and {len(faces)} were found. {' '.join(skipped[:1])}".strip()
-        )
+    design: str
+    count: int
 
-    random.Random(0).shuffle(faces)
-    groups: Iterable[Sequence[Face]] = zip(faces[::2], faces[1::2], strict=False)
-    if design == "levels":
-        ranges = [[face for face in faces if _range(face) == index] for index in range(_RANGES)]
-        groups = ([face] for turn in itertools.zip_longest(*ranges) for face in turn if face)
-    items = [
-        Item({"faces": group}, functools.partial(_crops, group), [(face["side"],) * 2 for face in group])
-        for group in itertools.islice(groups, count)
-    ]
-    return write_study(out, _DESIGNS[design], items, skipped, model=model_name(model))
+    def choose(self, inputs: list[str]) -> list[str]:
+        """Scoring a sample is enough, and a data set may hold millions."""
+        most = self.count * (10 if self.design == "levels" else 3)
+        return [inputs[index] for index in np.random.default_rng(0).permutation(len(inputs))[:most]]
 
-
-def analyse_study(study: PathLike, ratings: PathLike | Iterable[PathLike], out: PathLike) -> dict[str, Any]:
-    """Writes `metrics.json`, `results.json` and `report.html`, and returns the first's content.
-
-    `ratings` are the CSVs that raters saved, or folders of them. Raises `UsageError`.
-    """
-    found = read_ratings(study, ratings, list(_DESIGNS.values()))
-    return (_agreement if found.key["design"] == "pairs" else _good_faces)(found, out)
+    def finish(self, outcome: Outcome, draft: Path) -> Result:
+        if outcome.pending:
+            return {}
+        faces = [
+            {"path": card["path"], "box": face["box"], "side": side, "quality": face["quality"]}
+            for card in outcome.cards
+            for face, side in zip(card["faces"], card["sides"], strict=True)
+            if self.cropped or not face["small"]  # all are shown at the smallest one's size
+        ]
+        if len(faces) < 2:
+            raise UsageError(f"A study needs at least two faces, and {len(faces)} were found.")
+        random.Random(0).shuffle(faces)
+        groups: Iterable[Sequence[Face]] = zip(faces[::2], faces[1::2], strict=False)
+        if self.design == "levels":
+            ranges = [[face for face in faces if _range(face) == index] for index in range(_RANGES)]
+            groups = ([face] for turn in itertools.zip_longest(*ranges) for face in turn if face)
+        items = [
+            Item({"faces": group}, functools.partial(_crops, group), [(face["side"],) * 2 for face in group])
+            for group in itertools.islice(groups, self.count)
+        ]
+        facts = {"notes": outcome.reading_notes, "passed_over": outcome.passed_over}
+        write_study(draft, DESIGNS[self.design], items, outcome.errors, model=self.model_name(), **facts)
+        return {}
 
 
 def _crops(faces: Sequence[Face]) -> list[np.ndarray]:
@@ -98,7 +75,7 @@ def _range(face: Face) -> int:
     return min(int(face["quality"] * _RANGES), _RANGES - 1)
 
 
-def _agreement(ratings: Ratings, out: PathLike) -> dict[str, Any]:
+def against_pairs(ratings: Ratings, out: PathLike) -> dict[str, Any]:
     """A pair is unanimous if every rater answered it, and alike. A tie of scores counts half."""
     complete = [(facts, answers) for facts, answers in ratings.rated() if len(answers) == len(ratings.raters)]
     hits = []
@@ -120,7 +97,7 @@ def _agreement(ratings: Ratings, out: PathLike) -> dict[str, Any]:
     )
 
 
-def _good_faces(ratings: Ratings, out: PathLike) -> dict[str, Any]:
+def good_faces(ratings: Ratings, out: PathLike) -> dict[str, Any]:
     """The threshold is the lowest range from which up every range that was rated has mostly good faces."""
     good: list[list[bool]] = [[] for _ in range(_RANGES)]
     for facts, answers in ratings.rated():

@@ -1,72 +1,62 @@
 """`qnetjax detect`."""
 
-import logging
-from collections.abc import Iterable
+import operator
+from dataclasses import dataclass
+from pathlib import Path
 
-from forensics_core.models.saved import SHIPPED, model_name
-from forensics_core.reports import outputs
-from forensics_core.reports.pages import Report
+from forensics_core.models.saved import SHIPPED
+from forensics_core.reports.per_file import Command, Job, Outcome, Result
 from forensics_core.reports.ranking import THRESHOLD
 from forensics_core.versioned import read_versioned
-from input_pipeline.errors import BadFile
 from input_pipeline.faces.finder import load_finder
 from input_pipeline.faces.tracking import RATE
 from input_pipeline.media.files import PathLike
 from input_pipeline.media.video import SUFFIXES, Frames
-from qnetjax.video.drawing import draw_copy
+from qnetjax.video.drawing import drawn
 from qnetjax.video.model import SHIPPED_FOLDER, VideoModel, read_model
-from qnetjax.video.people import Result, examine
+from qnetjax.video.people import examine
 
 _MOST_CELLS = 200  # of a timeline
 
 
-def detect(
-    paths: PathLike | Iterable[PathLike],
-    out: PathLike,
-    model: PathLike | None = None,
-    *,
-    cropped: bool = False,
-    face_model: PathLike | None = None,
-    draw: bool = False,
-) -> list[Result]:
-    """Looks for swapped faces in videos and photos. Writes `results.json` and `report.html` to `out`.
+@dataclass
+class Detect(Command):
+    name, template, suffixes, shipped = "qnetjax detect", "detect.html", SUFFIXES, SHIPPED_FOLDER
 
-    `draw` adds copies with boxes in `out/drawn/`. A damaged video has its `error` set, and the results of
-    what could be read. Raises `UsageError`.
-    """
-    inputs = outputs.inputs_for(paths, out, ["drawn"], SUFFIXES)
-    finder = None if cropped else load_finder(face_model)
-    detector, name, folder = VideoModel(read_model(model)), model_name(model), outputs.make_folder(out)
-    report, results, cards = Report("qnetjax", "detect.html"), [], []
-    for path, place in outputs.progress(zip(inputs, outputs.places(inputs), strict=True), len(inputs)):
-        frames, result = Frames(path, RATE), {"path": path, "error": None, "drawn": None}
-        try:
-            found, thumbnails = examine(frames, finder, detector, report.add)
-        except BadFile as error:
-            result |= {"error": str(error), "score": None, "note": None, "seconds": None, "tracks": []}
-        else:
-            result |= found | {"error": frames.fault}
-            if draw:
-                result["drawn"] = draw_copy(path, found["tracks"], folder, f"drawn/{place}")
-            people = [
-                track | {"thumbnails": thumbnails[track["id"]], "timeline": _timeline(track, frames.seconds)}
-                for track in sorted(found["tracks"], key=_highest_first)
-            ]
-            cards.append(result | {"tracks": people})
-        if result["error"]:
-            logging.getLogger("magjax").warning("%s", result["error"])
-        results.append(result)
+    cropped: bool
+    face_model: PathLike | None
+    draw: bool
 
-    outputs.write_results(folder, name, results)
-    report.write(
-        folder,
-        model=name,
-        cards=sorted(cards, key=_highest_first),
-        errors=[result["error"] for result in results if result["seconds"] is None],
-        threshold=THRESHOLD,
-        measured=read_versioned(SHIPPED_FOLDER / "measured.json", 1) if name == SHIPPED else None,
-    )
-    return results
+    def subfolders(self) -> dict[str, list[str]]:
+        return {"drawn": [".png", ".mp4"] if self.draw else []}
+
+    def blank(self) -> Result:
+        return {"drawn": None, "score": None, "seconds": None, "tracks": []}
+
+    def load(self) -> None:
+        self._finder = None if self.cropped else load_finder(self.face_model)
+        self._detector = VideoModel(read_model(self.model))
+
+    def examine(self, job: Job) -> tuple[Result, Result]:
+        frames = Frames(job.path, RATE)
+        found, thumbnails = examine(frames, self._finder, self._detector, job.keep)
+        job.note = frames.note
+        copy = job.write_copy("drawn", drawn(Frames(job.path), found["tracks"])) if self.draw else None
+        people = [
+            {"thumbnails": thumbnails[track["id"]], "timeline": _timeline(track, frames.seconds)}
+            for track in found["tracks"]
+        ]
+        return {"error": frames.fault, "drawn": copy, **found}, {"people": people}
+
+    def finish(self, outcome: Outcome, draft: Path) -> Result:
+        for card in outcome.cards:
+            card["tracks"] = sorted(map(operator.or_, card["tracks"], card["people"]), key=_highest_first)
+        shipped = self.model_name() == SHIPPED
+        return {
+            "cards": sorted(outcome.cards, key=_highest_first),
+            "threshold": THRESHOLD,
+            "measured": read_versioned(SHIPPED_FOLDER / "measured.json", 1) if shipped else None,
+        }
 
 
 def _highest_first(item: Result) -> float:

@@ -1,32 +1,20 @@
-"""A copy of a video or photo with each person's box and score drawn in."""
+"""The frames of a video or photo, with each person's box and score drawn in."""
 
 import bisect
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import cv2
 import numpy as np
 
-from forensics_core.reports.outputs import write_picture
 from forensics_core.reports.ranking import THRESHOLD
 from input_pipeline.faces.tracking import RATE
-from input_pipeline.media.video import Frame, Frames, is_photo, write_video
+from input_pipeline.media.video import Frame, Frames
 from qnetjax.video.people import Result
 
 _RED, _WHITE, _GREY = (235, 45, 35), (255, 255, 255), (160, 160, 160)
 
 
-def draw_copy(path: str, tracks: Sequence[Result], folder: Path, name: str) -> str:
-    """Returns `name` with the ending that it got."""
-    frames = _drawn(Frames(path), tracks)
-    if is_photo(path):
-        return write_picture(folder, f"{name}.png", next(frames)[1])
-    (folder / name).parent.mkdir(parents=True, exist_ok=True)
-    write_video(folder / f"{name}.mp4", frames)
-    return f"{name}.mp4"
-
-
-def _drawn(frames: Frames, tracks: Sequence[Result]) -> Iterator[Frame]:
+def drawn(frames: Frames, tracks: Sequence[Result]) -> Iterator[Frame]:
     for time, original in frames:
         pixels, pen = original.copy(), max(min(original.shape[:2]) // 300, 1)
         for track in tracks:

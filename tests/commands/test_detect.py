@@ -69,15 +69,15 @@ def test_awkward_names_and_bad_files(tmp_path, tiny_run, capsys):
     assert all(source.startswith("data:") for source in page.sources)
 
 
-def test_the_map_is_made_as_stored_and_shown_upright(tmp_path, tiny_run):
+def test_a_turned_photo_gets_its_upright_copys_map(tmp_path, tiny_run):
     exif = Image.Exif()
     exif.update({274: 6, 271: "<u>Maker", 305: "Editor 7"})
-    paths = save(tmp_path / "plain.png"), save(tmp_path / "turned.png", exif=exif)
+    paths = save(tmp_path / "plain.png"), save(tmp_path / "turned.png", np.rot90(PIXELS), exif=exif)
     plain, turned = (
         map_of(tmp_path, r) for r in magjax.detect(paths, tmp_path, tiny_run, second_opinions=True)
     )
     assert plain.shape == PIXELS.shape[:2] and np.ptp(plain) > 0
-    np.testing.assert_array_equal(turned, np.rot90(plain, -1))
+    np.testing.assert_array_equal(turned, plain)
     assert all(words in Page(tmp_path).text for words in ("<u>Maker", "Editor 7", "CFA:", "not calibrated"))
 
 

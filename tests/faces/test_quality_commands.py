@@ -1,3 +1,4 @@
+import functools
 import json
 import shutil
 
@@ -14,8 +15,9 @@ from input_pipeline.faces.samples import PORTRAIT_FACE
 from input_pipeline.faces.variations import DAMAGES
 from input_pipeline.media.images import encode
 from qnetjax.main import main
-from qnetjax.quality.scorer import SHIPPED_FOLDER, read_model
+from qnetjax.quality.scorer import SHIPPED_FOLDER, Scorer, read_model
 from tests.commands.test_detect import Page
+from tests.reports.test_runner import contents, stopping
 from tests.support import assert_close, logged, photo, start
 
 
@@ -109,8 +111,37 @@ def test_filter_keeps_what_passes_and_leaves_its_input(qnet_run, tree, tmp_path,
     copies = {tree / path.relative_to(kept): path.read_bytes() for path in kept.rglob("*.jpg")}
     assert copies == {path: content for path, content in before.items() if str(path) in passing}
     assert {path: path.read_bytes() for path in tree.rglob("*.jpg")} == before
-    assert "earlier run's copies" in refused(*call)
+    (kept / "mine.jpg").write_text("mine")
+    assert main([*call, "--threshold=1"]) == 0
+    assert [path.name for path in kept.rglob("*")] == ["mine.jpg"]
+    assert (tmp_path / "out/kept.txt").read_text() == ""
     assert "from 0 to 1" in refused(*call, "--threshold=60")
+
+
+def test_filter_replaces_release_1s_copies_and_their_scores_resume(qnet_run, tree, tmp_path, monkeypatch):
+    call = functools.partial(qnetjax.filter_faces, tree / "warped", model=qnet_run, cropped=True, copy=True)
+    whole = call(tmp_path / "whole", threshold=0)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("shutil.copy2", stopping(shutil.copy2, at=6))
+        call(tmp_path / "out", threshold=0)
+    assert len(list((tmp_path / "out/kept").rglob("*.jpg"))) == 5 and not (tmp_path / "out/kept.txt").exists()
+    assert call(tmp_path / "out", threshold=0, resume=True) == whole
+    assert contents(tmp_path / "out") == contents(tmp_path / "whole")
+
+    shutil.rmtree(tmp_path / "out/.magjax")  # which release 1 did not write
+    call(tmp_path / "out", threshold=1)
+    assert set(contents(tmp_path / "out")) == {"kept.txt", "report.html", "results.json"}
+
+
+def test_a_face_that_the_model_fails_on_costs_no_other(qnet_run, tree, tmp_path, monkeypatch):
+    def predict(self, shrunk, predict=Scorer.predict):
+        return predict(self, shrunk) if all(face.any() for face in shrunk) else 1 / 0
+
+    monkeypatch.setattr(Scorer, "predict", predict)
+    (tree / "warped/0/1.jpg").write_bytes(encode(np.zeros((64, 64, 3), np.uint8), "PNG"))
+    results = qnetjax.score(tree / "warped/0", tmp_path / "out", qnet_run, cropped=True)
+    assert [len(result["faces"]) for result in results] == [1, 0, 1, 1]
+    assert "1.jpg failed: ZeroDivisionError" in results[1]["error"]
 
 
 def test_evaluate_agrees_with_score(qnet_run, tree, tmp_path):

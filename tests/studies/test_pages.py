@@ -1,4 +1,5 @@
 import base64
+import functools
 import json
 import re
 import shutil
@@ -11,7 +12,9 @@ import qnetjax
 from input_pipeline.media.images import read_photo
 from magjax.main import main
 from qnetjax.main import main as qnet_main
+from qnetjax.quality.scoring import Score
 from tests.faces.conftest import write_tree
+from tests.reports.test_runner import contents, stopping
 from tests.support import photo
 
 
@@ -103,6 +106,22 @@ def test_pairs_and_levels(page, tmp_path):
     found = qnetjax.analyse_study(tmp_path / "levels", tmp_path / "levels/returned", tmp_path / "out")
     rated = [row for row in found["good"].values() if row["count"]]
     assert {row["share"] for row in rated} == {1} and sum(row["count"] for row in rated) == 6
+
+
+@pytest.mark.usefixtures("dinov2")
+def test_a_study_of_faces_resumes(tmp_path, monkeypatch):
+    tree = write_tree(tmp_path / "tree", latents=1)
+    call = functools.partial(qnetjax.make_study, tree, design="pairs", count=2, cropped=True)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Score, "examine", stopping(Score.examine, at=4))
+        call(tmp_path / "out")
+    assert not contents(tmp_path / "out")
+    keys = (
+        json.loads(call(tmp_path / name, resume=True).with_name("key.json").read_text())
+        for name in ("out", "whole")
+    )
+    resumed, whole = (sorted(map(str, key["items"].values())) for key in keys)
+    assert resumed == whole and len(whole) == 2
 
 
 def test_no_scene_is_shown_by_two_methods(fooling, tmp_path):

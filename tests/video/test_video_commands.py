@@ -1,10 +1,13 @@
 import json
+import os
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+import magjax
 import qnetjax
 from forensics_core.config import differences
 from forensics_core.reports.intervals import estimate
@@ -16,7 +19,8 @@ from input_pipeline.media.video import Frames
 from qnetjax.main import main
 from qnetjax.video.evaluation import statistics
 from qnetjax.video.model import SHIPPED_FOLDER, VideoModel, read_model
-from tests.commands.test_detect import Page
+from tests.commands.test_detect import Page, save
+from tests.reports.test_runner import contents, stopping
 from tests.support import assert_close, logged, photo
 from tests.video.scenes import BLUE, GREEN, RED, film, scene
 
@@ -88,6 +92,33 @@ def test_detect_says_whose_face_and_when(video_run, tmp_path):
     drawn = list(Frames(tmp_path / clip["drawn"]))
     assert [time for time, _ in drawn] == pytest.approx(np.arange(30) / 10, abs=1e-3)
     assert drawn[15][1][70, 10].min() > 170  # a white box
+
+
+def test_a_stop_in_the_middle_of_a_drawn_video_leaves_no_half(video_run, tmp_path, monkeypatch, capsys):
+    for name in "ab":
+        film(tmp_path / f"in/{name}.mp4", [scene((10, 20, 100, GREEN))] * 8)
+    call = ["detect", str(tmp_path / "in"), f"--model={video_run}", "--draw"]
+    assert main([*call, f"--out={tmp_path}/whole"]) == 0
+    out = tmp_path / "out"
+    with monkeypatch.context() as patch:
+        patch.setattr("cv2.rectangle", stopping(cv2.rectangle, at=12))
+        assert main([*call, f"--out={out}"]) == 130
+    assert set(contents(out)) == {"drawn/a.mp4.mp4", "report.html", "results.json"}
+
+    if os.path.exists("/dev/full"):
+        with monkeypatch.context() as patch:
+            full = lambda path, mode: open("/dev/full" if "w" in mode else path, mode)  # noqa: E731, SIM115
+            patch.setattr("input_pipeline.media.video.open", full, raising=False)
+            assert main([*call, f"--out={out}", "--resume"]) == 2
+        assert "The disk is full" in capsys.readouterr().err
+    assert main([*call, f"--out={out}", "--resume"]) == 0
+    assert contents(out) == contents(tmp_path / "whole")
+
+    magjax.detect(save(tmp_path / "x.png"), out, "noi")  # as the README does, into the same folder
+    assert "a.mp4" not in Page(out).text + (out / "results.json").read_text()
+    assert main([*call[:-1], f"--out={out}"]) == 0
+    assert "x.png" not in Page(out).text
+    assert set(contents(out)) == {"maps/x.png.png", "report.html", "results.json"}
 
 
 def test_evaluate_with_a_model_and_another_tool(video_run, videos, tmp_path):

@@ -1,0 +1,46 @@
+"""Turns a fault into a message and an exit status."""
+
+import logging
+import sys
+from collections.abc import Callable
+
+from input_pipeline.errors import BadFile, RunStopped, Terminated, UsageError, is_full_disk
+from input_pipeline.locations import is_bucket_error
+
+log = logging.getLogger("magjax")
+
+
+def exit_status(command: Callable[[], int]) -> int:
+    """Runs a command with its messages on standard error, and turns the user's faults into a status."""
+    handler = logging.StreamHandler()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    logging.getLogger("absl").addFilter(lambda record: record.levelno >= logging.ERROR)  # Orbax and Grain
+    try:
+        return command()
+    except UsageError as error:
+        return _say(error, 2)
+    except BadFile as error:
+        return _say(error, 1)
+    except RunStopped as error:
+        return _say(error, error.status)
+    except OSError as error:
+        text = f"{error.filename}: {error.strerror}." if error.filename else error
+        return _say(f"The disk is full. {text}" if is_full_disk(error) else text, 2)
+    except KeyboardInterrupt:
+        return _say("Interrupted.", 130)
+    except Terminated:
+        return _say("Terminated.", 143)
+    except Exception as error:
+        if not is_bucket_error(error):
+            raise
+        return _say(f"The bucket cannot be used: {' '.join(str(error).split())}", 2)
+    finally:
+        log.removeHandler(handler)
+        log.propagate = True
+
+
+def _say(message: object, status: int) -> int:
+    print(message, file=sys.stderr)
+    return status
