@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from input_pipeline.errors import BadFile, UsageError
+from input_pipeline.media.borders import content_box
 from input_pipeline.media.images import Picture, read_photo, upright
 from input_pipeline.registry import Decorated, Registry
 
@@ -41,6 +42,7 @@ class Method:
     name: str
     function: Detector
     as_stored: bool = False  # it reads the JPEG or Bayer grid, so the photo is not turned upright first
+    trims: bool = False  # bars or a frame are cut off first, since a learned model takes them for a seam
 
     def __call__(self, picture: Picture) -> Detection:
         photo = read_photo(picture)
@@ -50,16 +52,22 @@ class Method:
     def examine(self, stored: np.ndarray, orientation: int = 1, subject: object = "the picture") -> Detection:
         """From pixels in the stored layout to an upright map. A fault of the function is a `BadFile`."""
         pixels = stored if self.as_stored else upright(stored, orientation)
+        top, bottom, left, right = content_box(pixels) if self.trims else (0, len(pixels), 0, pixels.shape[1])
+        inner, margins = (
+            pixels[top:bottom, left:right],
+            ((top, len(pixels) - bottom), (left, pixels.shape[1] - right)),
+        )
         failed = f"The method {self.name} failed on {subject}"
         try:
-            found = self.function(pixels.copy())  # so that what it changes reaches no other method
+            found = self.function(inner.copy())  # so that what it changes reaches no other method
         except Exception as error:  # the function may be the user's
             raise BadFile(f"{failed}: {type(error).__name__}: {' '.join(str(error).split())}") from error
         try:
-            found = _checked(found, pixels.shape[:2])
+            found = _checked(found, inner.shape[:2])
         except ValueError as error:
             raise BadFile(f"{failed}: {error}") from None
-        return Detection(upright(found.map, orientation), found.score) if self.as_stored else found
+        map = np.pad(found.map, margins) if np.any(margins) else found.map
+        return Detection(upright(map, orientation) if self.as_stored else map, found.score)
 
 
 METHODS = Registry[Method]("method", "magjax.baselines")

@@ -28,7 +28,11 @@ def load_model(model: PathLike | None = None, *, step: int | None = None) -> Loa
         return Loaded(METHODS[name], None, {}, {}, 0)
     detector = TrainedDetector(saved := read_model(model, step))
     return Loaded(
-        Method(name, detector), detector.module, detector.variables["params"], detector.variables, saved.step
+        Method(name, detector, trims=True),
+        detector.module,
+        detector.variables["params"],
+        detector.variables,
+        saved.step,
     )
 
 

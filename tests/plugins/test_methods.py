@@ -7,6 +7,7 @@ from PIL import Image
 
 import magjax
 from magjax.detection.models import load_method
+from tests.support import photo
 
 pytestmark = pytest.mark.usefixtures("registries")
 PIXELS = np.random.default_rng(0).integers(256, size=(6, 8, 3), dtype=np.uint8)
@@ -77,3 +78,14 @@ def test_a_wrong_registration_is_refused():
     ):
         with pytest.raises(magjax.UsageError, match=words):
             register()
+
+
+def test_a_trained_model_sees_a_photo_upright_and_without_its_frame(tmp_path, tiny_run):
+    bare, exif = photo()[100:164, 150:246], Image.Exif()
+    exif[0x0112] = 6
+    framed = np.pad(bare, ((9, 9), (20, 20), (0, 0)), constant_values=255)
+    Image.fromarray(np.rot90(framed)).save(tmp_path / "a.png", exif=exif)
+    model = magjax.load_model(tiny_run)
+    found, wanted = model(tmp_path / "a.png"), model(bare)
+    assert found.score == wanted.score
+    np.testing.assert_array_equal(found.map, np.pad(wanted.map, ((9, 9), (20, 20))))
