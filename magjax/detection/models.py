@@ -7,14 +7,20 @@ from typing import Any
 from forensics_core.models.loaded import Loaded
 from forensics_core.models.saved import Saved, model_name
 from input_pipeline.media.files import PathLike
+from magjax.detection.consistency import ConsistencyDetector
 from magjax.detection.interface import METHODS, Detection, Detector, Method
 from magjax.detection.trained import TrainedDetector
 
 SHIPPED_FOLDER = Path(__file__).parents[1] / "shipped"
+DETECTORS: dict[str, type[TrainedDetector | ConsistencyDetector]] = {  # by task
+    "splices": TrainedDetector,
+    "mantra": TrainedDetector,
+    "lsc": ConsistencyDetector,
+}
 
 
 def read_model(model: PathLike | None, step: int | None = None) -> Saved:
-    return Saved.named(model, SHIPPED_FOLDER, ["splices"], list(METHODS), step)
+    return Saved.named(model, SHIPPED_FOLDER, DETECTORS, list(METHODS), step)
 
 
 def load_model(model: PathLike | None = None, *, step: int | None = None) -> Loaded[Detection]:
@@ -26,7 +32,8 @@ def load_model(model: PathLike | None = None, *, step: int | None = None) -> Loa
     """
     if (name := model_name(model)) in METHODS and step is None:
         return Loaded(METHODS[name], None, {}, {}, 0)
-    detector = TrainedDetector(saved := read_model(model, step))
+    saved = read_model(model, step)
+    detector = DETECTORS[saved.config["task"]](saved)
     return Loaded(
         Method(name, detector, trims=True),
         detector.module,
