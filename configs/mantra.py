@@ -29,6 +29,7 @@ def get_config() -> ConfigDict:
             "annotations": "",
             "samples": False,
             "max_classes": 0,
+            "blending": "mixed",
             "enhanced_share": 0.25,
             "validation_share": 0.05,
             "validation_examples": 16,

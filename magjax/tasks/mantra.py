@@ -21,6 +21,7 @@ from forensics_core.training.devices import example_keys
 from forensics_core.training.optimisers import accumulated, build_optimiser
 from forensics_core.training.state import Arrays, Losses, Mean, TrainState
 from input_pipeline.batches import Examples, stream
+from input_pipeline.splices.composites import BLENDINGS
 from input_pipeline.splices.manipulations import MANIPULATIONS, Staged, forged, manipulated
 from magjax.networks.annotators import build_annotator
 from magjax.networks.annotators.mantra import Mantra
@@ -137,6 +138,7 @@ def _validator(
 def _check(config: ConfigDict) -> None:
     require_choice(config, "annotator.kind", ["mantra"])
     require_choice(config, "loss.supervised", SUPERVISED)
+    require_choice(config, "data.blending", BLENDINGS)
     for key in ("pool", "anomaly_width", "lstm_width", "trace_widths"):
         value = np.ravel(config.annotator[key])
         require(config, f"annotator.{key}", value.size > 0 and value.min() > 0, "at least 1")
