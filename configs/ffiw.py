@@ -31,6 +31,7 @@ def get_config() -> ConfigDict:
                 "size": 224,
                 "tracks": 6,
                 "frames": 8,
+                "rate": 5,  # frames a second
                 "segments": False,
                 "face_model": "",
                 "data_dir": "",
@@ -54,7 +55,7 @@ def get_config() -> ConfigDict:
                 "encoded_bags": 0,
             },
             "encoder": {"kind": "resnet50", "imagenet": True, "rank": 16},
-            "aggregator": {"kind": "paper", "width": 512},
+            "aggregator": {"kind": "paper", "width": 512, "over_windows": "max"},
             "loss": {"video": 1.0, "track": 0.0, "entropy": 0.001},
             "optimiser": {
                 "kind": "adam",

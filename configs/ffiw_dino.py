@@ -24,6 +24,7 @@ def get_config() -> ConfigDict:
             "data.encoded_bags": 400,
             "aggregator.kind": "paper",
             "aggregator.width": 32,
+            "aggregator.over_windows": "max",
             "loss.video": 1.0,
             "loss.track": 0.0,
             "loss.entropy": 0.001,

@@ -28,6 +28,7 @@ def get_config() -> ConfigDict:
             "data.validation_share": 0.06,
             "encoder.kind": "dinov2",
             "aggregator.kind": "plain",
+            "aggregator.over_windows": "mean",
             "loss.video": 0.0,
             "loss.track": 1.0,
             "loss.entropy": 0.0,

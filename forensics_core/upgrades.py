@@ -7,7 +7,7 @@ _SOURCES = {"manifest": "", "sources": (), "weights": (), "validation": ""}
 _ADDED: dict[str, dict[str, dict[str, Any]]] = {
     "splices": {"data": _SOURCES | {"mask_rule": "", "copy_moves": False, "blending": "mixed"}},
     "translation": {"translator": {"kind": "mag"}},
-    "video": {"data": _SOURCES},
+    "video": {"data": _SOURCES | {"rate": 5}, "aggregator": {"over_windows": "mean"}},
 }
 _TASKS = {
     "qnet": "quality",

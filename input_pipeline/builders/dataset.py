@@ -29,6 +29,7 @@ class Request:
     copy_moves: bool = False
     face_model: PathLike | None = None
     limit: int | None = None  # of each split
+    rate: int | None = None  # of face tracks, if not the usual one
 
 
 Planner = Callable[[Path, Request], Plan]  # of the download's root; it reads names only
@@ -57,9 +58,11 @@ class Dataset:
         if request.source:
             return self.build(self.survey(request), request.data_dir)
         copy_moves = request.copy_moves and self.has_copy_moves
-        folders = store.finished(home, lists.config if lists else store.COPY_MOVES * copy_moves)
+        variant = store.AT_RATE.format(request.rate) if request.rate else store.COPY_MOVES * copy_moves
+        folders = store.finished(home, lists.config if lists else variant)
         if not folders:
             how = " from these list files" if lists else " with copy-moves" * copy_moves
+            how += f" at {request.rate} frames a second" * bool(request.rate)
             raise self.missing(f"{self.name} is not prepared{how} in {home}, and no download was given.")
         prepared = store.describe(folders[0])
         if len(folders) > 1:

@@ -8,6 +8,7 @@ import contextlib
 import json
 import logging
 import os
+import re
 import shutil
 import time
 import uuid
@@ -26,6 +27,7 @@ from input_pipeline.locations import Location
 # Raise the first number only when `reading` could no longer open what an earlier release prepared.
 VERSION = "1.0.0"
 COPY_MOVES = "copy_moves_"  # starts the config of a set that was prepared with them
+AT_RATE = "rate{}_"  # likewise, for tracks at another frame rate than the usual one
 _STAGING = ".building-"
 
 Write = Callable[[Path, Path], Path]  # given a staging folder and the final one, returns where it wrote
@@ -89,11 +91,16 @@ def finished(home: Home, config: str = "") -> list[Path]:
         found = sorted(
             home.local.glob(f"{pattern}/"), key=lambda folder: folder.stat().st_mtime_ns, reverse=True
         )
-    found = [f for f in found if f.parent.name.startswith(COPY_MOVES) == config.startswith(COPY_MOVES)]
+    found = [f for f in found if _variant(f.parent.name) == _variant(config)]
     readable = [folder for folder in found if folder.name.split(".")[0] == VERSION.split(".")[0]]
     if found and not readable:
         raise UsageError(f"{found[0]} has a newer format than this release reads, {VERSION}. Upgrade magjax.")
     return [_obtain(home, Path(*f.parts[-2:]), None) for f in readable[:1]] if home.remote else readable
+
+
+def _variant(config: str) -> list[str]:
+    """A copy with copy-moves, or at another frame rate, is found only by who asks for it."""
+    return re.findall(rf"^(?:{COPY_MOVES}|{AT_RATE.format('[0-9]+')})", config)
 
 
 def ensure(home: Home, config: str, write: Write) -> Path:

@@ -1,7 +1,6 @@
 """A data set of videos, to TFDS records of face tracks and back."""
 
 import functools
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,11 +12,12 @@ from input_pipeline.builders.dataset import Dataset, Planner, Request
 from input_pipeline.builders.plan import Plan
 from input_pipeline.builders.reading import open_records
 from input_pipeline.builders.records import Schema
-from input_pipeline.builders.store import Prepared
+from input_pipeline.builders.store import AT_RATE, Prepared
 from input_pipeline.catalogue import VIDEOS
 from input_pipeline.entries import Entry
 from input_pipeline.errors import UsageError
 from input_pipeline.faces.finder import finder_kind, load_finder
+from input_pipeline.faces.tracking import RATE
 from input_pipeline.faces.tracks import TrackCache, Tracks
 from input_pipeline.faces.video_sets import Video, VideoSet
 from input_pipeline.homes import home_of
@@ -55,23 +55,30 @@ def video_set(name: str, **fields: Any) -> Callable[[Planner], Planner]:
 
 def with_tracks(name: str, planner: Planner) -> Planner:
     def plan(root: Path, request: Request) -> Plan:
-        found, kind, thread = planner(root, request), finder_kind(request.face_model), threading.local()
+        found, kind = planner(root, request), finder_kind(request.face_model)
         scratch = home_of(request.data_dir, name).local / ".tracks"
+        finder = functools.cache(lambda: load_finder(request.face_model))  # finished records need none
 
         def read(entry: Entry) -> dict[str, Any]:
-            if not hasattr(thread, "tracks"):  # a finder serves one thread at a time
-                thread.tracks = TrackCache(scratch, load_finder(request.face_model), kind)
-            return {"label": int(entry.spliced), **vars(thread.tracks(entry))}
+            cache = TrackCache(scratch, finder(), kind, request.rate or RATE)
+            return {"label": int(entry.spliced), **vars(cache(entry))}
 
-        return replace(found, config=kind, read_record=read, scratch=scratch)
+        config = AT_RATE.format(request.rate) * bool(request.rate) + kind
+        return replace(found, config=config, read_record=read, scratch=scratch)
 
     return plan
 
 
 def prepare_videos(
-    name: str, source: PathLike | None, data_dir: PathLike | None = None, face_model: PathLike | None = None
+    name: str,
+    source: PathLike | None,
+    data_dir: PathLike | None = None,
+    face_model: PathLike | None = None,
+    rate: int = RATE,
 ) -> Prepared:
-    return VIDEOS[name].prepare(Request(source, data_dir, face_model=face_model))
+    return VIDEOS[name].prepare(
+        Request(source, data_dir, face_model=face_model, rate=None if rate == RATE else rate)
+    )
 
 
 def read_videos(prepared: Prepared, split: str) -> VideoSet:

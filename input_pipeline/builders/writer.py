@@ -5,9 +5,7 @@ import functools
 import os
 import shutil
 import sys
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +16,7 @@ from input_pipeline.builders.plan import Plan
 from input_pipeline.builders.records import Schema, to_record
 from input_pipeline.entries import Entry, size_and_time
 from input_pipeline.errors import BadFile, UsageError
+from input_pipeline.parallel import read_ahead
 from input_pipeline.progress import progress_bar
 
 _SHARD_BYTES = 128 << 20  # TFDS holds a shard in memory while it writes it
@@ -63,7 +62,7 @@ class Writer(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: igno
     def write(self) -> Path:
         entries = [entry for shards in self._shards.values() for shard in shards for entry in shard]
         print(f"Preparing {self.name}: {len(entries)} files.", file=sys.stderr)
-        records = _read_ahead(self._record, entries)
+        records = read_ahead(self._record, entries)
         with (
             contextlib.closing(records),
             progress_bar(len(entries), f"Preparing {self.name}") as self._progress,
@@ -117,20 +116,6 @@ class Writer(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: igno
 
     def _log_download_done(self) -> None:
         """Likewise."""
-
-
-def _read_ahead(read: Callable[[Entry], Any], entries: Sequence[Entry]) -> Generator[Future[Any], None, None]:
-    """In order, with every core at work and only a few records waiting."""
-    workers, waiting = os.cpu_count() or 1, deque[Future[Any]]()
-    pool = ThreadPoolExecutor(workers)
-    try:
-        for entry in entries:
-            waiting.append(pool.submit(read, entry))
-            if len(waiting) > 2 * workers:
-                yield waiting.popleft()
-        yield from waiting
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _shards(entries: Sequence[Entry]) -> list[list[Entry]]:

@@ -71,20 +71,18 @@ def _yunet(path: str) -> Finder:
     if not os.path.isfile(path):
         raise UsageError(f"There is no face model {path}. Give a YuNet file, or the word {CASCADE}.")
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
-    try:
-        model, nothing = np.frombuffer(Path(path).read_bytes(), np.uint8), np.empty(0, np.uint8)
-        network = cv2.FaceDetectorYN.create("onnx", model, nothing, (32, 32), _CONFIDENCE, _OVERLAP)
-        network.detect(np.zeros((32, 32, 3), np.uint8))
-    except cv2.error as error:
-        raise UsageError(f"{path} is damaged, or is not YuNet's {_FILE}.") from error
-    lock = threading.Lock()
+    model, nothing = np.frombuffer(Path(path).read_bytes(), np.uint8), np.empty(0, np.uint8)
+    thread = threading.local()  # a network serves one picture at a time
 
     def search(pixels: np.ndarray, longest: int) -> np.ndarray:
         """Rows of left, top, width, height and confidence."""
         small = at_most(pixels, longest)
-        with lock:
-            network.setInputSize(small.shape[1::-1])
-            found = network.detect(cv2.cvtColor(small, cv2.COLOR_RGB2BGR))[1]
+        if not hasattr(thread, "network"):
+            thread.network = cv2.FaceDetectorYN.create(
+                "onnx", model, nothing, (32, 32), _CONFIDENCE, _OVERLAP
+            )
+        thread.network.setInputSize(small.shape[1::-1])
+        found = thread.network.detect(cv2.cvtColor(small, cv2.COLOR_RGB2BGR))[1]
         scale = max(pixels.shape[:2]) / max(small.shape[:2])
         return np.empty((0, 5)) if found is None else found[:, [0, 1, 2, 3, -1]] * (*[scale] * 4, 1)
 
@@ -92,6 +90,10 @@ def _yunet(path: str) -> Finder:
         sides = {min(side, max(pixels.shape[:2])) for side in _SIDES}
         return _boxes(np.concatenate([search(pixels, side) for side in sorted(sides)]), pixels.shape)
 
+    try:
+        find(np.zeros((32, 32, 3), np.uint8))
+    except cv2.error as error:
+        raise UsageError(f"{path} is damaged, or is not YuNet's {_FILE}.") from error
     return find
 
 

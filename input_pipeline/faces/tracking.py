@@ -9,12 +9,13 @@ import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from input_pipeline.faces.crops import Face, faces_in
-from input_pipeline.faces.finder import Finder, coarser
+from input_pipeline.faces.crops import Face, crop, faces_in
+from input_pipeline.faces.finder import Box, Finder, coarser
 from input_pipeline.media.resizing import at_most
 from input_pipeline.media.video import Frame
 
-RATE = 5  # frames examined a second
+RATE = 5  # frames that are searched for faces, a second
+RATES = range(RATE, 61, RATE)  # that a model may ask for
 MARGIN = 1.3  # of a track's crops
 PATIENCE = 2.0  # seconds for which a lost face is waited for
 SMALLEST_FACE = 32  # pixels
@@ -27,6 +28,12 @@ class Sighting(NamedTuple):
     track: int
     time: float
     face: Face
+    between: Sequence[tuple[float, Face]] = ()  # in the frames since the last search, if that found it too
+
+
+def slot(time: float, rate: int = RATE) -> int:
+    """`Frames` gives the first frame of each."""
+    return int(time * rate + 1e-3)
 
 
 def why_not_judged(sides: Sequence[int], seconds: float) -> str | None:
@@ -40,10 +47,16 @@ def why_not_judged(sides: Sequence[int], seconds: float) -> str | None:
 
 
 def follow(frames: Iterable[Frame], finder: Finder | None) -> Iterator[Sighting]:
-    """In order of time. Tracks are numbered from 1, and a cut ends them all."""
+    """In order of time. Tracks are numbered from 1, and a cut ends them all.
+
+    More than `RATE` frames a second give the same tracks: from one search to the next, a box moves in a line.
+    """
     numbers, live = itertools.count(1), list[_Track]()
-    before, size = None, np.ones(2)
+    before, size, searched, passed = None, np.ones(2), -1.0, list[Frame]()
     for time, pixels in frames:
+        if slot(time) == slot(searched):
+            passed.append((time, pixels))
+            continue
         scene = cv2.resize(pixels, (32, 32), interpolation=cv2.INTER_AREA)
         cut, before = before is not None and _is_cut(before, scene), scene
         live = [] if cut else [track for track in live if time - track.time <= PATIENCE]
@@ -53,13 +66,31 @@ def follow(frames: Iterable[Frame], finder: Finder | None) -> Iterator[Sighting]
         faces = faces_in(pixels, finder and coarser(finder), MARGIN, name=frames)
         seen = [_Track.of(face, time) for face in faces]
         costs = np.reshape([[track.cost(new) for new in seen] for track in live], (len(live), len(seen)))
+        between = {}
         for old, new in zip(*linear_sum_assignment(costs.clip(max=_WORST_MATCH)), strict=True):
             if costs[old, new] < _WORST_MATCH:
                 seen[new].continues(live[old])
+                if live[old].time == searched and (scale == 1).all():
+                    between[seen[new].number] = _between(live[old], seen[new], passed)
         for track, face in zip(seen, faces, strict=True):
             track.number = track.number or next(numbers)
-            yield Sighting(track.number, time, face._replace(pixels=at_most(face.pixels, _LARGEST_CROP)))
+            yield Sighting(track.number, time, _bounded(face), between.get(track.number, ()))
         live = list({track.number: track for track in (*live, *seen)}.values())
+        searched, passed = time, []
+
+
+def _between(old: "_Track", new: "_Track", frames: Sequence[Frame]) -> list[tuple[float, Face]]:
+    if min(old.box.side, new.box.side) < SMALLEST_FACE:
+        return []
+    faces = []
+    for time, pixels in frames:
+        box = old.box + np.subtract(new.box, old.box) * (time - old.time) / (new.time - old.time)
+        faces.append((time, _bounded(crop(pixels, Box(*box.round().astype(int).tolist()), MARGIN))))
+    return faces
+
+
+def _bounded(face: Face) -> Face:
+    return face._replace(pixels=at_most(face.pixels, _LARGEST_CROP))
 
 
 @dataclass
@@ -67,6 +98,7 @@ class _Track:
     """Where and how a face was last seen."""
 
     time: float
+    box: Box
     centre: np.ndarray
     side: float
     colours: np.ndarray
@@ -75,7 +107,7 @@ class _Track:
 
     @classmethod
     def of(cls, face: Face, time: float) -> "_Track":
-        return cls(time, np.reshape(face.box, (2, 2)).mean(0), face.box.side, _colours(face.pixels))
+        return cls(time, face.box, np.reshape(face.box, (2, 2)).mean(0), face.box.side, _colours(face.pixels))
 
     def rescale(self, scale: np.ndarray) -> None:
         self.centre, self.side = self.centre * scale, self.side * float(scale.min())

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from input_pipeline.entries import Entry
 from input_pipeline.faces.finder import finder_kind, load_finder
+from input_pipeline.faces.tracking import RATE
 from input_pipeline.faces.tracks import TrackCache, Tracks
 from input_pipeline.homes import home_of
 from input_pipeline.media.files import PathLike, files_under, images_in
@@ -28,11 +29,13 @@ class VideoSet:
     notes: tuple[str, ...] = ()  # what was left out on purpose, or derived
 
 
-def open_cache(data_dir: PathLike | None, face_model: PathLike | None, cropped: bool = False) -> TrackCache:
+def open_cache(
+    data_dir: PathLike | None, face_model: PathLike | None, cropped: bool = False, rate: int = RATE
+) -> TrackCache:
     folder = home_of(data_dir, "face_tracks").local
     if cropped:
-        return TrackCache(folder, None, "cropped")
-    return TrackCache(folder, load_finder(face_model), finder_kind(face_model))
+        return TrackCache(folder, None, "cropped", rate)
+    return TrackCache(folder, load_finder(face_model), finder_kind(face_model), rate)
 
 
 def open_folders(folder: PathLike, cache: TrackCache) -> VideoSet:

@@ -41,6 +41,7 @@ def evaluate_videos(
     from forensics_core.models.saved import SHIPPED
     from forensics_core.reports.evaluation import FILES, named_methods, set_names
     from forensics_core.reports.out_folder import OutFolder
+    from input_pipeline.faces.tracking import RATE
     from input_pipeline.faces.video_sets import open_cache
     from qnetjax.video import evaluation, methods, sources
 
@@ -60,9 +61,10 @@ def evaluate_videos(
         detectors, parts = [methods.load_method(model, name) for name, model in chosen], iter(splits)
         # The face finder is loaded only for a trained model, and a data set loads its own.
         tracked = any(not callable(model) for _, model in chosen) and (tables or not all(names))
-        cache = open_cache(data_dir, face_model, cropped or not tracked)
+        rate = max([RATE, *(each.rate for each in detectors)])
+        cache = open_cache(data_dir, face_model, cropped or not tracked, rate)
         opened = [
-            sources.of_dataset(name, path, next(parts), data_dir, face_model)
+            sources.of_dataset(name, path, next(parts), data_dir, face_model, rate)
             if name
             else sources.of_folder(path, cache)
             for name, path in zip(names, folders, strict=True)

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from forensics_core.config import differences, require
+from forensics_core.config import differences, require, require_choice
 from forensics_core.nn import Tree, networks
 from forensics_core.reports.ranking import Ranking
 from forensics_core.training import loop
@@ -15,6 +15,7 @@ from forensics_core.training.optimisers import build_optimiser
 from forensics_core.training.state import TrainState
 from input_pipeline.batches import Examples, stream
 from input_pipeline.errors import UsageError
+from input_pipeline.faces.tracking import RATES
 from qnetjax.tasks import TASKS
 from qnetjax.video.aggregators import build_aggregator
 from qnetjax.video.data import PATHS, open_data, sources
@@ -22,7 +23,7 @@ from qnetjax.video.encoders import build_encoder, compiled
 from qnetjax.video.model import read_model
 from qnetjax.video.step import Detector, train_step
 
-_FREE_KEYS = ("data.face_model", "crowd_discount")
+_FREE_KEYS = ("data.face_model", "crowd_discount", "aggregator.over_windows")
 _SHOWN = 10
 
 
@@ -88,6 +89,8 @@ def _check(config: ConfigDict, multiple: int) -> None:
     for key in ("aggregator.width", "data.tracks", "data.frames"):
         require(config, key, config[key] > 0, "at least 1")
     require(config, "data.size", config.data.size >= 32, "at least 32")
+    require(config, "data.rate", config.data.rate in RATES, f"a multiple of {RATES.step} up to {RATES[-1]}")
+    require_choice(config, "aggregator.over_windows", ("max", "mean"))
     require(
         config, "data.size", config.data.size % multiple == 0, f"a multiple of {multiple} for this encoder"
     )

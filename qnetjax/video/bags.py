@@ -44,21 +44,22 @@ class Shape:
 
 
 def from_videos(videos: Sequence[Video], shape: Shape) -> Bags:
-    """A bag for each video, of its longest tracks."""
+    """A bag for each video, which never lacks a track that is known to be swapped."""
 
     def make(item: int, rng: Generator) -> Bag:
         found, mirror = videos[item].tracks(), rng.random() < 0.5
-        longest = np.argsort(-np.bincount(found.track), kind="stable")[: shape.tracks]
-        faces = [
-            [found.face(row).pixels for row in shape.choose(found.rows(track), rng)] for track in longest
-        ]
+        chosen = np.argsort(-np.bincount(found.track), kind="stable")
+        if len(chosen) > shape.tracks:  # at random, or a short track in a bag would give a fake away
+            chosen = rng.permutation(chosen)
+            chosen = chosen[np.argsort(found.labels[chosen] != 1, kind="stable")][: shape.tracks]
+        faces = [[found.face(row).pixels for row in shape.choose(found.rows(track), rng)] for track in chosen]
         tracks = [
             np.array(
                 [resize(cv2.flip(face, 1) if mirror else face, shape.size, shape.size) for face in track]
             )
             for track in faces
         ]
-        return Bag(tracks, found.labels[longest].tolist(), videos[item].fake)
+        return Bag(tracks, found.labels[chosen].tolist(), videos[item].fake)
 
     return Bags(len(videos), make)
 

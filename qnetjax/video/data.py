@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -19,6 +19,7 @@ from input_pipeline.faces.manifest import open_manifest, training_parts
 from input_pipeline.faces.tracks import Tracks
 from input_pipeline.faces.video_sets import Video, VideoSet
 from input_pipeline.media.files import held_out
+from input_pipeline.parallel import read_ahead
 from qnetjax.video import bags
 from qnetjax.video.bags import Bags, Shape
 
@@ -73,7 +74,7 @@ def _open_videos(data: ConfigDict, whole: bool = False) -> tuple[Sequence[Video]
     if sum(map(bool, (data.real, data.videos, data.manifest))) > 1:
         raise UsageError("Give either data.real, data.videos or data.manifest. data.sources joins several.")
     if data.real or data.videos or data.manifest:
-        cache = video_sets.open_cache(data.data_dir, data.face_model)
+        cache = video_sets.open_cache(data.data_dir, data.face_model, rate=data.rate)
     if data.manifest:
         parts = (
             (VideoSet([]), open_manifest(data.manifest, validation_split(data.manifest, "video"), cache))
@@ -97,7 +98,7 @@ def _open_videos(data: ConfigDict, whole: bool = False) -> tuple[Sequence[Video]
     if not data.dataset:
         raise UsageError(f"This config has no data. {_OTHER_WAYS}")
     try:
-        prepared = prepare_videos(data.dataset, data.source, data.data_dir, face_model=data.face_model)
+        prepared = prepare_videos(data.dataset, data.source, data.data_dir, data.face_model, data.rate)
     except UsageError as error:
         if data.source:
             raise
@@ -113,9 +114,9 @@ def _open_videos(data: ConfigDict, whole: bool = False) -> tuple[Sequence[Video]
 def _require_swapped_tracks(videos: Sequence[Video]) -> None:
     """A fake with several tracks and no mask teaches a model of single faces nothing."""
     labelled = []
-    for video in progress(fakes := [video for video in videos if video.fake], len(fakes), "Reading labels"):
+    for _, tracks in _read([video for video in videos if video.fake], "Reading labels"):
         with suppress(BadFile):  # it is named when the bags are made
-            labelled.append(1 in video.tracks().labels)
+            labelled.append(1 in tracks().labels)
     if not any(labelled):
         raise UsageError(
             "No face is known to be swapped, and this config learns from faces' labels alone. Add masks/, or "
@@ -134,7 +135,15 @@ def _group(video: Video) -> str:
 
 def _bags(videos: Sequence[Video], shape: Shape, self_blended: bool) -> Bags:
     if not self_blended:
-        return bags.from_videos([video for video, _ in _with_faces(videos)], shape)
+        labelled = [(video, found.labels) for video, found in _with_faces(videos)]
+        unknown = [len(labels) for video, labels in labelled if video.fake and 1 not in labels]
+        if crowded := [count for count in unknown if count > shape.tracks]:
+            log.warning(
+                "Fakes with more tracks than a bag holds, and none known to be swapped: %d. Their bags may "
+                "lack the swapped one. Add masks, or give --config.data.tracks=%d.",
+                *(len(crowded), max(crowded)),
+            )
+        return bags.from_videos([video for video, _ in labelled], shape)
     tracks = []
     for video, found in _with_faces(videos):
         for track in range(len(found.labels)):
@@ -144,11 +153,18 @@ def _bags(videos: Sequence[Video], shape: Shape, self_blended: bool) -> Bags:
     return bags.from_self_blends(tracks, shape)
 
 
+def _read(videos: Sequence[Video], title: str) -> Iterator[tuple[Video, Callable[[], Tracks]]]:
+    """Faces that are not cached yet are found on all cores."""
+    with closing(read_ahead(lambda video: video.tracks(), videos)) as futures:
+        for video, future in progress(zip(videos, futures, strict=True), len(videos), title):
+            yield video, future.result
+
+
 def _with_faces(videos: Sequence[Video]) -> Iterator[tuple[Video, Tracks]]:
     faceless = []
-    for video in progress(videos, len(videos), "Reading face tracks"):
+    for video, tracks in _read(videos, "Reading face tracks"):
         try:
-            found = video.tracks()
+            found = tracks()
         except BadFile as error:
             log.warning("Skipped: %s", error)
             continue

@@ -38,7 +38,7 @@ class Detect(Command):
         self._detector = VideoModel(read_model(self.model))
 
     def examine(self, job: Job) -> tuple[Result, Result]:
-        frames = Frames(job.path, RATE)
+        frames = Frames(job.path, self._detector.rate)
         found, thumbnails = examine(frames, self._finder, self._detector, job.keep)
         job.note = frames.note
         copy = job.write_copy("drawn", drawn(Frames(job.path), found["tracks"])) if self.draw else None

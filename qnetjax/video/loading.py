@@ -2,7 +2,6 @@
 
 from forensics_core.models.loaded import Loaded
 from input_pipeline.faces.finder import load_finder
-from input_pipeline.faces.tracking import RATE
 from input_pipeline.media.files import PathLike
 from input_pipeline.media.images import Picture
 from input_pipeline.media.video import Frames
@@ -30,7 +29,7 @@ def load_detector(
     )
 
     def judge_one(source: Picture) -> Result:
-        frames = Frames(source, RATE)
+        frames = Frames(source, detector.rate)
         return examine(frames, finder, detector, lambda _: 0)[0] | {"error": frames.fault}
 
     params = {name: variables["params"] for name, variables in detector.variables.items()}

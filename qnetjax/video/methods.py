@@ -13,6 +13,7 @@ import numpy as np
 from forensics_core.models.saved import model_name
 from forensics_core.reports.evaluation import Row
 from input_pipeline.errors import BadFile
+from input_pipeline.faces.tracking import RATE
 from input_pipeline.faces.tracks import UNKNOWN, Tracks
 from input_pipeline.faces.video_sets import Video
 from input_pipeline.media.files import PathLike
@@ -46,14 +47,15 @@ class Trial:
 class Method(NamedTuple):
     name: str
     judge: Callable[[Trial], Row]  # gives `score`, and perhaps `tracks`; may raise BadFile
+    rate: int = RATE  # of the tracks that it needs
 
 
 def load_method(model: PathLike | Detector | None, name: str = "") -> Method:
     if callable(model):
         name = name or str(getattr(model, "__name__", type(model).__name__))
         return Method(name, functools.partial(_call, name, model))
-    name = name or model_name(model)
-    return Method(name, functools.partial(_judge, name, VideoModel(read_model(model))))
+    name, detector = name or model_name(model), VideoModel(read_model(model))
+    return Method(name, functools.partial(_judge, name, detector), detector.rate)
 
 
 def of_table(path: PathLike, sets: Mapping[str, Source]) -> Method:
@@ -77,7 +79,7 @@ def _judge(name: str, detector: VideoModel, trial: Trial) -> Row:
     ys = []
     for track in range(len(found.labels)):
         evidence = Evidence(detector)
-        for row in found.rows(track):
+        for row in found.rows(track, detector.rate):
             evidence.add(found.face(row).pixels)
         ys.append(evidence.y())
     if not ys:

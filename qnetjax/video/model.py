@@ -29,6 +29,8 @@ class VideoModel:
         data, aggregator = saved.config["data"], build_aggregator(saved.config["aggregator"])
         # A mean over frames does not depend on the window, so it can have one that encodes quickly.
         self.window: int = 4 if getattr(aggregator, "averages", False) else data["frames"]
+        self.rate: int = data["rate"]
+        self.over_windows: str = getattr(aggregator, "over_windows", "mean")
         self._size, self._discount = data["size"], saved.config["crowd_discount"]
         encoder = build_encoder(saved.config["encoder"])
         self.modules = {"encoder": encoder, "aggregator": aggregator}
@@ -67,24 +69,31 @@ class VideoModel:
 
 @dataclass
 class Evidence:
-    """One track's faces, taken a window at a time. Its Y is the mean of the windows' Y."""
+    """One track's faces, taken a window at a time. Its Y is the maximum or the mean of the windows' Y."""
 
     detector: VideoModel
-    scores: list[float] = field(default_factory=list)  # for each face, that of its window
+    scores: list[float] = field(default_factory=list)  # for each added face, that of its window
     _waiting: list[np.ndarray] = field(default_factory=list)
+    _added: int = 0
+    _pooled: int = 0
     _sum: np.ndarray | float = 0.0
+    _highest: np.ndarray | float = -math.inf
 
-    def add(self, face: np.ndarray) -> None:
-        self._waiting.append(face)
-        if len(self._waiting) == self.detector.window:
-            self.flush()
+    def add(self, face: np.ndarray, between: Sequence[np.ndarray] = ()) -> None:
+        """`between` are the faces since the last one. They count as evidence, and get no score."""
+        for left, each in zip(range(len(between), -1, -1), (*between, face), strict=True):
+            self._waiting.append(each)
+            self._added += not left
+            if len(self._waiting) == self.detector.window:
+                self.flush()
 
     def flush(self) -> None:
         if count := len(self._waiting):
             y = self.detector.pool(self._waiting)
-            self.scores += self.detector.decide([y])[1] * count
-            self._sum, self._waiting = self._sum + count * y, []
+            self.scores += self.detector.decide([y])[1] * (self._added - len(self.scores))
+            self._sum, self._highest = self._sum + count * y, np.maximum(self._highest, y)
+            self._pooled, self._waiting = self._pooled + count, []
 
     def y(self) -> np.ndarray:
         self.flush()
-        return np.asarray(self._sum / len(self.scores))
+        return np.asarray(self._highest if self.detector.over_windows == "max" else self._sum / self._pooled)

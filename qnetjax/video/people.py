@@ -30,7 +30,7 @@ class Person:
                 self._thumbnails, self._stride = self._thumbnails[::2], 2 * self._stride
         self.seen.append((sighting.time, sighting.face.box))
         if sighting.face.box.side >= SMALLEST_FACE:
-            self.evidence.add(sighting.face.pixels)
+            self.evidence.add(sighting.face.pixels, [face.pixels for _, face in sighting.between])
 
     def leave(self, keep: Callable[[np.ndarray], int]) -> list[int]:
         """Gives up its pictures."""

@@ -25,8 +25,9 @@ def of_dataset(
     split: str | None,
     data_dir: PathLike | None,
     face_model: PathLike | None,
+    rate: int,
 ) -> Source:
-    prepared = prepare_videos(name, data, data_dir, face_model=face_model)
+    prepared = prepare_videos(name, data, data_dir, face_model, rate)
     split = split or ("validation" if prepared.names_by_split.get("validation") else "test")
     found = read_videos(prepared, split)
     return Source(replace(found, notes=(f"Split: {split}.", *found.notes)), Path(prepared.source).joinpath)

@@ -7,13 +7,14 @@ import pytest
 
 import qnetjax
 from input_pipeline.builders.dataset import Request
-from input_pipeline.builders.videos import read_videos
+from input_pipeline.builders.videos import prepare_videos, read_videos
 from input_pipeline.datasets.videos import faceforensics
 from input_pipeline.entries import Entry
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.faces.tracks import extract
 from input_pipeline.media.images import encode
 from qnetjax.main import main
+from qnetjax.video.data import open_data
 from qnetjax.video.other_tools import read_scores
 from tests.video.scenes import RED, film, find_squares, scene
 
@@ -54,7 +55,7 @@ def test_preparing_goes_on_where_it_stopped(videos, tmp_path, monkeypatch):
         put(videos / f"real/{index}.mp4", tmp_path / f"set/source/train/{index}.mp4")
     read, stop = [], {"3"}
 
-    def watched(entry, finder):
+    def watched(entry, finder, rate):
         if entry.image.stem in stop:
             raise KeyboardInterrupt
         read.append(entry.image.stem)
@@ -76,13 +77,27 @@ def test_videos_are_read_side_by_side(videos, tmp_path, monkeypatch):
         put(videos / f"real/{index}.mp4", tmp_path / f"set/source/train/{index}.mp4")
     both = threading.Barrier(2, timeout=30)
 
-    def together(entry, finder):
+    def together(entry, finder, rate):
         both.wait()
         return extract(entry, finder)
 
     monkeypatch.setattr("os.cpu_count", lambda: 2)
     monkeypatch.setattr("input_pipeline.faces.tracks.extract", together)
     assert qnetjax.prepare_videos("ffiw", tmp_path / "set", tmp_path / "tfds").counts == {"train": (0, 2)}
+    folders = {"data.real": tmp_path / "set", "data.data_dir": tmp_path / "cache"}
+    folders["data.validation_share"] = 0.0
+    assert open_data(qnetjax.load_config("ffiw", folders).data, None, False)[0].count
+
+
+def test_each_frame_rate_has_its_own_prepared_copy(videos, tmp_path):
+    put(videos / "real/0.mp4", tmp_path / "set/source/train/0.mp4")
+    usual = prepare_videos("ffiw", tmp_path / "set", tmp_path / "tfds")
+    with pytest.raises(UsageError, match="not prepared at 60 frames a second"):
+        prepare_videos("ffiw", None, tmp_path / "tfds", rate=60)
+    dense = prepare_videos("ffiw", tmp_path / "set", tmp_path / "tfds", rate=60)
+    for rate, prepared, faces in (5, usual, 4), (60, dense, 7):
+        assert prepare_videos("ffiw", None, tmp_path / "tfds", rate=rate).folder == prepared.folder
+        assert len(read_videos(prepared, "train").videos[0].tracks().rows(0)) == faces
 
 
 def test_a_photos_mask_may_be_of_0_and_1_and_a_videos_must_last(tmp_path):
@@ -95,7 +110,7 @@ def test_a_photos_mask_may_be_of_0_and_1_and_a_videos_must_last(tmp_path):
 
 
 def test_a_long_video_is_thinned_to_evenly_spread_runs(tmp_path, monkeypatch):
-    monkeypatch.setattr("input_pipeline.faces.tracks._MOST_SIGHTINGS", 40)
+    monkeypatch.setattr("input_pipeline.faces.tracks._MOST_FACES", 40)
     found = extract(Entry(film(tmp_path / "x.mp4", [scene((20, 30, 50, RED))] * 120, rate=5)), find_squares)
     assert found.times * 5 == pytest.approx([*range(16), *range(64, 80)], abs=0.01)
 

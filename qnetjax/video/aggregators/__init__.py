@@ -1,6 +1,7 @@
 """A file for each value of `aggregator.kind`. `seen`, (K, T), is false for padding.
 
-One whose `pool` is the mean over frames says so with `averages = True`.
+One whose `pool` is the mean over frames says so with `averages = True`. A long track has the mean of its
+windows' vectors, or their maximum if the aggregator has `over_windows = "max"`.
 """
 
 from collections.abc import Callable, Mapping

@@ -31,6 +31,7 @@ def long_term(s: jax.Array, seen: jax.Array) -> jax.Array:
 
 @register_aggregator("paper")
 class Paper(Aggregator):
+    over_windows: str = "mean"  # "max" carries the maximum over time through a whole track
     averages = False
 
     def setup(self) -> None:
