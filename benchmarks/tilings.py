@@ -28,7 +28,13 @@ PEOPLE = (2, 3, 4)
 
 
 def write_tiling(
-    out: Path, name: str, clips: Sequence[Clip], fake: bool, cell: int, rng: np.random.Generator
+    out: Path,
+    name: str,
+    clips: Sequence[Clip],
+    fake: bool,
+    cell: int,
+    rng: np.random.Generator,
+    rate: int = RATE,
 ) -> None:
     """The first clip is the fake, if any is. Places and sizes are random, so it is not always the largest."""
     shape = min(map(len, clips)), 2 * cell, 2 * cell, 3
@@ -44,7 +50,7 @@ def write_tiling(
         mask[:, top : top + height, left : left + width] = 255 * (index == 0)
     for kind, pixels in {"fake": frames, "masks": mask}.items() if fake else [("real", frames)]:
         (out / kind).mkdir(parents=True, exist_ok=True)
-        write_video(out / kind / f"{name}.mp4", zip(np.arange(shape[0]) / RATE, pixels, strict=True))
+        write_video(out / kind / f"{name}.mp4", zip(np.arange(shape[0]) / rate, pixels, strict=True))
 
 
 def swaps(source: Path, out: Path) -> None:

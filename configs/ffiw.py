@@ -50,12 +50,14 @@ def get_config() -> ConfigDict:
                 "sources": (),
                 "weights": (),
                 "validation": "",  # a KIND:PATH, in place of what the sources hold out
+                "warped": False,  # FWA's fakes, made of any source's real faces
+                "pretrained": "",  # a file of published weights, for an encoder that cannot download them
                 # A model whose encoder is taken and frozen, and how many bags go through it (0: one a video).
                 "start": "",
                 "encoded_bags": 0,
             },
-            "encoder": {"kind": "resnet50", "imagenet": True, "rank": 16},
-            "aggregator": {"kind": "paper", "width": 512, "over_windows": "max"},
+            "encoder": {"kind": "resnet50", "imagenet": True, "rank": 16, "blocks": 0, "narrowing": 1},
+            "aggregator": {"kind": "paper", "width": 512, "over_windows": "max", "without": ""},
             "loss": {"video": 1.0, "track": 0.0, "entropy": 0.001},
             "optimiser": {
                 "kind": "adam",

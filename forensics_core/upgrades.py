@@ -7,7 +7,11 @@ _SOURCES = {"manifest": "", "sources": (), "weights": (), "validation": ""}
 _ADDED: dict[str, dict[str, dict[str, Any]]] = {
     "splices": {"data": _SOURCES | {"mask_rule": "", "copy_moves": False, "blending": "mixed"}},
     "translation": {"translator": {"kind": "mag"}},
-    "video": {"data": _SOURCES | {"rate": 5}, "aggregator": {"over_windows": "mean"}},
+    "video": {
+        "data": _SOURCES | {"rate": 5, "warped": False, "pretrained": ""},
+        "encoder": {"blocks": 0, "narrowing": 1},
+        "aggregator": {"over_windows": "mean", "without": ""},
+    },
 }
 _TASKS = {
     "qnet": "quality",

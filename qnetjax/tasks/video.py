@@ -1,8 +1,10 @@
 """Trains a detector of swapped faces."""
 
 import functools
+import logging
 from collections.abc import Callable
 
+import flax.linen as nn
 import jax
 import numpy as np
 from ml_collections import ConfigDict
@@ -18,8 +20,9 @@ from input_pipeline.errors import UsageError
 from input_pipeline.faces.tracking import RATES
 from qnetjax.tasks import TASKS
 from qnetjax.video.aggregators import build_aggregator
+from qnetjax.video.aggregators.paper import PARTS
 from qnetjax.video.data import PATHS, open_data, sources
-from qnetjax.video.encoders import build_encoder, compiled
+from qnetjax.video.encoders import build_encoder, compiled, pretrained_variables, takes_clips
 from qnetjax.video.model import read_model
 from qnetjax.video.step import Detector, train_step
 
@@ -30,16 +33,21 @@ _SHOWN = 10
 @TASKS.task("video", command="detect", paths=PATHS, free=_FREE_KEYS, under_one=("_share",))
 def build_task(config: ConfigDict) -> loop.Task:
     encoder, aggregator = build_encoder(config.encoder), build_aggregator(config.aggregator)
-    _check(config, networks.multiple_of(encoder))
-    taken, frozen = _taken_encoder(config), networks.frozen_variables(encoder)
-    encode = compiled(encoder, networks.variables_of(taken, "encoder", frozen)) if taken else None
+    _check(config, encoder, aggregator)
+    taken, frozen = _taken_encoder(config, encoder), networks.frozen_variables(encoder)
+    encode = (
+        compiled(encoder, networks.variables_of(taken, "encoder", frozen), config.data.frames)
+        if taken
+        else None
+    )
+    start = {} if taken else _starting_variables(config, encoder)
     training, validation = open_data(config.data, encode, track_labels_alone=not config.loss.video)
     detector, averaged = (
         Detector(None if taken else encoder, aggregator),
         ["aggregator"] + ["encoder"] * (not taken),
     )
     optimiser = build_optimiser(config, loop.total_steps(config, training), averaged)
-    start, example = {} if taken else networks.starting_variables(encoder), training.draw(0, 0, 0)
+    example = training.draw(0, 0, 0)
     return loop.Task(
         init=lambda key, frozen: optimiser.init(detector.init(key, frozen, example, start), kept=taken),
         step=functools.partial(train_step, detector, optimiser, config),
@@ -49,12 +57,23 @@ def build_task(config: ConfigDict) -> loop.Task:
     )
 
 
-def _taken_encoder(config: ConfigDict) -> dict[str, Tree]:
+def _starting_variables(config: ConfigDict, encoder: nn.Module) -> Tree:
+    if config.data.pretrained:
+        return pretrained_variables(encoder, config.data.pretrained, config.data.size, config.data.frames)
+    if getattr(encoder, "needs_pretrained", False) and config.encoder.imagenet:
+        logging.getLogger("magjax").warning(
+            "The encoder starts from random weights, which is not the recipe: see --config.data.pretrained."
+        )
+    return networks.starting_variables(encoder)
+
+
+def _taken_encoder(config: ConfigDict, encoder: nn.Module) -> dict[str, Tree]:
     """The weights of `data.start`'s encoder, which stay frozen."""
     if not config.data.start:
         return {}
     saved = read_model(config.data.start)
-    theirs = {"encoder": saved.config["encoder"], "data": {"size": saved.config["data"]["size"]}}
+    keys = ("size", "frames", "rate") if takes_clips(encoder) else ("size",)
+    theirs = {"encoder": saved.config["encoder"], "data": {key: saved.config["data"][key] for key in keys}}
     if changed := differences(theirs, config, ()):
         raise UsageError(f"The encoder of {config.data.start} does not fit this config: {changed[0]}.")
     return networks.weights_of({"encoder": networks.variables_of(saved.weights, "encoder")})
@@ -85,7 +104,17 @@ def _validator(
     return validate
 
 
-def _check(config: ConfigDict, multiple: int) -> None:
+def _check(config: ConfigDict, encoder: nn.Module, aggregator: nn.Module) -> None:
+    multiple, per_patch = networks.multiple_of(encoder), getattr(encoder, "per_patch", False)
+    paired = per_patch == getattr(aggregator, "per_patch", False)
+    require(config, "aggregator.kind", paired, "patches if and only if the encoder gives patches' logits")
+    require(
+        config, "aggregator.without", config.aggregator.without in ("", *PARTS), f"one of {', '.join(PARTS)}"
+    )
+    require(config, "encoder.narrowing", 1 <= config.encoder.narrowing <= 16, "from 1 to 16")
+    require(
+        config, "data.pretrained", not (config.data.pretrained and config.data.start), "empty with data.start"
+    )
     for key in ("aggregator.width", "data.tracks", "data.frames"):
         require(config, key, config[key] > 0, "at least 1")
     require(config, "data.size", config.data.size >= 32, "at least 32")
@@ -95,8 +124,8 @@ def _check(config: ConfigDict, multiple: int) -> None:
         config, "data.size", config.data.size % multiple == 0, f"a multiple of {multiple} for this encoder"
     )
     require(config, "loss.video", bool(config.loss.video or config.loss.track), "over 0 if loss.track is 0")
-    sections = sources(config.data)[0]
-    if any(each.real for each in sections) and not config.data.mixed:
+    made = [each.real or each.warped for each in sources(config.data)[0]]
+    if any(made) and not config.data.mixed:
         require(config, "data.tracks", config.data.tracks >= 2, "at least 2 unless data.mixed is true")
-    if all(each.real for each in sections) and not config.data.mixed:  # twins are always a fake bag
+    if all(made) and not config.data.mixed:  # twins are always a fake bag
         require(config, "loss.video", not config.loss.video, "0 unless data.mixed is true")

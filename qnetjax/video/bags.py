@@ -10,10 +10,12 @@ from numpy.random import Generator
 
 from forensics_core.reports.outputs import progress
 from input_pipeline.batches import Example, Examples
-from input_pipeline.faces.self_blends import real_and_blended
+from input_pipeline.faces.crops import Face
 from input_pipeline.faces.tracks import UNKNOWN
 from input_pipeline.faces.video_sets import Video
 from input_pipeline.media.resizing import resize
+
+Twins = Callable[[Sequence[Face], int, Generator], tuple[np.ndarray, np.ndarray]]  # a track, and a fake of it
 
 
 class Bag(NamedTuple):
@@ -64,14 +66,14 @@ def from_videos(videos: Sequence[Video], shape: Shape) -> Bags:
     return Bags(len(videos), make)
 
 
-def from_self_blends(tracks: Sequence[tuple[Video, int]], shape: Shape) -> Bags:
-    """Each bag is a real track and its blended twin. A photo's face is repeated, with a shake."""
+def from_real_tracks(tracks: Sequence[tuple[Video, int]], shape: Shape, twins: Twins) -> Bags:
+    """Each bag is a real track and its made twin. A photo's face is repeated."""
 
     def make(item: int, rng: Generator) -> Bag:
         video, track = tracks[item]
         found = video.tracks()
         rows = np.resize(shape.choose(found.rows(track), rng), shape.frames)
-        return Bag(list(real_and_blended([found.face(row) for row in rows], shape.size, rng)), [0, 1], True)
+        return Bag(list(twins([found.face(row) for row in rows], shape.size, rng)), [0, 1], True)
 
     return Bags(len(tracks), make)
 
@@ -100,16 +102,17 @@ def encoded(bags: Bags, encode: Callable[[np.ndarray], np.ndarray], count: int) 
 def padded(bags: Bags, shape: Shape) -> Examples:
     """Examples have `faces` (K, T, ...), `seen` (K, T), `track_labels` (K,) and `label`.
 
-    Padding repeats the bag's faces, since blank ones would shift the statistics of a batch norm.
+    Padding repeats the bag's tracks and loops each, since blank faces would shift the statistics of a batch
+    norm, and a clip must show one person.
     """
 
     def make(item: int, rng: Generator) -> Example:
         bag = bags.make(item, rng)
-        faces = np.resize(np.concatenate(bag.tracks), (shape.tracks, shape.frames, *bag.tracks[0].shape[1:]))
+        looped = np.array([np.resize(track, (shape.frames, *track.shape[1:])) for track in bag.tracks])
+        faces = np.resize(looped, (shape.tracks, *looped.shape[1:]))
         seen, labels = np.zeros(faces.shape[:2], bool), np.full(shape.tracks, UNKNOWN, np.float32)
         for index, track in enumerate(bag.tracks):
-            faces[index, : len(track)], seen[index, : len(track)] = track, True
-            labels[index] = bag.track_labels[index]
+            seen[index, : len(track)], labels[index] = True, bag.track_labels[index]
         return {
             "faces": faces,
             "seen": seen,

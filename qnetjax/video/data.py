@@ -16,14 +16,27 @@ from input_pipeline.catalogue import VIDEOS
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.faces import video_sets
 from input_pipeline.faces.manifest import open_manifest, training_parts
+from input_pipeline.faces.self_blends import real_and_blended
 from input_pipeline.faces.tracks import Tracks
 from input_pipeline.faces.video_sets import Video, VideoSet
+from input_pipeline.faces.warps import real_and_warped
 from input_pipeline.media.files import held_out
 from input_pipeline.parallel import read_ahead
 from qnetjax.video import bags
-from qnetjax.video.bags import Bags, Shape
+from qnetjax.video.bags import Bags, Shape, Twins
 
-PATHS = ("source", "data_dir", "videos", "manifest", "real", "sources", "validation", "start", "face_model")
+PATHS = (
+    "source",
+    "data_dir",
+    "videos",
+    "manifest",
+    "real",
+    "sources",
+    "validation",
+    "start",
+    "face_model",
+    "pretrained",
+)
 _OTHER_WAYS = (
     "To train on your own files, give --config.data.videos=DIR (with real/ and fake/ in it) or "
     "--config.data.real=DIR (photos or videos of real faces, which are self-blended)."
@@ -41,17 +54,20 @@ def open_data(data: ConfigDict, encode: Encode | None, track_labels_alone: bool)
     training, validation = [], []
     for section in sections:
         kept, held = _open_videos(section)
-        if track_labels_alone and not section.real:
+        twins = _twins(section, training=True)
+        if track_labels_alone and not twins:
             _require_swapped_tracks(kept)
-        bagged = _bags(kept, shape, bool(section.real))
-        training.append(_examples(bagged, section, shape, encode, data.encoded_bags or bagged.count))
+        bagged = _bags(kept, shape, twins)
+        training.append(_examples(bagged, twins, section, shape, encode, data.encoded_bags or bagged.count))
         if not apart:
-            if not (other := _bags(held, shape, bool(section.real))).count:
+            if (other := _bags(held, shape, _twins(section))).count:
+                bagged, twins = other, _twins(section)
+            else:
                 log.warning("Nothing is held out, so the validation figures come from training data.")
-            validation.append(_examples(other if other.count else bagged, section, shape, encode))
+            validation.append(_examples(bagged, twins, section, shape, encode))
     if apart:
-        bagged = _bags(_open_videos(apart, whole=True)[1], shape, bool(apart.real))
-        return mixture(training, weights), _examples(bagged, apart, shape, encode)
+        bagged = _bags(_open_videos(apart, whole=True)[1], shape, _twins(apart))
+        return mixture(training, weights), _examples(bagged, _twins(apart), apart, shape, encode)
     return mixture(training, weights), mixture(validation, weights)
 
 
@@ -60,13 +76,22 @@ def sources(data: ConfigDict) -> tuple[list[ConfigDict], list[float], ConfigDict
     return sources_of(data, kinds, VIDEOS, ["source", *kinds])
 
 
-def _examples(found: Bags, data: ConfigDict, shape: Shape, encode: Encode | None, count: int = 0) -> Examples:
+def _twins(data: ConfigDict, training: bool = False) -> Twins | None:
+    """What makes a source's fakes, unless it has its own. FWA only validates on those."""
+    if data.warped and (training or data.real):
+        return real_and_warped
+    return real_and_blended if data.real else None
+
+
+def _examples(
+    found: Bags, twins: Twins | None, data: ConfigDict, shape: Shape, encode: Encode | None, count: int = 0
+) -> Examples:
     """`count` bags are encoded or, left out, as many as a validation takes."""
     if not found.count:
         raise UsageError("The data has no face that is large enough to train on.")
     if encode:
         found = bags.encoded(found, encode, count or min(data.validation_examples, found.count))
-    return bags.padded(bags.mixed(found, shape) if data.real and data.mixed else found, shape)
+    return bags.padded(bags.mixed(found, shape) if twins and data.mixed else found, shape)
 
 
 def _open_videos(data: ConfigDict, whole: bool = False) -> tuple[Sequence[Video], Sequence[Video]]:
@@ -133,8 +158,8 @@ def _group(video: Video) -> str:
     return PurePosixPath(video.name).stem.removesuffix("_fake")
 
 
-def _bags(videos: Sequence[Video], shape: Shape, self_blended: bool) -> Bags:
-    if not self_blended:
+def _bags(videos: Sequence[Video], shape: Shape, twins: Twins | None) -> Bags:
+    if not twins:
         labelled = [(video, found.labels) for video, found in _with_faces(videos)]
         unknown = [len(labels) for video, labels in labelled if video.fake and 1 not in labels]
         if crowded := [count for count in unknown if count > shape.tracks]:
@@ -146,11 +171,11 @@ def _bags(videos: Sequence[Video], shape: Shape, self_blended: bool) -> Bags:
         return bags.from_videos([video for video, _ in labelled], shape)
     tracks = []
     for video, found in _with_faces(videos):
-        for track in range(len(found.labels)):
+        for track in np.flatnonzero(found.labels == 0).tolist():
             boxes = found.boxes[found.rows(track)]
             if np.median((boxes[:, 2:] - boxes[:, :2]).max(1)) >= _SMALLEST_BLENDED:
                 tracks += [(video, track)] * -(-len(boxes) // _SIGHTINGS_AN_EXAMPLE)
-    return bags.from_self_blends(tracks, shape)
+    return bags.from_real_tracks(tracks, shape, twins)
 
 
 def _read(videos: Sequence[Video], title: str) -> Iterator[tuple[Video, Callable[[], Tracks]]]:

@@ -15,7 +15,7 @@ from forensics_core.nn import networks
 from input_pipeline.media.files import PathLike
 from input_pipeline.media.resizing import resize
 from qnetjax.video.aggregators import Logits, build_aggregator
-from qnetjax.video.encoders import build_encoder, compiled
+from qnetjax.video.encoders import build_encoder, compiled, takes_clips
 
 SHIPPED_FOLDER = Path(__file__).parents[1] / "shipped" / "video"
 
@@ -27,19 +27,20 @@ def read_model(model: PathLike | None, step: int | None = None) -> Saved:
 class VideoModel:
     def __init__(self, saved: Saved) -> None:
         data, aggregator = saved.config["data"], build_aggregator(saved.config["aggregator"])
-        # A mean over frames does not depend on the window, so it can have one that encodes quickly.
-        self.window: int = 4 if getattr(aggregator, "averages", False) else data["frames"]
+        encoder = build_encoder(saved.config["encoder"])
+        # A mean over single frames does not depend on the window, so it can have one that encodes quickly.
+        free = getattr(aggregator, "averages", False) and not takes_clips(encoder)
+        self.window: int = 4 if free else data["frames"]
         self.rate: int = data["rate"]
         self.over_windows: str = getattr(aggregator, "over_windows", "mean")
         self._size, self._discount = data["size"], saved.config["crowd_discount"]
-        encoder = build_encoder(saved.config["encoder"])
         self.modules = {"encoder": encoder, "aggregator": aggregator}
         self.variables = {
             name: networks.variables_of(saved.weights, name, networks.frozen_variables(module))
             for name, module in self.modules.items()
         }
         self._encode, placed = (
-            compiled(encoder, self.variables["encoder"]),
+            compiled(encoder, self.variables["encoder"], self.window),
             jax.device_put(self.variables["aggregator"]),
         )
         self._pool, self._decide = (

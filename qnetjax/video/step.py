@@ -11,12 +11,12 @@ from ml_collections import ConfigDict
 from optax import sigmoid_binary_cross_entropy
 
 from forensics_core.nn import Tree, networks
-from forensics_core.nn.layers import from_bytes
 from forensics_core.nn.networks import STATS
 from forensics_core.training.devices import example_keys
 from forensics_core.training.optimisers import Optimiser, accumulated
 from forensics_core.training.state import Arrays, Losses, Mean, TrainState
 from qnetjax.video.aggregators import Logits, aggregate
+from qnetjax.video.encoders import inputs_of
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,9 @@ class Detector:
         """`start` has the encoder's pretrained variables."""
         made, x, (first, second) = {}, example["faces"][0], jax.random.split(key)
         if self.encoder:
-            x, made["encoder"] = networks.init(self.encoder, first, frozen, from_bytes(x), start=start)
-            networks.require_shape(self.encoder, x, len(example["faces"][0]), None)
+            inputs = inputs_of(self.encoder, x)
+            x, made["encoder"] = networks.init(self.encoder, first, frozen, inputs, start=start)
+            networks.require_shape(self.encoder, x, len(inputs), None)
         seen = jnp.ones((1, len(x)), bool)
         _, made["aggregator"] = networks.init(self.aggregator, second, {}, x[None], seen, method=aggregate)
         return networks.weights_of(made)
@@ -38,7 +39,7 @@ class Detector:
         x, seen = batch["faces"], batch["seen"]
         if self.encoder:
             variables = networks.variables_of(weights, "encoder", frozen)
-            x = networks.apply(self.encoder, variables, _faces(batch)).reshape(*seen.shape, -1)
+            x = _by_frame(networks.apply(self.encoder, variables, inputs_of(self.encoder, x)), seen)
         variables = networks.variables_of(weights, "aggregator")
         return jax.vmap(functools.partial(networks.apply, self.aggregator, variables, method=aggregate))(
             x, seen
@@ -50,10 +51,10 @@ class Detector:
         keys = jax.vmap(lambda key: jax.random.split(key, seen[0].size))(example_keys(seed, batch["index"]))
         if self.encoder:
             variables = networks.variables_of(weights, "encoder", frozen)
-            x, stats["encoder"] = networks.apply_training(
-                self.encoder, variables, keys.ravel(), _faces(batch)
-            )
-            x = x.reshape(*seen.shape, -1)
+            inputs = inputs_of(self.encoder, x)
+            own = keys.ravel()[:: seen.size // len(inputs)]
+            x, stats["encoder"] = networks.apply_training(self.encoder, variables, own, inputs)
+            x = _by_frame(x, seen)
         one = functools.partial(
             networks.apply_training, self.aggregator, networks.variables_of(weights, "aggregator")
         )
@@ -64,17 +65,21 @@ class Detector:
         return logits, {name: values for name, values in stats.items() if values}
 
 
-def _faces(batch: Arrays) -> jax.Array:
-    return from_bytes(batch["faces"].reshape(-1, *batch["faces"].shape[3:]))
+def _by_frame(x: jax.Array, seen: jax.Array) -> jax.Array:
+    """From the features of faces or of clips to (B, K, T, D)."""
+    return jnp.broadcast_to(x.reshape(*seen.shape[:2], -1, x.shape[-1]), (*seen.shape, x.shape[-1]))
 
 
 def loss_terms(logits: Logits, batch: Arrays) -> Losses:
     """The paper's sparsity term, ‖a‖₁, is always 1 after a softmax, so the entropy of a stands in for it."""
-    known = batch["track_labels"] >= 0
-    tracks = jnp.where(known, sigmoid_binary_cross_entropy(logits.tracks, batch["track_labels"]), 0)
+    labels = batch["track_labels"]
+    known, tracks = labels >= 0, sigmoid_binary_cross_entropy(logits.tracks, labels)
+    if logits.patches is not None:
+        frames = sigmoid_binary_cross_entropy(logits.patches, labels[..., None, None]).mean(3)
+        tracks = (frames * batch["seen"]).sum(2) / jnp.maximum(batch["seen"].sum(2), 1)
     return {
         "video": sigmoid_binary_cross_entropy(logits.video, batch["label"]).mean(),
-        "track": (tracks.sum(1) / jnp.maximum(known.sum(1), 1)).mean(),
+        "track": (jnp.where(known, tracks, 0).sum(1) / jnp.maximum(known.sum(1), 1)).mean(),
         "entropy": entr(logits.attention + 1e-12).sum(1).mean(),
     }
 

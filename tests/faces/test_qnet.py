@@ -1,4 +1,5 @@
 import functools
+import json
 import math
 
 import jax
@@ -8,9 +9,10 @@ import pytest
 
 import qnetjax
 from forensics_core.training.optimisers import build_optimiser
+from qnetjax.main import main
 from qnetjax.quality.network import QNet, reversal_strength, reverse_gradient
 from qnetjax.quality.step import Recipe, loss_terms, train_step
-from tests.support import assert_close, random_like
+from tests.support import assert_close, logged, random_like
 
 SMALL = QNet(domains=3, backbone="dinov2", head_width=8)
 BATCH = {
@@ -89,3 +91,14 @@ def test_accumulation_changes_nothing_and_alpha_does_not_recompile(micro_batch_s
     assert_close((params, losses), run_steps(6)[:2])
     assert traces == 1
     assert losses["alpha"] == pytest.approx(math.tanh(1))
+
+
+def test_a_run_by_epochs_and_a_shorter_one_both_pass_through_the_schedule(qnet_flags, qnet_run, tmp_path):
+    """At the start of epoch n of N, α is the supplement's, which is tanh(5n/N)."""
+    examples = json.loads((qnet_run / "config.json").read_text())["examples"]
+    changes = {"num_steps": None, "epochs": 5, "batch_size": examples // 2, "checkpoint_every": 10}
+    flags = [f"--config.{key}={value}" for key, value in changes.items()]
+    assert examples % 2 == 0 and main([*qnet_flags, *flags, f"--workdir={tmp_path}"]) == 0
+    by_epochs, short = ([line["alpha"] for line in logged(run)] for run in (tmp_path, qnet_run))
+    assert by_epochs[::2] == pytest.approx(np.tanh(np.arange(5)), abs=1e-6)
+    assert short == pytest.approx(np.tanh(5 * np.arange(4) / 4), abs=1e-6)

@@ -4,9 +4,10 @@ import math
 import jax
 import numpy as np
 import pytest
+from scipy.special import expit, softmax
 
-from qnetjax.video.aggregators import AGGREGATORS, Logits, aggregate
-from qnetjax.video.aggregators.paper import long_term
+from qnetjax.video.aggregators import AGGREGATORS, Logits, aggregate, build_aggregator
+from qnetjax.video.aggregators.paper import PARTS, long_term
 from qnetjax.video.encoders import ENCODERS
 from qnetjax.video.step import loss_terms
 from tests.support import assert_close, random_like
@@ -16,8 +17,8 @@ SEEN = np.arange(6) < np.array([[6], [2], [4]])
 
 
 @functools.cache
-def network(kind):
-    aggregator = AGGREGATORS[kind](4)
+def network(kind, without=""):
+    aggregator = build_aggregator({"kind": kind, "width": 4, "without": without})
     init, apply = (functools.partial(f, method=aggregate) for f in (aggregator.init, aggregator.apply))
     variables = random_like(jax.eval_shape(init, jax.random.key(0), X, SEEN), scale=0.7)
     return jax.jit(apply), variables
@@ -31,7 +32,7 @@ def test_padding_and_the_order_of_tracks_change_nothing(kind):
     seen[places, :6] = SEEN
     x[places, :6] = np.where(SEEN[..., None], X, x[places, :6])
     found = apply(variables, x, seen)
-    assert_close(Logits(found.video, found.tracks[places], found.attention[places]), wanted)
+    assert_close(Logits(found.video, found.tracks[places], found.attention[places]), wanted[:3])
     assert np.ptp(wanted.tracks) > 1e-3
 
     gradients = [
@@ -44,6 +45,52 @@ def test_long_term_aggregation_by_a_loop():
     s = X[0]
     weights = np.array([[math.exp(a @ b / 5**0.5) for b in s] for a in s])
     assert_close(long_term(X[:1], SEEN[:1])[0], s + weights @ s / weights.sum(1, keepdims=True))
+
+
+def short_term_by_a_loop(x, p, dilation):
+    """One F, for the frames (T, D) of one track."""
+
+    def norm(x, name):
+        return (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-6) * p[name][
+            "scale"
+        ] + p[name]["bias"]
+
+    h = np.maximum(norm(x, "LayerNorm_1"), 0) @ p["Dense_0"]["kernel"] + p["Dense_0"]["bias"]
+    h, out = np.maximum(norm(h, "LayerNorm_0"), 0), np.tile(p["Conv_0"]["bias"], (len(x), 1))
+    for t, tap in np.ndindex(len(x), 3):
+        if 0 <= (source := t + (tap - 1) * dilation) < len(x):
+            out[t] += h[source] @ p["Conv_0"]["kernel"][tap]
+    return norm(out, "LayerNorm_2") @ p["Dense_1"]["kernel"] + p["Dense_1"]["bias"]
+
+
+@pytest.mark.parametrize("without", ["", *PARTS])
+def test_the_papers_aggregation_and_its_ablations_by_a_loop(without):
+    apply, variables = network("paper", without)
+    p, ys = variables["params"], []
+    for x in (track[seen] for track, seen in zip(X, SEEN, strict=True)):
+        if without == "short_term":
+            s = x @ p["projection"]["kernel"] + p["projection"]["bias"]
+        else:
+            h1 = short_term_by_a_loop(x, p["short_term_0"], 1)
+            h2 = short_term_by_a_loop(np.hstack([x, h1]), p["short_term_1"], 2)
+            s = short_term_by_a_loop(np.hstack([x, h1, h2]), p["short_term_2"], 4)
+        ys.append((s if without == "long_term" else softmax(s @ s.T / 2, 1) @ s + s).max(0))
+    y, a = np.array(ys), np.ones(3) / 3
+    if without != "attention":
+        first, second = jax.tree.leaves(p["attention"])
+        a = softmax(np.tanh(y @ first) @ second[:, 0])
+    tracks = (y @ p["classifier"]["kernel"] + p["classifier"]["bias"]) @ [-1, 1]
+    assert_close(apply(variables, X, SEEN), (a @ tracks, tracks, a))
+
+
+def test_patches_average_their_probabilities_and_each_has_a_loss():
+    apply, variables = network("patches")
+    found, labels = apply(variables, X, SEEN), np.float32([1, 0, -1])
+    tracks = [expit(track[seen]) for track, seen in zip(X, SEEN, strict=True)]
+    assert_close(expit(found.tracks), np.array([track.mean() for track in tracks]))
+    batch = {"label": np.float32([1]), "track_labels": labels[None], "seen": SEEN[None]}
+    loss = loss_terms(jax.tree.map(lambda x: x[None], found), batch)["track"]
+    assert loss == pytest.approx(-(np.log(tracks[0]).mean() + np.log(1 - tracks[1]).mean()) / 2, rel=1e-5)
 
 
 def test_plain_is_the_mean_over_frames_and_the_maximum_over_tracks():

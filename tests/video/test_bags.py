@@ -11,8 +11,7 @@ from input_pipeline.faces.tracks import extract
 from input_pipeline.faces.video_sets import Video
 from qnetjax.video import bags
 from qnetjax.video.data import open_data
-from qnetjax.video.model import Evidence, VideoModel, read_model
-from tests.support import ROOT
+from qnetjax.video.model import Evidence
 from tests.video.scenes import BLUE, GREEN, RED, film, find_squares, scene
 
 
@@ -41,6 +40,35 @@ def test_a_crowded_fake_without_a_mask_is_told_the_room_that_it_needs(videos, tm
     assert "--config.data.tracks=3" in caplog.text
 
 
+def test_tsn_takes_a_frame_from_each_third_and_c3d_a_run():
+    def drawn(name):
+        data = qnetjax.load_config(name).data
+        shape = bags.Shape(data.size, data.tracks, data.frames, data.segments)
+        return np.array([shape.choose(np.arange(30), np.random.default_rng(seed)) for seed in range(9)])
+
+    assert (drawn("tsn") // 10 == [0, 1, 2]).all() and np.ptp(np.diff(drawn("tsn"))) > 0
+    assert drawn("c3d").shape == (9, 16) and (np.diff(drawn("c3d")) == 1).all()
+
+
+def test_padding_loops_each_track_by_itself():
+    bag = bags.Bag([np.array([[1], [2]]), np.array([[7]])], [0, 1], True)
+    example = bags.padded(bags.Bags(1, lambda *_: bag), bags.Shape(0, 3, 3, False)).make(0, None)
+    assert example["faces"][..., 0].tolist() == [[1, 2, 1], [7, 7, 7], [1, 2, 1]]
+    assert (example["seen"].sum(1).tolist(), example["track_labels"].tolist()) == ([2, 1, 0], [0, 1, -1])
+
+
+@pytest.mark.usefixtures("squares")
+def test_fwa_trains_on_real_faces_alone_and_validates_on_the_swaps(videos):
+    def red(examples):
+        made = [examples.draw(item, 0, item) for item in range(examples.count)]
+        return [example["faces"][:, 0, 16, 16].argmax(1).min() == 0 for example in made], made
+
+    data = qnetjax.load_config("fwa", {"data.videos": videos, "data.size": 32}).data
+    (training, twins), (validation, held) = map(red, open_data(data, None, True))
+    assert not any(training) and all(each["track_labels"].tolist() == [0, 1] for each in twins)
+    assert any(validation) and validation == [each["label"] for each in held]
+
+
 def test_a_higher_rate_fills_in_the_same_tracks_and_searches_no_more(tmp_path):
     frames = [scene((20 + 2 * i, 30, 50, RED), *[(200, 30, 50, BLUE)] * (i != 10)) for i in range(21)]
     entry, searches = Entry(film(tmp_path / "x.mp4", frames, 25)), []
@@ -64,8 +92,3 @@ def test_a_track_is_pooled_over_its_windows(how, wanted):
         evidence.add(face, between)
     assert evidence.y() == pytest.approx(wanted)
     assert evidence.scores == [9, 2, 3]
-
-
-def test_the_papers_config_takes_the_maximum_and_an_export_of_release_1_the_mean(video_run):
-    old = ROOT / "tests/promises/release_1/exports/video"
-    assert [VideoModel(read_model(model)).over_windows for model in (video_run, old)] == ["max", "mean"]

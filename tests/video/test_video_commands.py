@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from collections import Counter
 
 import cv2
 import numpy as np
@@ -11,9 +12,11 @@ import magjax
 import qnetjax
 from forensics_core.config import differences
 from forensics_core.reports.intervals import estimate
+from input_pipeline.entries import Entry
 from input_pipeline.faces.crops import crop
 from input_pipeline.faces.samples import PORTRAIT_FACE
 from input_pipeline.faces.self_blends import self_blend
+from input_pipeline.faces.tracks import extract
 from input_pipeline.media.images import encode
 from input_pipeline.media.video import Frames
 from qnetjax.main import main
@@ -21,8 +24,9 @@ from qnetjax.video.evaluation import statistics
 from qnetjax.video.model import SHIPPED_FOLDER, VideoModel, read_model
 from tests.commands.test_detect import Page, save
 from tests.reports.test_runner import contents, stopping
-from tests.support import assert_close, logged, photo
-from tests.video.scenes import BLUE, GREEN, RED, film, scene
+from tests.support import ROOT, assert_close, logged, photo
+from tests.video.scenes import BLUE, GREEN, RED, film, find_squares, scene
+from tests.video.test_video_sets import put
 
 pytestmark = pytest.mark.usefixtures("squares")
 
@@ -33,6 +37,11 @@ def test_from_video_labels_alone_it_learns_to_point_at_the_swapped_track(video_r
     assert {key for key in last if key.startswith("loss")} == {"loss_video", "loss_entropy"}
 
 
+def test_the_papers_config_takes_the_maximum_and_an_export_of_release_1_the_mean(video_run):
+    old = ROOT / "tests/promises/release_1/exports/video"
+    assert [VideoModel(read_model(model)).over_windows for model in (video_run, old)] == ["max", "mean"]
+
+
 def test_resuming_gives_the_unbroken_run(video_run, video_flags, tmp_path):
     shutil.copytree(video_run, tmp_path / "run")
     shutil.rmtree(tmp_path / "run/checkpoints/40")
@@ -40,10 +49,42 @@ def test_resuming_gives_the_unbroken_run(video_run, video_flags, tmp_path):
     assert logged(tmp_path / "run") == logged(video_run)
 
 
-@pytest.mark.parametrize("name", ["mesonet", "tsn", "smil"])
-def test_each_baseline_learns(name, video_flags, tmp_path):
-    assert main([f"--config={name}", *video_flags, f"--workdir={tmp_path}"]) == 0
-    assert logged(tmp_path)[-1]["validation_track_auc"] > 0.95
+@pytest.mark.parametrize("name", ["mesonet", "tsn", "smil", "xception", "patch_forensics", "c3d"])
+def test_each_baseline_learns_and_its_export_detects(name, videos, video_flags, tmp_path):
+    """On its own encoder, cut short and narrow. S-MIL is an aggregation, and takes the cheapest.
+
+    I3D is left to test_encoders.py, since even its first block compiles for longer than the others together.
+    """
+    small = {"encoder.blocks": 1, "encoder.narrowing": 8, "encoder.imagenet": False, "checkpoint_every": 40}
+    small["optimiser.learning_rate"] = 1e-2 if name in ("mesonet", "smil") else 3e-3
+    own = ("--config.encoder.kind", "--config.data.frames") if name == "tsn" else ("--config.encoder.kind",)
+    flags = [flag for flag in video_flags if name == "smil" or not flag.startswith(own)]
+    flags += [f"--config.{key}={value}" for key, value in small.items()]
+    assert main([f"--config={name}", *flags, f"--workdir={tmp_path / 'run'}"]) == 0
+    assert logged(tmp_path / "run")[-1]["validation_track_auc"] > 0.95
+
+    qnetjax.export(tmp_path / "run", tmp_path / "model")
+    (found,) = qnetjax.detect(videos / "fake/1.mp4", tmp_path / "out", tmp_path / "model")
+    swapped = extract(Entry(videos / "fake/1.mp4", True, videos / "masks/1_mask.mp4"), find_squares).labels
+    assert np.argmax([track["score"] for track in found["tracks"]]) == swapped.argmax()
+    assert [len(track["boxes"]) for track in found["tracks"]] == [4] * 3
+
+
+def test_evaluate_gives_each_model_its_own_frame_rate(video_run, videos, tmp_path, monkeypatch):
+    qnetjax.export(video_run, tmp_path / "dense")
+    record = json.loads((tmp_path / "dense/model.json").read_text())
+    record["config"]["data"]["rate"] = 60
+    (tmp_path / "dense/model.json").write_text(json.dumps(record))
+    for kind in "real", "fake":
+        put(videos / kind / "0.mp4", tmp_path / "data" / kind / "0.mp4")
+    faces, pool = Counter(), VideoModel.pool
+    monkeypatch.setattr(
+        VideoModel, "pool", lambda self, x: faces.update({self.rate: len(x)}) or pool(self, x)
+    )
+    qnetjax.evaluate_videos(tmp_path / "out", tmp_path / "data", [video_run, tmp_path / "dense"])
+    assert faces == {5: 4 * 4, 60: 4 * 7}
+    qnetjax.detect(tmp_path / "data", tmp_path / "out", tmp_path / "dense")
+    assert faces[60] == 2 * 4 * 7
 
 
 def test_self_blends_train_an_aggregator_on_a_frozen_encoder(

@@ -7,6 +7,7 @@ import jax
 
 from forensics_core.nn.backbones.imagenet import standardise
 from forensics_core.nn.convolution import conv, halving_conv
+from forensics_core.nn.pooling import max_pool
 from forensics_core.nn.precision import product
 
 
@@ -40,7 +41,7 @@ class ResNet50(nn.Module):
     def __call__(self, images: jax.Array) -> jax.Array:
         """From (N, H, W, 3) in [-1, 1] to pooled features: with all stages (N, 2048), or ResNet-18's 512."""
         x = nn.relu(_Unit(64, 7, 2, name="stem")(standardise(images)))
-        x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+        x = max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
         for stage, count in enumerate(self.blocks[: self.stages], start=1):
             for block in range(count):
                 x = self._block(

@@ -22,6 +22,7 @@ class Logits(NamedTuple):
     video: jax.Array  # ()
     tracks: jax.Array  # (K,)
     attention: jax.Array  # (K,), summing to 1
+    patches: jax.Array | None = None  # (K, T, P), which carry the tracks' loss if the features are logits
 
 
 def register_aggregator(name: str) -> Callable[[Decorated], Decorated]:
@@ -43,6 +44,6 @@ def aggregate(module: Any, x: jax.Array, seen: jax.Array, keys: jax.Array | None
     y = module.pool(x, seen, **networks.options_for(module.pool, keys))
     networks.require_shape(module, y, len(x), None)
     found = Logits(*module.decide(y, seen.any(1), **networks.options_for(module.decide, keys)))
-    for values, shape in zip(found, ((), (len(x),), (len(x),)), strict=True):
+    for values, shape in zip(found[:3], ((), (len(x),), (len(x),)), strict=True):
         networks.require_shape(module, values, *shape)
-    return found
+    return found._replace(patches=x) if getattr(module, "per_patch", False) else found

@@ -4,7 +4,19 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from qnetjax.video.aggregators import Logits
+
 NEVER = -1e9  # not −∞, which would make the gradients of an empty track NaN
+
+
+def mean_over_frames(x: jax.Array, seen: jax.Array) -> jax.Array:
+    return jnp.where(seen[..., None], x, 0).sum(1) / jnp.maximum(seen.sum(1, keepdims=True), 1)
+
+
+def highest(tracks: jax.Array, present: jax.Array) -> Logits:
+    """A video has the logit of its highest track."""
+    logits = jnp.where(present, tracks, NEVER)
+    return Logits(logits.max(), tracks, jax.nn.softmax(logits))
 
 
 class Aggregator(nn.Module):
@@ -20,7 +32,7 @@ class Aggregator(nn.Module):
         self.classifier = nn.Dense(2, kernel_init=nn.initializers.normal(0.01))
 
     def pool(self, x: jax.Array, seen: jax.Array) -> jax.Array:
-        return jnp.where(seen[..., None], x, 0).sum(1) / jnp.maximum(seen.sum(1, keepdims=True), 1)
+        return mean_over_frames(x, seen)
 
     def attend(self, y: jax.Array, present: jax.Array) -> jax.Array:
         return jax.nn.softmax(jnp.where(present, self.attention(y)[:, 0], NEVER))

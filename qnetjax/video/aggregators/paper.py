@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from qnetjax.video.aggregators import Logits, register_aggregator
 from qnetjax.video.aggregators._base import NEVER, Aggregator
 
+PARTS = ("short_term", "long_term", "attention")
 _DILATIONS = (1, 2, 4)
 
 
@@ -32,20 +33,27 @@ def long_term(s: jax.Array, seen: jax.Array) -> jax.Array:
 @register_aggregator("paper")
 class Paper(Aggregator):
     over_windows: str = "mean"  # "max" carries the maximum over time through a whole track
+    without: str = ""  # one of PARTS, for an ablation
     averages = False
 
     def setup(self) -> None:
         super().setup()
         self.short_term = [ShortTerm(self.width, dilation) for dilation in _DILATIONS]
+        self.projection = nn.Dense(self.width)  # in their place, if they are left out
 
-    def pool(self, x: jax.Array, seen: jax.Array) -> jax.Array:
-        """From X, (K, T, D), to a vector Y for each track."""
+    def densely_joined(self, x: jax.Array, seen: jax.Array) -> jax.Array:
+        """S = F3([X, H1, H2]), where H1 = F1(X) and H2 = F2([X, H1])."""
         for block in self.short_term:
             s = block(x, seen)
             x = jnp.concatenate([x, s], axis=-1)
-        y = jnp.where(seen[..., None], long_term(s, seen), NEVER).max(1)
+        return s
+
+    def pool(self, x: jax.Array, seen: jax.Array) -> jax.Array:
+        """From X, (K, T, D), to a vector Y for each track."""
+        s = self.projection(x) if self.without == "short_term" else self.densely_joined(x, seen)
+        y = jnp.where(seen[..., None], s if self.without == "long_term" else long_term(s, seen), NEVER).max(1)
         return jnp.where(seen.any(1)[:, None], y, 0)
 
     def decide(self, y: jax.Array, present: jax.Array) -> Logits:
-        a = self.attend(y, present)
+        a = present / present.sum() if self.without == "attention" else self.attend(y, present)
         return Logits(self.logit(a @ y), self.logit(y), a)

@@ -1,15 +1,12 @@
 """The mean over frames, and the highest of the tracks."""
 
 import jax
-import jax.numpy as jnp
 
 from qnetjax.video.aggregators import Logits, register_aggregator
-from qnetjax.video.aggregators._base import NEVER, Aggregator
+from qnetjax.video.aggregators._base import Aggregator, highest
 
 
 @register_aggregator("plain")
 class Plain(Aggregator):
     def decide(self, y: jax.Array, present: jax.Array) -> Logits:
-        tracks = self.logit(y)
-        logits = jnp.where(present, tracks, NEVER)
-        return Logits(logits.max(), tracks, jax.nn.softmax(logits))
+        return highest(self.logit(y), present)

@@ -13,11 +13,13 @@ from qnetjax.video.encoders import register_encoder
 
 @register_encoder("dinov2")
 class Encoder(Adapted):
+    blocks: int = 0  # after which it is cut; 0 keeps it whole
     multiple = PATCH
 
     @nn.compact
     def __call__(self, faces: jax.Array) -> jax.Array:
-        taps = Dinov2((4, 9, 12), self.rank, name="dinov2")(faces)
+        last = min(self.blocks or 12, 12)
+        taps = Dinov2((*(tap for tap in (4, 9) if tap < last), last), self.rank, name="dinov2")(faces)
         # Scaled so that a linear layer on them does not overshoot at the adapters' learning rate.
         return 0.2 * jnp.concatenate([part for x in taps for part in _summary(x)], -1)
 
