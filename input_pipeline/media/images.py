@@ -47,6 +47,19 @@ def upright(stored: np.ndarray, orientation: int) -> np.ndarray:
     return np.ascontiguousarray(np.rot90(stored[:, ::-1] if mirror else stored, turns))
 
 
+def upright_box(
+    box: tuple[int, int, int, int], shape: tuple[int, ...], orientation: int
+) -> tuple[int, int, int, int]:
+    """Where `upright` takes the left, top, right and bottom of a part of an array of this shape."""
+    mirror, turns = _TO_UPRIGHT.get(orientation, (False, 0))
+    (left, top, right, bottom), (height, width) = box, shape[:2]
+    if mirror:
+        left, right = width - right, width - left
+    for _ in range(turns):
+        left, top, right, bottom, height, width = top, width - right, bottom, width - left, width, height
+    return left, top, right, bottom
+
+
 def as_stored(shown: np.ndarray, orientation: int) -> np.ndarray:
     """The inverse of `upright`."""
     mirror, turns = _TO_UPRIGHT.get(orientation, (False, 0))

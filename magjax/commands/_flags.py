@@ -6,7 +6,7 @@ from forensics_core import cli
 from forensics_core.cli import Parser
 from input_pipeline.catalogue import SPLICES
 
-MODEL = "a workdir, an exported folder, or shipped, noi, cfa or dct"
+MODEL = "a workdir, an exported folder, or shipped, clones, noi, cfa or dct"
 
 
 def add_dataset(parser: Parser, required: bool) -> None:

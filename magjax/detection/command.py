@@ -46,6 +46,8 @@ class Detect(Command):
             "map": outputs.write_picture(job.draft, f"maps/{job.place}.png", grey),
             "regions": flagged_regions(grey),
         }
+        if detection.pairs:
+            found["pairs"] = [[list(box) for box in pair] for pair in detection.pairs]
         del detection  # or a large photo's maps would be in memory at once
         return found, {
             "size": grey.shape[::-1],

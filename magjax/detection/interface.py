@@ -8,16 +8,20 @@ import numpy as np
 
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.media.borders import content_box
-from input_pipeline.media.images import Picture, read_photo, upright
+from input_pipeline.media.images import Picture, read_photo, upright, upright_box
 from input_pipeline.registry import Decorated, Registry
 
 _ROUNDING = 1e-4  # by which a map may pass 0 or 1, as after resizing
+
+Box = tuple[int, int, int, int]  # left, top, right, bottom: the region is `pixels[top:bottom, left:right]`
+Pair = tuple[Box, Box]
 
 
 @dataclass(frozen=True)
 class Detection:
     map: np.ndarray  # float32 (H, W) in [0, 1]
     score: float  # in [0, 1]
+    pairs: tuple[Pair, ...] = ()  # regions that belong together, as a copy and its source do
 
     @classmethod
     def of(cls, map: np.ndarray) -> "Detection":
@@ -67,7 +71,14 @@ class Method:
         except ValueError as error:
             raise BadFile(f"{failed}: {error}") from None
         map = np.pad(found.map, margins) if np.any(margins) else found.map
-        return Detection(upright(map, orientation) if self.as_stored else map, found.score)
+        turn = orientation if self.as_stored else 1
+        boxes = [
+            upright_box((x + left, y + top, u + left, v + top), map.shape, turn)
+            for pair in found.pairs
+            for x, y, u, v in pair
+        ]
+        pairs = tuple(zip(boxes[::2], boxes[1::2], strict=True))
+        return Detection(upright(map, orientation) if self.as_stored else map, found.score, pairs)
 
 
 METHODS = Registry[Method]("method", "magjax.baselines")
@@ -97,7 +108,26 @@ def _checked(found: object, shape: tuple[int, ...]) -> Detection:
         return Detection.of(map)
     if not isinstance(found.score, numbers.Real) and getattr(found.score, "shape", None) != ():
         raise ValueError(f"its score is {type(found.score).__name__}, and not one number.")
-    return Detection(map, float(_chances(np.asarray(found.score, float), "score")))
+    score = float(_chances(np.asarray(found.score, float), "score"))
+    return Detection(map, score, _checked_pairs(found.pairs, shape))
+
+
+def _checked_pairs(given: object, shape: tuple[int, ...]) -> tuple[Pair, ...]:
+    """Fractions of a pixel are rounded outwards."""
+    try:
+        pairs = np.asarray(given, float)
+    except (TypeError, ValueError):
+        pairs = np.zeros(())
+    if pairs.shape != (0,) and pairs.shape[1:] != (2, 4):
+        raise ValueError("its pairs must be a list in which each has two boxes of four numbers.")
+    pairs = pairs.reshape(-1, 2, 4)
+    near, far = pairs[..., :2], pairs[..., 2:]
+    if not ((near >= 0) & (near < far) & (far <= shape[::-1])).all():
+        raise ValueError(
+            f"a box of its pairs is not (left, top, right, bottom) within {shape[1]}×{shape[0]} pixels."
+        )
+    whole = np.concatenate([np.floor(near), np.ceil(far)], -1).astype(int).tolist()
+    return tuple((tuple(one), tuple(other)) for one, other in whole)
 
 
 def _chances(values: np.ndarray, what: str) -> np.ndarray:

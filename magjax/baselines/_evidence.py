@@ -1,0 +1,84 @@
+"""Whether two regions that agree are a copy and its source, or an honest repeat.
+
+Each check gives a term on a logarithmic scale, and the terms are added. Their constants were set on synthetic
+copy-moves and on untouched training photos.
+"""
+
+import cv2
+import numpy as np
+
+from magjax.baselines._matches import NEAREST
+from magjax.baselines._overlap import Overlap, detail
+
+_THRESHOLD = -0.25  # which just under one untouched training photo in a hundred passes
+_HOPELESS = -4.0  # of the cheap terms; uniqueness cannot make up for it
+_TILES = 9
+
+
+def evidence(overlap: Overlap, fine: np.ndarray) -> float:
+    """Over 0 for a clone, or minus infinity. `fine` is the whole photo's `detail`."""
+    region = np.pad(overlap.region, 1).view(np.uint8)
+    depth = cv2.distanceTransform(region, cv2.DIST_L2, 3)[1:-1, 1:-1]
+    total = _size(depth, fine.size) - _perspective(overlap) - _lettering(overlap) - _continuation(overlap)
+    return total + _uniqueness(overlap, depth, fine) - _THRESHOLD if total > _HOPELESS else -np.inf
+
+
+def _size(depth: np.ndarray, pixels: int) -> float:
+    """Edges and small details agree by chance, and more so in a large photo; a solid patch does not."""
+    usual = 10 * max(pixels / 200_000, 1) ** 0.25
+    return float(np.log(min(depth.max() / usual, 3)))
+
+
+def _perspective(overlap: Overlap) -> float:
+    """An editor keeps a copy's shape exactly, where a camera sees two like things at different angles."""
+    most, least = np.linalg.svd(overlap.motion[:, :2], compute_uv=False)
+    return float(0.75 * np.log1p(min(most / least - 1, 0.08) / 0.01))
+
+
+def _lettering(overlap: Overlap) -> float:
+    """Print has two tones with little between them, and the same contrast in every letter."""
+    square = np.ones((9, 9), np.uint8)
+    value, light, dark = (
+        plane[overlap.region]
+        for plane in (overlap.here, cv2.dilate(overlap.here, square), cv2.erode(overlap.here, square))
+    )
+    contrast = light - dark + 1
+    between = np.mean(np.minimum(light - value, value - dark) / contrast)  # a quarter on an even slope
+    low, middle, high = np.quantile(contrast, [0.25, 0.5, 0.75])
+    return float(15 * max(0.25 - between, 0) - np.log(np.clip((high - low) / middle / 0.2, 0.1, 1)))
+
+
+def _continuation(overlap: Overlap) -> float:
+    """A row of like things runs on into its own image, and a symmetric thing reaches its mirror's axis."""
+    points = overlap.points()
+    moves = overlap.moved(points) - points
+    symmetric = np.linalg.det(overlap.motion[:, :2]) < 0 and np.hypot(*moves.T).min() < NEAREST
+    return 6 * overlap.shared() + 2 * bool(symmetric)
+
+
+def _uniqueness(overlap: Overlap, depth: np.ndarray, fine: np.ndarray) -> float:
+    """How much better tiles of the region match the copy than anything near them, in Fisher's z.
+
+    A piece of a fence, a line or a smooth slope matches its neighbours about as well.
+    """
+    half = int(min(np.clip(np.sqrt(overlap.region.sum()) / 6, 6, 16), max(depth.max() - 1, 2)))
+    centres = np.argwhere(depth[half:-half, half:-half] > 0.7 * half)[:, ::-1] + half
+    if not len(centres):
+        return -np.inf
+    there, reach, margins = detail(overlap.there), 4 * half + 20, []
+    for centre in centres[np.linspace(0, len(centres) - 1, _TILES).astype(int)]:
+        place = centre + overlap.corner
+        tile = _around(fine, place, half)
+        copy = cv2.matchTemplate(_around(there, centre, half), tile, cv2.TM_CCORR_NORMED).item()
+        rivals = cv2.matchTemplate(_around(fine, place, reach), tile, cv2.TM_CCORR_NORMED)
+        for known in place, overlap.moved(place):
+            x, y = np.rint(known - half - (place - reach).clip(0)).astype(int).tolist()
+            cv2.circle(rivals, (x, y), 3, (0,), -1)
+        margins.append(np.subtract(*np.arctanh(np.clip([copy, rivals.max()], 0, 0.995))))
+    margin = np.quantile(margins, 0.75)  # some tiles of a true copy are plain
+    return float(1.5 * np.log(margin)) if margin > 0 else -np.inf
+
+
+def _around(plane: np.ndarray, centre: np.ndarray, reach: int) -> np.ndarray:
+    x, y = centre
+    return plane[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1]
