@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import ROOT, start
 
-PACKAGES = "forensics_core", "input_pipeline", "magjax", "qnetjax"
+PACKAGES = "forensics_core", "input_pipeline", "magjax", "magjax_check", "qnetjax"
 ROOMS = "nn", "training", "models", "reports", "study", "cli"  # each may import those before it
 PURE = (  # models, losses and steps
     *("forensics_core.nn.layers", "forensics_core.nn.networks", "forensics_core.training.optimisers"),
@@ -57,6 +57,16 @@ def test_a_room_of_the_core_imports_only_those_below_it(room):
             assert not [each for each in imports(ast.walk(tree)) if within(each, above)], module
 
 
+def test_nothing_imports_the_package_that_sees_both_programs():
+    for module, tree in FILES.items():
+        barred = (
+            ["benchmarks", "tests", "torch", "tensorflow"]
+            if within(module, ["magjax_check"])
+            else ["magjax_check"]
+        )
+        assert not [each for each in imports(ast.walk(tree)) if within(each, barred)], module
+
+
 def test_no_import_runs_in_a_circle_even_inside_a_function():
     needs = {
         module: set(imports(ast.walk(tree))) & FILES.keys() - {module}
@@ -94,7 +104,7 @@ def test_each_file_of_a_registry_registers_its_name(registry):
 
 
 def test_checking_a_file_does_not_import_what_only_training_needs():
-    modules = "magjax.detection.models, magjax.networks.annotators.dinov2, qnetjax.video.loading"
+    modules = "magjax_check.command, magjax.networks.annotators.dinov2, qnetjax.video.loading"
     script = (
         f"import sys, {modules}; assert not {{'orbax', 'grain', 'tensorflow_datasets'}} & set(sys.modules)"
     )

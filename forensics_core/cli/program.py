@@ -1,4 +1,4 @@
-"""The frame of both programs: it chooses a command or, with none, trains."""
+"""The frame of the programs: it chooses a command or, with none, trains."""
 
 import argparse
 import importlib
@@ -25,6 +25,30 @@ def run_program(package: ModuleType, arguments: Sequence[str] | None, examples: 
     """The command `x` is `main` in `<package>.commands.x`. With none it trains. Returns the exit status."""
     folder = f"{package.__name__}.commands"
     commands = {name: importlib.import_module(f"{folder}.{name}").main for name in modules_of(folder)}
+
+    def run() -> int:
+        plugins, others = _start(arguments)
+        if not others or others[0].startswith("-"):
+            process.keep_freed_memory()
+            return _train(package, commands, others, examples, plugins)
+        name, *rest = others
+        if name not in commands:
+            raise UsageError(f"There is no command {name}. Choose from {', '.join(commands)}.")
+        return _call(f"{package.__name__} {name}", commands[name], rest)
+
+    status = exit_status(run)
+    if status in (1, 2) and "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():
+        os._exit(status)  # JAX's orderly exit would wait minutes for hosts that are waiting for this one
+    return status
+
+
+def run_command(name: str, command: Command, arguments: Sequence[str] | None) -> int:
+    """A program that is one command. Returns the exit status."""
+    return exit_status(lambda: _call(name, command, _start(arguments)[1]))
+
+
+def _start(arguments: Sequence[str] | None) -> tuple[list[str], list[str]]:
+    """Loads the plug-ins. Returns them, and the other arguments."""
     # A shell leaves the ~ of --flag=~/x as it is.
     words = [
         re.sub(r"(?<=[=,])~(?=/|$)", lambda _: os.path.expanduser("~"), word)
@@ -32,25 +56,16 @@ def run_program(package: ModuleType, arguments: Sequence[str] | None, examples: 
         else word
         for word in (sys.argv[1:] if arguments is None else arguments)
     ]
+    process.cache_compilations()
+    plugins, others = _take(words, "--plugin(?==|$)")
+    for _, plugin in plugins:
+        load_plugin(plugin)
+    return [plugin for _, plugin in plugins], others
 
-    def run() -> int:
-        process.cache_compilations()
-        plugins, others = _take(words, "--plugin(?==|$)")
-        for _, plugin in plugins:
-            load_plugin(plugin)
-        if not others or others[0].startswith("-"):
-            process.keep_freed_memory()
-            return _train(package, commands, others, examples, [plugin for _, plugin in plugins])
-        name, *rest = others
-        if name not in commands:
-            raise UsageError(f"There is no command {name}. Choose from {', '.join(commands)}.")
-        process.keep_freed_memory(up_to=32 * 2**20)  # a large photo's arrays go back to the system
-        return commands[name](_parser(f"{package.__name__} {name}", *_help(commands[name])), rest)
 
-    status = exit_status(run)
-    if status in (1, 2) and "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():
-        os._exit(status)  # JAX's orderly exit would wait minutes for hosts that are waiting for this one
-    return status
+def _call(name: str, command: Command, arguments: Sequence[str]) -> int:
+    process.keep_freed_memory(up_to=32 * 2**20)  # a large photo's arrays go back to the system
+    return command(_parser(name, *_help(command)), arguments)
 
 
 def _parser(program: str, description: str, epilog: str) -> Parser:

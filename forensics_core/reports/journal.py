@@ -6,15 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from forensics_core.reports.out_folder import append_lines, read_lines
-from forensics_core.reports.pages import address
 from input_pipeline.errors import UsageError
 from input_pipeline.locations import location
 from input_pipeline.media.files import PathLike
 
-VERSION = 1  # of the lines, and of what the commands put in them
+VERSION = 2  # of the lines, and of what the commands put in them
 Entry = dict[str, Any]
 
 
@@ -44,11 +41,11 @@ class Journal:
     def add(self, entry: Entry) -> None:
         append_lines(self._path, [entry])
 
-    def add_picture(self, pixels: np.ndarray, format: str = "JPEG") -> int:
+    def add_address(self, address: bytes) -> int:
         """A handle for `source`."""
         with self._path.open("ab") as file:
             start = file.tell() + 1
-            file.write(b"\n" + address(pixels, format))
+            file.write(b"\n" + address)
         return start
 
     def source(self, start: int) -> str:

@@ -1,5 +1,6 @@
 """The one loop over a user's files. A file's fault costs that file, and a stop costs nothing that is done."""
 
+import dataclasses
 import errno
 import json
 import os
@@ -7,25 +8,25 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from forensics_core.models.saved import SHIPPED
 from forensics_core.reports.interrupts import Interrupts
-from forensics_core.reports.journal import Entry, Journal, fingerprint
+from forensics_core.reports.journal import Entry, Journal
 from forensics_core.reports.out_folder import OutFolder, digest
-from forensics_core.reports.outputs import log, places, say_passed_over, write_results
+from forensics_core.reports.outputs import log, say_passed_over, write_results
 from forensics_core.reports.pages import write_page
-from forensics_core.reports.per_file import Command, Job, Outcome, Result
+from forensics_core.reports.per_file import ATTACHMENTS, Command, Job, Outcome, Result
 from input_pipeline.errors import BadFile, UsageError, cause, is_full_disk
 from input_pipeline.media.files import Inputs, PathLike, find_inputs, listed
 from input_pipeline.progress import progress_bar
 
 _UPCOMING = 15
+_CROWD, _ROOM = 100, 25 * 10**6  # inputs, and bytes of attachments in a page; so that it opens at once
 
 
 def run(command: Command, paths: PathLike | Iterable[PathLike], out: PathLike, resume: bool) -> list[Result]:
     """Returns the results. Whatever stops it is raised again, after what is done has been written."""
-    name = command.model_name()
-    settings = json.loads(json.dumps(vars(command) | {"model": name}, default=str))
-    model = fingerprint(command.shipped if name == SHIPPED and command.shipped else name)
+    flags = {flag.name: getattr(command, flag.name) for flag in dataclasses.fields(command)}
+    settings = json.loads(json.dumps(flags | {"model": command.model_name()}, default=str))
+    model = command.fingerprint()
     with Interrupts() as interrupts, OutFolder(out, [*command.files, *command.subfolders()]) as folder:
         journal = Journal(
             folder.hidden / f"{command.name.replace(' ', '_')}.journal", settings, model, resume
@@ -70,7 +71,7 @@ class _Runner:
     def __init__(self, command: Command, folder: OutFolder, journal: Journal, inputs: Inputs) -> None:
         self._command, self._folder, self._journal = command, folder, journal
         self._places, self._passed_over = (
-            dict(zip(inputs.files, places(inputs.files), strict=True)),
+            dict(zip(inputs.files, command.places(inputs.files), strict=True)),
             inputs[1],
         )
         for subfolder, endings in command.subfolders().items():
@@ -96,12 +97,23 @@ class _Runner:
         if self._done:
             log.info("Resuming: %d of %d files are done.", len(self._done), len(self._places))
         rest = [path for path in self._places if path not in self._done]
+        crowded = len(self._places) > _CROWD
+        room = 0 if crowded else _ROOM - sum(entry["taken"] for entry in self._done.values())
         with progress_bar(len(self._places), initial=len(self._done)) as bar:
             for index, path in enumerate(rest, 1):
                 upcoming = rest[index : index + _UPCOMING]
-                job = Job(path, self._places[path], self._folder.draft, self._journal.add_picture, upcoming)
+                job = Job(
+                    path,
+                    self._places[path],
+                    self._folder.draft,
+                    self._journal.add_address,
+                    upcoming,
+                    crowded,
+                    room,
+                )
                 with interrupts.allowed():
                     entry = self._examine(job)
+                entry["taken"], room = room - job.room, job.room
                 entry["files"] = self._folder.commit()
                 self._journal.replace_earlier()
                 self._journal.add(entry)
@@ -116,10 +128,14 @@ class _Runner:
         try:
             changed = _changed(job.path)
             found, card = json.loads(json.dumps(self._command.examine(job), allow_nan=False))
-            # Afterwards, so that a file past a limit is refused at once. A pipe cannot be read again.
-            if not found.get("error") and os.path.isfile(job.path) and changed == _changed(job.path):
-                entry["sha256"] = digest(job.path)
-            entry["card"] = card
+            if (
+                card is not None
+            ):  # the digest comes afterwards, so that a file past a limit is refused at once
+                entry["card"] = card | {"sha256": job.sha256}
+            else:
+                self._folder.discard()
+            if not (found.get("error") or job.unfinished) and changed == _changed(job.path):
+                entry["sha256"] = job.sha256
         except Exception as error:
             if is_full_disk(error) or isinstance(error, UsageError):
                 raise
@@ -142,6 +158,7 @@ class _Runner:
             reading_notes={path: entry["note"] for path, entry in entries.items() if entry["note"]},
             passed_over=self._passed_over,
             pending=[path for path in self._places if path not in entries],
+            attached=any(name.startswith(f"{ATTACHMENTS}/") for e in entries.values() for name in e["files"]),
         )
         self._journal.replace_earlier()
         values = {"model": model, **vars(outcome), **command.finish(outcome, folder.draft)}
@@ -150,7 +167,8 @@ class _Runner:
             write_results(folder.draft, model, outcome.results, complete=not outcome.pending, **about)
             folder.commit()  # a disk with no room for the report may have room for this
             page = folder.draft / "report.html"
-            write_page(page, command.name.split()[0], command.template, self._journal.source, **values)
+            package = command.name.split()[0].replace("-", "_")
+            write_page(page, package, command.template, self._journal.source, **values)
         folder.commit()
         self._written = bool(command.template)
         return outcome.results

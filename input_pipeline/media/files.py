@@ -72,7 +72,9 @@ _MEDIA_SUFFIXES = (
 )
 # Why a file is not read; each follows its name.
 IS_RAW = "is a camera's raw file, which is not read. Export it as TIFF, PNG or JPEG."
-IS_VIDEO = "is a video, and this command takes photos. `qnetjax detect` takes videos."
+IS_VIDEO = (
+    "is a video, and this command takes photos. `qnetjax detect` takes videos, and `magjax-check` both."
+)
 _IS_PHOTO = "is a photo, and this command takes videos."
 _IS_HIDDEN = "is hidden, or in a hidden folder. Rename it, or give its own path."
 _IS_UNDECODED = "is damaged, or in a format for which there is no decoder. Save it as PNG."

@@ -5,8 +5,8 @@ import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import IO
+from dataclasses import dataclass, field
+from typing import IO, Any
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -39,6 +39,7 @@ class Photo:
     exif: dict[str, str]  # camera, software and date fields
     note: str | None = None  # what the user should know of how it was read
     transparent: np.ndarray | None = None  # bool (H, W) as stored, if any pixel is wholly so; those are white
+    header: dict[Any, Any] = field(default_factory=dict)  # see `header_of`
 
 
 def upright(stored: np.ndarray, orientation: int) -> np.ndarray:
@@ -97,6 +98,7 @@ def _open(file: IO[bytes]) -> Image.Image:
         pages = tiff.full_pages(tiff.parsed(file))
         _check_size(pages[0].imagewidth * pages[0].imagelength * pages[0].imagedepth)
         image = tiff.decoded(pages[0], file)
+        image.format = "TIFF"
         image.info["pages"] = len(pages) * pages[0].imagedepth
         return image
     file.seek(-min(file.seek(0, os.SEEK_END), 2), os.SEEK_END)
@@ -177,6 +179,16 @@ def remaining_orientation(image: Image.Image) -> int:
     return image.getexif().get(ExifTags.Base.Orientation, 1)
 
 
+def header_of(image: Image.Image) -> dict[Any, Any]:
+    """Pillow's `info`, with the `format`, the EXIF as `tags`, and a JPEG's `quantization` tables."""
+    known = {
+        "format": image.format,
+        "tags": image.getexif(),
+        "quantization": getattr(image, "quantization", {}),
+    }
+    return image.info | known
+
+
 def read_photo(source: Picture | bytes) -> Photo:
     """Decodes a file, or a file's bytes. Raises `BadFile`."""
     if isinstance(source, np.ndarray):
@@ -195,13 +207,12 @@ def read_photo(source: Picture | bytes) -> Photo:
         orientation = tags.get(ExifTags.Base.Orientation, 1)
         fields = {name: str(tags.get(ExifTags.Base[name], "")).strip("\0 ") for name in _EXIF_FIELDS}
         done = orientation if remaining_orientation(image) != orientation else 1
-        decoded, alpha = shown_colours(image)
+        (decoded, alpha), header = shown_colours(image), header_of(image)
     transparent = None if alpha is None or alpha.all() else as_stored(alpha == 0, done)
     if transparent is not None:
         note = f"{note or ''} Its transparent part is taken as white, and says nothing of the photo.".lstrip()
-    return Photo(
-        as_stored(decoded, done), orientation, {k: v for k, v in fields.items() if v}, note, transparent
-    )
+    fields = {name: value for name, value in fields.items() if value}
+    return Photo(as_stored(decoded, done), orientation, fields, note, transparent, header)
 
 
 def read_upright(source: Picture | bytes) -> np.ndarray:

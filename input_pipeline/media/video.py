@@ -4,6 +4,7 @@ import functools
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 from typing import cast
@@ -191,18 +192,28 @@ def _as_shown(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
 
 
 def write_video(path: PathLike, frames: Iterable[Frame], quality: int = 20) -> None:
-    """H.264 without sound, at the frames' own times. A lower `quality` is better.
+    with video_writer(path, quality) as write:
+        for time, pixels in frames:
+            write(time, pixels)
+
+
+@contextmanager
+def video_writer(path: PathLike, quality: int) -> Iterator[Callable[[float, np.ndarray], None]]:
+    """An MP4 of H.264 without sound, at the frames' own times. A lower `quality` is better.
 
     Frames of another size than the first are fitted into it, between black bars.
     """
-    with open(path, "wb") as file, av.open(file, "w") as video:
+    with open(path, "wb") as file, av.open(file, "w", "mp4") as video:
         stream = video.add_stream("libx264", 25, {"crf": str(quality), "preset": "veryfast", "bf": "0"})
         codec, last = stream.codec_context, -1
         codec.time_base = _CLOCK
         # Untagged, players guess the matrix from the size. As H.273 numbers them: BT.601's matrix and limited
         # range, which FFmpeg converts to, with BT.709's primaries and curve.
         codec.colorspace, codec.color_range, codec.color_primaries, codec.color_trc = 6, 1, 1, 1
-        for time, pixels in frames:
+        height = width = 0
+
+        def write(time: float, pixels: np.ndarray) -> None:
+            nonlocal last, height, width
             if last < 0:
                 height, width = pixels.shape[:2]
                 codec.height, codec.width = height + height % 2, width + width % 2
@@ -210,4 +221,6 @@ def write_video(path: PathLike, frames: Iterable[Frame], quality: int = 20) -> N
             last = max(round(time / _CLOCK), last + 1)
             frame.pts, frame.time_base = last, _CLOCK
             video.mux(stream.encode(frame))
+
+        yield write
         video.mux(stream.encode())

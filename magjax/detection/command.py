@@ -1,27 +1,37 @@
-"""`magjax detect`."""
+"""`magjax detect`, and a method's finding on a photo."""
 
 from dataclasses import dataclass
 from pathlib import Path
+from string import ascii_uppercase
 
 from forensics_core.models.saved import SHIPPED
-from forensics_core.reports import outputs
-from forensics_core.reports.per_file import Command, Job, Outcome, Result
-from forensics_core.reports.ranking import THRESHOLD
+from forensics_core.reports import findings, outputs
+from forensics_core.reports.findings import Finding
+from forensics_core.reports.media import Still, shown_side
+from forensics_core.reports.per_file import ATTACHMENTS, Command, Job, Outcome, Result
+from forensics_core.reports.provenance import Provenance
 from forensics_core.versioned import read_versioned
-from input_pipeline.media.images import Photo, upright
+from input_pipeline.media.images import Photo
 from input_pipeline.media.resizing import at_most
-from magjax.detection.interface import METHODS
-from magjax.detection.models import SHIPPED_FOLDER, load_method
+from magjax.detection.interface import METHODS, Method
+from magjax.detection.models import DETECTORS, SHIPPED_FOLDER, load_method
+from magjax.detection.opinions import OPINIONS, why_blind
 from magjax.detection.regions import flagged_regions, overlay, to_grey
 
-_SHOWN, _SHOWN_SMALL = 900, 450  # the longest side of the report's pictures
-_OPINIONS = ("noi", "cfa", "dct")
-_MOST_SHOWN = 200  # photos; a browser gives up on a page of a thousand
+_MEASURED = {
+    SHIPPED: SHIPPED_FOLDER / "measured.json",
+    "clones": SHIPPED_FOLDER.parent / "baselines/clones_measured.json",
+}
+_NOTES = {
+    "splice": ("A part looks pasted in from another picture.", "No part looks pasted in."),
+    "clones": ("A part looks copied from elsewhere in the same picture.", "No part looks copied within it."),
+}
+_SMALL = 160
 
 
 @dataclass
 class Detect(Command):
-    name, template, shipped = "magjax detect", "detect.html", SHIPPED_FOLDER
+    name, template, shipped = "magjax detect", findings.TEMPLATE, SHIPPED_FOLDER
 
     second_opinions: bool
 
@@ -29,45 +39,69 @@ class Detect(Command):
         return load_method(self.model).name if callable(self.model) else super().model_name()
 
     def subfolders(self) -> dict[str, list[str]]:
-        return {"maps": [".png"]}
+        return {"maps": [".png"], ATTACHMENTS: []}
 
     def blank(self) -> Result:
         return {"score": None, "map": None, "regions": []}
 
     def load(self) -> None:
-        self._method = load_method(self.model)
+        self._method, self._provenance = load_method(self.model), Provenance()
+        self._check = "clones" if self._method.name == "clones" else "splice"
 
     def examine(self, job: Job) -> tuple[Result, Result]:
-        photo = job.photo()
-        detection = self._method.examine(photo.pixels, photo.orientation, job.path)
-        grey = to_grey(detection.map)
-        found = {
-            "score": round(detection.score, 4),
-            "map": outputs.write_picture(job.draft, f"maps/{job.place}.png", grey),
-            "regions": flagged_regions(grey),
-        }
-        if detection.pairs:
-            found["pairs"] = [[list(box) for box in pair] for pair in detection.pairs]
-        del detection  # or a large photo's maps would be in memory at once
-        return found, {
-            "size": grey.shape[::-1],
-            "photo": job.keep(upright(at_most(photo.pixels, _SHOWN), photo.orientation)),
-            "overlay": job.keep(overlay(at_most(grey, _SHOWN)), "PNG"),
-            "exif": photo.exif,
-            "opinions": {name: _opinion(name, photo, job) for name in _OPINIONS if self.second_opinions},
-        }
+        still = Still(job)
+        found, finding = locate(self._check, self._method, still.photo, job, f"maps/{job.place}.png")
+        parts = {self._check: finding, "provenance": self._provenance.beside(job, still.photo)}
+        opinions = {name: _opinion(name, still.photo, job) for name in OPINIONS if self.second_opinions}
+        return found, findings.card(still.shown(), parts) | {"opinions": opinions}
 
     def finish(self, outcome: Outcome, draft: Path) -> Result:
-        shipped = self.model_name() == SHIPPED
-        return {
-            "cards": sorted(outcome.cards, key=lambda card: -card["score"]),
-            "most_shown": _MOST_SHOWN,
-            "threshold": THRESHOLD,
-            "calibration": getattr(self._method.function, "calibration", {}),
-            "measured": read_versioned(SHIPPED_FOLDER / "measured.json", 1) if shipped else None,
-        }
+        checks = {self._check: about(self._method, self.fingerprint()), "provenance": {}}
+        return findings.page(outcome, "Was something pasted in?", checks)
 
 
-def _opinion(name: str, photo: Photo, job: Job) -> int:
+def locate(check: str, method: Method, photo: Photo, job: Job, map_name: str) -> tuple[Result, Finding]:
+    """Writes the map. Returns the fields of `magjax detect`, and the finding."""
+    detection = method.examine(photo.pixels, photo.orientation, job.path)
+    grey, score, pairs = to_grey(detection.map), detection.score, detection.pairs
+    del detection  # or a large photo's maps would be in memory at once
+    found: Result = {
+        "score": round(score, 4),
+        "map": outputs.write_picture(job.draft, map_name, grey),
+        "regions": flagged_regions(grey),
+    }
+    if pairs:
+        found["pairs"] = [[list(box) for box in pair] for pair in pairs]
+    notes = _NOTES.get(check, (f"The method {check} flags a part.", f"The method {check} flags nothing."))
+    finding = Finding.scored(score, *notes)
+    if not finding.fields["flagged"] and (why := why_blind(method.name, photo)):
+        finding = Finding.unjudged(f"{method.name.upper()} can see nothing here. {why}")
+    elif min(grey.shape) < _SMALL:
+        finding.fields["note"] += " The picture is so small that this means little: look for a larger copy."
+    picture = job.keep(overlay(at_most(grey, shown_side(job))), "PNG")
+    boxes = {
+        f"{name}{side}": box
+        for name, pair in zip(ascii_uppercase, pairs, strict=False)
+        for side, box in enumerate(pair, 1)
+    }
+    numbered = {str(number): region["box"] for number, region in enumerate(found["regions"], 1)}
+    shown = {"overlay": picture, "boxes": boxes or numbered, "pairs": pairs}
+    return found, Finding(finding.fields | {"map": found["map"]}, shown)
+
+
+def about(method: Method, fingerprint: str) -> Result:
+    """For `findings.page`."""
+    measured = _MEASURED.get(method.name)
+    return {
+        "model": method.name,
+        "fingerprint": fingerprint if isinstance(method.function, tuple(DETECTORS.values())) else None,
+        "measured": read_versioned(measured, 1) if measured and measured.exists() else None,
+        "calibration": getattr(method.function, "calibration", {}),
+    }
+
+
+def _opinion(name: str, photo: Photo, job: Job) -> Result:
+    if why := why_blind(name, photo):
+        return {"blind": why}
     detection = METHODS[name].examine(photo.pixels, photo.orientation, job.path)
-    return job.keep(at_most(to_grey(detection.map), _SHOWN_SMALL))
+    return {"blind": None, "picture": job.keep(at_most(to_grey(detection.map), shown_side(job) // 2))}

@@ -39,10 +39,15 @@ def main(parser: Parser, arguments: Sequence[str]) -> int:
     parser.add_argument("--draw", action="store_true", help="also write copies with boxes drawn in")
     flags = parser.parse_intermixed_args(arguments)
     from forensics_core.reports.ranking import THRESHOLD
+    from input_pipeline.media.video import is_photo
 
     results = detect(**vars(flags))
     scores = [result["score"] for result in results if result["score"] is not None]
     flagged = sum(score > THRESHOLD for score in scores)
     faceless = sum(result["seconds"] is not None for result in results) - len(scores)
     print(f"{flagged} of {len(scores)} flagged; {faceless} with no face to judge. A score is not proof.")
+    if any(is_photo(result["path"]) for result in results):
+        print(
+            "Of a photo only the faces were judged. For pasted parts use `magjax detect` or `magjax-check`."
+        )
     return cli.finish(flags.out, (result["error"] for result in results))

@@ -97,7 +97,7 @@ class Score(Command):
 
     def finish(self, outcome: Outcome, draft: Path) -> Result:
         cards = [
-            (card["path"], face, picture)
+            (card["path"], face, picture, card.get("kept"))
             for card in outcome.cards
             for face, picture in zip(card["faces"], card["thumbnails"], strict=True)
         ]
@@ -143,4 +143,4 @@ class Filter(Score):
         kept = [result["path"] for result in outcome.results if result["kept"]]
         if not outcome.pending:  # a list cannot say that it is incomplete
             (draft / "kept.txt").write_bytes(b"".join(os.fsencode(path) + b"\n" for path in kept))
-        return super().finish(outcome, draft) | {"threshold": self._lowest, "kept": len(kept)}
+        return super().finish(outcome, draft) | {"threshold": self._lowest, "kept": kept}

@@ -1,4 +1,4 @@
-"""The frames of a video or photo, with each person's box and score drawn in."""
+"""The frames of a video or photo, with each person's box and score at that moment drawn in."""
 
 import bisect
 from collections.abc import Iterator, Sequence
@@ -18,10 +18,12 @@ def drawn(frames: Frames, tracks: Sequence[Result]) -> Iterator[Frame]:
     for time, original in frames:
         pixels, pen = original.copy(), max(min(original.shape[:2]) // 300, 1)
         for track in tracks:
-            if (box := _box_at(track["boxes"], time)) is not None:
-                score = track["score"]
+            if seen := _seen_at(track["boxes"], time):
+                box, score = seen
                 colour = _GREY if score is None else _RED if score > THRESHOLD else _WHITE
-                text = f"{track['id']}: {'?' if score is None else format(score, '.2f')}"
+                text = f"{track['id']}: {'?' if score is None else format(score, '.2f')}" + " !" * (
+                    colour == _RED
+                )
                 cv2.rectangle(pixels, box[:2], box[2:], colour, 2 * pen)
                 place = box[0], max(box[1] - 5 * pen, 14 * pen)
                 cv2.putText(
@@ -30,11 +32,11 @@ def drawn(frames: Frames, tracks: Sequence[Result]) -> Iterator[Frame]:
         yield time, pixels
 
 
-def _box_at(boxes: Sequence[Result], time: float) -> list[int] | None:
-    """Between two sightings it moves in a line. It is hidden while the face is lost."""
+def _seen_at(boxes: Sequence[Result], time: float) -> tuple[list[int], float | None] | None:
+    """Box and score. Between two sightings the box moves in a line. It is hidden while the face is lost."""
     index = bisect.bisect(boxes, time + 1e-3, key=lambda box: box["time"])
     if index == 0 or time - boxes[index - 1]["time"] > (1 if index == len(boxes) else 2) / RATE:
         return None
     near = boxes[index - 1 : index + 1]
     times, corners = [box["time"] for box in near], np.transpose([box["box"] for box in near])
-    return [round(np.interp(time, times, values)) for values in corners]
+    return [round(np.interp(time, times, values)) for values in corners], near[0]["score"]

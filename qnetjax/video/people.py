@@ -1,10 +1,13 @@
 """Judges everyone in one video. Of what has passed, only boxes and a few thumbnails are kept."""
 
-from collections.abc import Callable, Iterator
+import itertools
+import statistics
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from forensics_core.reports.ranking import THRESHOLD
 from input_pipeline.errors import BadFile
 from input_pipeline.faces.finder import Box, Finder
 from input_pipeline.faces.tracking import PATIENCE, SMALLEST_FACE, Sighting, follow, why_not_judged
@@ -14,6 +17,7 @@ from qnetjax.video.model import Evidence, VideoModel
 
 Result = dict[str, Any]
 _THUMBNAIL, _THUMBNAILS = 96, 4
+_SHORTEST_STRETCH = 0.99  # seconds
 
 
 class Person:
@@ -22,6 +26,9 @@ class Person:
         self.seen: list[tuple[float, Box]] = []
         self._thumbnails: list[np.ndarray] = []
         self._stride = 1
+        self._unscored: list[tuple[float, np.ndarray]] = []
+        self._scored = 0
+        self._most_suspect: tuple[float, float, np.ndarray] | None = None  # its score, time and pixels
 
     def add(self, sighting: Sighting) -> None:
         if len(self.seen) % self._stride == 0:  # thinned as the track grows, so they stay evenly spread
@@ -31,12 +38,26 @@ class Person:
         self.seen.append((sighting.time, sighting.face.box))
         if sighting.face.box.side >= SMALLEST_FACE:
             self.evidence.add(sighting.face.pixels, [face.pixels for _, face in sighting.between])
+            self._unscored.append((sighting.time, sighting.face.pixels))
+            self._compare()
 
-    def leave(self, keep: Callable[[np.ndarray], int]) -> list[int]:
+    def _compare(self) -> None:
+        """Scores come a window at a time, and the face in the middle stands for its window."""
+        if scores := self.evidence.scores[self._scored :]:
+            highest = np.flatnonzero(np.equal(scores, max(scores)))
+            if not self._most_suspect or max(scores) > self._most_suspect[0]:
+                time, pixels = self._unscored[highest[len(highest) // 2]]
+                self._most_suspect = max(scores), time, pixels
+            self._unscored, self._scored = self._unscored[len(scores) :], self._scored + len(scores)
+
+    def leave(self, keep: Callable[[np.ndarray], int]) -> Result:
         """Gives up its pictures."""
         self.evidence.flush()
-        pictures, self._thumbnails = self._thumbnails, []
-        return list(map(keep, pictures))
+        self._compare()
+        worst, pictures = self._most_suspect, self._thumbnails
+        self._most_suspect, self._thumbnails = None, []
+        large = worst and {"score": worst[0], "time": worst[1], "picture": keep(worst[2])}
+        return {"thumbnails": list(map(keep, pictures)), "most_suspect": large}
 
     def result(self, seconds: float) -> Result:
         note, scores = why_not_judged([box.side for _, box in self.seen], seconds), iter(self.evidence.scores)
@@ -48,24 +69,42 @@ class Person:
             }
             for time, box in self.seen
         ]
-        return {"id": self.number, "score": None, "attention": None, "note": note, "boxes": boxes}
+        found = {"id": self.number, "score": None, "attention": None, "note": note}
+        return found | {"stretches": stretches(boxes), "boxes": boxes}
+
+
+def stretches(boxes: Sequence[Result]) -> list[Result]:
+    """Where a track's score stays over the threshold for a second or more, each with its mean score."""
+    judged = (box for box in boxes if box["score"] is not None)
+    runs = (
+        list(run) for high, run in itertools.groupby(judged, lambda box: box["score"] > THRESHOLD) if high
+    )
+    return [
+        {
+            "start": run[0]["time"],
+            "end": run[-1]["time"],
+            "score": round(statistics.fmean(b["score"] for b in run), 4),
+        }
+        for run in runs
+        if run[-1]["time"] - run[0]["time"] >= _SHORTEST_STRETCH
+    ]
 
 
 def examine(
     frames: Frames, finder: Finder | None, detector: VideoModel, keep: Callable[[np.ndarray], int]
-) -> tuple[Result, dict[int, list[int]]]:
-    """A result's fields, and what `keep` made of each track's thumbnails. Raises `BadFile`."""
+) -> tuple[Result, dict[int, Result]]:
+    """A result's fields, and what `keep` made of each track's pictures. Raises `BadFile`."""
     people: dict[int, Person] = {}
     present: set[int] = set()
-    thumbnails: dict[int, list[int]] = {}
+    pictures: dict[int, Result] = {}
     for sighting in _until_a_fault(frames, finder):
         if sighting.track not in people:
             people[sighting.track] = Person(sighting.track, detector)
         people[sighting.track].add(sighting)
         gone = {number for number in present if sighting.time - people[number].seen[-1][0] > PATIENCE}
-        thumbnails |= {number: people[number].leave(keep) for number in gone}
+        pictures |= {number: people[number].leave(keep) for number in gone}
         present = present - gone | {sighting.track}
-    thumbnails |= {number: people[number].leave(keep) for number in present}
+    pictures |= {number: people[number].leave(keep) for number in present}
 
     tracks = [person.result(frames.seconds) for person in people.values()]
     found: Result = {"score": None, "note": None, "seconds": round(frames.seconds, 3), "tracks": tracks}
@@ -76,7 +115,7 @@ def examine(
             track |= {"score": round(own, 4), "attention": round(share, 4)}
     else:
         found["note"] = "Every face is too small or too brief to judge." if tracks else "No face was found."
-    return found, thumbnails
+    return found, pictures
 
 
 def _until_a_fault(frames: Frames, finder: Finder | None) -> Iterator[Sighting]:

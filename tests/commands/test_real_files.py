@@ -176,17 +176,6 @@ def test_a_path_and_its_pixels_give_one_result_and_other_arrays_are_refused(fold
 def test_the_overlay_follows_its_slider_in_a_browser(page, folder, tmp_path):
     magjax.detect(folder / "x.png", tmp_path, MODELS / "MAG")
     page.goto((tmp_path / "report.html").as_uri())
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    page.wait_for_selector(".card[data-alive]")
     page.get_by_label("Overlay").fill("0.2")
     assert page.evaluate("getComputedStyle(document.querySelector('.overlay')).opacity") == "0.2"
-
-
-def test_a_long_report_shows_only_the_highest_scores(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("magjax.detection.command._MOST_SHOWN", 1)
-    magjax.detect([folder / "x.png", folder / "small.png"], tmp_path, "noi")
-    page = Page(tmp_path)
-    assert (
-        len({source for source in page.sources if "jpeg" in source[:20]}) == 1
-        and "x.png" in page.text
-        and "small.png" in page.text
-    )

@@ -1,5 +1,6 @@
 import functools
 import json
+import re
 import shutil
 
 import numpy as np
@@ -107,6 +108,9 @@ def test_filter_keeps_what_passes_and_leaves_its_input(qnet_run, tree, tmp_path,
     call = ["filter", str(tree), f"--out={tmp_path / 'out'}", f"--model={qnet_run}", "--cropped", "--copy"]
     assert main([*call, f"--threshold={threshold}"]) == 0
     assert (tmp_path / "out/kept.txt").read_text().splitlines() == passing
+    captions = re.findall(r"<figcaption>.*?</figcaption>", (tmp_path / "out/report.html").read_text(), re.S)
+    assert {each[each.index("<br>") + 4 : -13] for each in captions if "✓ Kept" in each} == set(passing)
+    assert sum("✗ Not kept" in each for each in captions) == len(scored) - len(passing)
     kept = tmp_path / "out/kept"
     copies = {tree / path.relative_to(kept): path.read_bytes() for path in kept.rglob("*.jpg")}
     assert copies == {path: content for path, content in before.items() if str(path) in passing}

@@ -1,6 +1,10 @@
-"""Writes `*_reference.npz`. It needs `torch`, `transformers`, `timm` and `torch-fidelity`."""
+"""Writes `*_reference.npz`. It needs `torch`, `transformers`, `timm` and `torch-fidelity`.
+
+Given `generated`, it writes only that one, for which `timm` is enough.
+"""
 
 import json
+import sys
 from pathlib import Path
 from unittest import mock
 
@@ -44,7 +48,49 @@ def record_inception():
     np.savez_compressed(path, features=features.detach().numpy(), shapes=json.dumps(shapes))
 
 
+def random_vit(shapes):
+    return {
+        name: values + name.endswith(("norm.weight", "norm1.weight", "norm2.weight"))
+        for name, values in random_inception(shapes).items()
+    }
+
+
+def wide_photo():
+    """Of a size at which the resizing and the crop both round."""
+    shape = 301, 457, 3
+    return (127.5 + 127.5 * np.sin(np.arange(np.prod(shape)) ** 1.1 / 90)).reshape(shape).astype(np.uint8)
+
+
+def record_generated():
+    """Community Forensics' network and preprocessing, on random weights under its names."""
+    import timm
+    import torch
+    from PIL import Image
+    from torchvision import transforms
+
+    recorded = {"version": timm.__version__}
+    for side, resized, depth in (224, 256, 12), (384, 440, 1):
+        model = torch.nn.ModuleDict(
+            {"vit": timm.create_model(f"vit_small_patch16_{side}", num_classes=1, depth=depth)}
+        )
+        shapes = {name: list(values.shape) for name, values in model.state_dict().items()}
+        model.load_state_dict({name: torch.tensor(values) for name, values in random_vit(shapes).items()})
+        crop = transforms.CenterCrop(side)(transforms.Resize(resized)(Image.fromarray(wide_photo())))
+        pixels = transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))(
+            transforms.ToTensor()(crop)
+        )
+        recorded |= {
+            f"shapes{side}": json.dumps(shapes),
+            f"logit{side}": model["vit"].eval()(pixels[None]).item(),
+            f"crop{side}": np.asarray(crop)[::13, ::13],
+        }
+    np.savez_compressed(Path(__file__).with_name("generated_reference.npz"), **recorded)
+
+
 if __name__ == "__main__":
+    record_generated()
+    if sys.argv[1:] == ["generated"]:
+        sys.exit()
     record_inception()
     import timm
     import torch

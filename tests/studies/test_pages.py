@@ -77,6 +77,25 @@ def test_real_or_fake(page, fooling, tmp_path):
     assert "12.5%" in page.inner_text("table") and "<b>" in page.inner_text("body")
 
 
+def test_a_double_click_is_one_answer_and_an_older_tab_saves_all(page, fooling):
+    def save(tab):
+        with tab.expect_download() as download:
+            tab.get_by_text("Save answers as CSV").click()
+        return download.value.suggested_filename, len(download.value.path().read_text().splitlines()) - 1
+
+    page.goto((fooling / "study.html").as_uri())
+    page.get_by_label("Your name").fill("a")
+    page.keyboard.press("Enter")
+    page.locator("#choices button").first.dblclick()
+    assert save(page) == ("ratings-a-only-1-of-8.csv", 1)
+    newer = page.context.new_page()
+    newer.goto(page.url)
+    for _ in range(7):
+        newer.keyboard.press("r")
+    page.get_by_text("That was the last").wait_for()
+    assert save(page) == save(newer) == ("ratings-a.csv", 8)
+
+
 @pytest.mark.usefixtures("dinov2")
 def test_pairs_and_levels(page, tmp_path):
     tree = write_tree(tmp_path / "tree", latents=1)

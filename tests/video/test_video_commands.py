@@ -144,7 +144,7 @@ def test_a_stop_in_the_middle_of_a_drawn_video_leaves_no_half(video_run, tmp_pat
     with monkeypatch.context() as patch:
         patch.setattr("cv2.rectangle", stopping(cv2.rectangle, at=12))
         assert main([*call, f"--out={out}"]) == 130
-    assert set(contents(out)) == {"drawn/a.mp4.mp4", "report.html", "results.json"}
+    assert set(contents(out)) == {"drawn/a.mp4", "report.html", "results.json"}
 
     if os.path.exists("/dev/full"):
         with monkeypatch.context() as patch:

@@ -28,6 +28,7 @@ _ADAPTER_GAIN = 0.4  # so that adapters learn more slowly than a head that start
 class Dinov2(nn.Module):
     taps: Sequence[int] = (12,)  # the blocks whose outputs are wanted, from 1
     rank: int = 0
+    patch: int = PATCH  # with another, and gains of 1, it is a plain ViT
 
     @nn.compact
     def __call__(self, images: jax.Array, extra: jax.Array | None = None) -> list[jax.Array]:
@@ -36,7 +37,7 @@ class Dinov2(nn.Module):
         The class token is first. `extra`, (N, H/14, W/14, 384), is added to the patch embeddings.
         """
         weights: Tree = self.get_variable("backbone", "weights")
-        patches = space_to_depth(standardise(images), PATCH)
+        patches = space_to_depth(standardise(images), self.patch)
         x = self._dense(patches, weights["patches"], "patches")
         x += _resized(weights["positions"], *x.shape[1:3])
         x = (x if extra is None else x + extra).reshape(len(x), -1, x.shape[-1])

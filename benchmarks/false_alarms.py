@@ -1,0 +1,62 @@
+"""python -m benchmarks.false_alarms HONEST_FOLDER... --out=DIR [--every=N] [--write]
+
+The share of honest files on which each check of magjax-check fires, and on which any does. A check's share is
+of all files, also of those that it does not apply to. It resumes, and DIR has the report.
+"""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+import magjax_check
+from forensics_core.reports.findings import FAILED
+from forensics_core.reports.intervals import wilson
+from forensics_core.training import process
+from forensics_core.versioned import write_json
+from input_pipeline.media.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, expand
+
+_FLAGGING = "splice", "clones", "faces", "provenance"
+
+
+def shares(files: Sequence[dict[str, Any]]) -> dict[str, float]:
+    flags = [{name for name, finding in findings.items() if finding["flagged"]} for findings in files]
+    counts = {name: sum(name in each for each in flags) for name in _FLAGGING} | {
+        "any": sum(map(bool, flags))
+    }
+    return {name: round(count / len(files), 4) for name, count in counts.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("folders", nargs="+")
+    parser.add_argument("--out", required=True)
+    parser.add_argument("--every", type=int, default=1, help="take only every Nth file of each folder")
+    parser.add_argument("--write", action="store_true", help="put the figure where the report reads it")
+    flags = parser.parse_args()
+    process.cache_compilations()
+    process.keep_freed_memory(up_to=32 * 2**20)
+    sets = {
+        folder: expand([folder], IMAGE_SUFFIXES | VIDEO_SUFFIXES)[:: flags.every] for folder in flags.folders
+    }
+    sets["all"] = [path for paths in sets.values() for path in paths]
+    results = magjax_check.check(sets["all"], flags.out, resume=True)
+    found = {result["path"]: result["findings"] for result in results if not result["error"]}
+    if any(each["note"].startswith(FAILED) for findings in found.values() for each in findings.values()):
+        raise SystemExit("A check could not be run, so the figures would be too low.")
+
+    print(f"| honest files | count | {' | '.join(_FLAGGING)} | any |\n{'| --- ' * (3 + len(_FLAGGING))}|")
+    for name, paths in sets.items():
+        figures = shares(files := [found[path] for path in paths if path in found])
+        low, high = wilson(figures["any"], len(files))
+        cells = " | ".join(f"{share:.0%}" for share in figures.values())
+        print(f"| {name} | {len(files)} | {cells} ({100 * low:.0f}–{100 * high:.0f}) |")
+    if flags.write:
+        from magjax_check.command import (
+            MEASURED,
+        )  # only now, as JAX must be imported after the settings above
+
+        write_json(MEASURED, {"version": 1, "honest": len(files), "false_alarms": figures})
+
+
+if __name__ == "__main__":
+    main()
