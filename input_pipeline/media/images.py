@@ -210,7 +210,7 @@ def read_photo(source: Picture | bytes) -> Photo:
         (decoded, alpha), header = shown_colours(image), header_of(image)
     transparent = None if alpha is None or alpha.all() else as_stored(alpha == 0, done)
     if transparent is not None:
-        note = f"{note or ''} Its transparent part is taken as white, and says nothing of the photo.".lstrip()
+        note = f"{note or ''} What lies under its transparent part was not judged.".lstrip()
     fields = {name: value for name, value in fields.items() if value}
     return Photo(as_stored(decoded, done), orientation, fields, note, transparent, header)
 

@@ -4,6 +4,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from input_pipeline.errors import BadFile, UsageError
@@ -140,12 +141,15 @@ def open_folders(
 def load_labelled(name: str, image: Path, mask_file: Path | None = None, mask_rule: str = "") -> Labelled:
     """The mask is read as drawn on the upright photo. Raises `BadFile`."""
     photo = read_photo(image)
+    read = Labelled(
+        name, photo.pixels, orientation=photo.orientation, transparent=photo.transparent, note=photo.note
+    )
     if mask_file is None:
-        return Labelled(name, photo.pixels, orientation=photo.orientation)
+        return read
     drawn, ignored = read_mask_and_ignored(mask_file, mask_rule)
     mask = as_stored(drawn, photo.orientation)
     if mask.shape != photo.pixels.shape[:2]:
         height, width = photo.pixels.shape[:2][:: -1 if photo.orientation in (5, 6, 7, 8) else 1]
         raise BadFile(f"{mask_file} is {drawn.shape[1]}×{drawn.shape[0]}, but {image} is {width}×{height}.")
     ignored = None if ignored is None else as_stored(ignored, photo.orientation)
-    return Labelled(name, photo.pixels, mask, orientation=photo.orientation, ignored=ignored)
+    return replace(read, mask=mask, ignored=ignored)

@@ -19,6 +19,8 @@ class Labelled:
     classes: np.ndarray | None = None  # uint8 (H, W): 0 for no object, k for class_names[k - 1]
     orientation: int = 1
     ignored: np.ndarray | None = None  # bool (H, W): pixels that the mask leaves undecided
+    transparent: np.ndarray | None = None  # bool (H, W)
+    note: str | None = None  # the reader's
 
 
 @dataclass(frozen=True)

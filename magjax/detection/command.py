@@ -62,7 +62,7 @@ class Detect(Command):
 
 def locate(check: str, method: Method, photo: Photo, job: Job, map_name: str) -> tuple[Result, Finding]:
     """Writes the map. Returns the fields of `magjax detect`, and the finding."""
-    detection = method.examine(photo.pixels, photo.orientation, job.path)
+    detection = method.on_photo(photo, job.path)
     grey, score, pairs = to_grey(detection.map), detection.score, detection.pairs
     del detection  # or a large photo's maps would be in memory at once
     found: Result = {

@@ -2,14 +2,15 @@
 
 import numbers
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.media.borders import content_box
-from input_pipeline.media.images import Picture, read_photo, upright, upright_box
+from input_pipeline.media.images import Photo, Picture, read_photo, upright, upright_box
 from input_pipeline.registry import Decorated, Registry
+from magjax.detection.transparency import cleared, filled
 
 _ROUNDING = 1e-4  # by which a map may pass 0 or 1, as after resizing
 
@@ -46,12 +47,19 @@ class Method:
     name: str
     function: Detector
     as_stored: bool = False  # it reads the JPEG or Bayer grid, so the photo is not turned upright first
-    trims: bool = False  # bars or a frame are cut off first, since a learned model takes them for a seam
+    trims: bool = False  # bars, a frame and transparent parts are kept from it, which would look like a seam
 
     def __call__(self, picture: Picture) -> Detection:
-        photo = read_photo(picture)
-        subject = "the picture" if isinstance(picture, np.ndarray) else picture
-        return self.examine(photo.pixels, photo.orientation, subject)
+        return self.on_photo(
+            read_photo(picture), "the picture" if isinstance(picture, np.ndarray) else picture
+        )
+
+    def on_photo(self, photo: Photo, subject: object) -> Detection:
+        if photo.transparent is None or not self.trims:
+            return self.examine(photo.pixels, photo.orientation, subject)
+        found = self.examine(filled(photo.pixels, photo.transparent), photo.orientation, subject)
+        map = cleared(found.map, upright(photo.transparent, photo.orientation))
+        return replace(found, map=map, score=min(found.score, peak(map)))
 
     def examine(self, stored: np.ndarray, orientation: int = 1, subject: object = "the picture") -> Detection:
         """From pixels in the stored layout to an upright map. A fault of the function is a `BadFile`."""

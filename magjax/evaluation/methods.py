@@ -12,7 +12,7 @@ import numpy as np
 from forensics_core.reports.evaluation import check_distinct
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.media.files import PathLike
-from input_pipeline.media.images import upright
+from input_pipeline.media.images import Photo, upright
 from input_pipeline.media.masks import open_maps
 from input_pipeline.media.resizing import resize
 from input_pipeline.splices.folders import ByName, by_stem
@@ -71,8 +71,9 @@ def gather(
 def _of_method(method: Method, sees_pixels: bool = True) -> Contender:
     def examine(image: Labelled, pixels: np.ndarray) -> Detection:
         size = "" if pixels.shape == image.pixels.shape else " resized to {1}×{0}".format(*pixels.shape)
-        own = pixels.copy() if sees_pixels else pixels  # a user's function may write to its argument
-        return method.examine(own, image.orientation, image.name + size)
+        hidden = image.transparent
+        hidden = None if hidden is None else resize(hidden * np.uint8(255), *pixels.shape[:2]) > 0
+        return method.on_photo(Photo(pixels, image.orientation, {}, transparent=hidden), image.name + size)
 
     return Contender(method.name, examine, sees_pixels)
 

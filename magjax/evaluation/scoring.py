@@ -1,5 +1,6 @@
 """One pass over a labelled set. It holds one image at a time, and keeps only numbers and a few thumbnails."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -124,6 +125,8 @@ def _each(images: LabelledSet, title: str) -> Iterator[tuple[str, str | None, La
         except BadFile as error:
             yield kind, images.names[number], str(error)
             continue
+        if image.note:
+            logging.getLogger("magjax").warning("%s: %s", image.name, image.note)
         marked = image.mask if image.mask is None or image.ignored is None else image.mask & ~image.ignored
         empty = marked is not None and not marked.any()
         yield kind, image.name, f"The mask of {image.name} marks nothing." if empty else image

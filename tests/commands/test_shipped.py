@@ -25,6 +25,18 @@ def test_out_of_the_box_it_finds_the_demos_splice(tmp_path):
     assert all(words in text for words in ("It is often wrong", "wholly generated", "so small"))
 
 
+@pytest.mark.usefixtures("dinov2")
+def test_a_transparent_part_is_no_splice_and_hides_none(tmp_path):
+    untouched, spliced, mask = sample_splice()
+    changed = mask | (spliced != untouched).any(2)
+    files = {"a": (spliced, changed), "b": (untouched, changed), "c": (spliced, mask[:, ::-1])}
+    for name, (pixels, hole) in files.items():
+        (tmp_path / f"{name}.png").write_bytes(encode(np.dstack([pixels, ~hole * np.uint8(255)]), "PNG"))
+    covered, honest, forged = magjax.detect(tmp_path, tmp_path / "out")
+    assert covered["score"] == honest["score"] < 0.5 < forged["score"]
+    assert not np.asarray(map_of(tmp_path / "out", forged))[mask[:, ::-1]].any()
+
+
 def test_the_shipped_model_is_small_calibrated_and_of_its_config():
     assert sum(path.stat().st_size for path in SHIPPED_FOLDER.iterdir()) < 10**7
     described = json.loads((SHIPPED_FOLDER / "model.json").read_text())
