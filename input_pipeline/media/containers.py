@@ -12,7 +12,7 @@ from typing import IO, Any, cast
 import av
 from av.stream import Disposition
 
-from input_pipeline.media.files import VIDEO_SUFFIXES, PathLike
+from input_pipeline.media.names import VIDEO_SUFFIXES, PathLike
 
 # PyAV 18, the last for Python 3.11, needs this for a title that is not UTF-8. Later ones refuse it.
 _ANY_TITLE: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}

@@ -8,65 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from input_pipeline.errors import UsageError
+from input_pipeline.media.names import IMAGE_SUFFIXES, RAW_SUFFIXES, VIDEO_SUFFIXES, PathLike
 
-PathLike = str | os.PathLike[str]
-
-IMAGE_SUFFIXES = frozenset(
-    {
-        ".apng",
-        ".avif",
-        ".bmp",
-        ".gif",
-        ".heic",
-        ".heif",
-        ".hif",
-        ".j2k",
-        ".jfif",
-        ".jp2",
-        ".jpe",
-        ".jpeg",
-        ".jpg",
-    }
-    | {".mpo", ".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
-)
-VIDEO_SUFFIXES = frozenset(
-    {".3g2", ".3gp", ".asf", ".avi", ".divx", ".dv", ".f4v", ".flv", ".gif", ".m2t", ".m2ts", ".m2v", ".m4v"}
-    | {
-        ".mjpeg",
-        ".mjpg",
-        ".mkv",
-        ".mov",
-        ".mp4",
-        ".mpeg",
-        ".mpg",
-        ".mts",
-        ".mxf",
-        ".ogv",
-        ".qt",
-        ".ts",
-        ".vob",
-    }
-    | {".webm", ".wmv", ".y4m"}
-)
-RAW_SUFFIXES = frozenset(
-    {
-        ".3fr",
-        ".arw",
-        ".cr2",
-        ".cr3",
-        ".crw",
-        ".dcr",
-        ".dng",
-        ".erf",
-        ".fff",
-        ".gpr",
-        ".iiq",
-        ".k25",
-        ".kdc",
-        ".mef",
-    }
-    | {".mos", ".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f"}
-)
 _MEDIA_SUFFIXES = (
     IMAGE_SUFFIXES | VIDEO_SUFFIXES | RAW_SUFFIXES | {".exr", ".hdr", ".jxl", ".jxr", ".psd", ".raw"}
 )

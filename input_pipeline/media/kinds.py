@@ -12,7 +12,7 @@ from PIL import Image
 
 from input_pipeline.media import tiff
 from input_pipeline.media.containers import main_stream, open_container
-from input_pipeline.media.files import RAW_SUFFIXES, PathLike
+from input_pipeline.media.names import RAW_SUFFIXES, PathLike
 
 Kind = Literal["photo", "animation", "video", "raw"]
 

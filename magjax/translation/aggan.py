@@ -17,7 +17,6 @@ from forensics_core.training import loop
 from forensics_core.training.state import Arrays, Losses, Mean, TrainState
 from magjax.networks.layers import Layer
 from magjax.training.data import Data
-from magjax.translation.translators.aggan import AttentionGuided
 from magjax.translation.two_way import Run, TwoWay, Way
 
 
@@ -54,8 +53,8 @@ class Aggan(TwoWay):
         return AttendingCritic(self.config.discriminator.width, self.config.attention.threshold)
 
     def one_way(self, there: Run, back: Run, source: jax.Array, target: jax.Array) -> Way:
-        fake, attention = there(source, AttentionGuided.paint)
-        real = jnp.concatenate([target, back(target, AttentionGuided.attend)], -1)
+        fake, attention = there(source, "paint")
+        real = jnp.concatenate([target, back(target, "attend")], -1)
         return {"cycle": abs(back(fake) - source).mean()}, jnp.concatenate([fake, attention], -1), real
 
     def judge(self, params: Tree, shown: jax.Array, step: jax.Array) -> Any:

@@ -28,7 +28,7 @@ from magjax.translation.pool import swap_with_pool
 from magjax.translation.translators import build_translator
 
 _SIDES = ("retro", "modern")
-Run = Callable[..., Any]  # a translator in training: of an input and, if not its call, one of its methods
+Run = Callable[..., Any]  # a translator in training: of an input and, if not its call, a method's name
 Way = tuple[Losses, jax.Array, jax.Array]  # terms before their weights, and the fake and real for the critic
 
 
@@ -139,11 +139,13 @@ class TwoWay(ABC):
         def objective(params: Tree) -> tuple[jax.Array, Tree]:
             passes: tuple[list[Tree], ...] = [], []
 
-            def run(which: int, x: jax.Array, method: Any = None) -> Any:
+            def run(which: int, x: jax.Array, name: str = "__call__") -> Any:
                 use = 2 + side + 2 * sum(map(len, passes))  # the pools have 0 and 1
                 own = jax.vmap(jax.random.fold_in, (0, None))(keys, use)
                 variables = pair[which] | {"params": params[which], **frozen}
-                y, stats = networks.apply_training(generator, variables, own, x, method=method)
+                y, stats = networks.apply_training(
+                    generator, variables, own, x, method=getattr(type(generator), name)
+                )
                 passes[which].append(stats)
                 return y
 

@@ -4,7 +4,6 @@ import flax.linen as nn
 import jax
 
 from magjax.translation.layers import Convolutions, halve_reflected, level
-from magjax.translation.translators.unit import UnitTranslator
 from magjax.translation.two_way import Run, TwoWay, Way
 
 
@@ -37,13 +36,12 @@ class Unit(TwoWay):
         return MultiScaleCritic(self.config.discriminator.width, self.config.discriminator.scales)
 
     def one_way(self, there: Run, back: Run, source: jax.Array, target: jax.Array) -> Way:
-        encode, decode = UnitTranslator.encode, UnitTranslator.decode
-        mean, latent = there(source, encode)
-        fake = there(latent, decode)
-        fake_mean, fake_latent = back(fake, encode)
+        mean, latent = there(source, "encode")
+        fake = there(latent, "decode")
+        fake_mean, fake_latent = back(fake, "encode")
         terms = {
-            "reconstruction": abs(back(latent, decode) - source).mean(),
-            "cycle": abs(back(fake_latent, decode) - source).mean(),
+            "reconstruction": abs(back(latent, "decode") - source).mean(),
+            "cycle": abs(back(fake_latent, "decode") - source).mean(),
             # With unit variance, the KL divergence from N(0, I) is the squared mean, up to a factor.
             "kl": (mean**2).mean(),
             "cycle_kl": (fake_mean**2).mean(),

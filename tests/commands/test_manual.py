@@ -21,8 +21,11 @@ def test_the_python_examples_run(tmp_path, monkeypatch, tiny_run):
         "photo.jpg": photo(),
         "forged/a.png": spliced[::2, ::2],
         "masks/a.png": mask[::2, ::2],
+        "CASIA1/Sp/Sp_D_CND_A_pla0005_pla0023_0281.jpg": spliced[::8, ::8],
+        "CASIA1/masks/Sp_D_CND_A_pla0005_pla0023_0281_gt.png": mask[::8, ::8],
+        **{f"CASIA1/Au/Au_pla_000{n}.jpg": spliced[n::8, ::8] for n in range(9)},
     }.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(name)
     write_video("clip.mp4", [(index / 5, photo()[:256, 96:352]) for index in range(3)])
     (tmp_path / "runs").mkdir()
@@ -31,6 +34,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch, tiny_run):
     for page in PAGES:
         for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.S):
             exec(example, names)
+    assert len(names["records"]) == 1
     assert names["found"].map.shape == (512, 512) and 0 <= names["faces"][0]["quality"] <= 1
     np.testing.assert_equal(jax.device_get(names["annotator"]), names["model"].params)
     assert len(names["verdict"]["tracks"]) == 1 and set(names["figures"]) >= {"mine", "red", "constant"}

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import shutil
@@ -148,7 +149,12 @@ def test_a_stop_in_the_middle_of_a_drawn_video_leaves_no_half(video_run, tmp_pat
 
     if os.path.exists("/dev/full"):
         with monkeypatch.context() as patch:
-            full = lambda path, mode: open("/dev/full" if "w" in mode else path, mode)  # noqa: E731, SIM115
+
+            def full(path, mode):
+                file = io.FileIO("/dev/full" if "w" in mode else path, mode)
+                file.name = os.fspath(path)  # which tells FFmpeg the container
+                return file
+
             patch.setattr("input_pipeline.media.video.open", full, raising=False)
             assert main([*call, f"--out={out}", "--resume"]) == 2
         assert "The disk is full" in capsys.readouterr().err
