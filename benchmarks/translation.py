@@ -1,11 +1,15 @@
-"""python -m benchmarks.translation STREETS OUT
+"""python -m benchmarks.translation STREETS OUT [--length=1] [--rows NAME ...]
 
-Trains small translators for about equal time, and compares them on held-out photos. STREETS has retro/, and
-modern/ and modern_labels/ with CamVid's train/ and test/. OUT/sheet.png shows the results.
+The paper's Table 2 in small: trains translators for about equal time, and compares them on held-out photos.
+STREETS has retro/, and modern/ and modern_labels/ with CamVid's train/ and test/. It writes OUT/table.md and
+OUT/sheet.png. The same command goes on after a stop.
 """
 
-import sys
+import argparse
+import math
+import shutil
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +26,7 @@ from forensics_core.nn.backbones.dinov2_weights import pretrained_dinov2
 from forensics_core.nn.layers import from_bytes
 from forensics_core.reports.outputs import as_text, write_picture
 from forensics_core.training import process
+from input_pipeline.errors import RunStopped, UsageError
 from input_pipeline.media.files import images_in
 from input_pipeline.media.images import read_upright
 from input_pipeline.media.masks import read_indices
@@ -32,17 +37,13 @@ from magjax.translation.translator import Translator
 SIZE = 96
 CLASSES = {0: "sky", 1: "building", 3: "road", 4: "pavement", 5: "tree", 8: "car"}  # the others are too thin
 SMALL = {"data.size": SIZE, "discriminator.width": 16, "threads": 1, "optimiser.learning_rate": 5e-4}
-MAG = {
-    "data.max_classes": 11,
-    "annotator.widths": (16, 24, 32, 32),
-    "annotator.dropout": 0.0,
-    "num_steps": 1800,
-}
-MAG |= {"retoucher.widths": (16, 32, 48), "retoucher.dropout": 0.0}
-RUNS: dict[str, tuple[str, dict[str, Any]]] = {
-    "MAG": ("modern_to_retro", MAG),
-    "MAG, no semantic loss": ("modern_to_retro", MAG | {"loss.semantic": 0.0}),
-    "CycleGAN": ("cyclegan", {"generator.width": 12, "generator.blocks": 4, "num_steps": 600}),
+MAG = {"data.max_classes": 11}
+RUNS: dict[str, tuple[str, int, dict[str, Any]]] = {  # the steps take about equal time
+    "mag": ("modern_to_retro_small", 5000, MAG),
+    "mag_no_semantic": ("modern_to_retro_small", 5000, MAG | {"loss.semantic": 0.0, "loss.on_spliced": 0.0}),
+    "cyclegan": ("cyclegan", 1600, SMALL | {"generator.width": 12, "generator.blocks": 2}),
+    "unit": ("unit", 1200, SMALL | {"generator.width": 12, "generator.blocks": 2}),
+    "aggan": ("aggan", 1600, SMALL | {"generator.width": 12, "generator.blocks": 2}),
 }
 
 
@@ -53,8 +54,8 @@ def middle(picture: np.ndarray) -> np.ndarray:
     return picture[top : top + side, left : left + side]
 
 
-def photos(folder: Path) -> list[np.ndarray]:
-    return [resize(middle(read_upright(path)), SIZE, SIZE) for path in images_in(folder)]
+def photos(paths: Sequence[Path]) -> list[np.ndarray]:
+    return [resize(middle(read_upright(path)), SIZE, SIZE) for path in paths]
 
 
 def labels(folder: Path) -> np.ndarray:
@@ -67,16 +68,41 @@ def grey(picture: np.ndarray) -> np.ndarray:
     return np.dstack([cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)] * 3)
 
 
-def main(streets: Path, out: Path) -> None:
-    modern, retro = photos(streets / "modern/test"), photos(streets / "retro")
-    sets, seconds = {"untouched": modern, "greyscale": list(map(grey, modern))}, {}
-    data = {"modern": "modern/train", "class_maps": "modern_labels/train", "retro": "retro"}
-    for name, (config, own) in RUNS.items():
-        started, paths = time.time(), {f"data.{key}": str(streets / folder) for key, folder in data.items()}
-        magjax.train(magjax.load_config(config, SMALL | own | paths), out / name)
-        seconds[name] = time.time() - started
-        sets[name] = list(map(Translator(Saved.read(out / name, ["translation"])), modern))
+FILTERS = {"untouched": np.asarray, "greyscale": grey}
 
+
+def split_retro(folder: Path, training: Path) -> list[Path]:
+    """Copies two thirds to `training`, and returns the rest, in runs of four: neighbours share buildings."""
+    held = []
+    training.mkdir(parents=True, exist_ok=True)
+    for index, path in enumerate(images_in(folder)):
+        if index // 4 % 3 == 1:
+            held.append(path)
+        else:
+            shutil.copy2(path, training / f"{index}{path.suffix}")
+    return held
+
+
+def trained(name: str, streets: Path, out: Path, length: float) -> Saved:
+    recipe, steps, own = RUNS[name]
+    data = {"modern": streets / "modern/train", "class_maps": streets / "modern_labels/train"}
+    paths = {f"data.{key}": path for key, path in (data | {"retro": out / "retro"}).items()}
+    config = magjax.load_config(recipe, own | paths | {"num_steps": math.ceil(length * steps)})
+    if "attention" in config:  # the same share of the run as at full length
+        epochs = config.num_steps / len(images_in(data["modern"]))
+        config.attention.epochs = math.ceil(epochs * config.attention.epochs / config.epochs)
+    started = time.process_time()
+    magjax.train(config, out / name)
+    print(
+        f"{name}: {config.num_steps} steps, {(time.process_time() - started) / 60:.1f} minutes of CPU.",
+        flush=True,
+    )
+    return Saved.read(out / name, ["translation"])
+
+
+def measured(
+    sets: dict[str, list[np.ndarray]], retro: list[np.ndarray], streets: Path
+) -> dict[str, dict[str, float]]:
     backbone, forward = jax.device_put(pretrained_dinov2()), jax.jit(Dinov2().apply)
 
     def tokens(pictures: list[np.ndarray]) -> np.ndarray:
@@ -84,32 +110,49 @@ def main(streets: Path, out: Path) -> None:
         return np.concatenate([forward({"backbone": backbone}, images)[0] for images in inputs])
 
     # The judge of classes is no part of any translator: a linear probe, fitted on colour and grey photos.
-    known = [
-        grey(photo) if index % 2 else photo for index, photo in enumerate(photos(streets / "modern/train"))
-    ]
+    known = photos(images_in(streets / "modern/train"))
+    known[1::2] = map(grey, known[1::2])
     probe = RidgeClassifier(100).fit(
         np.vstack(list(tokens(known)[:, 1:])), labels(streets / "modern_labels/train")
     )
     truth, old, rows = labels(streets / "modern_labels/test"), tokens(retro)[:, 0], {}
     for name, pictures in sets.items():
         found = tokens(pictures)
-        ious = jaccard_score(
-            truth, probe.predict(np.vstack(list(found[:, 1:]))), labels=list(CLASSES), average=None
-        )
-        rows[name] = {
-            "seconds": seconds.get(name),
-            "KID": kid_of(found[:, 0], old)["kid"],
-            "mean IoU": ious.mean(),
-        }
+        classes, kid = probe.predict(np.vstack(list(found[:, 1:]))), kid_of(found[:, 0], old)
+        ious = jaccard_score(truth, classes, labels=list(CLASSES), average=None)
+        rows[name] = {"KID": kid["kid"], "standard error": kid["standard_error"], "scene IoU": ious.mean()}
         rows[name] |= dict(zip(CLASSES.values(), ious, strict=True))
-    print(as_text("pictures", rows, {key: key for key in rows["MAG"]}))
-    halves = np.random.default_rng(0).permutation(old)
-    print(f"KID between halves of the retro photos: {kid_of(halves[::2], halves[1::2])['kid']:.3f}")
-    write_picture(
-        out, "sheet.png", np.vstack([np.hstack(row[:36:4]) for row in (*sets.values(), retro[::2])])
+    return rows
+
+
+def main(streets: Path, out: Path, length: float, rows: Sequence[str]) -> None:
+    modern = photos(images_in(streets / "modern/test"))
+    retro = photos(split_retro(streets / "retro", out / "retro"))
+    sets = {}
+    for name in rows:
+        if name in FILTERS:
+            sets[name] = list(map(FILTERS[name], modern))
+        else:
+            sets[name] = list(map(Translator(trained(name, streets, out, length)), modern))
+    figures = measured(sets, retro, streets)
+    table = as_text("pictures", figures, {key: key for key in figures[rows[0]]})
+    (out / "table.md").write_text(f"{table}\n")
+    print(table)
+    shown = min(len(modern), len(retro), 10)
+    strips = (
+        np.hstack([row[i * len(row) // shown] for i in range(shown)]) for row in (*sets.values(), retro)
     )
+    write_picture(out, "sheet.png", np.vstack(list(strips)))
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("streets", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--length", type=float, default=1, help="multiplies the steps of every run")
+    parser.add_argument("--rows", nargs="+", choices=[*FILTERS, *RUNS], default=[*FILTERS, *RUNS])
     process.keep_freed_memory()
-    main(*map(Path, sys.argv[1:]))
+    try:
+        main(**vars(parser.parse_args()))
+    except (RunStopped, UsageError) as error:
+        raise SystemExit(str(error)) from error

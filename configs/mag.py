@@ -49,6 +49,7 @@ def get_config() -> ConfigDict:
                 # or composites,
                 "photos": (),
                 "annotations": "",
+                "object_masks": (),
                 "samples": False,
                 "untouched_share": 0.0,
                 "blending": "mixed",  # or rough, or realistic
@@ -61,11 +62,12 @@ def get_config() -> ConfigDict:
                 "kind": "unet",
                 "widths": widths,  # unet
                 "dropout": 0.5,  # unet
+                "norm": "instance",  # unet
                 "rank": 16,  # dinov2
                 "imagenet": True,  # mfcn
             },
-            "retoucher": {"enabled": True, "widths": widths, "dropout": 0.5},
-            "discriminator": {"width": 64},
+            "retoucher": {"enabled": True, "widths": widths, "dropout": 0.5, "guided": False},
+            "discriminator": {"width": 64, "norm": "instance"},
             "loss": {
                 "supervised": "balanced_l1",
                 "mask": 0.6,
@@ -78,8 +80,11 @@ def get_config() -> ConfigDict:
                 "fool_annotation_critic": 1.0,  # 0 switches D_A off
                 # The retoucher's terms.
                 "fool_annotator": 10.0,
+                "hiding": "l1",  # that term's form
                 "semantic": 10.0,
                 "reconstruction": 10.0,
+                "structure": 0.0,
+                "palette": 0.0,
                 "fool_image_critic": 0.1,  # 0 switches D_R off
             },
             "optimiser": {

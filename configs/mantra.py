@@ -27,6 +27,7 @@ def get_config() -> ConfigDict:
             "size": 256,
             "photos": (),
             "annotations": "",
+            "object_masks": (),
             "samples": False,
             "max_classes": 0,
             "blending": "mixed",

@@ -3,10 +3,19 @@
 from typing import Any
 
 _SOURCES = {"manifest": "", "sources": (), "weights": (), "validation": ""}
+_MAG: dict[str, dict[str, Any]] = {
+    "annotator": {"norm": "instance"},
+    "retoucher": {"guided": False},
+    "loss": {"hiding": "l1", "structure": 0.0, "palette": 0.0},
+}
 # By task and section: the keys added since release 1, with the values that leave its configs as they were.
 _ADDED: dict[str, dict[str, dict[str, Any]]] = {
-    "splices": {"data": _SOURCES | {"mask_rule": "", "copy_moves": False, "blending": "mixed"}},
-    "translation": {"translator": {"kind": "mag"}},
+    "splices": {
+        "data": _SOURCES | {"mask_rule": "", "copy_moves": False, "blending": "mixed", "object_masks": ()},
+        "discriminator": {"norm": "instance"},
+        **_MAG,
+    },
+    "translation": {"translator": {"kind": "mag"}, "discriminator": {"norm": "instance"}},
     "video": {
         "data": _SOURCES | {"rate": 5, "warped": False, "pretrained": ""},
         "encoder": {"blocks": 0, "narrowing": 1},
@@ -25,7 +34,8 @@ def upgrade(config: Any) -> None:
     task = config.get("task") or next((task for section, task in _TASKS.items() if section in config), "")
     # Release 1's translation configs were made by rebuilding `mag`, and so now inherit its task and network.
     config["task"] = task = "translation" if task == "splices" and "retro" in config.get("data", ()) else task
-    for section, keys in _ADDED.get(task, {}).items():
+    added = _ADDED.get(task, {}) | (_MAG if task == "translation" and "retoucher" in config else {})
+    for section, keys in added.items():
         if section not in config:
             config[section] = {}
         config[section].update({key: value for key, value in keys.items() if key not in config[section]})

@@ -68,7 +68,7 @@ class Composer:
         top, left = rng.integers(photo.shape[0] - height + 1), rng.integers(photo.shape[1] - width + 1)
         window = np.s_[top : top + height, left : left + width]
         pixels = history.earlier_life(history.resample(photo[window], canvas, rng), rng)
-        if not self._labels or source.instances is None:
+        if not self._labels or source.annotations is None:
             return pixels, None, 1 / zoom
 
         classes = source.class_map(list(self._labels))

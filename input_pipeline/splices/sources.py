@@ -1,29 +1,34 @@
-"""The photos that composites are made from, with their COCO objects if they have any."""
+"""The photos that composites are made from, with their objects if they have any."""
 
 import json
+import logging
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import cachetools
 import cv2
 import numpy as np
+import psutil
 from pycocotools import mask as coco_mask
 
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.media.files import images_in
 from input_pipeline.media.images import read_upright
+from input_pipeline.media.masks import read_mask
+from input_pipeline.splices.folders import ByName, by_stem
 
 _LONGEST_SIDE = 1600  # larger photos are scaled down on reading, which bounds the time an example takes
-_CACHE_BYTES = 512 * 2**20
+_CACHE_BYTES = max(psutil.virtual_memory().total // 6, 2**29)  # decoding is two thirds of a composite's time
 
 
 @dataclass(frozen=True)
 class Instance:
-    category: str
+    category: str  # empty for one that is known by its mask alone
     segmentation: Any  # COCO polygons or run lengths
     box: tuple[float, ...]  # left, top, width, height
     area: float
@@ -36,7 +41,7 @@ class Source:
     name: str  # its place in its folder
     instances: tuple[Instance, ...] | None = None  # None without annotations
     size: tuple[int, int] = (0, 0)  # the width and height that the annotations refer to
-    annotations: Path | None = None  # their file
+    annotations: Path | None = None  # their file, if they have classes
 
     def pixels(self) -> np.ndarray:
         """Upright uint8 (H, W, 3), shared between callers and so read-only."""
@@ -81,25 +86,55 @@ def _read(path: Path) -> tuple[np.ndarray, tuple[int, int]]:
     return pixels, (width, height)
 
 
-def find_sources(folders: Sequence[str], annotations: str = "") -> list[Source]:
-    """The folders' photos. Unless `annotations` names a file, each folder's own is looked for."""
+def find_sources(
+    folders: Sequence[str], annotations: str = "", object_masks: Sequence[str] = ()
+) -> list[Source]:
+    """The folders' photos. Unless `annotations` names a file, each folder's own is looked for.
+
+    `object_masks` are folders too, for the first of `folders`.
+    """
+    if len(object_masks) > len(folders):
+        raise UsageError(
+            "data.object_masks has more folders than data.photos, to which they belong in order."
+        )
     sources = []
-    for folder in map(Path, folders):
+    for folder, masks in zip_longest(map(Path, folders), object_masks):
         paths = images_in(folder)
-        described: dict[str, Any] = {}
+        described = _read_masks(masks, [p.relative_to(folder).as_posix() for p in paths]) if masks else {}
         for file in [Path(annotations)] if annotations else _annotation_files(folder):
             described |= _read_annotations(file)
         for path in paths:
             name = path.relative_to(folder).as_posix()
             sources.append(Source(path, name, *described.get(name, described.get(path.name, ()))))
-    if annotations and all(source.instances is None for source in sources):
+    if annotations and all(source.annotations is None for source in sources):
         raise UsageError(f"{annotations} describes none of the photos in {', '.join(folders)}.")
     return sources
 
 
 def commonest_categories(sources: Sequence[Source], count: int) -> tuple[str, ...]:
-    counts = Counter(instance.category for source in sources for instance in source.instances or ())
+    counts = Counter(each.category for source in sources for each in source.instances or () if each.category)
     return tuple(sorted(counts, key=lambda name: (-counts[name], name))[:count])
+
+
+def _read_masks(folder: str, names: Sequence[str]) -> dict[str, Any]:
+    """Each mask is one object. A photo without a usable one still serves as a host."""
+    finder, rivals, found, faults = ByName(folder, "mask"), by_stem(names), {}, []
+    for name in names:
+        try:
+            mask = read_mask(finder.find(name, rivals[name])).astype(np.uint8)
+        except BadFile as error:
+            faults.append(error)
+            continue
+        runs = coco_mask.encode(np.asfortranarray(mask))
+        found[name] = (
+            (Instance("", runs, tuple(cv2.boundingRect(mask)), int(mask.sum()), False),),
+            mask.shape[::-1],
+        )
+    if faults and not found:
+        raise UsageError(f"{folder} has no mask for any photo. {faults[0]}")
+    if faults:
+        logging.getLogger("magjax").warning("%d photos give no object. The first: %s", len(faults), faults[0])
+    return found
 
 
 def _annotation_files(folder: Path) -> list[Path]:

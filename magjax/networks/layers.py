@@ -6,6 +6,7 @@ import jax.numpy as jnp
 
 from forensics_core.nn.convolution import conv, depth_to_space, halving_conv, pad, plain_conv
 
+NORMS = {"instance": (1, 2), "layer": (3,)}  # the axes of their statistics
 _SMALLEST_REWRITTEN = 16  # under this input size, summing the taps costs more than it saves
 
 
@@ -49,12 +50,13 @@ _FORMS = {  # kernel size, plain form, rewritten form
 
 
 class Layer(nn.Module):
-    """A convolution and, with `norm`, instance norm, whose shift then stands in for the bias."""
+    """A convolution and, with `norm`, a norm, whose shift then stands in for the bias."""
 
     form: str
     width: int
     norm: bool
     plain: bool = False
+    statistics: str = "instance"
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -62,10 +64,12 @@ class Layer(nn.Module):
         kernel = self.param("kernel", nn.initializers.normal(0.02), (size, size, x.shape[-1], self.width))
         y = (plain if self.plain else rewritten)(x, kernel)
         if self.norm:
-            y = instance_norm(y) * self.param("scale", nn.initializers.ones, (self.width,))
+            y = instance_norm(y, NORMS[self.statistics]) * self.param(
+                "scale", nn.initializers.ones, (self.width,)
+            )
         return y + self.param("bias", nn.initializers.zeros, (self.width,))
 
 
-def instance_norm(x: jax.Array) -> jax.Array:
-    centred = x - x.mean((1, 2), keepdims=True)
-    return centred * jax.lax.rsqrt(jnp.square(centred).mean((1, 2), keepdims=True) + 1e-5)
+def instance_norm(x: jax.Array, axes: tuple[int, ...] = (1, 2)) -> jax.Array:
+    centred = x - x.mean(axes, keepdims=True)
+    return centred * jax.lax.rsqrt(jnp.square(centred).mean(axes, keepdims=True) + 1e-5)

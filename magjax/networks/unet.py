@@ -20,6 +20,7 @@ class UNet(nn.Module):
     widths: Sequence[int] = PAPER_WIDTHS
     dropout: float = 0.5
     plain: bool = False
+    norm: str = "instance"
 
     @property
     def multiple(self) -> int:
@@ -31,14 +32,14 @@ class UNet(nn.Module):
         last = len(self.widths) - 1
         x, encoded = images, []
         for depth, width in enumerate(self.widths):
-            layer = Layer("down", width, norm=0 < depth < last, plain=self.plain, name=f"conv{depth}")
+            layer = Layer("down", width, 0 < depth < last, self.plain, self.norm, name=f"conv{depth}")
             x = layer(nn.leaky_relu(x, 0.2) if depth else x)
             encoded.append(x)
 
         for depth, width in enumerate((*self.widths[-2::-1], self.outputs)):
             if depth:
                 x = jnp.concatenate([x, encoded[last - depth]], axis=-1)
-            x = Layer("up", width, norm=depth < last, plain=self.plain, name=f"up{depth}")(nn.relu(x))
+            x = Layer("up", width, depth < last, self.plain, self.norm, name=f"up{depth}")(nn.relu(x))
             if keys is not None and self.dropout and depth in _DROPPED and depth < last:
                 x = dropout(x, keys, self.dropout, depth)
         return x

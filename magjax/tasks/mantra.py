@@ -80,7 +80,7 @@ class Stages:
 @TASKS.task(
     "mantra",
     command="detect",
-    paths=("photos", "annotations"),
+    paths=("photos", "annotations", "object_masks"),
     free=_FREE_KEYS,
     under_one=("_share", "smoothing"),
 )

@@ -23,7 +23,7 @@ from input_pipeline.splices.samples import sample_sources
 from input_pipeline.splices.sources import commonest_categories, find_sources
 
 PATHS: tuple[str, ...] = ("source", "data_dir", "train_list", "test_list", "images", "masks", "authentic")
-PATHS += ("manifest", "photos", "annotations", "sources", "validation")
+PATHS += ("manifest", "photos", "annotations", "object_masks", "sources", "validation")
 _SHARED = ("data_dir", "sources", "validation")  # by all sources
 _KINDS = {"photos": "photos", "folders": "images", "manifest": "manifest"}
 _NONE_HELD = "No image is held out, so the validation figures come from training images."
@@ -120,7 +120,9 @@ def composers(data: ConfigDict) -> tuple[Composer, Composer, tuple[str, ...]]:
             "This config trains on composites and has no photos. For real objects, download val2017.zip and "
             f"its annotations from https://cocodataset.org. {_OTHER_WAYS}"
         )
-    photos = find_sources(data.photos, data.annotations) if data.photos else sample_sources()
+    photos = (
+        find_sources(data.photos, data.annotations, data.object_masks) if data.photos else sample_sources()
+    )
     kept, held = split_names([source.name for source in photos], data.validation_share)
     names = commonest_categories([photos[i] for i in kept], data.max_classes)
     objects = sum(len(source.instances or ()) for source in photos)

@@ -3,8 +3,15 @@
 The supervised losses give (N, C): a value for each image and map.
 """
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
+import numpy as np
+
+# Luma, and the differences of colour, enlarged: a cast of a few levels is plain to see.
+_AXES = np.array([[0.299, 0.587, 0.114], [2, 0, -2], [-2, 4, -2]], np.float32)
+_FLAT = 1e-3  # a variance under which a window has no structure to keep
 
 
 def balanced(errors: jax.Array, targets: jax.Array) -> jax.Array:
@@ -42,6 +49,33 @@ def cross_entropy_dice(raw: jax.Array, targets: jax.Array) -> jax.Array:
 
 
 SUPERVISED = {loss.__name__: loss for loss in (balanced_l1, balanced_cross_entropy, cross_entropy_dice)}
+
+
+# How far mask and edge are from "authentic". The paper's L1 loses its gradient once the annotator is sure.
+HIDING: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "l1": lambda raw: (jnp.tanh(raw) + 1).mean(),
+    "cross_entropy": lambda raw: jax.nn.softplus(2 * raw).mean(),
+}
+
+
+def structure(first: jax.Array, second: jax.Array) -> jax.Array:
+    """1 less the correlation of two pictures' brightness in 5×5 windows, which no change of tone moves."""
+    x, y = (images @ _AXES[0] for images in (first, second))
+    mean_x, mean_y = _window_means(x), _window_means(y)
+    variances = (_window_means(x * x) - mean_x**2 + _FLAT) * (_window_means(y * y) - mean_y**2 + _FLAT)
+    return 1 - ((_window_means(x * y) - mean_x * mean_y + _FLAT) / jnp.sqrt(variances)).mean()
+
+
+def palette(first: jax.Array, second: jax.Array) -> jax.Array:
+    """How far two pictures' means and deviations are apart, in brightness and in both axes of colour."""
+    x, y = (images @ _AXES.T for images in (first, second))
+    spread_x, spread_y = (jnp.sqrt(z.var((1, 2)) + 1e-6) for z in (x, y))
+    return (abs(x.mean((1, 2)) - y.mean((1, 2))) + abs(spread_x - spread_y)).mean()
+
+
+def _window_means(x: jax.Array) -> jax.Array:
+    rows = jnp.asarray(sum(x[:, i : x.shape[1] - 4 + i] for i in range(5)))
+    return jnp.asarray(sum(rows[:, :, i : x.shape[2] - 4 + i] for i in range(5))) / 25
 
 
 def looks_real(logits: jax.Array) -> jax.Array:

@@ -19,7 +19,7 @@ from forensics_core.training.state import Arrays, Losses, Mean, TrainState
 from magjax.networks.annotators import build_annotator
 from magjax.networks.patchgan import PatchGan
 from magjax.networks.retoucher import build_retoucher, retouch
-from magjax.training.losses import SUPERVISED, looks_real, tells_apart
+from magjax.training.losses import HIDING, SUPERVISED, looks_real, palette, structure, tells_apart
 
 
 class Truth(NamedTuple):
@@ -71,7 +71,7 @@ class Mag:
 
     @classmethod
     def from_config(cls, config: ConfigDict, classes: int) -> "Mag":
-        critic, retouching = PatchGan(config.discriminator.width), config.retoucher.enabled
+        critic, retouching = networks.build(PatchGan, config.discriminator), config.retoucher.enabled
         return cls(
             build_annotator(config.annotator, classes),
             build_retoucher(config.retoucher) if retouching else None,
@@ -84,14 +84,19 @@ class Mag:
 
     @property
     def needs_authentic(self) -> bool:
-        return bool(self.loss.on_authentic or self.annotation_critic or self.image_critic)
+        return bool(
+            self.loss.on_authentic or self.annotation_critic or self.image_critic or self.loss.palette
+        )
 
     def init(self, key: jax.Array, frozen: Tree, size: int, start: Tree = None) -> dict[str, Tree]:
         """`start` has the annotator's pretrained variables."""
         made, outputs = {}, 2 + self.classes
         for number, name in enumerate(("annotator", "retoucher", "annotation_critic", "image_critic")):
             if network := getattr(self, name):
-                x = jnp.zeros((1, size, size, 3 + outputs * (name == "annotation_critic")))
+                inputs = (
+                    network.inputs if name == "retoucher" else 3 + outputs * (name == "annotation_critic")
+                )
+                x = jnp.zeros((1, size, size, inputs))
                 own_key, own_start = jax.random.fold_in(key, 2 + number), None if number else start
                 y, made[name] = networks.init(network, own_key, frozen, x, start=own_start)
                 if name == "annotator":
@@ -123,14 +128,16 @@ class Mag:
 
         retouched = spliced
         if self.retoucher:
-            retouched, _ = retouch(self.retoucher, params["retoucher"], spliced, keys_for(1))
+            retouched, _ = retouch(self.retoucher, params["retoucher"], spliced, keys_for(1), batch["mask"])
             (raw, stats[1]), (raw_for_retoucher, _) = fork(annotate(2), params["annotator"], retouched)
             terms["on_retouched"] = self._supervised(raw, truth)
             terms["reconstruction"] = jnp.abs(retouched - spliced).mean()
-            maps = jnp.tanh(raw_for_retoucher)
-            terms["fool_annotator"] = (maps[..., :2] + 1).mean()  # "authentic" is −1 everywhere
+            terms["structure"] = structure(retouched, spliced)
+            terms["fool_annotator"] = HIDING[self.loss.hiding](raw_for_retoucher[..., :2])
             if classes:
-                terms["semantic"] = truth.hide(jnp.abs(maps - truth.maps))[..., 2:].mean()
+                terms["semantic"] = truth.hide(jnp.abs(jnp.tanh(raw_for_retoucher) - truth.maps))[
+                    ..., 2:
+                ].mean()
 
         if self.needs_authentic:
             authentic, empty = from_bytes(batch["authentic"]), jnp.zeros_like(batch["mask"])
@@ -139,6 +146,8 @@ class Mag:
             )
             raw_authentic, stats[2] = annotate(3)(params["annotator"], authentic)
             terms["on_authentic"] = self._supervised(raw_authentic, blank)
+            if self.retoucher:
+                terms["palette"] = palette(retouched, authentic)
         if self.image_critic:
             critic = self.image_critic, params["image_critic"]
             terms["image_critic"], terms["fool_image_critic"] = _contest(*critic, authentic, retouched)

@@ -10,9 +10,10 @@ from forensics_core.nn import networks
 from forensics_core.training import loop
 from forensics_core.training.optimisers import build_optimiser
 from magjax.networks.annotators import build_annotator
+from magjax.networks.layers import NORMS
 from magjax.networks.retoucher import build_retoucher
 from magjax.training.data import Data
-from magjax.training.losses import SUPERVISED
+from magjax.training.losses import HIDING, SUPERVISED
 from magjax.training.step import Mag, train_step
 
 
@@ -31,6 +32,7 @@ def mag_task(config: ConfigDict, data: Data) -> loop.Task:
 
 def check_sizes(config: ConfigDict) -> None:
     require(config, "discriminator.width", config.discriminator.width > 0, "at least 1")
+    require_choice(config, "discriminator.norm", NORMS)
     require(config, "data.size", config.data.size >= 32, "at least 32")
     require(config, "data.max_classes", config.data.max_classes < 256, "under 256")
 
@@ -39,6 +41,8 @@ def check_networks(config: ConfigDict) -> None:
     for key in ["annotator.widths"] * (config.annotator.kind == "unet") + ["retoucher.widths"]:
         require(config, key, len(config[key]) > 1 and min(config[key]) > 0, "two or more positive widths")
     require_choice(config, "loss.supervised", SUPERVISED)
+    require_choice(config, "loss.hiding", HIDING)
+    require_choice(config, "annotator.norm", NORMS)
 
     multiple = networks.multiple_of(build_annotator(config.annotator, 0))
     if config.retoucher.enabled:

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from forensics_core.nn import Tree, networks
@@ -24,18 +23,20 @@ def validator(mag: Mag, examples: Examples, count: int) -> Callable[[TrainState,
     """The grid's rows: input, retouched (if there is a retoucher), predicted, true."""
 
     @jax.jit
-    def look(weights: dict[str, Tree], frozen: Tree, pixels: jax.Array) -> list[jax.Array]:
+    def look(weights: dict[str, Tree], frozen: Tree, pixels: jax.Array, mask: jax.Array) -> list[jax.Array]:
         images = from_bytes(pixels[None])
         raw = networks.apply(mag.annotator, networks.variables_of(weights, "annotator", frozen), images)
-        retouched = [retouch(mag.retoucher, weights["retoucher"], images)[0][0]] if mag.retoucher else []
-        return [probability(raw[0, ..., 0]), *map(to_bytes, retouched)]
+        if not mag.retoucher:
+            return [probability(raw[0, ..., 0])]
+        retouched, _ = retouch(mag.retoucher, weights["retoucher"], images, mask=mask[None])
+        return [probability(raw[0, ..., 0]), to_bytes(retouched[0])]
 
     def validate(state: TrainState, frozen: Tree) -> Validation:
         predict = functools.partial(look, state.weights, frozen)
         figures = []
         columns: list[np.ndarray] = []
         for example in stream(examples, seed=0)[:count]:
-            predicted, *retouched = jax.device_get(predict(jnp.asarray(example["spliced"])))
+            predicted, *retouched = jax.device_get(predict(example["spliced"], example["mask"]))
             if example["mask"].any():
                 ranking = Ranking.of(predicted, example["mask"] > 0)
                 figures.append((ranking.average_precision(), ranking.f1()))

@@ -3,6 +3,7 @@
 import flax.linen as nn
 import jax
 
+from forensics_core.nn import networks
 from magjax.networks.patchgan import PatchGan
 from magjax.translation.two_way import Run, TwoWay, Way
 
@@ -13,7 +14,7 @@ class CycleGan(TwoWay):
 
     @property
     def critic(self) -> nn.Module:
-        return PatchGan(self.config.discriminator.width)
+        return networks.build(PatchGan, self.config.discriminator)
 
     def one_way(self, there: Run, back: Run, source: jax.Array, target: jax.Array) -> Way:
         fake = there(source)

@@ -40,6 +40,21 @@ def coco(tmp_path):
     return str(tmp_path / "images")
 
 
+def test_a_mask_gives_a_photo_an_object_without_a_class(coco, tmp_path, caplog):
+    (tmp_path / "instances.json").unlink()
+    mask = np.zeros((200, 200), bool)
+    mask[60:140, 50:140] = True
+    save(tmp_path / "masks/kite.png", mask)
+    empty, kite = find_sources([coco], object_masks=[tmp_path / "masks"])
+    assert empty.instances is None and "empty.png has no mask" in caplog.text
+    (found,) = kite.instances
+    assert (found.box, found.area) == ((50, 60, 90, 80), 7200)
+    np.testing.assert_array_equal(kite.mask(found, (200, 200)), mask)
+    assert Composer([empty, kite], ["kite"]).make(1, (64, 64), np.random.default_rng(0)).classes is None
+    with pytest.raises(UsageError, match="more folders than data"):
+        find_sources([coco], object_masks=[tmp_path / "masks"] * 2)
+
+
 def test_mask_and_class_lie_on_the_pasted_object(coco):
     composer, overlaps = Composer(find_sources([coco]), ["kite"]), []
     for seed in range(40):

@@ -26,6 +26,11 @@ def test_a_config_with_release_1s_keys_alone_gets_todays(name):
     old.pop("task"), old.pop("translator", None)
     for key in "manifest", "sources", "weights", "validation", "mask_rule", "copy_moves", "blending":
         old["data"].pop(key, None)
+    old["data"].pop("object_masks", None)
+    for section, key in ("annotator", "norm"), ("discriminator", "norm"), ("retoucher", "guided"):
+        old.get(section, {}).pop(key, None)
+    for key in "hiding", "structure", "palette":
+        old["loss"].pop(key, None)
     upgrade(old)
     assert old == today
 

@@ -1,11 +1,13 @@
 from math import exp, log
 
+import cv2
 import jax
 import numpy as np
 import pytest
 
 import magjax
 from forensics_core.training.optimisers import build_optimiser, learning_rate
+from magjax.networks.retoucher import retouch
 from magjax.training import losses
 from magjax.training.step import Mag, fork
 from tests.support import TINY, assert_close, random_like
@@ -18,6 +20,8 @@ TRAINS = {
     "fool_annotator": "retoucher",
     "semantic": "retoucher",
     "reconstruction": "retoucher",
+    "structure": "retoucher",
+    "palette": "retoucher",
     "fool_image_critic": "retoucher",
     "annotation_critic": "annotation_critic",
     "image_critic": "image_critic",
@@ -45,7 +49,7 @@ def batch(has_classes=1):
 @pytest.fixture(scope="module")
 def weighted():
     """The terms, and the gradients of any weighted sum of them, from one compilation."""
-    mag, params = build()
+    mag, params = build(**{"loss.structure": 1.0, "loss.palette": 1.0})
 
     def objective(params, weights, arrays):
         terms, _ = mag.terms(params, {}, arrays)
@@ -72,7 +76,10 @@ def test_each_term_by_hand(weighted):
     params["image_critic"]["conv4"]["bias"][:] = 1
     params["annotation_critic"]["conv4"]["bias"][:] = -2
     both_sides = 2 * (0.6 + 0.24 + 0.24)  # |y − 1| + |y + 1| is 2 for each map
+    r, g, b = (batch()["authentic"][0] / 127.5 - 1).T
+    axes = (0.299 * r + 0.587 * g + 0.114 * b, 0.8), (2 * (r - b), 0), (4 * g - 2 * (r + b), 0)
     wanted = {
+        "palette": np.mean([abs(old.mean() - new) + old.std() - 1e-3 for old, new in axes]),
         "on_spliced": both_sides,
         "on_retouched": both_sides,
         "on_authentic": 0.6 * 1.5 + 0.24 * 0.8 + 0.24 * 1.6,
@@ -84,7 +91,9 @@ def test_each_term_by_hand(weighted):
         "fool_annotation_critic": log(1 + exp(2)),
         "annotation_critic": (log(1 + exp(2)) + log(1 + exp(-2))) / 2,
     }
-    assert jax.tree.map(float, run(params, [], batch())[1]) == pytest.approx(wanted, rel=1e-4)
+    found = jax.tree.map(float, run(params, [], batch())[1])
+    assert found.pop("structure") == pytest.approx(0, abs=1e-3)  # two flat pictures
+    assert found == pytest.approx(wanted, rel=1e-4)
 
 
 def test_maps_without_labels_carry_no_loss_and_are_hidden_from_the_critic(weighted):
@@ -119,6 +128,33 @@ def test_supervised_losses_by_hand():
     assert_close(losses.balanced_l1(raw, -np.ones_like(raw)), (1.8 + 1.2 + 0.4 + 0.2) / 4)
     assert_close(losses.balanced_cross_entropy(raw, targets), -log(0.9) + negatives / 3)
     assert_close(losses.cross_entropy_dice(raw, targets), (-log(0.9) + negatives) / 4 + 1 - 2 * 0.9 / 2.8)
+
+
+def test_structure_is_one_less_the_mean_correlation_of_windows():
+    x, y = np.random.default_rng(0).uniform(-1, 1, (2, 1, 9, 8, 1)).repeat(3, -1)
+    y = (x + y) / 2
+    windows = (np.lib.stride_tricks.sliding_window_view(z[0, ..., 0], (5, 5)).reshape(-1, 25) for z in (x, y))
+    wanted = 1 - np.mean([np.corrcoef(a, b)[0, 1] for a, b in zip(*windows, strict=True)])
+    assert losses.structure(x, y) == pytest.approx(wanted, abs=0.005)  # less the floor under flat windows
+    assert losses.structure(x, 0.5 * x + 0.3) == pytest.approx(0, abs=0.01)
+
+
+def test_only_cross_entropy_moves_the_retoucher_against_a_sure_annotator():
+    slopes = {name: float(jax.grad(loss)(6.0)) for name, loss in losses.HIDING.items()}
+    assert slopes == pytest.approx({"l1": 1 - np.tanh(6) ** 2, "cross_entropy": 2 / (1 + exp(-12))}, abs=1e-6)
+
+
+def test_a_guided_retoucher_softens_and_recolours_the_splice_alone():
+    mag, params = build(**{"retoucher.guided": True})
+    params = jax.tree.map(np.zeros_like, params["retoucher"])
+    params["up2"]["bias"][:] = np.arctanh(0.25) / 0.3, 0, 0, 100
+    image, mask = np.random.default_rng(0).uniform(-0.5, 0.5, (32, 32, 3)).astype("f4"), batch()["mask"]
+    retouched = np.asarray(jax.jit(lambda: retouch(mag.retoucher, params, image[None], mask=mask))()[0][0])
+    shifted = image + mask[0, ..., None] * np.array([0.1, 0, 0], "f4")
+    soft = cv2.GaussianBlur(shifted, (5, 5), 0, borderType=cv2.BORDER_REPLICATE)  # OpenCV's is binomial
+    assert_close(retouched[:6], shifted[:6])
+    assert_close(retouched[7:9], soft[7:9])
+    np.testing.assert_array_equal(retouched[10:], image[10:])
 
 
 def test_the_papers_recipe():

@@ -26,6 +26,7 @@ class Retoucher(UNet):
         from magjax.training.task import check_networks, mag_task  # translating need not wait for Orbax
 
         require(config, "retoucher.enabled", config.retoucher.enabled, "true, since it is what translates")
+        require(config, "retoucher.guided", not config.retoucher.guided, "false, since there is no splice")
         check_networks(config)
         if config.loss.semantic and not open_data().class_names:
             raise UsageError(

@@ -1,0 +1,32 @@
+"""magjax --config=configs/modern_to_retro_small.py --config.data.modern=DIR --config.data.retro=DIR \\
+  --config.data.class_maps=DIR
+
+MAG's translator for a CPU. docs/results.md has its figures.
+"""
+
+from ml_collections import ConfigDict
+
+from forensics_core.config import load_config
+
+
+def get_config() -> ConfigDict:
+    return load_config(
+        "modern_to_retro",
+        {
+            "num_steps": 5000,
+            "threads": 1,
+            "data.size": 96,
+            "annotator.widths": (16, 24, 32, 32),
+            "annotator.dropout": 0.0,
+            "retoucher.widths": (24, 32, 48),
+            "retoucher.dropout": 0.0,
+            "discriminator.width": 12,
+            "discriminator.norm": "layer",
+            "loss.reconstruction": 0.0,
+            "loss.structure": 12.0,
+            "loss.palette": 10.0,
+            "loss.on_retouched": 0.0,  # or the retoucher paints each class in a colour of its own
+            "loss.semantic": 1.0,
+            "optimiser.learning_rate": 1e-3,
+        },
+    )
