@@ -11,8 +11,10 @@ from magjax.baselines._matches import NEAREST
 from magjax.baselines._overlap import Overlap, detail
 
 _THRESHOLD = -0.25  # which just under one untouched training photo in a hundred passes
-_HOPELESS = -4.0  # of the cheap terms; uniqueness cannot make up for it
+_FAINT = -1.1  # evidence that is not worth a search of the whole photo
+_HOPELESS = -3.0  # of the cheap terms; uniqueness cannot make up for it
 _TILES = 9
+_MOST_COPIES = 8  # a tile that is found more often is part of a pattern
 
 
 def evidence(overlap: Overlap, fine: np.ndarray) -> float:
@@ -20,7 +22,11 @@ def evidence(overlap: Overlap, fine: np.ndarray) -> float:
     region = np.pad(overlap.region, 1).view(np.uint8)
     depth = cv2.distanceTransform(region, cv2.DIST_L2, 3)[1:-1, 1:-1]
     total = _size(depth, fine.size) - _perspective(overlap) - _lettering(overlap) - _continuation(overlap)
-    return total + _uniqueness(overlap, depth, fine) - _THRESHOLD if total > _HOPELESS else -np.inf
+    if total < _HOPELESS:
+        return -np.inf
+    margin, tile, match = _uniqueness(overlap, depth, fine)
+    total += 1.5 * np.log(max(margin, 1e-3)) - _THRESHOLD
+    return -np.inf if total > _FAINT and _copies(tile, match, fine) > _MOST_COPIES else float(total)
 
 
 def _size(depth: np.ndarray, pixels: int) -> float:
@@ -56,27 +62,43 @@ def _continuation(overlap: Overlap) -> float:
     return 6 * overlap.shared() + 2 * bool(symmetric)
 
 
-def _uniqueness(overlap: Overlap, depth: np.ndarray, fine: np.ndarray) -> float:
+def _uniqueness(overlap: Overlap, depth: np.ndarray, fine: np.ndarray) -> tuple[float, np.ndarray, float]:
     """How much better tiles of the region match the copy than anything near them, in Fisher's z.
 
-    A piece of a fence, a line or a smooth slope matches its neighbours about as well.
+    A piece of a fence, a line or a smooth slope matches its neighbours about as well. Also gives the most
+    distinctive tile, and its correlation with the copy.
     """
     half = int(min(np.clip(np.sqrt(overlap.region.sum()) / 6, 6, 16), max(depth.max() - 1, 2)))
     centres = np.argwhere(depth[half:-half, half:-half] > 0.7 * half)[:, ::-1] + half
     if not len(centres):
-        return -np.inf
-    there, reach, margins = detail(overlap.there), 4 * half + 20, []
+        return 0.0, fine[:1, :1], 0.0
+    there, reach, margins, tiles = detail(overlap.there), 4 * half + 20, [], []
     for centre in centres[np.linspace(0, len(centres) - 1, _TILES).astype(int)]:
         place = centre + overlap.corner
         tile = _around(fine, place, half)
-        copy = cv2.matchTemplate(_around(there, centre, half), tile, cv2.TM_CCORR_NORMED).item()
-        rivals = cv2.matchTemplate(_around(fine, place, reach), tile, cv2.TM_CCORR_NORMED)
+        copy = _matched(_around(there, centre, half), tile).item()
+        rivals = _matched(_around(fine, place, reach), tile)
         for known in place, overlap.moved(place):
             x, y = np.rint(known - half - (place - reach).clip(0)).astype(int).tolist()
             cv2.circle(rivals, (x, y), 3, (0,), -1)
         margins.append(np.subtract(*np.arctanh(np.clip([copy, rivals.max()], 0, 0.995))))
+        tiles.append((tile, copy))
     margin = np.quantile(margins, 0.75)  # some tiles of a true copy are plain
-    return float(1.5 * np.log(margin)) if margin > 0 else -np.inf
+    return float(margin), *tiles[np.argmax(margins)]
+
+
+def _copies(tile: np.ndarray, match: float, fine: np.ndarray) -> int:
+    """At how many places in the whole photo a tile matches about as well."""
+    # Above 0.95, matches differ mostly in how they lie on the JPEG grid.
+    as_well = _matched(fine, tile) > np.tanh(np.arctanh(min(match, 0.95)) - 0.3)
+    return cv2.connectedComponents(as_well.view(np.uint8))[0] - 1
+
+
+def _matched(plane: np.ndarray, tile: np.ndarray) -> np.ndarray:
+    """The correlation at each place. OpenCV's own divides by rounding error where all is flat."""
+    products = cv2.matchTemplate(plane, tile, cv2.TM_CCORR)
+    energy = cv2.boxFilter(plane * plane, -1, tile.shape, anchor=(0, 0), normalize=False)
+    return products / np.sqrt((energy[: len(products), : products.shape[1]] + 1) * (np.vdot(tile, tile) + 1))
 
 
 def _around(plane: np.ndarray, centre: np.ndarray, reach: int) -> np.ndarray:

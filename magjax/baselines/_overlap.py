@@ -23,7 +23,8 @@ class Overlap:
     corner: np.ndarray  # x and y in the photo of the arrays' first pixel
     here: np.ndarray  # float32 (h, w): a part of the photo
     there: np.ndarray  # what the motion leads to from it
-    region: np.ndarray  # bool (h, w)
+    valid: np.ndarray  # bool (h, w): where that is another place in the photo
+    region: np.ndarray  # bool (h, w): where the two agree
 
     def points(self) -> np.ndarray:
         """(N, 2): x and y in the photo of the region's pixels, or of an even sample of many."""
@@ -72,14 +73,12 @@ def overlap(grey: np.ndarray, candidate: Candidate) -> Overlap | None:
         if not _plausible(motion):
             return None
         there = _moved(grey, motion, corner, here.shape)
-        agree = (_correlation(fine, detail(there)) > _AGREE) & _apart(
-            motion, corner, here.shape, grey.shape, seeds[0]
-        )
-        region = _holding(agree, points - corner)
+        valid = _apart(motion, corner, here.shape, grey.shape, seeds[0])
+        region = _holding(valid & (_correlation(fine, detail(there)) > _AGREE), points - corner)
         before, area = area, int(region.sum())
         if area < 2 * _WINDOW**2:
             return None
-        found = Overlap(motion, corner, here, there, region)
+        found = Overlap(motion, corner, here, there, valid, region)
         if found.shared() > _PATTERN:
             return None
         points = found.points()

@@ -14,9 +14,10 @@ from magjax.baselines._overlap import Overlap, detail, overlap
 from magjax.detection.interface import METHODS, Box, Detection, Method, Pair
 
 _SEARCHED, _COMPARED = 500_000, 2_000_000  # pixels at most, for keypoints and for the dense comparison
+_SMALL = 100_000  # pixels; a thumbnail has more keypoints when it is enlarged towards this
 _SHORTEST, _LONGEST = 16, 16_000  # sides; OpenCV's warps count in 16 bits
 _FAINTEST = 0.1  # the score from which a region is on the map
-_GAP = 15  # pixels of a copy that may be too smooth to agree
+_GAP = 15  # pixels of a copy that may be too smooth to correlate
 
 
 @METHODS.register("clones", lambda function: Method("clones", function, trims=True))
@@ -30,7 +31,8 @@ def clones(pixels: np.ndarray) -> Detection:
     grey = resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), *shape)
     levels = grey.astype(np.float32)
     fine, found, best = detail(levels), [], 0.0
-    for candidate in candidates(grey, min(math.sqrt(_SEARCHED / grey.size), 1)):
+    zoom = min(math.sqrt(min(max(grey.size, _SMALL), _SEARCHED) / grey.size), 2)
+    for candidate in candidates(grey, zoom):
         if agreed := overlap(levels, candidate):
             score = float(expit(2 * evidence(agreed, fine)))
             best = max(best, score)
@@ -50,10 +52,19 @@ def clones(pixels: np.ndarray) -> Detection:
     )
 
 
+def _with_smooth_parts(agreed: Overlap) -> np.ndarray:
+    """Adds what lies between the region's parts, and differs from its image as little as they do."""
+    region, difference = agreed.region, agreed.here - agreed.there
+    difference = cv2.blur(abs(difference - np.median(difference[region])), (5, 5))
+    hull = np.zeros(region.shape, np.uint8)
+    cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(region.view(np.uint8))), (1,))
+    return region | (hull > 0) & agreed.valid & (difference < max(np.quantile(difference[region], 0.75), 1.5))
+
+
 def _outlines(agreed: Overlap) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """The two regions as polygons, without holes and stray specks."""
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_GAP, _GAP))
-    closed = cv2.morphologyEx(np.pad(agreed.region, _GAP).view(np.uint8), cv2.MORPH_CLOSE, disc)
+    closed = cv2.morphologyEx(np.pad(_with_smooth_parts(agreed), _GAP).view(np.uint8), cv2.MORPH_CLOSE, disc)
     parts = cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     least = max(cv2.contourArea(part) for part in parts) / 10
     here = [part.reshape(-1, 2) + agreed.corner - _GAP for part in parts if cv2.contourArea(part) >= least]

@@ -87,6 +87,15 @@ def test_two_clones_are_told_apart_and_a_second_run_agrees():
     assert (found.score, found.pairs) == (again.score, again.pairs) and np.array_equal(found.map, again.map)
 
 
+def test_a_copy_is_marked_across_its_flat_part_in_a_mostly_white_picture():
+    pixels = np.full((240, 320, 3), 255, np.uint8)
+    pixels[40:100, 30:110] = ground(60, 80)
+    pixels[40:60, 55:85] = 255
+    pixels, (left, top, right, bottom) = pasted(pixels)
+    found = clones(pixels)
+    assert (found.map[top:bottom, left:right] > 0.5).mean() > 0.95 and (found.map > 0).mean() < 0.25
+
+
 def test_a_source_pasted_twice():
     pixels, first = pasted(ground(), at=(200, 150))
     pixels, second = pasted(pixels, at=(170, 20))
@@ -118,6 +127,7 @@ HONEST = {
     "a printed page": lambda: photo("page.png"),
     "a caption": captioned,
     "look-alikes": look_alikes,
+    "wallpaper": lambda: np.tile(ground(100, 100), (4, 5, 1)),
     "tiles": lambda: np.tile(ground(40, 40), (6, 8, 1)),
 }
 
@@ -149,13 +159,13 @@ def test_a_large_photo_has_its_boxes_in_its_own_pixels_and_bounded_memory():
 
 
 def test_a_picture_that_is_all_one_pattern_takes_bounded_memory():
-    pixels = np.tile(ground(16, 16), (48, 48, 1))
+    pixels = np.tile(ground(16, 16), (32, 32, 1))
     tracemalloc.start()
     try:
         found, peak = clones.function(pixels), tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 100e6 and found.score < 0.5
+    assert peak < 50e6 and found.score < 0.5
 
 
 def test_detect_writes_the_pairs_of_a_turned_photo_with_bars_and_joins_them(tmp_path):
