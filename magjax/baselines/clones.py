@@ -14,7 +14,7 @@ from magjax.baselines._overlap import Overlap, detail, overlap
 from magjax.detection.interface import METHODS, Box, Detection, Method, Pair
 
 _SEARCHED, _COMPARED = 500_000, 2_000_000  # pixels at most, for keypoints and for the dense comparison
-_SMALL = 100_000  # pixels; a thumbnail has more keypoints when it is enlarged towards this
+_THUMBNAIL = 40_000  # pixels; a smaller picture has more keypoints at twice its size
 _SHORTEST, _LONGEST = 16, 16_000  # sides; OpenCV's warps count in 16 bits
 _FAINTEST = 0.1  # the score from which a region is on the map
 _GAP = 15  # pixels of a copy that may be too smooth to correlate
@@ -31,7 +31,7 @@ def clones(pixels: np.ndarray) -> Detection:
     grey = resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), *shape)
     levels = grey.astype(np.float32)
     fine, found, best = detail(levels), [], 0.0
-    zoom = min(math.sqrt(min(max(grey.size, _SMALL), _SEARCHED) / grey.size), 2)
+    zoom = 2 if grey.size < _THUMBNAIL else min(math.sqrt(_SEARCHED / grey.size), 1)
     for candidate in candidates(grey, zoom):
         if agreed := overlap(levels, candidate):
             score = float(expit(2 * evidence(agreed, fine)))
@@ -68,9 +68,8 @@ def _outlines(agreed: Overlap) -> tuple[list[np.ndarray], list[np.ndarray]]:
     parts = cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     least = max(cv2.contourArea(part) for part in parts) / 10
     here = [part.reshape(-1, 2) + agreed.corner - _GAP for part in parts if cv2.contourArea(part) >= least]
-    return [part.astype(np.int32) for part in here], [
-        np.rint(agreed.moved(part)).astype(np.int32) for part in here
-    ]
+    there = [np.rint(agreed.moved(part)).astype(np.int32) for part in here]
+    return [part.astype(np.int32) for part in here], there
 
 
 def _box(region: np.ndarray, height: int, width: int) -> Box:
