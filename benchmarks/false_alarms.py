@@ -13,7 +13,8 @@ from forensics_core.reports.findings import FAILED
 from forensics_core.reports.intervals import wilson
 from forensics_core.training import process
 from forensics_core.versioned import write_json
-from input_pipeline.media.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, expand
+from input_pipeline.media.files import expand
+from input_pipeline.media.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
 _FLAGGING = "splice", "clones", "faces", "provenance"
 

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.tables import as_text
 from forensics_core.config import load_config
-from forensics_core.reports.outputs import as_text
 from forensics_core.training import loop, process
 from input_pipeline.faces.generated import open_tree
 from qnetjax.quality import metrics

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 import qnetjax
+from benchmarks.tables import as_text
 from forensics_core.reports.intervals import estimate
-from forensics_core.reports.outputs import as_text
 from forensics_core.training import process
 from input_pipeline.faces import video_sets
 from input_pipeline.faces.self_blends import real_and_blended

@@ -11,22 +11,11 @@ from typing import Any
 import numpy as np
 
 from forensics_core.versioned import write_json
-from input_pipeline.errors import UsageError
-from input_pipeline.locations import local
-from input_pipeline.media.files import PathLike
 from input_pipeline.media.images import encode
-from input_pipeline.progress import progress as progress
 
 RESULTS_VERSION = 1
 _LONGEST_NAME = 220  # bytes; file systems allow 255
 log = logging.getLogger("magjax")
-
-
-def make_folder(out: PathLike) -> Path:
-    if local(out).is_file():
-        raise UsageError(f"--out must be a folder, and {out} is a file.")
-    Path(out).mkdir(parents=True, exist_ok=True)
-    return Path(out)
 
 
 def places(inputs: Sequence[str], ending: str = "") -> list[str]:
@@ -70,13 +59,3 @@ def say_passed_over(reasons: Mapping[str, str]) -> None:
     if reasons:
         lines = "".join(f"\n  {path}: {reason}" for path, reason in reasons.items())
         log.warning("Passed over: %d.%s", len(reasons), lines)
-
-
-def as_text(heading: str, rows: Mapping[str, Mapping[str, Any]], titles: Mapping[str, str]) -> str:
-    """A Markdown table of the figures in `titles` that some row has."""
-    keys = [key for key in titles if any(figures[key] is not None for figures in rows.values())]
-    cells = [[heading, *(titles[key] for key in keys)], ["---"] * (1 + len(keys))]
-    for name, figures in rows.items():
-        cells.append([name, *("" if figures[key] is None else f"{figures[key]:.3f}" for key in keys)])
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)

@@ -17,8 +17,8 @@ from forensics_core.reports.journal import fingerprint
 from forensics_core.reports.out_folder import REPORT_FILES, digest
 from forensics_core.reports.outputs import places, write_picture
 from forensics_core.reports.pages import address, data_address
-from input_pipeline.media.files import IMAGE_SUFFIXES
 from input_pipeline.media.images import Photo, read_photo
+from input_pipeline.media.names import IMAGE_SUFFIXES
 from input_pipeline.media.video import Frame, is_photo, write_video
 
 Result = dict[str, Any]

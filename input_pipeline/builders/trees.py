@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from input_pipeline.builders.plan import Plan
-from input_pipeline.media.files import IMAGE_SUFFIXES, RAW_SUFFIXES, files_under
+from input_pipeline.media.files import files_under
+from input_pipeline.media.names import IMAGE_SUFFIXES, RAW_SUFFIXES
 from input_pipeline.media.video import SUFFIXES
 
 _DEPTH = 4  # of a root under the folder that the user names

@@ -90,18 +90,11 @@ def read_indices(source: PathLike | bytes) -> np.ndarray:
     return values if values.ndim == 2 else values[..., 0]
 
 
-def read_map(path: PathLike) -> np.ndarray:
-    """Another tool's map, as upright float32 (H, W) in [0, 1]. Raises `BadFile`.
-
-    Alone, a map of 0 and 1 cannot be told from a faint one of 0 to 255, and is taken for the first.
-    So read a folder's maps with `open_maps(folder)`, which judges them together.
-    """
-    values = _map_values(path)
-    return _scaled(values, _white(values, int(values.max()), path))
-
-
 def open_maps(folder: PathLike) -> Callable[[PathLike], np.ndarray]:
-    """`read_map` for the maps of one folder, on the scale that they show together. Warns of a doubt, once."""
+    """A reader of another tool's maps, as upright float32 (H, W) in [0, 1], which may raise `BadFile`.
+
+    Alone, a map of 0 and 1 cannot be told from a faint one of 0 to 255, so a folder's maps share one scale.
+    """
     peak = 0
     for path in files_under(folder):
         with suppress(BadFile):  # it is named when its turn comes
@@ -121,7 +114,7 @@ def open_maps(folder: PathLike) -> Callable[[PathLike], np.ndarray]:
             whites[depth] = _white(values, peak, folder)
         if whites[depth] > 1 and values.max() == 1:
             warn_of_faint()
-        return _scaled(values, whites[depth])
+        return values.astype(np.float32) / np.float32(whites[depth])
 
     return read
 
@@ -156,7 +149,3 @@ def _white(values: np.ndarray, peak: int, place: PathLike) -> int:
     elif peak < white / 2:
         log.warning("%s has no value over %d of %d, so no score reaches 0.5.", place, peak, white)
     return white
-
-
-def _scaled(values: np.ndarray, white: int) -> np.ndarray:
-    return values.astype(np.float32) / np.float32(white)

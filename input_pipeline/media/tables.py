@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from input_pipeline.errors import UsageError
-from input_pipeline.media.files import IMAGE_SUFFIXES, PathLike
+from input_pipeline.media.names import IMAGE_SUFFIXES, PathLike
 
 FILE_HEADINGS = ("image", "path", "file", "filename", "file_name", "name")
 

@@ -15,7 +15,6 @@ import numpy as np
 from input_pipeline.errors import BadFile
 from input_pipeline.media.colours import HLG, PQ, over_white, tone_mapped
 from input_pipeline.media.containers import is_cut, is_cut_mp4, main_stream, open_container, promised_seconds
-from input_pipeline.media.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, PathLike
 from input_pipeline.media.images import (
     Picture,
     animation_frames,
@@ -26,6 +25,7 @@ from input_pipeline.media.images import (
     upright,
 )
 from input_pipeline.media.kinds import Kind, kind_of
+from input_pipeline.media.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, PathLike
 from input_pipeline.media.resizing import letterboxed, resize
 
 SUFFIXES = VIDEO_SUFFIXES | IMAGE_SUFFIXES

@@ -23,6 +23,7 @@ from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.media.files import PathLike, images_in
 from input_pipeline.media.images import read_upright
 from input_pipeline.media.resizing import resize
+from input_pipeline.progress import progress
 
 _SUBSETS, _SUBSET_SIZE = 100, 1000
 _OTHER = "This is not the 2015 TensorFlow Inception-v3, so it cannot be compared with published values."
@@ -131,7 +132,7 @@ def headline(figures: Mapping[str, Any]) -> str:
 
 def _describe(paths: Sequence[Path], features: Features, results: list[dict[str, Any]]) -> list[np.ndarray]:
     found = []
-    for path in outputs.progress(paths, len(paths)):
+    for path in progress(paths, len(paths)):
         results.append({"path": str(path), "error": None})
         try:
             found.append(np.asarray(features.of(read_upright(path))))

@@ -10,7 +10,6 @@ import numpy as np
 from ml_collections import ConfigDict
 from numpy.random import Generator
 
-from forensics_core.reports.outputs import progress
 from input_pipeline.batches import Example, Examples
 from input_pipeline.datasets.generated_faces import prepare_faces, read_faces
 from input_pipeline.errors import UsageError
@@ -18,6 +17,7 @@ from input_pipeline.faces import variations
 from input_pipeline.faces.crops import faces_in, network_input
 from input_pipeline.faces.generated import TREE, FaceSet, Sample, split
 from input_pipeline.faces.samples import sample_faces
+from input_pipeline.progress import progress
 from qnetjax.quality.encoding import Encoder
 
 PATHS = ("source", "data_dir", "vgg16")

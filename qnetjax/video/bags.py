@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from forensics_core.reports.outputs import progress
 from input_pipeline.batches import Example, Examples
 from input_pipeline.faces.crops import Face
 from input_pipeline.faces.tracks import UNKNOWN
 from input_pipeline.faces.video_sets import Video
 from input_pipeline.media.resizing import resize
+from input_pipeline.progress import progress
 
 Twins = Callable[[Sequence[Face], int, Generator], tuple[np.ndarray, np.ndarray]]  # a track, and a fake of it
 

@@ -8,7 +8,6 @@ from pathlib import PurePosixPath
 import numpy as np
 from ml_collections import ConfigDict
 
-from forensics_core.reports.outputs import progress
 from forensics_core.training.sources import sources_of, validation_split
 from input_pipeline.batches import Examples, mixture
 from input_pipeline.builders.videos import prepare_videos, read_videos
@@ -22,6 +21,7 @@ from input_pipeline.faces.video_sets import Video, VideoSet
 from input_pipeline.faces.warps import real_and_warped
 from input_pipeline.media.files import held_out
 from input_pipeline.parallel import read_ahead
+from input_pipeline.progress import progress
 from qnetjax.video import bags
 from qnetjax.video.bags import Bags, Shape, Twins
 

@@ -7,7 +7,7 @@ from PIL import Image
 
 from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.media.images import encode
-from input_pipeline.media.masks import open_maps, read_grey, read_map, read_mask, read_mask_and_ignored
+from input_pipeline.media.masks import open_maps, read_grey, read_mask, read_mask_and_ignored
 from tests.support import photo
 
 GREY = photo()[:48, 200:264, 1]
@@ -182,9 +182,9 @@ def test_blur_and_compression_never_make_a_third_level(seed):
 )
 def test_a_map_of_any_depth(tmp_path, name, pixels, high):
     Image.fromarray(pixels).save(tmp_path / name)
-    for found in read_map(tmp_path / name), open_maps(tmp_path)(tmp_path / name):
-        assert found.dtype == np.float32
-        np.testing.assert_allclose(found, A * high, rtol=1e-6)
+    found = open_maps(tmp_path)(tmp_path / name)
+    assert found.dtype == np.float32
+    np.testing.assert_allclose(found, A * high, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -194,7 +194,7 @@ def test_a_map_of_any_depth(tmp_path, name, pixels, high):
 def test_a_map_that_holds_no_scores_is_refused(tmp_path, pixels, cause):
     Image.fromarray(pixels).save(tmp_path / "x.tif")
     with pytest.raises(BadFile, match=cause):
-        read_map(tmp_path / "x.tif")
+        open_maps(tmp_path)(tmp_path / "x.tif")
 
 
 @pytest.mark.parametrize(

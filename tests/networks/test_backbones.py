@@ -10,7 +10,7 @@ from forensics_core.nn.backbones.adapters import adapted, plain_adapted
 from forensics_core.nn.backbones.dinov2 import Dinov2, merge_adapters
 from forensics_core.nn.backbones.dinov2_weights import pretrained_dinov2
 from forensics_core.nn.backbones.resnet import ResNet50
-from forensics_core.nn.backbones.resnet_weights import pretrained_resnet50
+from forensics_core.nn.backbones.resnet_weights import pretrained_resnet
 from forensics_core.nn.backbones.vgg16 import Vgg16
 from forensics_core.nn.backbones.vgg16_weights import pretrained_vgg16
 from input_pipeline.errors import UsageError
@@ -97,7 +97,7 @@ def test_another_models_file_is_refused(tmp_path, monkeypatch):
 
 def test_resnet50_equals_timm():
     try:
-        params = pretrained_resnet50()
+        params = pretrained_resnet(50)
     except UsageError as error:
         pytest.skip(str(error))
     wanted = np.load(Path(__file__).with_name("resnet50_reference.npz"))["features"]

@@ -22,7 +22,7 @@ import psutil
 
 import magjax.main
 import qnetjax.main
-from forensics_core.reports.outputs import as_text
+from benchmarks.tables import as_text
 from input_pipeline.faces import finder
 from tests.faces.conftest import TINY_QNET, write_tree
 from tests.support import TINY_FLAGS, logged

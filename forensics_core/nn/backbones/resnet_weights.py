@@ -28,7 +28,3 @@ def pretrained_resnet(depth: int, stages: int = 4) -> Tree:
             for n in range(1, len(kind.units) + 1):
                 params[f"layer{stage}_{block}_{n}"] = unit(f"{name}.conv{n}", f"{name}.bn{n}")
     return params
-
-
-def pretrained_resnet50() -> Tree:
-    return pretrained_resnet(50)
