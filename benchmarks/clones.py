@@ -16,8 +16,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from input_pipeline.media.files import IMAGE_SUFFIXES
 from input_pipeline.media.images import encode, read_photo, upright
+from input_pipeline.media.names import IMAGE_SUFFIXES
 from input_pipeline.media.resizing import at_most, resize
 from input_pipeline.splices.folders import open_folders
 from input_pipeline.splices.labelled import Labelled

@@ -13,7 +13,7 @@ from forensics_core.reports.findings import FAILED
 from forensics_core.reports.intervals import wilson
 from forensics_core.training import process
 from forensics_core.versioned import write_json
-from input_pipeline.media.files import expand
+from input_pipeline.media.files import find_inputs
 from input_pipeline.media.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
 _FLAGGING = "splice", "clones", "faces", "provenance"
@@ -37,7 +37,8 @@ def main() -> None:
     process.cache_compilations()
     process.keep_freed_memory(up_to=32 * 2**20)
     sets = {
-        folder: expand([folder], IMAGE_SUFFIXES | VIDEO_SUFFIXES)[:: flags.every] for folder in flags.folders
+        folder: find_inputs([folder], IMAGE_SUFFIXES | VIDEO_SUFFIXES).files[:: flags.every]
+        for folder in flags.folders
     }
     sets["all"] = [path for paths in sets.values() for path in paths]
     results = magjax_check.check(sets["all"], flags.out, resume=True)

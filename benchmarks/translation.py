@@ -9,7 +9,7 @@ import argparse
 import math
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +69,7 @@ def grey(picture: np.ndarray) -> np.ndarray:
     return np.dstack([cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)] * 3)
 
 
-FILTERS = {"untouched": np.asarray, "greyscale": grey}
+FILTERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {"untouched": np.asarray, "greyscale": grey}
 
 
 def split_retro(folder: Path, training: Path) -> list[Path]:

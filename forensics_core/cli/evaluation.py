@@ -10,7 +10,7 @@ from forensics_core import cli
 from input_pipeline.errors import UsageError
 
 
-class _Once(argparse.Action):
+class Once(argparse.Action):
     def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
         if (earlier := getattr(namespace, self.dest)) is not self.default and earlier != value:
             parser.error(f"give {flag} once, and not as both {earlier} and {value}")
@@ -19,7 +19,7 @@ class _Once(argparse.Action):
 
 def refuse_repeats(parser: cli.Parser) -> None:
     """For the plain flags that are added from now on. argparse would keep the last value without a word."""
-    parser.register("action", None, _Once)
+    parser.register("action", None, Once)
 
 
 def add_each(parser: cli.Parser, flag: str, metavar: str, help: str) -> None:

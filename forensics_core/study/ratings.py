@@ -1,15 +1,15 @@
 """Reads a study's key and the CSVs that raters returned."""
 
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from forensics_core.reports.outputs import say_passed_over
 from forensics_core.study.page import KEY, VERSION, Design
 from forensics_core.versioned import read_versioned
 from input_pipeline.errors import UsageError
-from input_pipeline.media.files import PathLike, expand, listed
+from input_pipeline.media.files import PathLike, find_inputs, listed
 from input_pipeline.media.tables import read_table
 
 _COLUMNS = ["study", "rater", "item", "answer"]
@@ -39,11 +39,12 @@ def read_ratings(study: PathLike, files: PathLike | Iterable[PathLike], designs:
     answers: dict[str, list[str]] = {item: [] for item in key["items"]}
     raters: dict[str, str] = {}
     seen: dict[tuple[str, str], str] = {}
-    for file in (file for given in listed(files) for file in expand([given], {".csv"})):
+    found = [find_inputs([given], {".csv"}) for given in listed(files)]  # apart, so that a repeat shows
+    for file in (file for each in found for file in each.files):
         before = len(seen)
         for line, cells in read_table(file, _COLUMNS):
-            place, (of_study, rater, item, answer) = f"{os.fspath(file)}, line {line}", map(_plain, cells)
-            if [of_study, rater, item, answer] == _COLUMNS:  # files that were joined
+            place, (of_study, rater, item, answer) = f"{file}, line {line}", map(_plain, cells)
+            if [of_study, rater, item, answer] == _COLUMNS:  # joined files whose other columns differ
                 continue
             if of_study != key["study"]:
                 raise UsageError(f"{place}, is from another study: {of_study!r}, and this is {key['study']}.")
@@ -65,9 +66,10 @@ def read_ratings(study: PathLike, files: PathLike | Iterable[PathLike], designs:
             raise UsageError(f"{file} holds no answers.")
     if not raters:
         raise UsageError("Give at least one file of ratings.")
+    say_passed_over({path: why for each in found for path, why in each.passed_over.items()})
     return Ratings(key, list(raters.values()), answers)
 
 
 def _plain(cell: str) -> str:
     """The page puts an apostrophe before a name that looks like a formula, and spreadsheets may drop it."""
-    return " ".join(cell.lstrip("\ufeff").removeprefix("'").split()).casefold()
+    return " ".join(cell.removeprefix("'").split()).casefold()

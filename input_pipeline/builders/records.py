@@ -83,6 +83,8 @@ def from_record(record: Mapping[str, Any]) -> Labelled:
         classes=read_grey(record["classes"]) if record["has_classes"] else None,
         orientation=photo.orientation,
         ignored=undecided if undecided is not None and undecided.any() else None,
+        transparent=photo.transparent,
+        note=photo.note,
     )
 
 

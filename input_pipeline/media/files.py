@@ -22,6 +22,7 @@ _IS_PHOTO = "is a photo, and this command takes videos."
 _IS_HIDDEN = "is hidden, or in a hidden folder. Rename it, or give its own path."
 _IS_UNDECODED = "is damaged, or in a format for which there is no decoder. Save it as PNG."
 _IS_OTHER = "is no photo or video that a decoder knows."
+_IS_NO_CSV = "is not named as a CSV file."
 _LITTER = ("._", ".ds_store", "__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini")
 _MOST_NAMED = 5  # in the log, of one folder's files that are left out
 
@@ -77,6 +78,8 @@ def _sort_out(folder: PathLike, suffixes: Collection[str]) -> tuple[list[Path], 
                 passed_over[path] = reason
             else:
                 found.append(path)
+        elif ".csv" in suffixes:
+            passed_over[path] = _IS_NO_CSV
     return found, passed_over
 
 
@@ -140,6 +143,13 @@ class Inputs(NamedTuple):
     files: list[str]
     passed_over: dict[str, str]  # a folder's other files, each with the reason
 
+    def notes(self) -> tuple[str, ...]:
+        """For a table of figures, which travels without the log. The example is a picture if it can be."""
+        if not self.passed_over:
+            return ()
+        path, why = min(self.passed_over.items(), key=lambda each: each[1].endswith(_IS_OTHER))
+        return (f"Files passed over: {len(self.passed_over)}, such as {path}. {why}",)
+
 
 def find_inputs(paths: Iterable[PathLike], suffixes: Collection[str] = IMAGE_SUFFIXES) -> Inputs:
     """Each file as typed, and each folder as typed joined with its files' places in it; none twice."""
@@ -154,10 +164,6 @@ def find_inputs(paths: Iterable[PathLike], suffixes: Collection[str] = IMAGE_SUF
         else:
             raise UsageError(f"{path} does not exist.")
     return Inputs(list(files), {path: f"It {why}" for path, why in reasons.items() if path not in files})
-
-
-def expand(paths: Iterable[PathLike], suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[str]:
-    return find_inputs(paths, suffixes).files
 
 
 def held_out(names: Iterable[str], share: float) -> set[str]:

@@ -42,7 +42,7 @@ def marked(drawing: Drawing, rule: str) -> Marks:
     if is_coloured(values):
         return _of_colours(drawing, rule)
     if alpha is not None and alpha.any() and not values.any():
-        if rule not in ("light", "dark") and not _is_figure(alpha > alpha.max() / 2):
+        if rule not in ("light", "dark") and not is_figure(alpha > alpha.max() / 2):
             raise Unclear("is black with transparent holes, and either may be the splice", "light", "dark")
         values, rule = (255 - alpha, rule) if rule in ("light", "dark") else (alpha, rule)
     if rule in _PRIMARIES and values.any():
@@ -139,7 +139,7 @@ def _of_colours(drawing: Drawing, rule: str) -> Marks:
         ranked = sorted(names, key=lambda name: float(_luminance(colours[name])))
         return nearest_is(ranked[-1 if rule == "light" else 0]), None
     # Here Columbia's convention and the eye agree. Red on green would set them against each other.
-    if not rule and names == ["red", "green"] and _is_figure(green := nearest_is("green")):
+    if not rule and names == ["red", "green"] and is_figure(green := nearest_is("green")):
         return green, None
     rules = [name for name in _PRIMARIES if name in names] + ["nonzero"] * on_black
     rules += ["light", "dark"] * (len(names) > 1 and not set(names) <= set(_PRIMARIES))
@@ -176,7 +176,7 @@ def _inside(area: np.ndarray, kernel: np.ndarray) -> np.ndarray:
     return cv2.erode(area.astype(np.uint8), kernel, borderType=cv2.BORDER_CONSTANT, borderValue=(0,)) > 0
 
 
-def _is_figure(area: np.ndarray) -> bool:
+def is_figure(area: np.ndarray) -> bool:
     """Whether the rest is its ground: larger, and along most of the border."""
     return bool(
         area.mean() < 0.5 and np.concatenate([area[0], area[-1], area[:, 0], area[:, -1]]).mean() < 0.5

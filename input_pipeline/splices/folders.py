@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.media.files import PathLike, images_in
+from input_pipeline.media.files import PathLike, find_inputs, images_in
 from input_pipeline.media.images import as_stored, opened, read_photo
 from input_pipeline.media.masks import check_rule, read_mask_and_ignored
 from input_pipeline.splices.labelled import Labelled, LabelledSet, Lazy
@@ -31,7 +31,7 @@ class ByName:
         self._shared = any(Path(each).resolve() == self._folder.resolve() for each in images)
         if self._shared:
             # Side by side, only the name tells a tool's map from the true mask.
-            paths = [p for p in _companions(paths) if p.stem.lower().endswith("map") == (kind == "map")]
+            paths = [p for p in companions(paths) if p.stem.lower().endswith("map") == (kind == "map")]
         for path in paths:
             for key in {path.stem.lower(), _MARK.sub("", path.stem.lower())}:
                 self._files[key].append(path)
@@ -70,7 +70,7 @@ def _images_outside(folder: PathLike, others: Sequence[PathLike]) -> list[Path]:
     ]
 
 
-def _companions(paths: Sequence[Path]) -> list[Path]:
+def companions(paths: Sequence[Path]) -> list[Path]:
     """The files that are named as the mask or map of another one."""
     known = {name.lower() for path in paths for name in (path.stem, path.name)}
     owners = {path: _MARK.sub("", _SPARE.sub("", path.stem.lower())) for path in paths}
@@ -91,7 +91,7 @@ def _is_stray_mask(path: Path) -> bool:
 def _photos(folder: PathLike, others: Sequence[PathLike], tell: bool = True) -> dict[str, Path]:
     """By their places in the folder, without the masks among them."""
     paths = _images_outside(folder, others)
-    masks = set(_companions(paths))
+    masks = set(companions(paths))
     masks.update(path for path in paths if path not in masks and _is_stray_mask(path))
     if masks and tell:
         logging.getLogger("magjax").warning(
@@ -115,6 +115,10 @@ def open_folders(
 ) -> LabelledSet:
     """Loading an item raises `BadFile` if a file is damaged, or the mask is unclear or has another size."""
     check_rule(mask_rule)
+    if authentic and Path(authentic).resolve() == Path(images).resolve():
+        raise UsageError(
+            f"{images} is given as both spliced and authentic. Part them, or list them in a manifest."
+        )
     others = [authentic] if authentic else []
     photos = _photos(images, [masks, *others], tell=Path(images).resolve() != Path(masks).resolve())
     finder, rivals = ByName(masks, "mask", [images, *others]), by_stem(list(photos))
@@ -135,6 +139,7 @@ def open_folders(
         skipped=tuple(skipped.values()),
         names=[*(name for name, *_ in pairs), *found],
         skipped_names=list(skipped),
+        notes=find_inputs([images, *others]).notes(),
     )
 
 

@@ -45,5 +45,6 @@ class LabelledSet:
     skipped: tuple[str, ...] = ()  # a sentence for each image left out, naming the files and the reason
     names: Sequence[str] = ()  # of the spliced, authentic and unmasked images, known without loading them
     skipped_names: Sequence[str] = ()  # a prepared set keeps only the sentences
+    skipped_authentic: Sequence[str] = ()  # among `skipped_names`
     notes: tuple[str, ...] = ()  # what was left out on purpose, or derived
     unmasked: Sequence[Labelled] = ()  # forgeries without a mask, which count in image-level figures alone

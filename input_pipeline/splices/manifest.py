@@ -49,6 +49,7 @@ def _labelled(rows: Sequence[Row], path: PathLike, mask_rule: str) -> LabelledSe
         return replace(image, mask=None, ignored=None)
 
     skipped = {row.name: fault for row in rows if (fault := row.fault(path))}
+    lost = [row.name for row in rows if row.name in skipped and not row.forged]
     rows = [row for row in rows if row.name not in skipped]
     spliced = [row for row in rows if row.forged and row.mask]
     authentic = [row for row in rows if not row.forged]
@@ -59,5 +60,6 @@ def _labelled(rows: Sequence[Row], path: PathLike, mask_rule: str) -> LabelledSe
         skipped=tuple(skipped.values()),
         names=[row.name for row in spliced + authentic + unmasked],
         skipped_names=list(skipped),
+        skipped_authentic=lost,
         unmasked=Lazy(unmasked, load),
     )

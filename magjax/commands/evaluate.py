@@ -68,6 +68,8 @@ def evaluate(
         raise UsageError("--copy_moves, --train_list and --test_list go with --dataset.")
     if any(each(mask_rule)) and not forged + tables:
         raise UsageError("--mask_rule goes with --images or --manifest. A data set knows its own masks.")
+    if set(each(split)) - {"test", "all", ""} and not names + tables:
+        raise UsageError("--split goes with --dataset or --manifest. A folder is scored whole.")
     downloads = paired("data", data, dataset=names)
     truths, honest = paired("masks", masks, images=forged), paired("authentic", authentic, images=forged)
     if not all(truths):

@@ -13,6 +13,7 @@ from forensics_core.reports.evaluation import Row, Scores
 from forensics_core.reports.ranking import Ranking
 from input_pipeline.errors import BadFile
 from input_pipeline.media.images import as_stored, upright
+from input_pipeline.media.mask_rules import is_figure
 from input_pipeline.media.resizing import at_most, resize
 from input_pipeline.progress import progress
 from input_pipeline.splices.labelled import Labelled, LabelledSet
@@ -97,9 +98,12 @@ def score(
     """`recipe` degrades what the methods see. Their maps are brought back to the mask's size."""
     degrade, scores = degradation(recipe), Scores(images.notes, quiet=quiet)
     galleries = {method.name: Gallery() for method in methods}
+    grounds = []  # whether each mask marks what looks like the ground, and not the figure on it
     for kind, name, image in _each(images, title):
         if isinstance(image, str):
             scores.leave_out(image)
+        elif image.mask is not None and not image.mask.all():
+            grounds.append(is_figure(~image.mask))
         trial = image if isinstance(image, str) else Trial(image, degrade(image.pixels))
         for method in methods:
             row: Row = {"method": method.name, "path": name, "kind": kind, "error": None}
@@ -110,13 +114,22 @@ def score(
             except BadFile as error:
                 row["error"] = str(error)
             scores.add(method.name, row)
+    if 2 * sum(grounds) > len(grounds):
+        doubt = (
+            f"{sum(grounds)} of {len(grounds)} masks mark most of the picture and of its border, so they may "
+            "be read the wrong way round. If black is the splice, give --mask_rule=dark."
+        )
+        scores.notes = (*scores.notes, doubt)
+        if not quiet:
+            logging.getLogger("magjax").warning("%s: %s", title, doubt)
     scores.rows = [row for rows in scores.by_method.values() for row in rows]  # stored by method
     return scores, galleries
 
 
 def _each(images: LabelledSet, title: str) -> Iterator[tuple[str, str | None, Labelled | str]]:
     """Each image's kind and name, with the image or else the reason why it cannot be used."""
-    yield from (("spliced", *each) for each in zip_longest(images.skipped_names, images.skipped))
+    for name, sentence in zip_longest(images.skipped_names, images.skipped):
+        yield "authentic" if name in images.skipped_authentic else "spliced", name, sentence
     parts = ("spliced", images.spliced), ("authentic", images.authentic), ("spliced", images.unmasked)
     places = [(kind, part, index) for kind, part in parts for index in range(len(part))]
     for number, (kind, part, index) in enumerate(progress(places, len(places), title)):

@@ -25,6 +25,7 @@ from input_pipeline.splices.sources import commonest_categories, find_sources
 PATHS: tuple[str, ...] = ("source", "data_dir", "train_list", "test_list", "images", "masks", "authentic")
 PATHS += ("manifest", "photos", "annotations", "object_masks", "sources", "validation")
 _SHARED = ("data_dir", "sources", "validation")  # by all sources
+_LISTS = ("train_list", "test_list")
 _KINDS = {"photos": "photos", "folders": "images", "manifest": "manifest"}
 _NONE_HELD = "No image is held out, so the validation figures come from training images."
 _OTHER_WAYS = (
@@ -60,7 +61,16 @@ def open_data(data: ConfigDict, *, with_authentic: bool) -> Data:
 
 
 def sources(data: ConfigDict) -> tuple[list[ConfigDict], list[float], ConfigDict | None]:
-    return sources_of(data, _KINDS, DATASETS, [key for key in PATHS if key not in _SHARED])
+    """Of several, the list files go to those that take some."""
+    own = [key for key in PATHS if key not in _SHARED + _LISTS]
+    sections, weights, apart = sources_of(data, _KINDS, DATASETS, own)
+    named = [section for section in (*sections, apart) if section is not None and section is not data]
+    others = [section for section in named if not (section.dataset and DATASETS[section.dataset].takes_lists)]
+    if data.sources and len(others) == len(named) and any(data[key] for key in _LISTS):
+        raise UsageError("List files are for fantastic_reality, which is not among data.sources.")
+    for section in others:
+        section.update(dict.fromkeys(_LISTS, ""))
+    return sections, weights, apart
 
 
 def _open_source(data: ConfigDict, with_authentic: bool) -> Data:
@@ -90,7 +100,7 @@ def _whole(data: ConfigDict) -> Examples:
             Composer(find_sources(data.photos), blending=data.blending), _validation_spec(data)
         )
     if data.dataset:
-        place, extra = (data.source or None, data.data_dir or None), {"copy_moves": data.copy_moves}
+        place, extra = (data.source or None, data.data_dir or None), _options(data)
         split = "validation" if "validation" in prepare(data.dataset, *place, **extra).counts else "test"
         images = open_dataset(data.dataset, split, *place, **extra)
     elif data.manifest:
@@ -167,10 +177,12 @@ def _folders(data: ConfigDict) -> LabelledSet:
     return open_folders(data.images, data.masks, data.authentic or None, data.mask_rule)
 
 
+def _options(data: ConfigDict) -> dict[str, Any]:
+    return {key: data[key] or None for key in _LISTS} | {"copy_moves": data.copy_moves}
+
+
 def _dataset(data: ConfigDict) -> tuple[LabelledSet, LabelledSet]:
-    place = data.source or None, data.data_dir or None
-    options: dict[str, Any] = {key: data[key] or None for key in ("train_list", "test_list")}
-    options["copy_moves"] = data.copy_moves
+    place, options = (data.source or None, data.data_dir or None), _options(data)
     try:
         counts = prepare(data.dataset, *place, **options).counts
     except UsageError as error:

@@ -6,7 +6,9 @@ from typing import Any
 
 from forensics_core import cli
 from forensics_core.cli import Parser
+from forensics_core.cli.evaluation import Once
 from input_pipeline.catalogue import VIDEOS
+from input_pipeline.media.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
 MODEL = "a workdir, an exported folder, or shipped"
 GENERATED = "generated_faces"
@@ -29,7 +31,7 @@ def add_face_model(parser: Parser) -> None:
 
 def add_data(parser: Parser, help: str, several: bool = False) -> None:
     action: Any
-    action, more = ("append", "; may be repeated") if several else (None, "")
+    action, more = ("append", "; may be repeated") if several else (Once, "")
     names = f"{', '.join([*VIDEOS, GENERATED])}, or a plug-in's"
     parser.add_argument("--dataset", metavar="NAME", action=action, help=names + more)
     parser.add_argument("--data", metavar="DIR", action=action, help=help + more)
@@ -44,3 +46,13 @@ def is_videos(parser: Parser, flags: Namespace) -> bool:
     if flags.dataset:
         return flags.dataset != GENERATED
     return any(Path(flags.data, kind).is_dir() for kind in ("real", "fake"))
+
+
+def refuse_videos(parser: Parser, folder: str) -> None:
+    """Where generated faces are expected, only because the videos lack their folders or their set's name."""
+
+    def holds(suffixes: frozenset[str]) -> bool:
+        return any(path.suffix.lower() in suffixes for path in Path(folder).rglob("*"))
+
+    if not holds(IMAGE_SUFFIXES) and holds(VIDEO_SUFFIXES):
+        parser.error(f"the videos in {folder} need the folders real/ and fake/, or a --dataset")

@@ -10,7 +10,7 @@ from forensics_core import cli
 from forensics_core.cli import Parser
 from forensics_core.cli.evaluation import add_each, each, finish, paired, refuse_repeats
 from input_pipeline.errors import UsageError
-from qnetjax.commands._flags import MODEL, add_data, is_videos
+from qnetjax.commands._flags import MODEL, add_data, is_videos, refuse_videos
 
 if TYPE_CHECKING:
     from input_pipeline.media.files import PathLike
@@ -128,4 +128,5 @@ def main(parser: Parser, arguments: Sequence[str]) -> int:
         return finish(flags.out, evaluate_videos(**vars(flags)))
     if max(len(names), len(folders), len(splits)) > 1:
         parser.error(f"with no real/ or fake/, {first.data} is for a Q-Net, which takes one set at a time")
+    refuse_videos(parser, folders[0])
     return finish(flags.out, evaluate_quality(flags.out, folders[0], flags.models, split=[*splits, "all"][0]))

@@ -7,7 +7,7 @@ from forensics_core import cli
 from forensics_core.cli import Parser
 from input_pipeline.errors import UsageError
 from input_pipeline.media.files import PathLike
-from qnetjax.commands._flags import add_data, is_videos
+from qnetjax.commands._flags import add_data, is_videos, refuse_videos
 
 if TYPE_CHECKING:
     from input_pipeline.builders.own import Function
@@ -57,6 +57,7 @@ def main(parser: Parser, arguments: Sequence[str]) -> int:
     add_data(parser, "the data set as downloaded")
     flags = parser.parse_args(arguments)
     if not is_videos(parser, flags):
+        refuse_videos(parser, flags.data)
         prepared = prepare_faces(flags.data, flags.data_dir)
         return cli.finish_preparing(
             prepared, {s: f"{len(n)} faces" for s, n in prepared.names_by_split.items()}

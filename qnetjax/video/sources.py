@@ -10,8 +10,10 @@ from input_pipeline.builders.videos import prepare_videos, read_videos
 from input_pipeline.faces.manifest import open_manifest
 from input_pipeline.faces.tracks import TrackCache
 from input_pipeline.faces.video_sets import VideoSet, open_folders
-from input_pipeline.media.files import PathLike
+from input_pipeline.media.files import PathLike, find_inputs
 from input_pipeline.media.manifest import read_manifest
+from input_pipeline.media.video import SUFFIXES
+from input_pipeline.splices.folders import companions
 
 
 class Source(NamedTuple):
@@ -34,7 +36,16 @@ def of_dataset(
 
 
 def of_folder(folder: PathLike, cache: TrackCache) -> Source:
-    return Source(open_folders(folder, cache), Path(folder).joinpath)
+    """Its notes count each file of the folder that is not judged."""
+    root, videos = Path(folder), open_folders(folder, cache).videos
+    inputs, paths = find_inputs([root], SUFFIXES), {root / video.name: video for video in videos}
+    sides = ([path for path, video in paths.items() if video.fake == fake] for fake in (True, False))
+    masks = {path for side in sides for path in companions(side)}  # a fake's original may be named `x_gt`
+    strays = {path for path in map(Path, inputs.files) if root / "masks" not in path.parents} - set(paths)
+    left_out = {"as masks, by their names": masks, "for lying outside real/ and fake/": strays}
+    notes = (f"Left out {why}: {len(part)}, such as {min(part)}." for why, part in left_out.items() if part)
+    kept = [video for path, video in paths.items() if path not in masks]
+    return Source(VideoSet(kept, notes=(*notes, *inputs.notes())), root.joinpath)
 
 
 def of_manifest(path: PathLike, split: str | None, cache: TrackCache) -> Source:

@@ -3,8 +3,8 @@ import runpy
 import numpy as np
 import pytest
 
-import magjax
-import qnetjax
+import magjax.main
+import qnetjax.main
 from input_pipeline.builders import open_dataset
 from input_pipeline.builders.videos import read_videos
 from input_pipeline.errors import UsageError
@@ -38,6 +38,18 @@ def test_plain_items_are_one_test_split_and_the_rest_is_named(make, data_dir):
     reasons = "3 grey levels (0, 128, 255). Save it", "has no mask", "labelled authentic, but", "absent.png"
     assert all(reason in sentence for reason, sentence in zip(reasons, found.skipped, strict=True))
     assert found.notes[0].endswith(f": 2, such as {make.root / '2_gt.png'}.")
+
+
+def test_a_transparent_part_is_known_as_it_is_in_a_folder(make, data_dir):
+    register(list(forgeries(make, 1)))
+    make.picture("0.png", np.dstack([~make.mask * np.uint8(255)] * 4))
+    (found,) = open_dataset("mine", "test", make.root, data_dir).spliced
+    assert np.array_equal(found.transparent, make.mask) and "transparent" in found.note
+
+
+@pytest.mark.parametrize("main", [magjax.main.main, qnetjax.main.main])
+def test_prepare_refuses_a_second_set(main, refused):
+    assert "--dataset once" in refused("prepare", "--dataset=a", "--dataset=b", main=main)
 
 
 def test_undecided_pixels_stay_undecided(make, data_dir):

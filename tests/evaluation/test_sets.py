@@ -86,6 +86,8 @@ def test_data_sets_folders_and_manifests_mix(tmp_path, capsys):
         ("--dataset=casia1 --dataset=columbia --data=a", "1 --data cannot be paired with 2 --dataset"),
         ("--dataset=casia1 --manifest=m.csv --split=test --split=train", "give one --split"),
         ("--data=a", "--data goes with --dataset"),
+        ("--authentic=a/images --model=noi", "both spliced and authentic"),
+        ("--split=train", "--split goes with"),
         ("--copy_moves", "go with --dataset"),
         ("--degrade=jpeg:70 --degrade=blur:1", "--degrade once"),
         ("--out=other", "--out once"),
@@ -95,6 +97,28 @@ def test_data_sets_folders_and_manifests_mix(tmp_path, capsys):
 def test_unclear_flags_are_refused(flags, words, refused, tmp_path):
     assert words in refused("evaluate", "--images=a/images", "--masks=a/masks", "--out=out", *flags.split())
     assert not (tmp_path / "out").exists()
+
+
+def test_files_that_are_passed_over_are_counted_in_the_tables(tmp_path):
+    for name in "images/README.txt", "honest/camera.dng":
+        (tmp_path / "a" / name).write_text("no pixels")
+    (note,) = one(authentic="a/honest", models=[brightness])["brightness"]["notes"]
+    assert "2, such as a/honest/camera.dng" in note and note in read("out/summary.md")
+
+
+def test_masks_that_look_inverted_get_a_note(tmp_path):
+    for name in "x", "a":
+        save(tmp_path / f"a/masks/{name}.png", ~square(10))
+    (note,) = one(models=[brightness])["brightness"]["notes"]
+    assert note.startswith("2 of 2 masks") and "--mask_rule=dark" in note
+    found = one(models=[brightness], mask_rule="dark")["brightness"]
+    assert (found["f1"], found["notes"]) == (1, [])
+
+
+def test_a_missing_authentic_photo_is_not_listed_as_spliced(tmp_path):
+    (tmp_path / "m.csv").write_text("image,label\ngone.png,real\nlost.png,fake\na/images/a.png,fake")
+    magjax.evaluate("out", manifest="m.csv", models=[brightness])
+    assert [row["kind"] for row in read("out/images.csv")[:2]] == ["authentic", "spliced"]
 
 
 def test_each_set_has_its_own_folder_of_maps():

@@ -74,6 +74,20 @@ def test_what_a_function_returns_is_checked(given, words, caplog):
     assert "The method mine failed on fake/0.mp4" in caplog.text and words in caplog.text
 
 
+def test_a_folders_other_files_are_counted_and_not_judged():
+    for name in "fake/0_mask.mp4", "more_fakes/0.mp4", "masks/0.mp4", "real/0.dng":
+        Path("b", name).parent.mkdir(exist_ok=True)
+        Path("b", name).write_text("0")
+    found = qnetjax.evaluate_videos("out", "b", [stated])["stated"]
+    assert (found["fake"], found["real"], found["detection_rate"]) == (1, 1, 1)
+    names = "fake/0_mask.mp4", "more_fakes/0.mp4", "real/0.dng"
+    assert all(f": 1, such as b/{name}." in note for name, note in zip(names, found["notes"], strict=True))
+
+
+def test_videos_in_other_folders_are_not_taken_for_generated_faces(refused):
+    assert "need the folders real/ and fake/" in refused("evaluate", "--data=.", "--out=out", main=main)
+
+
 def test_folders_and_a_manifest_in_one_call():
     Path("m.csv").write_text("video,label\na/real/1.mp4,real\na/fake/1.mp4,fake")
     found = qnetjax.evaluate_videos("out", ["a", "b"], [stated], manifest="m.csv")

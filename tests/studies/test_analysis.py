@@ -112,6 +112,12 @@ def test_wrong_ratings_are_refused_by_name(fooling, refused, content, words):
     assert not (fooling / "out").exists()
 
 
+def test_a_raters_file_of_another_kind_is_named(fooling, caplog):
+    (fooling / "bo.csv").rename(fooling / "bo.xlsx")
+    magjax.analyse_study(fooling, fooling, fooling / "out")
+    assert "bo.xlsx: It is not named as a CSV file." in caplog.text
+
+
 def test_a_file_given_twice_and_a_mixed_call_are_refused(fooling, refused):
     call = "study", "--study", fooling, "--out", fooling / "out"
     assert "counted twice" in refused(*call, "--ratings", fooling / "bo.csv", fooling / "bo.csv")

@@ -8,7 +8,7 @@ import magjax
 import qnetjax
 from forensics_core.config import make_absolute, without_folders
 from input_pipeline.batches import Examples, mixture, stream
-from magjax.training.data import open_data
+from magjax.training.data import open_data, sources
 from qnetjax.video import data as video_data
 from tests.video.conftest import TINY_VIDEO
 from tests.video.scenes import find_squares, write_videos
@@ -64,11 +64,18 @@ def test_sources_are_drawn_by_weight_and_another_validates():
         ({"sources": "folders:a,folders:b", "weights": "1,-2"}, "over 0"),
         ({"sources": "folders:a,folders:b", "weights": "1,much"}, "over 0"),
         ({"sources": "folders:a", "photos": "b"}, "either data.sources or data.photos"),
+        ({"sources": "folders:a", "train_list": "x"}, "not among data.sources"),
     ],
 )
 def test_unclear_sources_are_refused(data, words):
     with pytest.raises(magjax.UsageError, match=words):
         opened(**data)
+
+
+def test_list_files_go_to_the_source_that_takes_them():
+    given = {"sources": "casia2:a,fantastic_reality:b,photos:c", "validation": "casia1", "test_list": "t"}
+    parts, _, apart = sources(magjax.load_config("mag", {f"data.{k}": v for k, v in given.items()}).data)
+    assert [part.test_list for part in (*parts, apart)] == ["", "t", "", ""]
 
 
 def test_a_sources_path_is_made_absolute_and_stays_out_of_an_export(tmp_path, monkeypatch):
