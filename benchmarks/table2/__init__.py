@@ -1,0 +1,1 @@
+"""Table 2 of Face Forensics in the Wild, in small."""

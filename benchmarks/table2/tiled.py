@@ -1,0 +1,85 @@
+"""A set of several people a video, tiled from FaceForensics++'s clips and their face swaps."""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.tilings import PEOPLE, write_tiling
+from input_pipeline.builders.dataset import Request
+from input_pipeline.catalogue import VIDEOS
+from input_pipeline.entries import Entry
+from input_pipeline.faces.crops import crop
+from input_pipeline.faces.finder import Box, load_finder
+from input_pipeline.media.resizing import resize
+from input_pipeline.media.video import Frames
+from input_pipeline.progress import progress
+
+_PAIRS = {"train": 99, "test": 45}  # of a real video and its fake
+_SWAPS = {"Deepfakes", "FaceSwap", "FaceShifter"}  # the other methods move a person's own face
+_CELL, _MARGIN, _RATE = 176, 1.8, 25
+_FRAMES, _READ = 36, 48  # of a tiling, which makes 8 searches; of each clip
+
+
+def sides(source: Path) -> dict[str, list[Entry]]:
+    """Two clips that lend each other a face are on one side, with all their fakes."""
+    splits = VIDEOS["faceforensics"].survey(Request(source)).splits
+    return {"train": list(splits["train"]), "test": [*splits["validation"], *splits["test"]]}
+
+
+def build(source: Path, out: Path) -> None:
+    """`out/train` and `out/test`. A video is named after the clip whose face its fake swaps."""
+    for side, entries in sides(source).items():
+        reals = {entry.image.stem: entry.image for entry in entries if not entry.spliced}
+        fakes = [
+            e.image for e in entries if _SWAPS.intersection(e.image.parts) and person_of(e.image) in reals
+        ]
+        heads, order = _reader(reals), np.random.default_rng(0).permutation(len(fakes))
+        for number in progress(range(_PAIRS[side]), _PAIRS[side], f"Tiling {side}", "pair"):
+            fake = fakes[order[number % len(fakes)]]
+            name = f"{person_of(fake)}_{number}"
+            if not (done := out / side / f".{name}").exists():
+                _write_pair(out / side, name, fake, reals, heads, number)
+                done.touch()
+
+
+def person_of(path: str | Path) -> str:
+    return Path(path).stem.split("_")[0]
+
+
+def _write_pair(
+    out: Path,
+    name: str,
+    fake: Path,
+    reals: dict[str, Path],
+    heads: Callable[[Path], Sequence[np.ndarray]],
+    seed: int,
+) -> None:
+    """The two differ by the swap alone. The face that is lent is not among the others."""
+    rng, people = np.random.default_rng(seed), PEOPLE[seed % len(PEOPLE)]
+    others = rng.choice(sorted(reals.keys() - set(fake.stem.split("_"))), people - 1, replace=False)
+    starts = rng.integers(_READ - _FRAMES + 1, size=people)
+    for first in fake, reals[person_of(fake)]:
+        paths = [first, *(reals[other] for other in others)]
+        clips = [heads(path)[start : start + _FRAMES] for path, start in zip(paths, starts, strict=True)]
+        write_tiling(out, name, clips, first == fake, _CELL, np.random.default_rng([1, seed]), _RATE)
+
+
+def _reader(reals: dict[str, Path]) -> Callable[[Path], Sequence[np.ndarray]]:
+    """Gives a clip's first frames, cut to where the head is in its real clip."""
+    finder = load_finder()
+
+    @functools.cache
+    def box(person: str) -> Box:
+        return next(found[0] for _, pixels in Frames(reals[person]) if (found := finder(pixels)))
+
+    @functools.cache
+    def heads(path: Path) -> list[np.ndarray]:
+        frames = itertools.islice(Frames(path), _READ)
+        return [
+            resize(crop(pixels, box(person_of(path)), _MARGIN).pixels, _CELL, _CELL) for _, pixels in frames
+        ]
+
+    return heads
