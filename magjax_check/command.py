@@ -106,9 +106,11 @@ class Check(Command):
             small = os.path.isfile(job.path) and os.path.getsize(job.path) <= _LARGEST_HASHED
             readable = small and os.access(job.path, os.R_OK)
             return self.blank() | {"error": str(error), "sha256": job.sha256 if readable else None}, None
-        job.unfinished = any(finding.shown.get("failed") for finding in found.values())
         fields = {name: finding.fields for name, finding in found.items()}
         return {"error": media.fault, "sha256": job.sha256, "findings": fields}, findings.card(shown, found)
+
+    def worth_retrying(self, found: Result) -> bool:
+        return is_incomplete(found)
 
     def _run(self, name: str, media: Still | Clip, job: Job) -> Finding:
         check, why = self._checks[name], self.prepare(name)
@@ -138,3 +140,9 @@ class Check(Command):
             read_versioned(MEASURED, 1) if self.checks == ",".join(CHECKS) and MEASURED.exists() else None
         )
         return findings.page(outcome, "What do we know about these files?", abouts) | {"together": measured}
+
+
+def is_incomplete(result: Result) -> bool:
+    """Whether the file, or a check on it, failed."""
+    notes = (finding["note"] for finding in result["findings"].values())
+    return bool(result["error"]) or any(note.startswith(findings.FAILED) for note in notes)

@@ -63,7 +63,7 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
         return serve(port or 0, **flags)
     if not (flags["paths"] and flags["out"]) or port is not None:
         parser.error("give either PATH and --out, or --serve and perhaps --port")
-    from forensics_core.reports.findings import FAILED
+    from magjax_check.command import is_incomplete
 
     results = check(**flags)
     findings = [
@@ -71,8 +71,7 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
     ]
     flagged = sum(any(finding["flagged"] for finding in each) for each in findings)
     print(f"{flagged} of {len(findings)} flagged. A flag is not proof, and nor is the lack of one.")
-    failed = any(finding["note"].startswith(FAILED) for each in findings for finding in each)
-    return cli.finish(flags["out"], (failed, *(result["error"] for result in results)))
+    return cli.finish(flags["out"], map(is_incomplete, results))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

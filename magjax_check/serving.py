@@ -1,7 +1,9 @@
 """`magjax-check --serve`. The checks have the main thread, where Ctrl-C reaches them."""
 
 import contextlib
+import json
 import logging
+import os
 import queue
 import signal
 import socket
@@ -26,13 +28,18 @@ class _Served(Check):
     desk: Desk
 
     def examine(self, job: Job) -> tuple[Result, Result | None]:
-        self.desk.begin(job.path)
+        self.desk.begin(os.path.basename(job.path))
         return super().examine(job)
 
+    def worth_retrying(self, found: Result) -> bool:
+        return False  # or each new file would wait for all that failed before it
+
     def finish(self, outcome: Outcome, draft: Path) -> Result:
-        for card in outcome.cards:
-            card["original"] = None  # the upload will be deleted
-        return super().finish(outcome, draft)
+        """Each file goes by the name that it came with, also in messages, and its upload gets no link."""
+        folder = json.dumps(f"{self.desk.uploads}{os.sep}")[1:-1]
+        vars(outcome).update(json.loads(json.dumps(vars(outcome)).replace(folder, "")))
+        outcome.cards = [card | {"original": None} for card in outcome.cards]
+        return vars(outcome) | super().finish(outcome, draft)
 
 
 def serve(port: int, **flags: Any) -> int:
@@ -70,14 +77,12 @@ def serve(port: int, **flags: Any) -> int:
 
 
 def _work(command: _Served, desk: Desk) -> None:
-    """Finished files are not done again. From within the uploads' folder, a file's path is its name."""
+    """Finished files are not done again."""
     if names := desk.to_check():
         command.desk = desk
         try:
-            with contextlib.chdir(desk.uploads):
-                errors = {
-                    result["path"]: result["error"] for result in run(command, names, desk.out, resume=True)
-                }
+            results = run(command, [desk.uploads / name for name in names], desk.out, resume=True)
+            errors = {result["path"]: result["error"] for result in results}
         except Exception as error:  # such as a full disk; the page goes on
             errors = {
                 name: f"{name} could not be checked: {cause(error)}." for name in desk.unfinished(names)

@@ -37,7 +37,6 @@ class Job:
     crowded: bool  # there are so many inputs that the page can hold only small pictures
     room: int  # bytes of attachments that the page can still hold
     note: str | None = None  # the reader's, of how the file was read
-    unfinished: bool = False  # `--resume` is to do it again, though it has no error
     _numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
     @functools.cached_property
@@ -135,6 +134,10 @@ class Command:
     def examine(self, job: Job) -> tuple[Result, Result | None]:
         """The result's fields, and what only the report needs, or None to leave it out. Both fit in JSON."""
         raise NotImplementedError
+
+    def worth_retrying(self, found: Result) -> bool:
+        """Whether `--resume` does a file with this result again."""
+        return bool(found.get("error"))
 
     def finish(self, outcome: Outcome, draft: Path) -> Result:
         """The template's values, beside `model` and the outcome's fields. It may write further `files`."""

@@ -3,6 +3,7 @@
 import os
 
 from forensics_core.reports.findings import Finding
+from forensics_core.reports.outputs import log
 from forensics_core.reports.per_file import Job
 from input_pipeline.errors import cause, is_full_disk
 from input_pipeline.media.credentials import Credentials, CredentialsReader
@@ -55,11 +56,14 @@ class Provenance:
     def beside(self, job: Job, photo: Photo | None) -> Finding:
         """For a command that has another job, whose result a fault here must not cost."""
         try:
-            return self(job, photo)
+            finding = self(job, photo)
         except Exception as error:
             if is_full_disk(error):
                 raise
             return Finding.failed(f"{cause(error)}.")
+        if finding.fields["flagged"]:  # its results have no field for it
+            log.warning("%s: %s", job.path, "".join(filter(str.isprintable, finding.shown["remark"])))
+        return finding
 
 
 def _sentence(signed: Credentials, trusted: bool | None) -> str:

@@ -134,7 +134,7 @@ class _Runner:
                 entry["card"] = card | {"sha256": job.sha256}
             else:
                 self._folder.discard()
-            if not (found.get("error") or job.unfinished) and changed == _changed(job.path):
+            if not self._command.worth_retrying(found) and changed == _changed(job.path):
                 entry["sha256"] = job.sha256
         except Exception as error:
             if is_full_disk(error) or isinstance(error, UsageError):

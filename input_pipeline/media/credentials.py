@@ -120,8 +120,9 @@ def _judged(store: dict[str, Any]) -> Credentials:
 
 
 def _generated(manifest: dict[str, Any]) -> str | None:
-    own, parts = (json.dumps(manifest.get(key, [])) for key in ("assertions", "ingredients"))
-    return generator_in_source_type(own) or (generator_in_source_type(parts) and PART)
+    origins = [action for action in _actions(manifest) if action["action"] == "c2pa.created"]
+    anywhere = generator_in_source_type(json.dumps(manifest))  # as in an edit, or in an ingredient
+    return generator_in_source_type(json.dumps(origins)) or (anywhere and PART)
 
 
 def _step(manifest: dict[str, Any]) -> dict[str, str]:
