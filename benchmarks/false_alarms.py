@@ -47,8 +47,10 @@ def main() -> None:
         raise SystemExit("A check could not be run, so the figures would be too low.")
 
     print(f"| honest files | count | {' | '.join(_FLAGGING)} | any |\n{'| --- ' * (3 + len(_FLAGGING))}|")
+    totals = []
     for name, paths in sets.items():
         figures = shares(files := [found[path] for path in paths if path in found])
+        totals.append({"honest": len(files), "any": figures["any"]})
         low, high = wilson(figures["any"], len(files))
         cells = " | ".join(f"{share:.0%}" for share in figures.values())
         print(f"| {name} | {len(files)} | {cells} ({100 * low:.0f}–{100 * high:.0f}) |")
@@ -57,7 +59,10 @@ def main() -> None:
             MEASURED,
         )  # only now, as JAX must be imported after the settings above
 
-        write_json(MEASURED, {"version": 1, "honest": len(files), "false_alarms": figures})
+        worst = max(
+            totals, key=lambda each: wilson(each["any"], each["honest"])[0]
+        )  # not a tiny set's bad luck
+        write_json(MEASURED, {"version": 1, "honest": len(files), "false_alarms": figures, "worst": worst})
 
 
 if __name__ == "__main__":

@@ -136,9 +136,7 @@ class Check(Command):
             for name, check in self._checks.items()
             if name in used
         }
-        measured = (
-            read_versioned(MEASURED, 1) if self.checks == ",".join(CHECKS) and MEASURED.exists() else None
-        )
+        measured = read_versioned(MEASURED, 1) if self.checks == ",".join(CHECKS) else None
         return findings.page(outcome, "What do we know about these files?", abouts) | {"together": measured}
 
 

@@ -83,10 +83,12 @@ def judge_faces(
         return found, Finding.unjudged(found["note"], people=people)
     first, clear = tracks[0], "No face looks swapped."
     flagged = f"{_who(first, tracks)} looks swapped{_when(first)}."
-    suspect = next((person for person in people if person["flagged"] or person["stretches"]), None)
-    if suspect:
+    suspects = [each for each in people if each["stretches"]] or [each for each in people if each["flagged"]]
+    for suspect in suspects[:1]:
         clear = f"{_who(suspect, tracks)} scores high{_when(suspect)}, but too little to flag the file."
-    return found, Finding.scored(found["score"], flagged, clear, people=people, notable=bool(suspect))
+    return found, Finding.scored(
+        found["score"], flagged, clear, people=people, notable=any(t["stretches"] for t in tracks)
+    )
 
 
 def about(model: str, fingerprint: str, finder: str | None) -> Result:
