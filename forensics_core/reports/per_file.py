@@ -90,6 +90,7 @@ class Outcome:
     reading_notes: dict[str, str]
     passed_over: dict[str, str]
     pending: list[str]
+    crowded: bool  # see `Job`
     attached: bool  # the page needs files beside it
 
 

@@ -78,7 +78,7 @@ class _Runner:
             folder.claim(f"{subfolder}/{place}{end}" for place in self._places.values() for end in endings)
         self._done = {path: entry for path, entry in journal.earlier.items() if self._holds(path, entry)}
         folder.kept = {name for entry in self._done.values() for name in entry["files"]}
-        self._written = False
+        self._written, self._crowded = False, len(self._places) > _CROWD
 
     def _holds(self, path: str, entry: Entry) -> bool:
         """Whether doing it again would give the same."""
@@ -97,8 +97,7 @@ class _Runner:
         if self._done:
             log.info("Resuming: %d of %d files are done.", len(self._done), len(self._places))
         rest = [path for path in self._places if path not in self._done]
-        crowded = len(self._places) > _CROWD
-        room = 0 if crowded else _ROOM - sum(entry["taken"] for entry in self._done.values())
+        room = 0 if self._crowded else _ROOM - sum(entry["taken"] for entry in self._done.values())
         with progress_bar(len(self._places), initial=len(self._done)) as bar:
             for index, path in enumerate(rest, 1):
                 upcoming = rest[index : index + _UPCOMING]
@@ -108,7 +107,7 @@ class _Runner:
                     self._folder.draft,
                     self._journal.add_address,
                     upcoming,
-                    crowded,
+                    self._crowded,
                     room,
                 )
                 with interrupts.allowed():
@@ -158,6 +157,7 @@ class _Runner:
             reading_notes={path: entry["note"] for path, entry in entries.items() if entry["note"]},
             passed_over=self._passed_over,
             pending=[path for path in self._places if path not in entries],
+            crowded=self._crowded,
             attached=any(name.startswith(f"{ATTACHMENTS}/") for e in entries.values() for name in e["files"]),
         )
         self._journal.replace_earlier()

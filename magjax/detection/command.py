@@ -95,7 +95,7 @@ def about(method: Method, fingerprint: str) -> Result:
     return {
         "model": method.name,
         "fingerprint": fingerprint if isinstance(method.function, tuple(DETECTORS.values())) else None,
-        "measured": read_versioned(measured, 1) if measured and measured.exists() else None,
+        "measured": read_versioned(measured, 1) if measured else None,
         "calibration": getattr(method.function, "calibration", {}),
     }
 

@@ -14,7 +14,12 @@ const watcher = new IntersectionObserver(entries => {
     card.dataset.alive = "";
   }
 }, { rootMargin: "200%" });
+function unpack(card) {  // in a long report, what is inside a card waits outside the document
+  const packed = card.querySelector(":scope > template");
+  packed?.replaceWith(packed.content);
+}
 function watch(card) {
+  if (card.open) unpack(card);
   if (!card.open) card.querySelector("video")?.pause();
   else if (!("alive" in card.dataset)) watcher.observe(card);
 }
@@ -27,7 +32,7 @@ $("tools").onsubmit = event => event.preventDefault();
 $("find").oninput = $("only").onchange = () => {
   const words = $("find").value.trim().toLowerCase(), tag = $("only").value;
   for (const card of cards) {
-    const found = text(card, "h2").toLowerCase().includes(words) || (words.length > 5 && text(card, ".digest").startsWith(words));
+    const found = text(card, "h2").toLowerCase().includes(words) || (words.length > 5 && card.dataset.digest.startsWith(words));
     card.hidden = !found || (tag !== "" && !card.dataset.tags.split(" ").includes(tag));
   }
   const shown = cards.filter(card => !card.hidden).length;
@@ -44,6 +49,7 @@ $("order").onchange = ({ target: { value } }) => {
 let folded = [];
 $("print").onclick = () => print();
 onbeforeprint = () => {
+  for (const card of cards) if (!card.hidden) unpack(card);
   folded = [...document.querySelectorAll("details:not([open], [hidden])")];
   for (const details of folded) details.open = true;
   for (const picture of document.querySelectorAll(".card:not([hidden]) [loading]")) picture.loading = "eager";
