@@ -60,7 +60,7 @@ def main() -> None:
         )  # only now, as JAX must be imported after the settings above
 
         worst = max(
-            totals, key=lambda each: wilson(each["any"], each["honest"])[0]
+            totals, key=lambda each: wilson(each["any"], int(each["honest"]))[0]
         )  # not a tiny set's bad luck
         write_json(MEASURED, {"version": 1, "honest": len(files), "false_alarms": figures, "worst": worst})
 
