@@ -22,6 +22,15 @@ _ADDED: dict[str, dict[str, dict[str, Any]]] = {
         "aggregator": {"over_windows": "mean", "without": ""},
     },
 }
+# Values that shipped configs have been given since release 1. A run that it began goes on with its own.
+RETUNED: dict[str, tuple[Any, ...]] = {
+    "data.blending": ("rough",),
+    "data.validation_share": (0.3,),
+    "retoucher.guided": (True,),
+    "loss.on_spliced": (1.0,),
+    "loss.hiding": ("cross_entropy",),
+    "loss.reconstruction": (0.3,),
+}
 _TASKS = {
     "qnet": "quality",
     "aggregator": "video",

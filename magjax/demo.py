@@ -1,4 +1,4 @@
-"""`python -m magjax.demo`: trains a tiny MAG, then runs it and the shipped model on a new splice."""
+"""`python -m magjax.demo`: trains a tiny MAG and shows its game, then runs the shipped model on a splice."""
 
 import sys
 from pathlib import Path
@@ -11,14 +11,17 @@ from forensics_core.cli import Parser, exit_status
 from forensics_core.reports.outputs import write_picture
 from forensics_core.training import process
 from input_pipeline.media.images import read_photo
+from input_pipeline.splices.composites import Composer
 from input_pipeline.splices.samples import sample_photo
+from input_pipeline.splices.sources import Source
+
+_UNSEEN = "rocket.jpg", "chelsea.png"  # by training
+_SHOWN = 6
 
 
 def sample_splice() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A launch pad, the same with a cat's face pasted into the sky, and the mask."""
-    host, donor = (
-        read_photo(sample_photo("skimage/data", name)).pixels for name in ("rocket.jpg", "chelsea.png")
-    )
+    host, donor = (read_photo(sample_photo("skimage/data", name)).pixels for name in _UNSEEN)
     piece = cv2.resize(donor, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     matte, moved = np.zeros(host.shape[:2], np.uint8), np.zeros_like(host)
     moved[60 : 60 + piece.shape[0], 350 : 350 + piece.shape[1]] = piece
@@ -32,8 +35,14 @@ def run(folder: Path) -> int:
     for name, pixels in ("untouched.png", untouched), ("spliced.png", spliced):
         write_picture(folder / "photos", name, pixels)
     magjax.train(magjax.load_config("mag_demo"), folder / "run")
-    magjax.detect(folder / "photos", folder / "trained", folder / "run")
-    print(f"For the tiny MAG that you trained, open {folder / 'trained/report.html'}")
+    composer = Composer(
+        [Source(sample_photo("skimage/data", name), name) for name in _UNSEEN], blending="rough"
+    )
+    for index in range(_SHOWN):
+        made = composer.make(index % 2, (64, 64), np.random.default_rng(index))
+        write_picture(folder / "rough", f"{index}.png", made.pixels)
+    magjax.retouch(folder / "rough", folder / "trained", folder / "run")
+    print(f"For the game of the tiny MAG that you trained, open {folder / 'trained/report.html'}")
     try:
         magjax.detect(folder / "photos", folder / "shipped", second_opinions=True)
     except magjax.UsageError as error:
@@ -44,9 +53,7 @@ def run(folder: Path) -> int:
 
 
 def main() -> int:
-    parser = Parser(
-        "python -m magjax.demo", "Trains a tiny MAG, and runs it and the shipped model on a splice."
-    )
+    parser = Parser("python -m magjax.demo", "Trains a tiny MAG, shows its game, and runs the shipped model.")
     parser.add_argument("--out", metavar="DIR", default="runs/demo", type=Path, help="default: runs/demo")
     process.keep_freed_memory()
     return exit_status(lambda: run(parser.parse_args().out))

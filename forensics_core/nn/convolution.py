@@ -11,6 +11,8 @@ import jax.numpy as jnp
 from forensics_core.nn import winograd
 from forensics_core.nn.precision import is_mixed, mixed, product
 
+_LEAST_WORK = 10**6  # multiplications; less does not repay the longer compilation
+
 
 def plain_conv(x: jax.Array, kernel: jax.Array, stride: int = 1, padding: int = 0) -> jax.Array:
     def apply(x: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -29,7 +31,7 @@ def plain_conv(x: jax.Array, kernel: jax.Array, stride: int = 1, padding: int = 
 
 def conv(x: jax.Array, kernel: jax.Array, padding: int = 0) -> jax.Array:
     """Equals `plain_conv` of stride 1, which is what accelerators get."""
-    if jax.default_backend() != "cpu":
+    if jax.default_backend() != "cpu" or x.size // x.shape[-1] * kernel.size < _LEAST_WORK:
         return plain_conv(x, kernel, padding=padding)
     return (_by_products if kernel.shape[2] == x.shape[-1] else _by_taps)(pad(x, padding), kernel)
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from forensics_core.config import differences
+from forensics_core.config import differences, flatten
 from forensics_core.training.locks import hold
-from forensics_core.upgrades import upgrade
+from forensics_core.upgrades import RETUNED, upgrade
 from forensics_core.versioned import read_versioned, write_json
 from input_pipeline.errors import UsageError
 from input_pipeline.locations import location
@@ -41,6 +41,7 @@ class Workdir:
     def read(self) -> dict[str, Any]:
         """`config` as resolved, and the `facts` that the task found in its data, such as class names."""
         record = read_versioned(self._record, VERSION)
+        record.setdefault("begun_by_release_1", "task" not in record["config"])
         upgrade(record["config"])
         return record
 
@@ -52,7 +53,10 @@ class Workdir:
         if not self._has_progress():
             config.batch_size = config.batch_size or devices
             return
-        stored = self.read()["config"]
+        record = self.read()
+        stored = record["config"]
+        if record["begun_by_release_1"]:
+            _keep_recipe(stored, config)
         config.batch_size = config.batch_size or stored["batch_size"]
         if changed := differences(stored, config, {*_FREE_KEYS, *free}):
             more = f"; {len(changed) - 3} more differ" if len(changed) > 3 else ""
@@ -72,6 +76,7 @@ class Workdir:
                 )
                 logging.getLogger("magjax").warning(message, before["examples"], examples)
             record = {"config": config.to_dict(), "facts": facts, "examples": examples}
+            record["begun_by_release_1"] = before.get("begun_by_release_1", False)
             write_json(self._record, {"version": VERSION, **record})
             yield
 
@@ -81,3 +86,11 @@ class Workdir:
 
     def _refuse(self, reason: str) -> None:
         raise UsageError(f"{self.path} holds a run of another config: {reason}. Choose another --workdir.")
+
+
+def _keep_recipe(stored: Mapping[str, Any], config: ConfigDict) -> None:
+    now = dict(flatten(config))
+    for key, value in flatten(stored):
+        if now.get(key) in RETUNED.get(key, ()) and now[key] != value:
+            logging.getLogger("magjax").warning("This run began with %s=%s, and keeps it.", key, value)
+            config[key] = value

@@ -1,13 +1,15 @@
 """Users' config files and plug-ins, of this release and of the first."""
 
+import shutil
 import subprocess
 import sys
 
 import pytest
 
 import magjax
+from forensics_core.training.workdir import Workdir
 from forensics_core.upgrades import upgrade
-from tests.support import ROOT
+from tests.support import ROOT, TINY
 
 pytestmark = pytest.mark.usefixtures("registries")
 HEAD = "from ml_collections import ConfigDict\nfrom forensics_core.config import load_config\n"
@@ -83,3 +85,15 @@ def test_a_plug_in_is_a_file_a_module_or_a_configs_import(tmp_path, monkeypatch,
     assert "broken.py cannot be loaded: ZeroDivisionError" in refused("detect", "--plugin=broken.py")
     assert "There is no plug-in absent.py" in refused("detect", "--plugin=absent.py")
     assert "No module named 'absent'" in refused("detect", "--plugin=absent")
+
+
+def test_a_run_of_release_1_keeps_its_recipe_where_a_shipped_config_was_retuned(tmp_path):
+    workdir = Workdir(shutil.copytree(ROOT / "tests/promises/release_1/workdir", tmp_path / "run"))
+    for _ in range(2):  # the first start rewrites config.json
+        config = magjax.load_config("mag", TINY | {"retoucher.guided": True, "loss.reconstruction": 0.3})
+        workdir.resolve(config, 1, ())
+        assert (config.retoucher.guided, config.loss.reconstruction) == (False, 10)
+        with workdir.claim(config, workdir.read()["facts"], 6):
+            pass
+    with pytest.raises(magjax.UsageError, match=r"reconstruction was 10\.0"):
+        workdir.resolve(magjax.load_config("mag", TINY | {"loss.reconstruction": 7.0}), 1, ())

@@ -5,7 +5,6 @@ import pytest
 from PIL import Image
 
 import magjax
-from forensics_core.nn import convolution
 from forensics_core.training.optimisers import Optimiser
 from magjax.main import main
 from tests.support import photo, random_like
@@ -44,16 +43,6 @@ def tiny(config):
     return TINY | (OWN | BASELINES)[config]
 
 
-def plain_convolutions(patch=setattr):
-    """They compile sooner than the CPU's own forms, which tests/networks shows to equal them."""
-    patch(convolution, "_by_products", convolution.plain_conv)
-
-
-@pytest.fixture
-def plainly(monkeypatch):
-    plain_convolutions(monkeypatch.setattr)
-
-
 def descending(kind, rule=None, **settings):
     """An objective whose step subtracts the gradient, a random state of it, and a batch of two."""
     config = magjax.load_config(kind.recipe, tiny(kind.recipe) | settings)
@@ -81,8 +70,6 @@ def streets(tmp_path_factory):
 def runs(tmp_path_factory, streets):
     """Each config's workdir."""
     folder = tmp_path_factory.mktemp("translation")
-    with pytest.MonkeyPatch.context() as patch:
-        plain_convolutions(patch.setattr)
-        for config in OWN:
-            assert main([*flags(config, streets), f"--workdir={folder / config}"]) == 0
+    for config in OWN:
+        assert main([*flags(config, streets), f"--workdir={folder / config}"]) == 0
     return folder

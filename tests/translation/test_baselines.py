@@ -20,8 +20,6 @@ from magjax.translation.unit import MultiScaleCritic, Unit
 from tests.support import assert_close, logged, random_like
 from tests.translation.conftest import BASELINES, descending, flags, size_of
 
-pytestmark = pytest.mark.usefixtures("plainly")
-
 
 def test_the_configs_have_the_references_sizes():
     def sizes(kind):

@@ -37,7 +37,7 @@ def test_the_pool_fills_then_swaps_half_and_loses_no_image():
     assert sorted([*seen[50:].tolist(), *pool.tolist()]) == list(range(1, 1001))
 
 
-def test_losses_and_gradients_equal_the_plain_formulas(plainly):
+def test_losses_and_gradients_equal_the_plain_formulas():
     model, state, batch = descending(CycleGan)
     after, losses = jax.jit(lambda state, batch: model.step(state, {}, batch, lambda x: x))(state, batch)
     a, b, p = batch["spliced"] / 127.5 - 1, batch["authentic"] / 127.5 - 1, state.params
@@ -62,10 +62,9 @@ def test_losses_and_gradients_equal_the_plain_formulas(plainly):
     assert losses["loss_retro_critic"] == pytest.approx(float(value), rel=1e-4)
 
 
-def test_the_pool_survives_a_stop_and_a_change_of_devices(tmp_path, streets, runs, plainly):
+def test_the_pool_survives_a_stop_and_a_change_of_devices(tmp_path, streets, runs):
     call = [*flags("cyclegan", streets), f"--workdir={tmp_path}"]
-    code = "from tests.translation.conftest import *; plain_convolutions(); main()"
-    process = start("-c", code, *call, "--config.keep_checkpoints=9", JAX_NUM_CPU_DEVICES="2")
+    process = start("-m", "magjax.main", *call, "--config.keep_checkpoints=9", JAX_NUM_CPU_DEVICES="2")
     assert "on 2 × cpu" in process.communicate()[1]
     for step in "4", "6":
         (tmp_path / "checkpoints" / step).rename(tmp_path / f".{step}")
