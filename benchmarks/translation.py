@@ -129,7 +129,7 @@ def measured(
 def main(streets: Path, out: Path, length: float, rows: Sequence[str]) -> None:
     modern = photos(images_in(streets / "modern/test"))
     retro = photos(split_retro(streets / "retro", out / "retro"))
-    sets = {}
+    sets: dict[str, list[np.ndarray]] = {}
     for name in rows:
         if name in FILTERS:
             sets[name] = list(map(FILTERS[name], modern))
