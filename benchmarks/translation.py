@@ -40,11 +40,11 @@ CLASSES = {0: "sky", 1: "building", 3: "road", 4: "pavement", 5: "tree", 8: "car
 SMALL = {"data.size": SIZE, "discriminator.width": 16, "threads": 1, "optimiser.learning_rate": 5e-4}
 MAG = {"data.max_classes": 11}
 RUNS: dict[str, tuple[str, int, dict[str, Any]]] = {  # the steps take about equal time
-    "mag": ("modern_to_retro_small", 5000, MAG),
-    "mag_no_semantic": ("modern_to_retro_small", 5000, MAG | {"loss.semantic": 0.0, "loss.on_spliced": 0.0}),
-    "cyclegan": ("cyclegan", 1600, SMALL | {"generator.width": 12, "generator.blocks": 2}),
-    "unit": ("unit", 1200, SMALL | {"generator.width": 12, "generator.blocks": 2}),
-    "aggan": ("aggan", 1600, SMALL | {"generator.width": 12, "generator.blocks": 2}),
+    "mag": ("modern_to_retro_small", 4000, MAG),
+    "mag_no_semantic": ("modern_to_retro_small", 4000, MAG | {"loss.semantic": 0.0, "loss.on_spliced": 0.0}),
+    "cyclegan": ("cyclegan", 1400, SMALL | {"generator.width": 12, "generator.blocks": 2}),
+    "unit": ("unit", 1100, SMALL | {"generator.width": 12, "generator.blocks": 2}),
+    "aggan": ("aggan", 1400, SMALL | {"generator.width": 12, "generator.blocks": 2}),
 }
 
 

@@ -13,7 +13,7 @@ def get_config() -> ConfigDict:
     return load_config(
         "modern_to_retro",
         {
-            "num_steps": 5000,
+            "num_steps": 4000,
             "threads": 1,
             "data.size": 96,
             "annotator.widths": (16, 24, 32, 32),
@@ -27,6 +27,7 @@ def get_config() -> ConfigDict:
             "loss.palette": 10.0,
             "loss.on_retouched": 0.0,  # or the retoucher paints each class in a colour of its own
             "loss.semantic": 1.0,
+            "loss.fool_image_critic": 0.25,  # at 1, it paints the old photos' façades onto roads
             "optimiser.learning_rate": 1e-3,
         },
     )
