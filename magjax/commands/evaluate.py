@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -64,12 +65,14 @@ def evaluate(
     names, forged, tables = each(dataset), each(images), each(manifest)
     if not (sources := names + forged + tables) or not all(sources):
         raise UsageError("Give either --dataset with --data, or --images with --masks, or --manifest.")
-    if not names and (copy_moves or train_list or test_list):
-        raise UsageError("--copy_moves, --train_list and --test_list go with --dataset.")
+    if copy_moves and not names:
+        raise UsageError("--copy_moves goes with --dataset.")
+    if (train_list or test_list) and not names:
+        logging.getLogger("magjax").warning("--train_list and --test_list are ignored without --dataset.")
     if any(each(mask_rule)) and not forged + tables:
         raise UsageError("--mask_rule goes with --images or --manifest. A data set knows its own masks.")
     if set(each(split)) - {"test", "all", ""} and not names + tables:
-        raise UsageError("--split goes with --dataset or --manifest. A folder is scored whole.")
+        logging.getLogger("magjax").warning("--split is ignored: a folder is scored whole.")
     downloads = paired("data", data, dataset=names)
     truths, honest = paired("masks", masks, images=forged), paired("authentic", authentic, images=forged)
     if not all(truths):

@@ -87,8 +87,7 @@ def test_data_sets_folders_and_manifests_mix(tmp_path, capsys):
         ("--dataset=casia1 --manifest=m.csv --split=test --split=train", "give one --split"),
         ("--data=a", "--data goes with --dataset"),
         ("--authentic=a/images --model=noi", "both spliced and authentic"),
-        ("--split=train", "--split goes with"),
-        ("--copy_moves", "go with --dataset"),
+        ("--copy_moves", "--copy_moves goes with --dataset"),
         ("--degrade=jpeg:70 --degrade=blur:1", "--degrade once"),
         ("--out=other", "--out once"),
         ("--images=b/images --masks=b/masks --maps=a/masks", "their maps cannot be told apart"),
@@ -216,3 +215,8 @@ def test_a_users_file_in_out_is_kept_and_nothing_is_scored(tmp_path):
     with pytest.raises(magjax.UsageError, match="would be overwritten"):
         one(models=[calls.append])
     assert read("out/summary.tex") == "mine" and not calls
+
+
+def test_flags_that_folders_have_no_use_for_get_a_warning(caplog):
+    assert one(models=[brightness], split="train", test_list="t.txt")["brightness"]["iou"] == 1
+    assert "--split is ignored" in caplog.text and "--test_list are ignored" in caplog.text
