@@ -93,4 +93,4 @@ def _keep_recipe(stored: Mapping[str, Any], config: ConfigDict) -> None:
     for key, value in flatten(stored):
         if now.get(key) in RETUNED.get(key, ()) and now[key] != value:
             logging.getLogger("magjax").warning("This run began with %s=%s, and keeps it.", key, value)
-            config[key] = value
+            config.update_from_flattened_dict({key: value})
