@@ -1,6 +1,6 @@
 """python -m benchmarks.translation STREETS OUT [--length=1] [--rows NAME ...]
 
-The paper's Table 2 in small: trains translators for about equal time, and compares them on held-out photos.
+The paper's Table 2 in small: trains translators for some minutes each, and compares them on held-out photos.
 STREETS has retro/, and modern/ and modern_labels/ with CamVid's train/ and test/. It writes OUT/table.md and
 OUT/sheet.png. The same command goes on after a stop.
 """
@@ -39,7 +39,7 @@ SIZE = 96
 CLASSES = {0: "sky", 1: "building", 3: "road", 4: "pavement", 5: "tree", 8: "car"}  # the others are too thin
 SMALL = {"data.size": SIZE, "discriminator.width": 16, "threads": 1, "optimiser.learning_rate": 5e-4}
 MAG = {"data.max_classes": 11}
-RUNS: dict[str, tuple[str, int, dict[str, Any]]] = {  # the steps take about equal time
+RUNS: dict[str, tuple[str, int, dict[str, Any]]] = {  # each takes minutes on a CPU
     "mag": ("modern_to_retro_small", 4000, MAG),
     "mag_no_semantic": ("modern_to_retro_small", 4000, MAG | {"loss.semantic": 0.0, "loss.on_spliced": 0.0}),
     "cyclegan": ("cyclegan", 1400, SMALL | {"generator.width": 12, "generator.blocks": 2}),
