@@ -84,7 +84,7 @@ def test_photos_without_annotations_give_shapes_and_no_classes(tmp_path):
 
 def test_training_and_validation_share_no_photo():
     training, validation, _ = composers(magjax.load_config("mag_demo").data)
-    assert len(training.sources) == 6 and len(validation.sources) == 1
+    assert len(training.sources) == 5 and len(validation.sources) == 2
     assert not set(training.sources) & set(validation.sources)
 
 

@@ -25,7 +25,7 @@ def test_a_workdir_has_losses_events_and_a_grid(tiny_run):
         "step",
         "validation_ap",
         "validation_f1",
-        *(f"loss_{t}" for t in TRAINS if t != "semantic"),
+        *(f"loss_{t}" for t in TRAINS if t not in ("semantic", "structure", "palette")),
     }
     assert last["step"] == 6
     assert Image.open(tiny_run / "grid.png").size == (2 * 32, 4 * 32)
