@@ -24,6 +24,7 @@ from input_pipeline.parallel import read_ahead
 from input_pipeline.progress import progress
 from qnetjax.video import bags
 from qnetjax.video.bags import Bags, Shape, Twins
+from qnetjax.video.sources import of_folder
 
 PATHS = (
     "source",
@@ -111,10 +112,10 @@ def _open_videos(data: ConfigDict, whole: bool = False) -> tuple[Sequence[Video]
         return parts[0].videos, parts[1].videos
     if data.real or data.videos:
         found = (
-            video_sets.open_real(data.real, cache)
-            if data.real
-            else video_sets.open_folders(data.videos, cache)
+            video_sets.open_real(data.real, cache) if data.real else of_folder(data.videos, cache).labelled
         )
+        for note in found.notes:
+            log.warning("%s", note)
         groups = list(map(_group, found.videos))
         held = set(groups) if whole else held_out(groups, data.validation_share)
         return [v for v in found.videos if _group(v) not in held], [

@@ -1,4 +1,4 @@
-"""The sets of videos that an evaluation takes, with each video's file, which users' functions need."""
+"""Sets of videos for training and evaluation, with each video's file, which users' functions need."""
 
 import functools
 from collections.abc import Callable
