@@ -1,5 +1,7 @@
 """The paper's encoder."""
 
+from typing import Any, ClassVar
+
 import flax.linen as nn
 import jax
 
@@ -14,9 +16,14 @@ class Encoder(nn.Module):
     imagenet: bool = True
     blocks: int = 0  # the stage after which it is cut; 0 keeps it whole
 
+    depth: ClassVar[int] = 50
+    backbone: ClassVar[Any] = ResNet50
+
     def starting_variables(self) -> Tree:
-        return {"params": {"resnet50": pretrained_resnet(50, self.blocks or 4)}} if self.imagenet else {}
+        if not self.imagenet:
+            return {}
+        return {"params": {f"resnet{self.depth}": pretrained_resnet(self.depth, self.blocks or 4)}}
 
     @nn.compact
     def __call__(self, faces: jax.Array) -> jax.Array:
-        return ResNet50(self.blocks or 4, name="resnet50")(faces)
+        return type(self).backbone(self.blocks or 4, name=f"resnet{self.depth}")(faces)
