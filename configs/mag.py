@@ -53,10 +53,14 @@ def get_config() -> ConfigDict:
                 "samples": False,
                 "untouched_share": 0.0,
                 "blending": "mixed",  # or rough, or realistic
+                "edit_share": 0.0,
+                "caption_share": 0.0,
+                "web_share": 0.0,
                 # or several sources as KIND:PATH, with how often each is drawn.
                 "sources": (),
                 "weights": (),
                 "validation": "",  # a KIND:PATH, in place of what the sources hold out
+                "start": "",  # a model whose annotator is trained further
             },
             "annotator": {
                 "kind": "unet",
@@ -73,6 +77,7 @@ def get_config() -> ConfigDict:
                 "mask": 0.6,
                 "edge": 0.24,
                 "each_class": 0.24,
+                "image": 0.0,  # whether there is a splice at all
                 # The annotator's terms.
                 "on_retouched": 1.0,
                 "on_spliced": 1.0,

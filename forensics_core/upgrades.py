@@ -6,12 +6,14 @@ _SOURCES = {"manifest": "", "sources": (), "weights": (), "validation": ""}
 _MAG: dict[str, dict[str, Any]] = {
     "annotator": {"norm": "instance"},
     "retoucher": {"guided": False},
-    "loss": {"hiding": "l1", "structure": 0.0, "palette": 0.0},
+    "loss": {"hiding": "l1", "structure": 0.0, "palette": 0.0, "image": 0.0},
 }
 # By task and section: the keys added since release 1, with the values that leave its configs as they were.
 _ADDED: dict[str, dict[str, dict[str, Any]]] = {
     "splices": {
-        "data": _SOURCES | {"mask_rule": "", "copy_moves": False, "blending": "mixed", "object_masks": ()},
+        "data": _SOURCES
+        | {"mask_rule": "", "copy_moves": False, "blending": "mixed", "object_masks": ()}
+        | {"edit_share": 0.0, "caption_share": 0.0, "web_share": 0.0, "start": ""},
         "discriminator": {"norm": "instance"},
         **_MAG,
     },

@@ -1,5 +1,6 @@
 """Mixed precision: large products run in the compute type; parameters, norms and losses stay float32."""
 
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -34,4 +35,32 @@ def mixed(operation: Callable[[jax.Array, jax.Array], jax.Array], a: jax.Array, 
 
 
 def product(a: jax.Array, b: jax.Array) -> jax.Array:
-    return mixed(jnp.matmul, a, b)
+    """`a @ b`. Mixed, it rounds its factors and those of its gradients, and sums in float32."""
+    if not is_mixed():
+        return a @ b
+    if b.ndim > 2:  # on a CPU, rounding many small matrices costs more than it saves
+        return jax.lax.platform_dependent(a, b, cpu=jnp.matmul, default=functools.partial(mixed, jnp.matmul))
+    return _rounded(a.reshape(-1, len(b)), b).reshape(*a.shape[:-1], b.shape[1]).astype(a.dtype)
+
+
+@jax.custom_vjp
+def _rounded(a: jax.Array, b: jax.Array) -> jax.Array:
+    def on_cpu(a: jax.Array, b: jax.Array) -> jax.Array:
+        return _row_major(multiply(_row_major(a), _row_major(b)))
+
+    multiply = functools.partial(jnp.matmul, preferred_element_type=jnp.float32)
+    halves = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
+    return jax.lax.platform_dependent(*halves, cpu=on_cpu, default=multiply)
+
+
+def _gradients(factors: tuple[jax.Array, jax.Array], g: jax.Array) -> tuple[jax.Array, jax.Array]:
+    a, b = factors
+    return _rounded(g, b.T).astype(a.dtype), _rounded(a.T, g).astype(b.dtype)
+
+
+_rounded.defvjp(lambda a, b: (_rounded(a, b), (a, b)), _gradients)
+
+
+def _row_major(x: jax.Array) -> jax.Array:
+    """XLA's CPU kernel for bfloat16 takes no transposed matrix, so no transpose may be folded into it."""
+    return jax.lax.optimization_barrier(x.ravel()).reshape(x.shape)

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
 from input_pipeline.splices import cutouts, history, shapes
+from input_pipeline.splices.blending import healed, match_light, painted_out
+from input_pipeline.splices.captions import captioned
 from input_pipeline.splices.cutouts import Cutout
 from input_pipeline.splices.labelled import Labelled
 from input_pipeline.splices.sources import Source
@@ -16,6 +19,15 @@ _BORDERS = {"mixed": shapes.soften, "rough": shapes.alias, "realistic": shapes.f
 BLENDINGS = tuple(_BORDERS)
 _AREAS = 0.015, 0.42  # of the picture, for the first piece
 _PIECES = (1, 2, 3), (0.5, 0.32, 0.18)  # counts and their odds; more pieces teach more for the same work
+_EDITS = ("background", "healed", "painted out"), (0.55, 0.3, 0.15)
+
+
+class Extras(NamedTuple):
+    """Shares of the pictures."""
+
+    edits: float = 0.0  # of the spliced: a new background, a healed paste or a region painted out
+    captions: float = 0.0  # which are not marked as spliced
+    web: float = 0.0  # saved as WebP or AVIF
 
 
 class Composer:
@@ -30,9 +42,13 @@ class Composer:
     """
 
     def __init__(
-        self, sources: Sequence[Source], class_names: Sequence[str] = (), blending: str = "mixed"
+        self,
+        sources: Sequence[Source],
+        class_names: Sequence[str] = (),
+        blending: str = "mixed",
+        extras: Extras | None = None,
     ) -> None:
-        self.sources, self._blending = sources, blending
+        self.sources, self._blending, self._extras = sources, blending, extras or Extras()
         self._labels = {name: label for label, name in enumerate(class_names, start=1)}
         self._objects = cutouts.Objects(sources)
 
@@ -46,11 +62,23 @@ class Composer:
         matte = np.zeros(pixels.shape[:2], np.float32)
         if spliced:
             area = matte.size * rng.uniform(_AREAS[0] ** 0.25, _AREAS[1] ** 0.25) ** 4
-            for _ in range(rng.choice(_PIECES[0], p=_PIECES[1])):
-                self._paste(self._cut(item, area, scale, rng), pixels, matte, classes, rng)
-                area = matte.size * history.log_uniform(rng, 0.015, 0.1)
+            edit = rng.choice(_EDITS[0], p=_EDITS[1]) if _happens(self._extras.edits, rng) else ""
+            if edit == "background" and self._objects:
+                self._paste(self._subject(canvas, rng), pixels, matte, classes, rng)
+            elif edit == "painted out":
+                pixels, matte = painted_out(pixels, area / 2, rng)
+            else:
+                for _ in range(rng.choice(_PIECES[0], p=_PIECES[1])):
+                    self._paste(
+                        self._cut(item, area, scale, rng), pixels, matte, classes, rng, edit == "healed"
+                    )
+                    area = matte.size * history.log_uniform(rng, 0.015, 0.1)
 
+        if _happens(self._extras.captions, rng):
+            pixels = captioned(pixels, rng)
         pixels = history.later_life(pixels, size, rng)
+        if _happens(self._extras.web, rng):
+            pixels = history.served(pixels, rng)
         mask = cv2.resize(matte, size, interpolation=cv2.INTER_AREA) > 0.4
         if classes is not None:
             classes = cv2.resize(classes, size, interpolation=cv2.INTER_NEAREST_EXACT)
@@ -74,6 +102,11 @@ class Composer:
         classes = source.class_map(list(self._labels))
         return pixels, cv2.resize(classes[window], canvas, interpolation=cv2.INTER_NEAREST_EXACT), 1 / zoom
 
+    def _subject(self, canvas: tuple[int, int], rng: Generator) -> Cutout:
+        """An object so large that the host is only its new background."""
+        cutout = self._objects.cut(canvas[0] * canvas[1] * rng.uniform(0.25, 0.9), rng)
+        return cutouts.turn(replace(cutout, pixels=history.earlier_life(cutout.pixels, rng)), rng)
+
     def _cut(self, host: int, area: float, host_scale: float, rng: Generator) -> Cutout:
         others = len(self.sources) - 1
         donor = self.sources[(host + 1 + int(rng.integers(max(others, 1)))) % len(self.sources)]
@@ -96,6 +129,7 @@ class Composer:
         matte: np.ndarray,
         classes: np.ndarray | None,
         rng: Generator,
+        heal: bool = False,
     ) -> None:
         """Changes the picture, its matte and its class map in place."""
         (rows, piece_rows), (columns, piece_columns) = (
@@ -103,17 +137,25 @@ class Composer:
         )
         alpha = _BORDERS[self._blending](cutout.alpha, rng)[piece_rows, piece_columns]
         piece, under = cutout.pixels[piece_rows, piece_columns], pixels[rows, columns]
-        if self._blending == "rough":
+        if heal:
+            share = rng.uniform(0.4, 1)
+            piece = cv2.addWeighted(healed(piece, alpha, under), share, piece, 1 - share, 0)
+        elif self._blending == "rough":
             piece = history.tone(piece, rng, strength=2.5)
         elif self._blending == "realistic":
-            piece = _match_light(piece, alpha > 0.5, under, rng.uniform(0.5, 0.8), rng.uniform(0.6, 0.9))
+            piece = match_light(piece, alpha > 0.5, under, rng.uniform(0.5, 0.8), rng.uniform(0.6, 0.9))
         elif rng.random() < 0.6:
             scene = under if rng.random() < 0.5 else pixels
-            piece = _match_light(piece, alpha > 0.5, scene, rng.uniform(0, 0.6), rng.uniform(0.1, 0.8))
+            piece = match_light(piece, alpha > 0.5, scene, rng.uniform(0, 0.6), rng.uniform(0.1, 0.8))
         pixels[rows, columns] = cv2.blendLinear(piece, under, alpha, 1 - alpha)
         matte[rows, columns] = np.maximum(matte[rows, columns], alpha)
         if classes is not None:
             classes[rows, columns][alpha > 0.5] = self._labels.get(cutout.category, 0)
+
+
+def _happens(share: float, rng: Generator) -> bool:
+    """A share of 0 draws no number, and so changes no other choice."""
+    return share > 0 and rng.random() < share
 
 
 def _place(whole: int, piece: int, rng: Generator) -> tuple[slice, slice]:
@@ -122,16 +164,3 @@ def _place(whole: int, piece: int, rng: Generator) -> tuple[slice, slice]:
     start = int(np.clip(rng.integers(limits[0], limits[1] + 1), 1 - piece, whole - 1))
     first, last = max(start, 0), min(start + piece, whole)
     return slice(first, last), slice(first - start, last - start)
-
-
-def _match_light(
-    piece: np.ndarray, inside: np.ndarray, scene: np.ndarray, light: float, colour: float
-) -> np.ndarray:
-    """Moves a piece's brightness, contrast and colour cast these shares of the way to the scene's."""
-    lab = cv2.cvtColor(piece, cv2.COLOR_RGB2YCrCb)
-    mean, spread = cv2.meanStdDev(lab, mask=inside.astype(np.uint8))
-    goal_mean, goal_spread = cv2.meanStdDev(cv2.cvtColor(scene, cv2.COLOR_RGB2YCrCb))
-    share = np.array([[light], [colour], [colour]])
-    gain = ((goal_spread + 2) / (spread + 2)).clip(0.5, 1.6) ** share
-    offset = mean + share * (goal_mean - mean) - gain * mean
-    return cv2.cvtColor(cv2.transform(lab, np.hstack([np.diag(gain[:, 0]), offset])), cv2.COLOR_YCrCb2RGB)

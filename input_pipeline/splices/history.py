@@ -4,6 +4,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from input_pipeline.media.images import encode, read_upright
+
 _FILTERS = (cv2.INTER_AREA, cv2.INTER_AREA, cv2.INTER_CUBIC, cv2.INTER_LINEAR)
 _CHROMA = (cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
 
@@ -34,6 +36,13 @@ def jpeg(pixels: np.ndarray, rng: Generator, lowest: int) -> np.ndarray:
     options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, chroma]
     saved = cv2.imencode(".jpg", cv2.cvtColor(shifted, cv2.COLOR_RGB2BGR), options)[1]
     return np.ascontiguousarray(np.asarray(cv2.imdecode(saved, cv2.IMREAD_COLOR_RGB))[top:, left:])
+
+
+def served(pixels: np.ndarray, rng: Generator) -> np.ndarray:
+    """Saved as WebP or AVIF, as web sites serve pictures."""
+    if rng.random() < 0.5:
+        return read_upright(encode(pixels, "WEBP", quality=int(rng.integers(40, 92)), method=2))
+    return read_upright(encode(pixels, "AVIF", quality=int(rng.integers(35, 85)), speed=9, max_threads=1))
 
 
 def tone(pixels: np.ndarray, rng: Generator, strength: float = 1.0) -> np.ndarray:

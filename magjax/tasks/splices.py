@@ -1,12 +1,16 @@
 """Trains an annotator to find splices, against a retoucher or alone."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ml_collections import ConfigDict
 
-from forensics_core.config import require, require_choice
+from forensics_core.config import differences, require, require_choice
+from forensics_core.nn import Tree, networks
 from forensics_core.training import loop
+from input_pipeline.errors import UsageError
 from input_pipeline.splices.composites import BLENDINGS
+from magjax.detection.models import read_model
 from magjax.tasks import TASKS
 from magjax.training.data import PATHS, open_data
 from magjax.training.step import Mag
@@ -26,5 +30,19 @@ def build_task(config: ConfigDict) -> loop.Task:
     data = open_data(config.data, with_authentic=Mag.from_config(config, 0).needs_authentic)
     mag = Mag.from_config(config, len(data.class_names))
     return replace(
-        mag_task(config, data), validate=validator(mag, data.validation, config.data.validation_examples)
+        mag_task(config, data, _start(config, data.class_names)),
+        validate=validator(mag, data.validation, config.data.validation_examples),
     )
+
+
+def _start(config: ConfigDict, class_names: Sequence[str]) -> Tree:
+    if not config.data.start:
+        return None
+    saved = read_model(config.data.start)
+    theirs = {"task": saved.config["task"], "annotator": saved.config.get("annotator", {})}
+    changed = differences(theirs, config, ()) or differences(
+        saved.facts, ConfigDict({"class_names": class_names}), ()
+    )
+    if changed:
+        raise UsageError(f"The annotator of {config.data.start} does not fit this config: {changed[0]}.")
+    return networks.variables_of(saved.weights, "annotator")

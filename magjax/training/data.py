@@ -14,17 +14,17 @@ from input_pipeline.batches import Example, Examples, mixture
 from input_pipeline.builders import DATASETS, open_dataset, prepare
 from input_pipeline.errors import UsageError
 from input_pipeline.media.files import held_out
-from input_pipeline.splices.composites import Composer
+from input_pipeline.splices.composites import Composer, Extras
 from input_pipeline.splices.examples import ExampleSpec, from_composites, from_labelled
 from input_pipeline.splices.folders import open_folders
 from input_pipeline.splices.labelled import LabelledSet, Lazy
 from input_pipeline.splices.manifest import open_manifest, training_parts
 from input_pipeline.splices.samples import sample_sources
-from input_pipeline.splices.sources import commonest_categories, find_sources
+from input_pipeline.splices.sources import Source, commonest_categories, find_sources
 
 PATHS: tuple[str, ...] = ("source", "data_dir", "train_list", "test_list", "images", "masks", "authentic")
-PATHS += ("manifest", "photos", "annotations", "object_masks", "sources", "validation")
-_SHARED = ("data_dir", "sources", "validation")  # by all sources
+PATHS += ("manifest", "photos", "annotations", "object_masks", "sources", "validation", "start")
+_SHARED = ("data_dir", "sources", "validation", "start")  # by all sources
 _LISTS = ("train_list", "test_list")
 _KINDS = {"photos": "photos", "folders": "images", "manifest": "manifest"}
 _NONE_HELD = "No image is held out, so the validation figures come from training images."
@@ -96,9 +96,7 @@ def _open_source(data: ConfigDict, with_authentic: bool) -> Data:
 def _whole(data: ConfigDict) -> Examples:
     """Of a source that only validates: its validation split if it has one, or else all of it."""
     if data.photos:
-        return from_composites(
-            Composer(find_sources(data.photos), blending=data.blending), _validation_spec(data)
-        )
+        return from_composites(_composer(find_sources(data.photos), (), data), _validation_spec(data))
     if data.dataset:
         place, extra = (data.source or None, data.data_dir or None), _options(data)
         split = "validation" if "validation" in prepare(data.dataset, *place, **extra).counts else "test"
@@ -137,8 +135,12 @@ def composers(data: ConfigDict) -> tuple[Composer, Composer, tuple[str, ...]]:
     names = commonest_categories([photos[i] for i in kept], data.max_classes)
     objects = sum(len(source.instances or ()) for source in photos)
     log.info("Composites of %d photos with %d annotated objects.", len(photos), objects)
-    maker, validator = (Composer([photos[i] for i in part], names, data.blending) for part in (kept, held))
+    maker, validator = (_composer([photos[i] for i in part], names, data) for part in (kept, held))
     return maker, validator, names
+
+
+def _composer(photos: Sequence[Source], names: Sequence[str], data: ConfigDict) -> Composer:
+    return Composer(photos, names, data.blending, Extras(data.edit_share, data.caption_share, data.web_share))
 
 
 def split_names(names: Sequence[str], share: float) -> tuple[list[int], list[int]]:

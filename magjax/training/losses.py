@@ -11,6 +11,7 @@ import numpy as np
 
 # Luma, and the differences of colour, enlarged: a cast of a few levels is plain to see.
 _AXES = np.array([[0.299, 0.587, 0.114], [2, 0, -2], [-2, 4, -2]], np.float32)
+_CELLS = 12  # along each side
 _FLAT = 1e-3  # a variance under which a window has no structure to keep
 
 
@@ -46,6 +47,18 @@ def cross_entropy_dice(raw: jax.Array, targets: jax.Array) -> jax.Array:
     overlap, area = (predicted * true).sum((1, 2)), true.sum((1, 2))
     dice = 1 - 2 * overlap / jnp.maximum(predicted.sum((1, 2)) + area, 1)
     return _cross_entropy(raw, targets).mean((1, 2)) + jnp.where(area > 0, dice, 0)
+
+
+def image_cross_entropy(raw: jax.Array, targets: jax.Array) -> jax.Array:
+    """Of "has a splice", (N,), from masks (N, H, W). A loss on pixels hardly minds a small false alarm.
+
+    An image's logit is a soft maximum over cells of about a hundredth of it, as its score will be.
+    """
+    n, height, width = raw.shape
+    rows, columns = height // _CELLS, width // _CELLS
+    cells = raw[:, : rows * _CELLS, : columns * _CELLS].reshape(n, _CELLS, rows, _CELLS, columns)
+    logits = 2 * cells.mean((2, 4)).reshape(n, -1)
+    return jax.nn.softplus(-targets.max((1, 2)) * (jax.nn.softmax(logits) * logits).sum(1))
 
 
 SUPERVISED = {loss.__name__: loss for loss in (balanced_l1, balanced_cross_entropy, cross_entropy_dice)}

@@ -19,7 +19,15 @@ from forensics_core.training.state import Arrays, Losses, Mean, TrainState
 from magjax.networks.annotators import build_annotator
 from magjax.networks.patchgan import PatchGan
 from magjax.networks.retoucher import build_retoucher, retouch
-from magjax.training.losses import HIDING, SUPERVISED, looks_real, palette, structure, tells_apart
+from magjax.training.losses import (
+    HIDING,
+    SUPERVISED,
+    image_cross_entropy,
+    looks_real,
+    palette,
+    structure,
+    tells_apart,
+)
 
 
 class Truth(NamedTuple):
@@ -167,7 +175,10 @@ class Mag:
 
     def _supervised(self, raw: jax.Array, truth: Truth) -> jax.Array:
         weights = jnp.array([self.loss.mask, self.loss.edge] + [self.loss.each_class] * (raw.shape[-1] - 2))
-        return (SUPERVISED[self.loss.supervised](raw, truth.maps) * truth.known * weights).sum(1).mean()
+        losses = (SUPERVISED[self.loss.supervised](raw, truth.maps) * truth.known * weights).sum(1)
+        if self.loss.image:
+            losses += self.loss.image * image_cross_entropy(raw[..., 0], truth.maps[..., 0])
+        return losses.mean()
 
 
 def _contest(

@@ -6,7 +6,7 @@ import math
 from ml_collections import ConfigDict
 
 from forensics_core.config import require, require_choice
-from forensics_core.nn import networks
+from forensics_core.nn import Tree, networks
 from forensics_core.training import loop
 from forensics_core.training.optimisers import build_optimiser
 from magjax.networks.annotators import build_annotator
@@ -17,10 +17,11 @@ from magjax.training.losses import HIDING, SUPERVISED
 from magjax.training.step import Mag, train_step
 
 
-def mag_task(config: ConfigDict, data: Data) -> loop.Task:
+def mag_task(config: ConfigDict, data: Data, start: Tree = None) -> loop.Task:
+    """`start` replaces the annotator's first variables."""
     mag = Mag.from_config(config, len(data.class_names))
     optimiser = build_optimiser(config, loop.total_steps(config, data.training), ["annotator"])
-    start = networks.starting_variables(mag.annotator)
+    start = start or networks.starting_variables(mag.annotator)
     return loop.Task(
         init=lambda key, frozen: optimiser.init(mag.init(key, frozen, config.data.size, start)),
         step=functools.partial(train_step, mag, optimiser),

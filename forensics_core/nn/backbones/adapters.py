@@ -25,8 +25,8 @@ def _forward(
 def _backward(saved: tuple[jax.Array, ...], g: jax.Array) -> tuple[jax.Array | None, ...]:
     x, merged, down, up = saved
     # The barriers make XLA transpose the thin factors, which is cheap, and not the wide ones.
-    thin_g, thin_x = jax.lax.optimization_barrier(((g @ up.T).T, (x @ down).T))
-    return product(g, merged.T), None, jax.lax.optimization_barrier(thin_g @ x).T, thin_x @ g
+    thin_g, thin_x = jax.lax.optimization_barrier((product(g, up.T).T, product(x, down).T))
+    return product(g, merged.T), None, jax.lax.optimization_barrier(product(thin_g, x)).T, product(thin_x, g)
 
 
 adapted.defvjp(_forward, _backward)
