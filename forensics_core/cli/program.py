@@ -130,6 +130,10 @@ def _join_hosts(parser: Parser, flags: argparse.Namespace) -> None:
         parser.error("give --coordinator, --num_processes and a --process_id under that number together")
     import jax
 
+    jax.config.update("jax_enable_preemption_service", False)  # it swallows SIGTERM
+    if jax.config.jax_compilation_cache_dir == process.compilation_cache():
+        # Only host 0 would have it, and at a restart the others can hang in a compilation that it skips.
+        jax.config.update("jax_enable_compilation_cache", False)
     try:
         # With all three given, JAX need not ask a cloud's metadata server where it is.
         detection = "deactivate" if flags.coordinator else None

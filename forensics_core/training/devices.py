@@ -36,7 +36,25 @@ def place(tree: Tree) -> Tree:
 
 def compile_step(step: Step, dtype: str = "float32") -> Advance:
     """The result takes a placed state, which it uses up, placed frozen weights, and this host's batch."""
-    alone = jax.device_count() == 1
+    if jax.device_count() == 1:
+        return _compiled_ahead(jax.jit(on_one_device(step, dtype, alone=True), donate_argnums=0))
+    mapped = jax.pmap(
+        on_one_device(step, dtype, alone=False),
+        "batch",
+        in_axes=(None, None, 0),
+        out_axes=None,
+        donate_argnums=0,
+    )
+
+    def run(state: TrainState, frozen: Tree, batch: Batch) -> tuple[TrainState, Losses]:
+        count = jax.local_device_count()
+        return mapped(state, frozen, {key: x.reshape(count, -1, *x.shape[1:]) for key, x in batch.items()})
+
+    return run
+
+
+def on_one_device(step: Step, dtype: str, alone: bool) -> Advance:
+    """What a device runs. Unless it is alone, it needs a mapped axis named `batch`."""
     mean = (lambda tree: tree) if alone else functools.partial(jax.lax.pmean, axis_name="batch")
 
     def train_step(state: TrainState, frozen: Tree, batch: Batch) -> tuple[TrainState, Losses]:
@@ -47,15 +65,7 @@ def compile_step(step: Step, dtype: str = "float32") -> Advance:
 
         return contextvars.copy_context().run(run)
 
-    if alone:
-        return _compiled_ahead(jax.jit(train_step, donate_argnums=0))
-    mapped = jax.pmap(train_step, "batch", in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
-
-    def run(state: TrainState, frozen: Tree, batch: Batch) -> tuple[TrainState, Losses]:
-        count = jax.local_device_count()
-        return mapped(state, frozen, {key: x.reshape(count, -1, *x.shape[1:]) for key, x in batch.items()})
-
-    return run
+    return train_step
 
 
 def _compiled_ahead(jitted: jax.stages.Wrapped) -> Advance:

@@ -38,5 +38,10 @@ def tidy_heap() -> None:
 
 def cache_compilations() -> None:
     """Keeps compiled networks between commands. It must be called before JAX is imported."""
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "compiled"))
-    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**29))
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:  # a limit would trim a cache of the user's
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = compilation_cache()
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**29))
+
+
+def compilation_cache() -> str:
+    return str(cache_folder() / "compiled")

@@ -140,7 +140,8 @@ def composers(data: ConfigDict) -> tuple[Composer, Composer, tuple[str, ...]]:
 
 
 def _composer(photos: Sequence[Source], names: Sequence[str], data: ConfigDict) -> Composer:
-    return Composer(photos, names, data.blending, Extras(data.edit_share, data.caption_share, data.web_share))
+    shares = (data.get(f"{extra}_share", 0.0) for extra in ("edit", "caption", "web"))  # ManTra has none
+    return Composer(photos, names, data.blending, Extras(*shares))
 
 
 def split_names(names: Sequence[str], share: float) -> tuple[list[int], list[int]]:

@@ -1,18 +1,22 @@
 """Two real processes on loopback."""
 
+import os
 import shutil
 import time
 
 import pytest
 
 from forensics_core.models.saved import Saved
+from forensics_core.training import process
 from magjax.main import main
 from tests.support import TINY_FLAGS, assert_close, free_port, logged, start
 
 
-def two_hosts(workdir, *flags):
+def two_hosts(workdir, *flags, **environment):
     call = "-m", "magjax.main", *TINY_FLAGS, f"--workdir={workdir}", f"--coordinator=127.0.0.1:{free_port()}"
-    return [start(*call, "--num_processes=2", f"--process_id={host}", *flags) for host in (0, 1)]
+    return [
+        start(*call, "--num_processes=2", f"--process_id={host}", *flags, **environment) for host in (0, 1)
+    ]
 
 
 def ended(processes):
@@ -55,3 +59,25 @@ def test_two_hosts_match_one_and_a_run_moves_between_them(tmp_path, tiny_run):
 
 def test_flags_that_do_not_name_a_host_are_refused(refused):
     assert "together" in refused(*TINY_FLAGS, "--num_processes=2")
+
+
+def test_sigterm_ends_hosts_that_are_not_training_yet_and_they_keep_no_cache(tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import sys, time, jax, magjax\n"
+        "def train(*_):\n"
+        "    print('cache', jax.config.jax_enable_compilation_cache, file=sys.stderr, flush=True)\n"
+        "    time.sleep(200)\n"
+        "magjax.train = train\n"
+    )
+    ours = {"XDG_CACHE_HOME": str(tmp_path), "JAX_COMPILATION_CACHE_DIR": str(tmp_path / "magjax/compiled")}
+    hosts = two_hosts(tmp_path / "run", f"--plugin={tmp_path / 'slow.py'}", **ours)
+    said = [next(line for line in host.stderr if line.startswith("cache")) for host in hosts]
+    for host in hosts:
+        host.terminate()
+    assert {status for _, status in ended(hosts)} <= {143, -15} and said == ["cache False\n"] * 2
+
+
+def test_a_users_own_compilation_cache_gets_no_limit(monkeypatch):
+    monkeypatch.setattr(os, "environ", {"JAX_COMPILATION_CACHE_DIR": "theirs"})
+    process.cache_compilations()
+    assert os.environ == {"JAX_COMPILATION_CACHE_DIR": "theirs"}
