@@ -30,6 +30,7 @@ _BOTH = {
     "data.turned_share": 0.0,
     "data.edge_width": 4,
     "data.validation_examples": 16,
+    "loss.image": 0.0,
     "loss.on_authentic": 0.0,
     "loss.fool_annotation_critic": 0.0,
     "optimiser.learning_rate": 1.5e-3,

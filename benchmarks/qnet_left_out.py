@@ -1,4 +1,4 @@
-"""python -m benchmarks.qnet_left_out GENERATED_FACES
+"""python -m benchmarks.qnet_left_out GENERATED_FACES REAL_FACES
 
 Trains the shipped recipe with each generator left out in turn, with and without gradient reversal, and
 prints the pair agreement on all faces of that generator. The frozen backbone sees each face once.
@@ -39,9 +39,13 @@ def remembering(encode: Encoder) -> Encoder:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("faces")
-    source = parser.parse_args().faces
+    parser.add_argument("real")
+    flags = parser.parse_args()
     process.keep_freed_memory()
-    recipe, faces = load_config("qnet_dino", {"data.source": source}), open_tree(source)
+    recipe, faces = (
+        load_config("qnet_dino", {"data.source": flags.faces, "data.real": flags.real}),
+        open_tree(flags.faces),
+    )
     encode = remembering(build_encoder(recipe.qnet))
     inputs = encode(plain_inputs(faces, faces.samples, recipe.data))
     rows: dict[str, dict[str, float | None]] = {}

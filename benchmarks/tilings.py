@@ -17,6 +17,7 @@ from benchmarks.tables import as_text
 from forensics_core.reports.intervals import estimate
 from forensics_core.training import process
 from input_pipeline.faces import video_sets
+from input_pipeline.faces.filming import Filming
 from input_pipeline.faces.self_blends import real_and_blended
 from input_pipeline.faces.tracking import RATE
 from input_pipeline.media.resizing import resize
@@ -82,7 +83,7 @@ def blends(source: Path, out: Path) -> None:
         for index in rng.choice(len(tracks), rng.choice(PEOPLE), replace=False):
             found, rows = tracks[index]
             faces = [found.face(row) for row in rows[rng.integers(len(rows) - 2) :][:3]]
-            clips.append(real_and_blended(faces, 160, rng)[blended and not clips])
+            clips.append(real_and_blended(faces, Filming(160), rng)[blended and not clips])
         write_tiling(out, str(number), clips, blended, 200, rng)
 
 

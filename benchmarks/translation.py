@@ -43,7 +43,11 @@ RUNS: dict[str, tuple[str, int, dict[str, Any]]] = {  # each takes minutes on a 
     "mag": ("modern_to_retro_small", 4000, MAG),
     "mag_no_semantic": ("modern_to_retro_small", 4000, MAG | {"loss.semantic": 0.0, "loss.on_spliced": 0.0}),
     "cyclegan": ("cyclegan", 1400, SMALL | {"generator.width": 12, "generator.blocks": 2}),
-    "unit": ("unit", 1100, SMALL | {"generator.width": 12, "generator.blocks": 2}),
+    "unit": (
+        "unit",
+        800,
+        SMALL | {"generator.width": 12, "generator.blocks": 2, "generator.same_start": True},
+    ),
     "aggan": ("aggan", 1400, SMALL | {"generator.width": 12, "generator.blocks": 2}),
 }
 

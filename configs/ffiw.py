@@ -33,6 +33,7 @@ def get_config() -> ConfigDict:
                 "frames": 8,
                 "rate": 5,  # frames a second
                 "segments": False,
+                "margin": 1.3,  # a crop's side over the face's
                 "face_model": "",
                 "data_dir": "",
                 "validation_share": 0.1,
@@ -42,6 +43,7 @@ def get_config() -> ConfigDict:
                 "source": "",
                 # or folders, or a CSV that lists videos,
                 "videos": "",
+                "crops": "",  # as videos, but each file is one face already
                 "manifest": "",
                 # or self-blends,
                 "real": (),
@@ -50,6 +52,8 @@ def get_config() -> ConfigDict:
                 "sources": (),
                 "weights": (),
                 "validation": "",  # a KIND:PATH, in place of what the sources hold out
+                "paired": False,  # a source's own fakes come beside their originals, as self-blends do
+                "codecs": False,  # such pairs pass through WebP, AVIF, H.264 and H.265 too
                 "warped": False,  # FWA's fakes, made of any source's real faces
                 "pretrained": "",  # a file of published weights, for an encoder that cannot download them
                 # A model whose encoder is taken and frozen, and how many bags go through it (0: one a video).

@@ -1,6 +1,6 @@
 """qnetjax --config=configs/ffiw_dino.py --config.data.real=FACES_DIR,VIDEOS_DIR
 
-The paper's aggregation on the shipped model's frozen encoder, from bag labels alone. A bag has one to four
+The paper's aggregation on the frozen encoder of `self_blends`, from bag labels alone. A bag has one to four
 people, of whom none or one is self-blended.
 """
 
@@ -20,7 +20,7 @@ def get_config() -> ConfigDict:
             "data.tracks": 4,
             "data.frames": 4,
             "data.mixed": True,
-            "data.start": "shipped",
+            "data.start": "shipped_self_blends",
             "data.encoded_bags": 400,
             "aggregator.kind": "paper",
             "aggregator.width": 32,

@@ -1,6 +1,6 @@
-"""magjax --config=configs/mag_small.py --config.data.photos=COCO_DIR,KODAK_DIR
+"""magjax --config=configs/mag_small.py --config.data.photos=DIR,DIR
 
-All four of MAG's networks from a random start, sized for about 15 minutes on 2 fast cores. docs/results.md
+All four of MAG's networks from a random start, sized for under half an hour on a CPU. docs/results.md
 has its figures.
 """
 
@@ -13,13 +13,14 @@ def get_config() -> ConfigDict:
     return load_config(
         "mag",
         {
-            "num_steps": 3500,
+            "num_steps": 4000,
             "batch_size": 4,
             "checkpoint_every": 500,
             "validate_every": 500,
             "threads": 1,
             "data.dataset": "",
-            "data.size": 128,
+            "data.size": 96,
+            "data.blending": "rough",
             "data.edge_width": 4,
             "data.max_classes": 1,
             "data.validation_examples": 64,
@@ -32,6 +33,7 @@ def get_config() -> ConfigDict:
             "loss.mask": 1.0,
             "loss.edge": 0.5,
             "loss.each_class": 0.05,
+            "loss.image": 0.3,
             "loss.on_spliced": 0.0,
             "loss.on_authentic": 0.3,
             "loss.fool_annotation_critic": 0.01,

@@ -13,9 +13,8 @@ def get_config() -> ConfigDict:
     return load_config(
         "mag_dino",
         {
-            "num_steps": 3000,
-            "validate_every": 1000,
-            "compute_dtype": "bfloat16",  # twice as fast on a CPU with AMX; on others, give float32
+            "num_steps": 1800,
+            "validate_every": 900,
             "data.untouched_share": 0.3,
             "data.edit_share": 0.3,
             "data.caption_share": 0.12,

@@ -29,6 +29,7 @@ def get_config() -> ConfigDict:
                 "source": "",
                 "data_dir": "",
                 "samples": False,
+                "real": (),  # folders of photos of real faces, which are added with their self-blends
                 "left_out": "",  # a generator that is kept for validation
                 "vgg16": "",  # a file of ImageNet weights, in place of the hub
                 "size": 224,
@@ -39,7 +40,8 @@ def get_config() -> ConfigDict:
                 "validation_examples": 128,
             },
             "qnet": {"backbone": "vgg16", "imagenet": True, "head_width": 1024},
-            "loss": {"domain": 1.0, "reversal": 1.0},  # reversal multiplies α, so 0 switches it off
+            # Reversal multiplies α, so 0 switches it off. Ranking is ours, and compares within a micro-batch.
+            "loss": {"domain": 1.0, "reversal": 1.0, "ranking": 0.0},
             "optimiser": {
                 "kind": "sgd",
                 "learning_rate": 1e-4,

@@ -1,4 +1,4 @@
-"""qnetjax --config=configs/qnet_dino.py --config.data.source=GENERATED_FACES
+"""qnetjax --config=configs/qnet_dino.py --config.data.source=GENERATED_FACES --config.data.real=FACES_DIR
 
 The shipped Q-Net: the paper's heads on frozen DINOv2-small, in a few minutes on 2 cores. It is our design,
 not the paper's. docs/qnet-card.md has its figures.
@@ -25,7 +25,7 @@ def get_config() -> ConfigDict:
             "qnet.backbone": "dinov2",
             "qnet.head_width": 64,
             "loss.domain": 0.05,
-            "loss.reversal": 0.0,  # it lowered the agreement on every generator that was left out
+            "loss.ranking": 0.3,
             "optimiser.kind": "adam",
             "optimiser.learning_rate": 3e-4,
             "optimiser.weight_decay": 0.05,

@@ -102,7 +102,7 @@ def _each_path(change: Callable[[str], str], key: str, value: Any) -> Any:
 
 
 def _absolute(path: str) -> str:
-    is_word = path in ("", "shipped", "cascade")
+    is_word = path in ("", "shipped", "shipped_self_blends", "cascade")
     return path if is_word or "://" in path else os.path.abspath(os.path.expanduser(path))
 
 

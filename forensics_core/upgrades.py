@@ -18,8 +18,11 @@ _ADDED: dict[str, dict[str, dict[str, Any]]] = {
         **_MAG,
     },
     "translation": {"translator": {"kind": "mag"}, "discriminator": {"norm": "instance"}},
+    "quality": {"data": {"real": ()}, "loss": {"ranking": 0.0}},
     "video": {
-        "data": _SOURCES | {"rate": 5, "warped": False, "pretrained": ""},
+        "data": _SOURCES
+        | {"rate": 5, "warped": False, "pretrained": ""}
+        | {"margin": 1.3, "crops": "", "paired": False, "codecs": False},
         "encoder": {"blocks": 0, "narrowing": 1},
         "aggregator": {"over_windows": "mean", "without": ""},
     },
@@ -32,6 +35,11 @@ RETUNED: dict[str, tuple[Any, ...]] = {
     "loss.on_spliced": (1.0,),
     "loss.hiding": ("cross_entropy",),
     "loss.reconstruction": (0.3,),
+    "loss.image": (0.3,),
+    "loss.ranking": (0.3,),
+    "loss.reversal": (1.0,),
+    "data.size": (96,),
+    "data.start": ("shipped",),
 }
 _TASKS = {
     "qnet": "quality",

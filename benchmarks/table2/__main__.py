@@ -12,6 +12,7 @@ from pathlib import Path
 from benchmarks.table2 import ablation, methods, tiled
 from forensics_core.training import process
 from input_pipeline.errors import RunStopped, UsageError
+from qnetjax.video.model import SELF_BLENDS
 
 
 def main() -> None:
@@ -19,9 +20,7 @@ def main() -> None:
     parser.add_argument("source", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--steps", type=int, default=200, help="of each method (default: 200)")
-    parser.add_argument(
-        "--encoder", default="shipped", help="the ablation's model; it must not know these clips"
-    )
+    parser.add_argument("--encoder", default=SELF_BLENDS, help="the ablation's; it must not know these clips")
     rows = ["ablation", *methods.SMALL]
     parser.add_argument("--only", nargs="+", choices=rows, default=rows)
     flags = parser.parse_args()

@@ -43,6 +43,8 @@ class Workdir:
         record = read_versioned(self._record, VERSION)
         record.setdefault("begun_by_release_1", "task" not in record["config"])
         upgrade(record["config"])
+        if record["begun_by_release_1"] and record["config"]["data"].get("start") == "shipped":
+            record["config"]["data"]["start"] = "shipped_self_blends"  # as that model is now called
         return record
 
     def resolve(self, config: ConfigDict, devices: int, free: Collection[str]) -> None:

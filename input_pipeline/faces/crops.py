@@ -39,6 +39,14 @@ def crop(pixels: np.ndarray, box: Box, margin: float = MARGIN) -> Face:
     return Face(box, pixels[top : top + side, left : left + side], frame)
 
 
+def tightened(face: Face, margin: float) -> Face:
+    """Cut down to a smaller margin. A crop that is within a few pixels of it stays as it is."""
+    box = Box(*np.round(np.multiply(face.frame, len(face.pixels))).astype(int).tolist())
+    if margin * box.side > len(face.pixels) - 3:
+        return face
+    return crop(face.pixels, box, margin)._replace(box=face.box)
+
+
 def network_input(face: np.ndarray, size: int, detail: int) -> np.ndarray:
     """(size, size, 3). A `detail` over 0 is a size that it passes through, which hides finer resolution."""
     if detail:

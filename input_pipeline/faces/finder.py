@@ -25,6 +25,7 @@ _WAY_ROUND = (
 _SIDES = (256, 1600)
 _CASCADE_SIDE, _HD = 800, 1280
 _CONFIDENCE, _OVERLAP = 0.8, 0.3
+_MOST_TURNED = 0.75  # the nose's distance from between the eyes, over theirs from each other
 
 
 class Box(NamedTuple):
@@ -38,6 +39,10 @@ class Box(NamedTuple):
     @property
     def side(self) -> int:
         return max(self.right - self.left, self.bottom - self.top)
+
+
+class Profile(Box):
+    """Of a face that is seen from the side."""
 
 
 Finder = Callable[[np.ndarray], list[Box]]  # from upright uint8 (H, W, 3); the largest face first
@@ -62,7 +67,7 @@ def coarser(finder: Finder) -> Finder:
             return finder(pixels)
         small = at_most(pixels, min(2 * longest // 3, max(_SIDES)))
         scales = np.divide(pixels.shape[1::-1] * 2, small.shape[1::-1] * 2)
-        return [Box(*np.round(box * scales).astype(int).tolist()) for box in finder(small)]
+        return [type(box)(*np.round(box * scales).astype(int).tolist()) for box in finder(small)]
 
     return find
 
@@ -75,7 +80,7 @@ def _yunet(path: str) -> Finder:
     thread = threading.local()  # a network serves one picture at a time
 
     def search(pixels: np.ndarray, longest: int) -> np.ndarray:
-        """Rows of left, top, width, height and confidence."""
+        """Rows of left, top, width, height, confidence and turn."""
         small = at_most(pixels, longest)
         if not hasattr(thread, "network"):
             thread.network = cv2.FaceDetectorYN.create(
@@ -84,7 +89,11 @@ def _yunet(path: str) -> Finder:
         thread.network.setInputSize(small.shape[1::-1])
         found = thread.network.detect(cv2.cvtColor(small, cv2.COLOR_RGB2BGR))[1]
         scale = max(pixels.shape[:2]) / max(small.shape[:2])
-        return np.empty((0, 5)) if found is None else found[:, [0, 1, 2, 3, -1]] * (*[scale] * 4, 1)
+        if found is None:
+            return np.empty((0, 6))
+        eyes, nose = found[:, 6:8] - found[:, 4:6], found[:, 8:10] - (found[:, 4:6] + found[:, 6:8]) / 2
+        turn = np.abs((eyes * nose).sum(1)) / (np.square(eyes).sum(1) + 1e-6)
+        return np.column_stack([found[:, :4] * np.float64(scale), found[:, -1], turn])
 
     def find(pixels: np.ndarray) -> list[Box]:
         sides = {min(side, max(pixels.shape[:2])) for side in _SIDES}
@@ -109,8 +118,8 @@ def _cascade() -> Finder:
             return []
         found = network.detect_multi_scale(small, 1.2, 1, (least, least), (most, most), min_neighbor_number=6)
         scale = max(pixels.shape[:2]) / max(small.shape[:2])
-        rows = [[scale * face[key] for key in ("c", "r", "width", "height")] + [1] for face in found]
-        return _boxes(np.reshape(rows, (-1, 5)), pixels.shape)
+        rows = [[scale * face[key] for key in ("c", "r", "width", "height")] + [1, 0] for face in found]
+        return _boxes(np.reshape(rows, (-1, 6)), pixels.shape)
 
     return find
 
@@ -119,5 +128,10 @@ def _boxes(rows: np.ndarray, shape: Sequence[int]) -> list[Box]:
     """One for each face, within the picture."""
     kept = rows[list(cv2.dnn.NMSBoxes(rows[:, :4].tolist(), rows[:, 4].tolist(), 0, _OVERLAP))]
     corners = np.hstack([kept[:, :2], kept[:, :2] + kept[:, 2:4]]).round().clip(0, [shape[1], shape[0]] * 2)
-    boxes = (Box(*map(int, row)) for row in corners if row[0] < row[2] and row[1] < row[3])
+    kinds = [Profile if turn > _MOST_TURNED else Box for turn in kept[:, 5]]
+    boxes = (
+        kind(*map(int, row))
+        for kind, row in zip(kinds, corners, strict=True)
+        if row[0] < row[2] and row[1] < row[3]
+    )
     return sorted(boxes, key=lambda box: -box.side)

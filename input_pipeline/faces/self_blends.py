@@ -10,25 +10,20 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from input_pipeline.faces.crops import Face
+from input_pipeline.faces.crops import Face, tightened
+from input_pipeline.faces.filming import Filming
 from input_pipeline.media.resizing import resize
 from input_pipeline.splices import history
 
-_WORKING_SIDE = 160
 
-
-def real_and_blended(faces: Sequence[Face], size: int, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+def real_and_blended(faces: Sequence[Face], film: Filming, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
     """A track twice, each uint8 (T, size, size, 3). The two differ by the blend alone."""
-    blending, filming = rng.integers(2**63, size=2)
-    frames = []
-    for face in faces:
-        pair = self_blend(
-            resize(face.pixels, _WORKING_SIDE, _WORKING_SIDE), face.frame, np.random.default_rng(blending)
-        )
-        shake = rng.normal(0, 0.012, 2)
-        frames.append([filmed(pixels, size, shake, np.random.default_rng(filming)) for pixels in pair])
-    real, blended = np.swapaxes(frames, 0, 1)
-    return real, blended
+    blending = rng.integers(2**63)
+    pairs = [
+        self_blend(film.working(face), face.frame, np.random.default_rng(blending))
+        for face in (tightened(face, film.margin) for face in faces)
+    ]
+    return film.twins(pairs, rng)
 
 
 def self_blend(pixels: np.ndarray, frame: Sequence[float], rng: Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -50,24 +45,14 @@ def self_blend(pixels: np.ndarray, frame: Sequence[float], rng: Generator) -> tu
     return target, cv2.blendLinear(source, target, alpha, 1 - alpha)
 
 
-def filmed(pixels: np.ndarray, size: int, shake: np.ndarray, rng: Generator) -> np.ndarray:
-    """Another framing, light, resolution and compression, as befall real and fake videos alike."""
-    side, zoom = len(pixels), rng.uniform(1, 1.4)
-    matrix = cv2.getRotationMatrix2D((side / 2, side / 2), rng.normal(0, 4), zoom)
-    matrix[:, 2] += side * (shake + rng.uniform(-0.4, 0.4, 2) * (zoom - 1))
-    pixels = cv2.warpAffine(
-        pixels, matrix, (side, side), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT
-    )
-    pixels = history.tone(cv2.flip(pixels, 1) if rng.random() < 0.5 else pixels, rng, 1.2)
-    if rng.random() < 0.3:
-        pixels = cv2.convertScaleAbs(pixels, alpha=rng.uniform(0.45, 0.9))
-    if rng.random() < 0.25:
-        pixels = history.focus(pixels, rng)
-    if rng.random() < 0.1:
-        pixels = history.grain(pixels, rng)
-    filmed_at = round(history.log_uniform(rng, 60, side)) if rng.random() < 0.3 else side
-    pixels = resize(pixels, filmed_at, filmed_at)
-    return resize(history.jpeg(pixels, rng, 45) if rng.random() < 0.6 else pixels, size, size)
+def crude_blend(pixels: np.ndarray, frame: Sequence[float], amount: float, rng: Generator) -> np.ndarray:
+    """A self-blend whose colours, detail and fit are all the worse as `amount` goes from 0 to 1."""
+    side = len(pixels)
+    small = round(side / (1 + 5 * amount * rng.uniform(0.4, 1)))
+    source = history.resample(resize(pixels, small, small), (side, side), rng)
+    source = history.tone(_moved(source, rng, amount), rng, 1.2 * amount)
+    alpha = _mask(side, frame, rng)
+    return cv2.blendLinear(source, pixels, alpha, 1 - alpha)
 
 
 def _recoloured(pixels: np.ndarray, rng: Generator) -> np.ndarray:
@@ -90,12 +75,13 @@ def _regenerated(pixels: np.ndarray, rng: Generator) -> np.ndarray:
     return pixels
 
 
-def _moved(pixels: np.ndarray, rng: Generator) -> np.ndarray:
+def _moved(pixels: np.ndarray, rng: Generator, amount: float = 1.0) -> np.ndarray:
     side = len(pixels)
     grid = np.dstack(np.meshgrid(*[np.arange(side, dtype=np.float32) - side / 2] * 2))
     bend = cv2.resize(rng.standard_normal((6, 6, 2)), (side, side), interpolation=cv2.INTER_CUBIC)
     places = grid * rng.uniform(0.92, 1.08, 2) + side * (0.5 + rng.uniform(-1, 1, 2) * (0.03, 0.025))
-    across, down = cv2.split((places + side * rng.uniform(0, 0.012) * bend).astype(np.float32))
+    places = amount * (places + side * rng.uniform(0, 0.012) * bend) + (1 - amount) * (grid + side / 2)
+    across, down = cv2.split(places.astype(np.float32))
     return cv2.remap(pixels, across, down, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
 
 

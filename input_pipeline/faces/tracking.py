@@ -1,4 +1,4 @@
-"""Follows each face from frame to frame, by its motion, size and colours. It recognises nobody."""
+"""Follows each face from frame to frame, by its motion, size and look. It recognises nobody."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,17 +11,17 @@ from scipy.optimize import linear_sum_assignment
 
 from input_pipeline.faces.crops import Face, crop, faces_in
 from input_pipeline.faces.finder import Box, Finder, coarser
-from input_pipeline.media.resizing import at_most
+from input_pipeline.faces.flaws import SMALLEST_FACE
+from input_pipeline.media.resizing import at_most, resize
 from input_pipeline.media.video import Frame
 
 RATE = 5  # frames that are searched for faces, a second
 RATES = range(RATE, 61, RATE)  # that a model may ask for
 MARGIN = 1.3  # of a track's crops
 PATIENCE = 2.0  # seconds for which a lost face is waited for
-SMALLEST_FACE = 32  # pixels
-_FEWEST_SIGHTINGS = 3
 _LARGEST_CROP = 256
 _WORST_MATCH = 2.2
+_ANOTHER_FACE = 0.5  # a change of look that a person hardly ever makes from one search to the next
 
 
 class Sighting(NamedTuple):
@@ -34,16 +34,6 @@ class Sighting(NamedTuple):
 def slot(time: float, rate: int = RATE) -> int:
     """`Frames` gives the first frame of each."""
     return int(time * rate + 1e-3)
-
-
-def why_not_judged(sides: Sequence[int], seconds: float) -> str | None:
-    """From a track's face sizes, and the length of its video."""
-    large = sum(side >= SMALLEST_FACE for side in sides)
-    if large < len(sides) / 2:
-        return f"Too small to judge: under {SMALLEST_FACE} pixels."
-    if large < _FEWEST_SIGHTINGS and seconds >= 1:
-        return "Seen too briefly to judge."
-    return None
 
 
 def follow(frames: Iterable[Frame], finder: Finder | None) -> Iterator[Sighting]:
@@ -102,12 +92,14 @@ class _Track:
     centre: np.ndarray
     side: float
     colours: np.ndarray
+    look: np.ndarray  # a thumbnail
     velocity: np.ndarray | None = None
     number: int = 0
 
     @classmethod
     def of(cls, face: Face, time: float) -> "_Track":
-        return cls(time, face.box, np.reshape(face.box, (2, 2)).mean(0), face.box.side, _colours(face.pixels))
+        centre = np.reshape(face.box, (2, 2)).mean(0)
+        return cls(time, face.box, centre, face.box.side, _colours(face.pixels), resize(face.pixels, 24, 24))
 
     def rescale(self, scale: np.ndarray) -> None:
         self.centre, self.side = self.centre * scale, self.side * float(scale.min())
@@ -117,6 +109,10 @@ class _Track:
         gap = new.time - self.time
         expected = self.centre + (0 if self.velocity is None else self.velocity * gap)
         moved = float(np.linalg.norm(new.centre - expected)) / self.side / (0.8 + min(gap, 1))
+        colours = _unlike(_colours(self.look), _colours(new.look))
+        layout = 1 - cv2.matchTemplate(self.look, new.look[3:-3, 3:-3], cv2.TM_CCOEFF_NORMED).max()
+        if min(layout, colours) > 0.4 * _ANOTHER_FACE and layout + colours > _ANOTHER_FACE:
+            return _WORST_MATCH
         return moved + 1.5 * abs(np.log(new.side / self.side)) + 2 * _unlike(self.colours, new.colours)
 
     def continues(self, old: "_Track") -> None:

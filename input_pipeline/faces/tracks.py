@@ -18,13 +18,14 @@ from input_pipeline.entries import Entry, size_and_time
 from input_pipeline.errors import BadFile
 from input_pipeline.faces.crops import Face
 from input_pipeline.faces.finder import Box, Finder
-from input_pipeline.faces.tracking import RATE, SMALLEST_FACE, Sighting, follow, slot, why_not_judged
+from input_pipeline.faces.flaws import flaw, why_not_judged
+from input_pipeline.faces.tracking import RATE, Sighting, follow, slot
 from input_pipeline.media.images import encode, read_upright
 from input_pipeline.media.masks import read_mask
 from input_pipeline.media.video import Frames, is_photo
 
 UNKNOWN = -1
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 _MOST_FACES = 4000  # about 130 MB of large ones
 _RUN = 16  # searched frames in a row, which are kept or dropped together
 
@@ -65,6 +66,7 @@ class _Row(NamedTuple):
     frame: tuple[float, ...]
     jpeg: bytes
     searched: bool
+    flaw: str | None  # of the searched face that it is, or leads up to
 
 
 def extract(entry: Entry, finder: Finder | None, rate: int = RATE) -> Tracks:
@@ -73,16 +75,12 @@ def extract(entry: Entry, finder: Finder | None, rate: int = RATE) -> Tracks:
     seen = _thinned(follow(frames, finder))
     if frames.fault:
         raise BadFile(frames.fault)
-    sides: dict[int, list[int]] = {}
+    flaws: dict[int, list[str | None]] = {}
     for row in seen:
         if row.searched:
-            sides.setdefault(row.track, []).append(row.box.side)
-    kept = [track for track in sides if not why_not_judged(sides[track], frames.seconds)]
-    seen = [
-        row._replace(track=kept.index(row.track))
-        for row in seen
-        if row.track in kept and row.box.side >= SMALLEST_FACE
-    ]
+            flaws.setdefault(row.track, []).append(row.flaw)
+    kept = [track for track in flaws if not why_not_judged(flaws[track], frames.seconds)]
+    seen = [row._replace(track=kept.index(row.track)) for row in seen if row.track in kept and not row.flaw]
     return Tracks(
         np.array(_labels(entry, [row for row in seen if row.searched]), np.int32),
         np.array([row.track for row in seen], np.int32),
@@ -98,10 +96,11 @@ def _thinned(sightings: Iterable[Sighting]) -> list[_Row]:
     """A long video gives runs of frames that are spread evenly over it, so that memory does not grow."""
     seen, stride = [], 1
     for track, last, found, between in sightings:
+        fault = flaw(found)
         for time, face in (*between, (last, found)):
             if slot(time) // _RUN % stride == 0:
                 jpeg = encode(face.pixels, "JPEG", quality=95, subsampling=0)
-                seen.append(_Row(track, time, face.box, face.frame, jpeg, face is found))
+                seen.append(_Row(track, time, face.box, face.frame, jpeg, face is found, fault))
         if len(seen) > _MOST_FACES:
             stride *= 2
             seen = [row for row in seen if slot(row.time) // _RUN % stride == 0]

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from input_pipeline.faces.crops import Face
+from input_pipeline.faces.filming import Filming
 from input_pipeline.media.resizing import resize
 from input_pipeline.splices import history
 
@@ -19,12 +20,12 @@ _POLYGON = np.array(
 )  # within it
 
 
-def real_and_warped(faces: Sequence[Face], size: int, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+def real_and_warped(faces: Sequence[Face], film: Filming, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
     """A track twice, each uint8 (T, size, size, 3). The two differ by the warp alone."""
     side, polygon, framing = int(rng.integers(64, 128)), rng.random() < 0.5, rng.integers(2**63)
     pairs = [(face.pixels, warped(face, side, polygon)) for face in faces]
     real, fake = (
-        np.array([_framed(pixels, size, np.random.default_rng(framing)) for pixels in track])
+        np.array([_framed(pixels, film.size, np.random.default_rng(framing)) for pixels in track])
         for track in zip(*pairs, strict=True)
     )
     return real, fake

@@ -30,7 +30,7 @@ def healed(piece: np.ndarray, alpha: np.ndarray, under: np.ndarray) -> np.ndarra
 
 
 def painted_out(pixels: np.ndarray, area: float, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
-    """A region of about `area` pixels is inpainted, or healed from nearby. Gives the picture and its matte."""
+    """The picture with about `area` pixels inpainted, or healed from elsewhere in it, and their matte."""
     shape, aspect = np.array(pixels.shape[:2]), history.log_uniform(rng, 0.5, 2) ** 0.5
     height, width = ((2 * area) ** 0.5 * np.array([aspect, 1 / aspect])).clip(4, 0.6 * shape).astype(int)
     window, other = (

@@ -1,12 +1,12 @@
 """Trains an annotator to find splices, against a retoucher or alone."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from ml_collections import ConfigDict
 
 from forensics_core.config import differences, require, require_choice
-from forensics_core.nn import Tree, networks
+from forensics_core.models.saved import Saved
+from forensics_core.nn import networks
 from forensics_core.training import loop
 from input_pipeline.errors import UsageError
 from input_pipeline.splices.composites import BLENDINGS
@@ -27,22 +27,22 @@ def build_task(config: ConfigDict) -> loop.Task:
     require(config, "inference.sides", min(config.inference.sides, default=-1) >= 0, "one or more sizes")
     require_choice(config, "data.blending", BLENDINGS)
     check_networks(config)
+    start = _start(config)
     data = open_data(config.data, with_authentic=Mag.from_config(config, 0).needs_authentic)
     mag = Mag.from_config(config, len(data.class_names))
+    if start and list(start.facts["class_names"]) != list(data.class_names):
+        raise UsageError(f"The annotator of {config.data.start} has other classes than this data.")
     return replace(
-        mag_task(config, data, _start(config, data.class_names)),
+        mag_task(config, data, start and networks.variables_of(start.weights, "annotator")),
         validate=validator(mag, data.validation, config.data.validation_examples),
     )
 
 
-def _start(config: ConfigDict, class_names: Sequence[str]) -> Tree:
+def _start(config: ConfigDict) -> Saved | None:
     if not config.data.start:
         return None
     saved = read_model(config.data.start)
     theirs = {"task": saved.config["task"], "annotator": saved.config.get("annotator", {})}
-    changed = differences(theirs, config, ()) or differences(
-        saved.facts, ConfigDict({"class_names": class_names}), ()
-    )
-    if changed:
+    if changed := differences(theirs, config, ()):
         raise UsageError(f"The annotator of {config.data.start} does not fit this config: {changed[0]}.")
-    return networks.variables_of(saved.weights, "annotator")
+    return saved

@@ -87,6 +87,8 @@ class TwoWay(ABC):
         made, keys = {}, jax.random.split(key, 4)
         for side, both in zip(_SIDES, _for_both(draw, zip(keys[:2], keys[2:], strict=True)), strict=True):
             made[f"to_{side}"], made[f"{side}_critic"] = both
+        if self.config.generator.get("same_start"):
+            made[f"to_{_SIDES[1]}"] = jax.tree.map(jnp.copy, made[f"to_{_SIDES[0]}"])
         state = self.optimiser.init(networks.weights_of(made))
         if "pool_size" not in self.config:
             return state

@@ -1,21 +1,43 @@
 """`qnetjax export`."""
 
+import os
 from collections.abc import Sequence
 
 from forensics_core import cli
 from forensics_core.cli import Parser
+from input_pipeline.locations import local
 from input_pipeline.media.files import PathLike
+from qnetjax.commands._flags import add_face_model
 
 
-def export(model: PathLike, out: PathLike, *, step: int | None = None) -> None:
-    """Writes a workdir's model as `model.json` and `weights.safetensors`. Raises `UsageError`."""
+def export(
+    model: PathLike,
+    out: PathLike,
+    *,
+    step: int | None = None,
+    calibrate: PathLike | Sequence[PathLike] = (),
+    face_model: PathLike | None = None,
+    data_dir: PathLike | None = None,
+) -> None:
+    """Writes a workdir's model as `model.json` and `weights.safetensors`. Raises `UsageError`.
+
+    `calibrate` are folders of honest videos and photos that a video detector was not trained on. Its scores
+    are then set to flag 5% of such files at most, whatever their length and their number of people.
+    """
+    from forensics_core.models.export import check_target
     from forensics_core.models.saved import Saved
     from qnetjax.tasks import TASKS
     from qnetjax.video.aggregators import AGGREGATORS
     from qnetjax.video.encoders import ENCODERS
+    from qnetjax.video.fitting import calibrated
+    from qnetjax.video.model import read_model
 
-    saved = Saved.read(model, TASKS, step)
+    saved = read_model(model, step) if calibrate else Saved.read(model, TASKS, step)
     saved.require_known(encoder=ENCODERS, aggregator=AGGREGATORS)
+    if calibrate:
+        check_target(local(out))
+        folders = [calibrate] if isinstance(calibrate, str | os.PathLike) else calibrate
+        saved = calibrated(saved, folders, data_dir, face_model)
     saved.export(out, TASKS[saved.config["task"]].paths)
 
 
@@ -26,6 +48,15 @@ def main(parser: Parser, arguments: Sequence[str]) -> int:
     """
     cli.add_export_flags(parser)
     parser.add_argument("--step", type=int, help="of the checkpoint (default: the newest)")
+    parser.add_argument(
+        "--calibrate",
+        nargs="+",
+        default=(),
+        metavar="DIR",
+        help="honest videos and photos, to set the scores by",
+    )
+    add_face_model(parser)
+    cli.add_data_dir(parser)
     flags = parser.parse_args(arguments)
     export(**vars(flags))
     print(f"Exported. To use it, give --model={flags.out}")

@@ -1,5 +1,6 @@
 """From a config's `data` section to the faces that Q-Net trains on."""
 
+import itertools
 import logging
 import os
 import zlib
@@ -10,18 +11,24 @@ import numpy as np
 from ml_collections import ConfigDict
 from numpy.random import Generator
 
-from input_pipeline.batches import Example, Examples
+from input_pipeline.batches import Example, Examples, mixture
 from input_pipeline.datasets.generated_faces import prepare_faces, read_faces
-from input_pipeline.errors import UsageError
+from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.faces import variations
-from input_pipeline.faces.crops import faces_in, network_input
-from input_pipeline.faces.generated import TREE, FaceSet, Sample, split
+from input_pipeline.faces.crops import Face, faces_in, network_input
+from input_pipeline.faces.finder import load_finder
+from input_pipeline.faces.generated import BEST_LABEL, TREE, FaceSet, Sample, split
 from input_pipeline.faces.samples import sample_faces
+from input_pipeline.faces.self_blends import crude_blend
+from input_pipeline.media.files import images_in
+from input_pipeline.media.images import read_upright
+from input_pipeline.media.resizing import at_most
 from input_pipeline.progress import progress
 from qnetjax.quality.encoding import Encoder
 
-PATHS = ("source", "data_dir", "vgg16")
+PATHS = ("source", "data_dir", "vgg16", "real")
 _GROUP = 64
+_LARGEST = 256  # the side of a real face that is kept
 
 
 def open_faces(data: ConfigDict) -> tuple[FaceSet, FaceSet]:
@@ -49,6 +56,21 @@ def open_faces(data: ConfigDict) -> tuple[FaceSet, FaceSet]:
     return training, validation if validation.samples else training
 
 
+def real_faces(folders: Sequence[str]) -> list[Face]:
+    """The largest face of each photo."""
+    paths, faces = [path for folder in folders for path in images_in(folder)], []
+    finder = load_finder() if paths else None
+    for path in progress(paths, len(paths), "Finding faces") if paths else ():
+        try:
+            found = faces_in(read_upright(path), finder, name=path)
+            if not found:
+                raise BadFile(f"{path} shows no face.")
+            faces.append(found[0]._replace(pixels=at_most(found[0].pixels, _LARGEST).copy()))
+        except BadFile as error:
+            logging.getLogger("magjax").warning("Skipped: %s", error)
+    return faces
+
+
 def plain_inputs(faces: FaceSet, samples: Sequence[Sample], data: ConfigDict) -> np.ndarray:
     """As `score --cropped` makes them."""
     return np.array([network_input(_square(faces, sample), data.size, data.detail) for sample in samples])
@@ -60,17 +82,18 @@ class ExampleMaker:
 
     faces: FaceSet
     data: ConfigDict
+    real: Sequence[Face] = ()
 
     def fresh(self) -> Examples:
         """Each example is made when it is needed."""
-        domains = self.faces.generators
-        return Examples(
-            len(self.faces.samples), lambda i, rng: self._make(self.faces.samples[i], domains, rng)
-        )
+        domains, samples = self.faces.generators, self.faces.samples
+        generated = Examples(len(samples), lambda i, rng: self._make(samples[i], domains, rng))
+        real = Examples(2 * len(self.real), lambda i, rng: self._of_real(self.real[i // 2], i % 2, rng))
+        return mixture([generated, real]) if self.real else generated
 
     def encoded(self, encode: Encoder) -> Examples:
         """`data.views` versions of each face go through the frozen backbone once, and stay in memory."""
-        count = len(self.faces.samples) * self.data.views
+        count = len(self.faces.samples) * self.data.views + 2 * len(self.real)
         stream, made = progress(self._views(), count, "Encoding faces"), []
         while group := [example for _, example in zip(range(_GROUP), stream, strict=False)]:
             features = encode(np.array([example["inputs"] for example in group]))
@@ -82,18 +105,33 @@ class ExampleMaker:
         for sample in self.faces.samples:
             rng = np.random.default_rng(zlib.crc32(os.fsencode(sample.name)))
             yield from (self._make(sample, domains, rng) for _ in range(self.data.views))
+        for index, blended in itertools.product(range(len(self.real)), (0, 1)):
+            yield self._of_real(self.real[index], blended, np.random.default_rng([index, blended]))
 
     def _make(self, sample: Sample, domains: Sequence[str], rng: Generator) -> Example:
         face, label, domain = _square(self.faces, sample), sample.label, domains.index(sample.generator)
-        face = (variations.varied if rng.random() < self.data.varied_share else variations.mirrored)(
-            face, rng
-        )
+        face, run = self._varied(face, rng), domain
         if rng.random() < self.data.damaged_share:
             (face, label), domain = variations.damaged(face, label, rng), -1
+        return self._example(face, label, domain, run)
+
+    def _of_real(self, face: Face, blended: int, rng: Generator) -> Example:
+        """A real face has the best label, and its self-blend a lower one the cruder it is."""
+        amount = blended * rng.random()
+        pixels = crude_blend(face.pixels, face.frame, amount, rng) if blended else face.pixels
+        return self._example(self._varied(pixels, rng), BEST_LABEL * (1 - amount), -1, -1)
+
+    def _varied(self, face: np.ndarray, rng: Generator) -> np.ndarray:
+        return (variations.varied if rng.random() < self.data.varied_share else variations.mirrored)(
+            face, rng
+        )
+
+    def _example(self, face: np.ndarray, label: float, domain: int, run: int) -> Example:
         return {
             "inputs": network_input(face, self.data.size, self.data.detail),
             "label": np.asarray(label, np.float32),
             "domain": np.asarray(domain, np.int32),
+            "run": np.asarray(run, np.int32),
         }
 
 

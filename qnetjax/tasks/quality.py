@@ -16,7 +16,7 @@ from forensics_core.training.optimisers import build_optimiser
 from forensics_core.training.state import TrainState
 from input_pipeline.errors import UsageError
 from input_pipeline.faces.generated import FaceSet
-from qnetjax.quality.data import PATHS, ExampleMaker, open_faces, plain_inputs
+from qnetjax.quality.data import PATHS, ExampleMaker, open_faces, plain_inputs, real_faces
 from qnetjax.quality.encoding import Encoder, build_encoder
 from qnetjax.quality.metrics import by_generator, mean_figures
 from qnetjax.quality.network import BACKBONES, QNet, build_qnet
@@ -34,12 +34,19 @@ def build_task(config: ConfigDict, encode: Encoder | None = None) -> loop.Task:
     training, validation = open_faces(config.data)
     frozen_backbone, pretrained = config.qnet.backbone == "dinov2", _pretrained(config)
     encode = encode or build_encoder(config.qnet)
-    maker, network = ExampleMaker(training, config.data), build_qnet(config.qnet, len(training.generators))
+    maker = ExampleMaker(training, config.data, real_faces(config.data.real))
+    network = build_qnet(config.qnet, len(training.generators))
     examples = maker.encoded(encode) if frozen_backbone else maker.fresh()
     steps = loop.total_steps(config, examples)
     optimiser = build_optimiser(config, steps)
     recipe = Recipe(
-        network, optimiser, steps, config.loss.domain, config.loss.reversal, config.micro_batch_size
+        network,
+        optimiser,
+        steps,
+        config.loss.domain,
+        config.loss.reversal,
+        config.micro_batch_size,
+        config.loss.ranking,
     )
     inputs = examples.draw(0, 0, 0)["inputs"][None]
 

@@ -17,7 +17,7 @@ from forensics_core.training.optimisers import build_optimiser
 from forensics_core.training.state import TrainState
 from input_pipeline.batches import Examples, stream
 from input_pipeline.errors import UsageError
-from input_pipeline.faces.tracking import RATES
+from input_pipeline.faces.tracking import MARGIN, RATES
 from qnetjax.tasks import TASKS
 from qnetjax.video.aggregators import build_aggregator
 from qnetjax.video.aggregators.paper import PARTS
@@ -119,12 +119,13 @@ def _check(config: ConfigDict, encoder: nn.Module, aggregator: nn.Module) -> Non
         require(config, key, config[key] > 0, "at least 1")
     require(config, "data.size", config.data.size >= 32, "at least 32")
     require(config, "data.rate", config.data.rate in RATES, f"a multiple of {RATES.step} up to {RATES[-1]}")
+    require(config, "data.margin", 0.9 <= config.data.margin <= MARGIN, f"from 0.9 to {MARGIN}")
     require_choice(config, "aggregator.over_windows", ("max", "mean"))
     require(
         config, "data.size", config.data.size % multiple == 0, f"a multiple of {multiple} for this encoder"
     )
     require(config, "loss.video", bool(config.loss.video or config.loss.track), "over 0 if loss.track is 0")
-    made = [each.real or each.warped for each in sources(config.data)[0]]
+    made = [each.real or each.warped or each.paired for each in sources(config.data)[0]]
     if any(made) and not config.data.mixed:
         require(config, "data.tracks", config.data.tracks >= 2, "at least 2 unless data.mixed is true")
     if all(made) and not config.data.mixed:  # twins are always a fake bag

@@ -7,15 +7,20 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from numpy.random import Generator
+from sklearn.metrics import pairwise_distances_argmin
 
 from input_pipeline.batches import Example, Examples
-from input_pipeline.faces.crops import Face
+from input_pipeline.errors import UsageError
+from input_pipeline.faces.crops import Face, tightened
+from input_pipeline.faces.filming import Filming
+from input_pipeline.faces.tracking import MARGIN
 from input_pipeline.faces.tracks import UNKNOWN
 from input_pipeline.faces.video_sets import Video
 from input_pipeline.media.resizing import resize
 from input_pipeline.progress import progress
 
-Twins = Callable[[Sequence[Face], int, Generator], tuple[np.ndarray, np.ndarray]]  # a track, and a fake of it
+# Gives a track, and a fake of it.
+Twins = Callable[[Sequence[Face], Filming, Generator], tuple[np.ndarray, np.ndarray]]
 
 
 class Bag(NamedTuple):
@@ -36,6 +41,12 @@ class Shape:
     tracks: int
     frames: int
     segments: bool  # a frame from each part of a track, as TSN takes them, and not a run of frames
+    margin: float = MARGIN
+    codecs: bool = False
+
+    @property
+    def film(self) -> Filming:
+        return Filming(self.size, self.margin, self.codecs)
 
     def choose(self, rows: np.ndarray, rng: Generator) -> np.ndarray:
         if len(rows) <= self.frames:
@@ -54,7 +65,10 @@ def from_videos(videos: Sequence[Video], shape: Shape) -> Bags:
         if len(chosen) > shape.tracks:  # at random, or a short track in a bag would give a fake away
             chosen = rng.permutation(chosen)
             chosen = chosen[np.argsort(found.labels[chosen] != 1, kind="stable")][: shape.tracks]
-        faces = [[found.face(row).pixels for row in shape.choose(found.rows(track), rng)] for track in chosen]
+        faces = [
+            [tightened(found.face(row), shape.margin).pixels for row in shape.choose(found.rows(track), rng)]
+            for track in chosen
+        ]
         tracks = [
             np.array(
                 [resize(cv2.flip(face, 1) if mirror else face, shape.size, shape.size) for face in track]
@@ -73,9 +87,34 @@ def from_real_tracks(tracks: Sequence[tuple[Video, int]], shape: Shape, twins: T
         video, track = tracks[item]
         found = video.tracks()
         rows = np.resize(shape.choose(found.rows(track), rng), shape.frames)
-        return Bag(list(twins([found.face(row) for row in rows], shape.size, rng)), [0, 1], True)
+        return Bag(list(twins([found.face(row) for row in rows], shape.film, rng)), [0, 1], True)
 
     return Bags(len(tracks), make)
+
+
+def beside_originals(videos: Sequence[Video], shape: Shape) -> Bags:
+    """Each bag is a swapped track, and the real one that begins most like it, at the same times."""
+    tracks: tuple[list[tuple[Video, int]], ...] = [], []
+    looks: tuple[list[np.ndarray], ...] = [], []
+    for video in videos:
+        found = video.tracks()
+        for track in np.flatnonzero(found.labels == video.fake).tolist():
+            tracks[video.fake].append((video, track))
+            looks[video.fake].append(resize(found.face(found.rows(track)[0]).pixels, 12, 12).ravel())
+    if not all(tracks):
+        raise UsageError("data.paired needs real faces, and faces that are known to be swapped.")
+    originals = pairwise_distances_argmin(np.array(looks[1], np.float32), np.array(looks[0], np.float32))
+
+    def make(item: int, rng: Generator) -> Bag:
+        (video, track), (original, its_track) = tracks[1][item], tracks[0][originals[item]]
+        fake, real, pairs = video.tracks(), original.tracks(), []
+        for row in np.resize(shape.choose(fake.rows(track), rng), shape.frames):
+            rows = real.rows(its_track)
+            faces = real.face(rows[np.abs(real.times[rows] - fake.times[row]).argmin()]), fake.face(row)
+            pairs.append([shape.film.working(tightened(face, shape.margin)) for face in faces])
+        return Bag(list(shape.film.twins(pairs, rng)), [0, 1], True)
+
+    return Bags(len(originals), make)
 
 
 def mixed(twins: Bags, shape: Shape) -> Bags:

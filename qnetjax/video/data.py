@@ -30,6 +30,7 @@ PATHS = (
     "source",
     "data_dir",
     "videos",
+    "crops",
     "manifest",
     "real",
     "sources",
@@ -50,7 +51,7 @@ log = logging.getLogger("magjax")
 
 def open_data(data: ConfigDict, encode: Encode | None, track_labels_alone: bool) -> tuple[Examples, Examples]:
     """With `encode`, examples hold its features and not faces."""
-    shape = Shape(data.size, data.tracks, data.frames, data.segments)
+    shape = Shape(data.size, data.tracks, data.frames, data.segments, data.margin, data.codecs)
     sections, weights, apart = sources(data)
     training, validation = [], []
     for section in sections:
@@ -58,8 +59,12 @@ def open_data(data: ConfigDict, encode: Encode | None, track_labels_alone: bool)
         twins = _twins(section, training=True)
         if track_labels_alone and not twins:
             _require_swapped_tracks(kept)
-        bagged = _bags(kept, shape, twins)
-        training.append(_examples(bagged, twins, section, shape, encode, data.encoded_bags or bagged.count))
+        bagged = _bags(kept, shape, twins, section.paired)
+        training.append(
+            _examples(
+                bagged, twins or section.paired, section, shape, encode, data.encoded_bags or bagged.count
+            )
+        )
         if not apart:
             if (other := _bags(held, shape, _twins(section))).count:
                 bagged, twins = other, _twins(section)
@@ -73,7 +78,7 @@ def open_data(data: ConfigDict, encode: Encode | None, track_labels_alone: bool)
 
 
 def sources(data: ConfigDict) -> tuple[list[ConfigDict], list[float], ConfigDict | None]:
-    kinds = {kind: kind for kind in ("videos", "manifest", "real")}
+    kinds = {kind: kind for kind in ("videos", "crops", "manifest", "real")}
     return sources_of(data, kinds, VIDEOS, ["source", *kinds])
 
 
@@ -85,7 +90,12 @@ def _twins(data: ConfigDict, training: bool = False) -> Twins | None:
 
 
 def _examples(
-    found: Bags, twins: Twins | None, data: ConfigDict, shape: Shape, encode: Encode | None, count: int = 0
+    found: Bags,
+    twins: Twins | bool | None,
+    data: ConfigDict,
+    shape: Shape,
+    encode: Encode | None,
+    count: int = 0,
 ) -> Examples:
     """`count` bags are encoded or, left out, as many as a validation takes."""
     if not found.count:
@@ -97,10 +107,13 @@ def _examples(
 
 def _open_videos(data: ConfigDict, whole: bool = False) -> tuple[Sequence[Video], Sequence[Video]]:
     """To train on, and to validate on. With `whole`, the source only validates."""
-    if sum(map(bool, (data.real, data.videos, data.manifest))) > 1:
-        raise UsageError("Give either data.real, data.videos or data.manifest. data.sources joins several.")
-    if data.real or data.videos or data.manifest:
-        cache = video_sets.open_cache(data.data_dir, data.face_model, rate=data.rate)
+    if sum(map(bool, (data.real, data.videos, data.crops, data.manifest))) > 1:
+        raise UsageError(
+            "Give either data.real, data.videos, data.crops or data.manifest. data.sources joins several."
+        )
+    folder = data.videos or data.crops
+    if data.real or folder or data.manifest:
+        cache = video_sets.open_cache(data.data_dir, data.face_model, bool(data.crops), data.rate)
     if data.manifest:
         parts = (
             (VideoSet([]), open_manifest(data.manifest, validation_split(data.manifest, "video"), cache))
@@ -110,10 +123,8 @@ def _open_videos(data: ConfigDict, whole: bool = False) -> tuple[Sequence[Video]
         for sentence in parts[0].skipped + parts[1].skipped:
             log.warning("Skipped: %s", sentence)
         return parts[0].videos, parts[1].videos
-    if data.real or data.videos:
-        found = (
-            video_sets.open_real(data.real, cache) if data.real else of_folder(data.videos, cache).labelled
-        )
+    if data.real or folder:
+        found = video_sets.open_real(data.real, cache) if data.real else of_folder(folder, cache).labelled
         for note in found.notes:
             log.warning("%s", note)
         groups = list(map(_group, found.videos))
@@ -159,9 +170,11 @@ def _group(video: Video) -> str:
     return PurePosixPath(video.name).stem.removesuffix("_fake")
 
 
-def _bags(videos: Sequence[Video], shape: Shape, twins: Twins | None) -> Bags:
+def _bags(videos: Sequence[Video], shape: Shape, twins: Twins | None, paired: bool = False) -> Bags:
+    if paired and not twins:
+        return bags.beside_originals([video for video, _ in with_faces(videos)], shape)
     if not twins:
-        labelled = [(video, found.labels) for video, found in _with_faces(videos)]
+        labelled = [(video, found.labels) for video, found in with_faces(videos)]
         unknown = [len(labels) for video, labels in labelled if video.fake and 1 not in labels]
         if crowded := [count for count in unknown if count > shape.tracks]:
             log.warning(
@@ -171,7 +184,7 @@ def _bags(videos: Sequence[Video], shape: Shape, twins: Twins | None) -> Bags:
             )
         return bags.from_videos([video for video, _ in labelled], shape)
     tracks = []
-    for video, found in _with_faces(videos):
+    for video, found in with_faces(videos):
         for track in np.flatnonzero(found.labels == 0).tolist():
             boxes = found.boxes[found.rows(track)]
             if np.median((boxes[:, 2:] - boxes[:, :2]).max(1)) >= _SMALLEST_BLENDED:
@@ -186,7 +199,7 @@ def _read(videos: Sequence[Video], title: str) -> Iterator[tuple[Video, Callable
             yield video, future.result
 
 
-def _with_faces(videos: Sequence[Video]) -> Iterator[tuple[Video, Tracks]]:
+def with_faces(videos: Sequence[Video]) -> Iterator[tuple[Video, Tracks]]:
     faceless = []
     for video, tracks in _read(videos, "Reading face tracks"):
         try:

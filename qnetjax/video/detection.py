@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from forensics_core.models.saved import SHIPPED
-from forensics_core.reports import findings
+from forensics_core.reports import findings, journal
 from forensics_core.reports.findings import Finding
 from forensics_core.reports.media import Clip, Still, open_media
 from forensics_core.reports.pages import clock
@@ -21,7 +21,7 @@ from input_pipeline.faces.tracking import RATE
 from input_pipeline.media.files import PathLike
 from input_pipeline.media.video import SUFFIXES, Frames
 from qnetjax.video.drawing import drawn
-from qnetjax.video.model import SHIPPED_FOLDER, VideoModel, read_model
+from qnetjax.video.model import SHIPPED_FOLDER, VideoModel, folder_of, read_model
 from qnetjax.video.people import examine
 
 _MOST_BARS = 200  # of a timeline
@@ -43,6 +43,10 @@ class Detect(Command):
 
     def subfolders(self) -> dict[str, list[str]]:
         return {"drawn": [".png", ".mp4"] if self.draw else [], ATTACHMENTS: []}
+
+    def fingerprint(self) -> str:
+        folder = folder_of(self.model)
+        return super().fingerprint() if folder is self.model else journal.fingerprint(str(folder))
 
     def blank(self) -> Result:
         return {"drawn": None, "score": None, "seconds": None, "tracks": []}

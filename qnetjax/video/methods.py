@@ -17,7 +17,7 @@ from input_pipeline.faces.tracking import RATE
 from input_pipeline.faces.tracks import UNKNOWN, Tracks
 from input_pipeline.faces.video_sets import Video
 from input_pipeline.media.files import PathLike
-from qnetjax.video.model import Evidence, VideoModel, read_model
+from qnetjax.video.model import VideoModel, read_model
 from qnetjax.video.other_tools import read_scores
 from qnetjax.video.sources import Source
 
@@ -76,15 +76,9 @@ def of_table(path: PathLike, sets: Mapping[str, Source]) -> Method:
 def _judge(name: str, detector: VideoModel, trial: Trial) -> Row:
     if isinstance(found := trial.tracks, BadFile):
         raise Unusable(found)
-    ys = []
-    for track in range(len(found.labels)):
-        evidence = Evidence(detector)
-        for row in found.rows(track, detector.rate):
-            evidence.add(found.face(row).pixels)
-        ys.append(evidence.y())
-    if not ys:
+    if not len(found.labels):
         return {}
-    score, scores, attention = detector.decide(ys)
+    score, scores, attention = detector.judge(detector.watch(found), detector.rate)
     swapped = [None if label == UNKNOWN else bool(label) for label in found.labels]
     tracks = zip(swapped, scores, attention, strict=True)
     return {

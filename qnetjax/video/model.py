@@ -8,20 +8,28 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
-from forensics_core.models.saved import Saved
+from forensics_core.models.saved import Saved, model_name
 from forensics_core.nn import networks
+from input_pipeline.faces.crops import Face, tightened
+from input_pipeline.faces.tracks import Tracks
 from input_pipeline.media.files import PathLike
 from input_pipeline.media.resizing import resize
 from qnetjax.video.aggregators import Logits, build_aggregator
+from qnetjax.video.calibration import Calibration
 from qnetjax.video.encoders import build_encoder, compiled, takes_clips
 
 SHIPPED_FOLDER = Path(__file__).parents[1] / "shipped" / "video"
+SELF_BLENDS = "shipped_self_blends"  # release 1's model, which has seen no real swap
 
 
 def read_model(model: PathLike | None, step: int | None = None) -> Saved:
-    return Saved.named(model, SHIPPED_FOLDER, ["video"], step=step)
+    return Saved.named(folder_of(model), SHIPPED_FOLDER, ["video"], step=step)
+
+
+def folder_of(model: PathLike | None) -> PathLike | None:
+    return SHIPPED_FOLDER.with_name("self_blends") if model_name(model) == SELF_BLENDS else model
 
 
 class VideoModel:
@@ -33,6 +41,8 @@ class VideoModel:
         self.window: int = 4 if free else data["frames"]
         self.rate: int = data["rate"]
         self.over_windows: str = getattr(aggregator, "over_windows", "mean")
+        self.calibration = Calibration(**saved.calibration) if saved.calibration else None
+        self._margin = data["margin"]
         self._size, self._discount = data["size"], saved.config["crowd_discount"]
         self.modules = {"encoder": encoder, "aggregator": aggregator}
         self.variables = {
@@ -47,6 +57,31 @@ class VideoModel:
             functools.partial(jax.jit(functools.partial(networks.apply, aggregator, method=method)), placed)
             for method in (getattr(type(aggregator), name) for name in ("pool", "decide"))
         )
+
+    def view(self, face: Face) -> np.ndarray:
+        """The part of a track's crop that it was trained on."""
+        return tightened(face, self._margin).pixels
+
+    def watch(self, found: Tracks) -> list["Evidence"]:
+        """Of each stored track."""
+        tracks = [Evidence(self) for _ in found.labels]
+        for track, evidence in enumerate(tracks):
+            for row in found.rows(track, self.rate):
+                evidence.add(self.view(found.face(row)))
+        return tracks
+
+    def timeline(self, track: "Evidence", rate: int) -> list[float]:
+        """A score for each face, of which `rate` were added a second."""
+        track.flush()
+        return self.calibration.timeline(track.logits(), rate).tolist() if self.calibration else track.scores
+
+    def judge(self, tracks: Sequence["Evidence"], rate: int) -> tuple[float, list[float], list[float]]:
+        """As `decide`, but calibrated if the model is."""
+        score, scores, attention = self.decide([track.y() for track in tracks])
+        if self.calibration:
+            scores = [max(self.timeline(track, rate)) for track in tracks]
+            score = self.calibration.among(max(scores), len(scores))
+        return score, scores, attention
 
     def pool(self, faces: Sequence[np.ndarray]) -> np.ndarray:
         """Y of up to `window` faces in a row."""
@@ -94,6 +129,10 @@ class Evidence:
             self.scores += self.detector.decide([y])[1] * (self._added - len(self.scores))
             self._sum, self._highest = self._sum + count * y, np.maximum(self._highest, y)
             self._pooled, self._waiting = self._pooled + count, []
+
+    def logits(self) -> np.ndarray:
+        self.flush()
+        return logit(np.clip(self.scores, 1e-15, 1 - 1e-15))
 
     def y(self) -> np.ndarray:
         self.flush()

@@ -10,20 +10,22 @@ import numpy as np
 from forensics_core.reports.ranking import THRESHOLD
 from input_pipeline.errors import BadFile
 from input_pipeline.faces.finder import Box, Finder
-from input_pipeline.faces.tracking import PATIENCE, SMALLEST_FACE, Sighting, follow, why_not_judged
+from input_pipeline.faces.flaws import flaw, why_not_judged
+from input_pipeline.faces.tracking import PATIENCE, RATE, Sighting, follow
 from input_pipeline.media.resizing import at_most
 from input_pipeline.media.video import Frames
 from qnetjax.video.model import Evidence, VideoModel
 
 Result = dict[str, Any]
 _THUMBNAIL, _THUMBNAILS = 96, 4
-_SHORTEST_STRETCH = 0.99  # seconds
+_SHORTEST_STRETCH = 0.99  # seconds; a calibrated model has tested its stretches already
 
 
 class Person:
     def __init__(self, number: int, detector: VideoModel) -> None:
         self.number, self.evidence = number, Evidence(detector)
         self.seen: list[tuple[float, Box]] = []
+        self._flaws: list[str | None] = []
         self._thumbnails: list[np.ndarray] = []
         self._stride = 1
         self._unscored: list[tuple[float, np.ndarray]] = []
@@ -36,8 +38,10 @@ class Person:
             if len(self._thumbnails) > _THUMBNAILS:
                 self._thumbnails, self._stride = self._thumbnails[::2], 2 * self._stride
         self.seen.append((sighting.time, sighting.face.box))
-        if sighting.face.box.side >= SMALLEST_FACE:
-            self.evidence.add(sighting.face.pixels, [face.pixels for _, face in sighting.between])
+        self._flaws.append(flaw(sighting.face))
+        if not self._flaws[-1]:
+            view = self.evidence.detector.view
+            self.evidence.add(view(sighting.face), [view(face) for _, face in sighting.between])
             self._unscored.append((sighting.time, sighting.face.pixels))
             self._compare()
 
@@ -60,21 +64,25 @@ class Person:
         return {"thumbnails": list(map(keep, pictures)), "most_suspect": large}
 
     def result(self, seconds: float) -> Result:
-        note, scores = why_not_judged([box.side for _, box in self.seen], seconds), iter(self.evidence.scores)
+        note, detector = why_not_judged(self._flaws, seconds), self.evidence.detector
+        scores = iter(() if note else detector.timeline(self.evidence, RATE))
         boxes = [
             {
                 "time": round(time, 3),
                 "box": list(box),
-                "score": round(next(scores), 4) if box.side >= SMALLEST_FACE and not note else None,
+                "score": None if fault or note else round(next(scores), 4),
             }
-            for time, box in self.seen
+            for (time, box), fault in zip(self.seen, self._flaws, strict=True)
         ]
         found = {"id": self.number, "score": None, "attention": None, "note": note}
-        return found | {"stretches": stretches(boxes), "boxes": boxes}
+        return found | {
+            "stretches": stretches(boxes, 0.1 if detector.calibration else _SHORTEST_STRETCH),
+            "boxes": boxes,
+        }
 
 
-def stretches(boxes: Sequence[Result]) -> list[Result]:
-    """Where a track's score stays over the threshold for a second or more, each with its mean score."""
+def stretches(boxes: Sequence[Result], shortest: float = _SHORTEST_STRETCH) -> list[Result]:
+    """Where a track's score stays over the threshold for `shortest` seconds, each with its mean score."""
     judged = (box for box in boxes if box["score"] is not None)
     runs = (
         list(run) for high, run in itertools.groupby(judged, lambda box: box["score"] > THRESHOLD) if high
@@ -86,7 +94,7 @@ def stretches(boxes: Sequence[Result]) -> list[Result]:
             "score": round(statistics.fmean(b["score"] for b in run), 4),
         }
         for run in runs
-        if run[-1]["time"] - run[0]["time"] >= _SHORTEST_STRETCH
+        if run[-1]["time"] - run[0]["time"] >= shortest
     ]
 
 
@@ -109,12 +117,14 @@ def examine(
     tracks = [person.result(frames.seconds) for person in people.values()]
     found: Result = {"score": None, "note": None, "seconds": round(frames.seconds, 3), "tracks": tracks}
     if judged := [track for track in tracks if not track["note"]]:
-        score, scores, attention = detector.decide([people[track["id"]].evidence.y() for track in judged])
+        score, scores, attention = detector.judge([people[track["id"]].evidence for track in judged], RATE)
         found["score"] = round(score, 4)
         for track, own, share in zip(judged, scores, attention, strict=True):
             track |= {"score": round(own, 4), "attention": round(share, 4)}
     else:
-        found["note"] = "Every face is too small or too brief to judge." if tracks else "No face was found."
+        found["note"] = (
+            "Every face is too small, blurred, turned or brief to judge." if tracks else "No face was found."
+        )
     return found, pictures
 
 

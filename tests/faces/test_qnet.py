@@ -9,10 +9,13 @@ import pytest
 
 import qnetjax
 from forensics_core.training.optimisers import build_optimiser
+from input_pipeline.faces.crops import crop
+from input_pipeline.faces.samples import PORTRAIT_FACE
+from input_pipeline.faces.self_blends import crude_blend
 from qnetjax.main import main
 from qnetjax.quality.network import QNet, reversal_strength, reverse_gradient
-from qnetjax.quality.step import Recipe, loss_terms, train_step
-from tests.support import assert_close, logged, random_like
+from qnetjax.quality.step import Recipe, loss_terms, ranking_loss, train_step
+from tests.support import assert_close, logged, photo, random_like
 
 SMALL = QNet(domains=3, backbone="dinov2", head_width=8)
 BATCH = {
@@ -102,3 +105,18 @@ def test_a_run_by_epochs_and_a_shorter_one_both_pass_through_the_schedule(qnet_f
     by_epochs, short = ([line["alpha"] for line in logged(run)] for run in (tmp_path, qnet_run))
     assert by_epochs[::2] == pytest.approx(np.tanh(np.arange(5)), abs=1e-6)
     assert short == pytest.approx(np.tanh(5 * np.arange(4) / 4), abs=1e-6)
+
+
+def test_the_ranking_loss_is_the_weighted_mean_over_pairs_of_one_run():
+    quality, labels, runs = np.array([0.2, 0.5, 0.4, 0.9]), np.array([0, 0.3, 0.9, 0]), np.array([0, 0, 0, 1])
+    pairs = [(0.3, 0.5 - 0.2), (0.9, 0.4 - 0.2), (0.6, 0.4 - 0.5)]  # the labels' gap, and the scores'
+    wanted = sum(weight * math.log(1 + math.exp(-10 * gap)) for weight, gap in pairs) / 1.8
+    assert ranking_loss(quality, labels, runs) == pytest.approx(wanted, rel=1e-4)
+    assert ranking_loss(quality, labels, np.arange(4)) == 0
+
+
+def test_a_blend_with_a_lower_label_is_further_from_its_face():
+    face = crop(photo(), PORTRAIT_FACE)
+    blends = (crude_blend(face.pixels, face.frame, x, np.random.default_rng(0)) for x in (0, 0.3, 1))
+    none, mild, crude = (np.abs(each.astype(int) - face.pixels).mean() for each in blends)
+    assert none < 0.2 < mild < crude

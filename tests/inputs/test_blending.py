@@ -5,8 +5,11 @@ import pytest
 from PIL import Image
 
 from input_pipeline.splices import history
-from input_pipeline.splices.composites import Composer
+from input_pipeline.splices.blending import healed, painted_out
+from input_pipeline.splices.composites import Composer, Extras
+from input_pipeline.splices.samples import sample_sources
 from input_pipeline.splices.sources import Source
+from tests.support import photo
 
 
 @pytest.fixture
@@ -34,3 +37,31 @@ def test_a_rough_paste_is_hard_and_off_colour_and_a_realistic_one_is_neither(mea
     (rough, hard), (mixed, _), (realistic, soft) = map(measured, ("rough", "mixed", "realistic"))
     assert max(hard) <= 4 < np.median(soft)  # the host's colour, and those of up to three pieces
     assert rough > mixed > 1.5 * realistic
+
+
+def test_healing_takes_the_step_out_of_a_border_and_keeps_the_texture():
+    texture = np.random.default_rng(0).integers(-9, 10, (60, 60, 3))
+    alpha, under = np.pad(np.ones((40, 40), np.float32), 10), np.full((60, 60, 3), 80, np.uint8)
+    inside = healed((170 + texture).astype(np.uint8), alpha, under)[10:50, 10:50]
+    assert np.abs(inside - texture[10:50, 10:50] - 80).mean() < 1.5
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_painted_out_region_is_all_that_changes(seed):
+    pixels = photo()[:200, 100:300]
+    painted, matte = painted_out(pixels, 2000, np.random.default_rng(seed))
+    change = np.abs(painted.astype(int) - pixels).max(2)
+    assert change[matte == 0].max() <= 1 and change[matte > 0.5].mean() > 3
+
+
+def test_a_caption_or_a_web_codec_changes_the_picture_and_not_the_mask():
+    def made(extras):
+        return Composer(sample_sources(), extras=extras).make(0, (96, 96), np.random.default_rng(0))
+
+    for other in made(Extras(captions=1)), made(Extras(web=1)):
+        assert (other.mask == made(None).mask).all() and (other.pixels != made(None).pixels).any()
+
+
+def test_every_edit_marks_a_part_of_the_picture():
+    maker = Composer(sample_sources(), extras=Extras(edits=1))
+    assert all(0 < maker.make(0, (96, 96), np.random.default_rng(n)).mask.mean() < 1 for n in range(12))

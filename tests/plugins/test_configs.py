@@ -1,5 +1,6 @@
 """Users' config files and plug-ins, of this release and of the first."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -28,10 +29,21 @@ def test_a_config_with_release_1s_keys_alone_gets_todays(name):
     old.pop("task"), old.pop("translator", None)
     for key in "manifest", "sources", "weights", "validation", "mask_rule", "copy_moves", "blending":
         old["data"].pop(key, None)
-    old["data"].pop("object_masks", None)
+    for key in (
+        "object_masks",
+        "edit_share",
+        "caption_share",
+        "web_share",
+        "margin",
+        "crops",
+        "paired",
+        "codecs",
+    ):
+        old["data"].pop(key, None)
+    old["data"].pop({"mag": "start", "qnet": "real"}.get(name), None)
     for section, key in ("annotator", "norm"), ("discriminator", "norm"), ("retoucher", "guided"):
         old.get(section, {}).pop(key, None)
-    for key in "hiding", "structure", "palette":
+    for key in "hiding", "structure", "palette", "image", "ranking":
         old["loss"].pop(key, None)
     upgrade(old)
     assert old == today
@@ -97,3 +109,14 @@ def test_a_run_of_release_1_keeps_its_recipe_where_a_shipped_config_was_retuned(
             pass
     with pytest.raises(magjax.UsageError, match=r"reconstruction was 10\.0"):
         workdir.resolve(magjax.load_config("mag", TINY | {"loss.reconstruction": 7.0}), 1, ())
+
+
+@pytest.mark.parametrize("start", ["shipped", "shipped_self_blends"])
+def test_a_run_of_release_1_keeps_the_encoder_that_was_shipped_then(tmp_path, start):
+    old = magjax.load_config("ffiw_dino", {"data.start": "shipped"}).to_dict()
+    del old["task"]
+    (tmp_path / "checkpoints/1").mkdir(parents=True)
+    (tmp_path / "config.json").write_text(json.dumps({"version": 1, "config": old, "facts": {}}))
+    config = magjax.load_config("ffiw_dino", {"data.start": start})
+    Workdir(tmp_path).resolve(config, 1, ["data.real", "data.sources", "data.weights"])
+    assert config.data.start == "shipped_self_blends"

@@ -176,3 +176,12 @@ def test_adam_and_the_average_by_hand():
     )  # a first step is ± the rate
     np.testing.assert_allclose(state.weights["annotator"], [-1.8e-4, 1.8e-4], rtol=1e-4)
     np.testing.assert_allclose(state.weights["retoucher"], [-2e-4], rtol=1e-4)
+
+
+def test_the_image_loss_follows_the_most_suspect_part():
+    raw, clean = np.full((1, 24, 24), -2.0, np.float32), -np.ones((1, 24, 24), np.float32)
+    assert losses.image_cross_entropy(raw, clean) == pytest.approx(log(1 + exp(-4)), rel=1e-5)
+    raw[0, :2, :2], spliced = 3, np.where(np.arange(24) < 2, 1, clean)
+    logit = (6 * exp(6) - 143 * 4 * exp(-4)) / (exp(6) + 143 * exp(-4))
+    assert losses.image_cross_entropy(raw, clean) == pytest.approx(log(1 + exp(logit)), rel=1e-5)
+    assert losses.image_cross_entropy(raw, spliced) == pytest.approx(log(1 + exp(-logit)), rel=1e-4)

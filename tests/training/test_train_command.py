@@ -122,3 +122,10 @@ def test_bfloat16_gives_nearly_the_same_losses_and_keeps_float32_parameters(tmp_
     rounded, exact = ({k: v for k, v in logged(w)[-1].items() if "loss" in k} for w in (tmp_path, tiny_run))
     assert rounded == pytest.approx(exact, rel=0.03) and rounded != exact
     assert {leaf.dtype.name for leaf in jax.tree.leaves(weights(tmp_path))} == {"float32"}
+
+
+def test_a_run_can_start_from_another_models_annotator(tmp_path, tiny_run, refused):
+    flags = [*TINY_FLAGS, f"--config.data.start={tiny_run}", "--config.optimiser.learning_rate=1e-9"]
+    assert main([*flags, "--config.num_steps=1", f"--workdir={tmp_path / 'a'}"]) == 0
+    assert_close(weights(tmp_path / "a")["annotator"], weights(tiny_run)["annotator"])
+    assert "does not fit" in refused(*flags, "--config.annotator.widths=(4,4)", f"--workdir={tmp_path / 'b'}")

@@ -295,3 +295,10 @@ def test_it_trains_resumes_exactly_exports_and_translates(tmp_path, streets, con
 )
 def test_bad_settings_are_refused(tmp_path, refused, config, setting, words):
     assert words in refused(f"--config={config}", f"--config.{setting}", "--workdir", tmp_path)
+
+
+@pytest.mark.parametrize("same", [False, True])
+def test_units_two_ways_start_alike_only_if_asked(same):
+    model, *_ = descending(Unit, **{"generator.same_start": same})
+    params = jax.jit(model.init)(jax.random.key(0), {}).params
+    assert jax.tree.all(jax.tree.map(np.array_equal, params["to_retro"], params["to_modern"])) == same

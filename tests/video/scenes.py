@@ -1,4 +1,4 @@
-"""Made-up videos, in which a "face" is a bright square on a dark ground."""
+"""Made-up videos, in which a "face" is a bright square with two eyes, on a dark ground."""
 
 import cv2
 import numpy as np
@@ -15,6 +15,8 @@ def scene(*people, ground=0):
     pixels[:, :, 0] += (np.arange(320) // 10).astype(np.uint8)
     for left, top, side, colour in people:
         pixels[top : top + side, left : left + side] = colour
+        for eye in left + side // 4, left + 2 * side // 3:  # or it would be too blurred to judge
+            pixels[top + side // 5 :][: side // 12, eye : eye + side // 10] = 0
     return pixels
 
 

@@ -10,6 +10,7 @@ import qnetjax
 from forensics_core.nn.pooling import max_pool
 from input_pipeline.errors import UsageError
 from input_pipeline.faces.crops import Face
+from input_pipeline.faces.filming import Filming
 from input_pipeline.faces.warps import real_and_warped, warped
 from qnetjax.video.aggregators import build_aggregator
 from qnetjax.video.encoders import ENCODERS, build_encoder, inputs_of, pretrained_variables
@@ -116,5 +117,5 @@ def test_fwa_blurs_the_face_and_nothing_else():
     assert changed[0].sum() == changed[0][75:140, 60:140].sum() == 65 * 80
     assert 0.5 < changed[1].sum() / changed[0].sum() < 0.8 and not (changed[1] & ~changed[0]).any()
     assert square[changed[0]].std() < noise.std() / 3
-    real, fake = real_and_warped([face] * 2, 64, np.random.default_rng(0))
+    real, fake = real_and_warped([face] * 2, Filming(64), np.random.default_rng(0))
     assert (real[:, :8] == fake[:, :8]).all() and (real[:, 32] != fake[:, 32]).any()

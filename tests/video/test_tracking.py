@@ -5,10 +5,12 @@ import pytest
 
 from input_pipeline.entries import Entry
 from input_pipeline.faces.crops import crop
+from input_pipeline.faces.filming import Filming
 from input_pipeline.faces.finder import load_finder
+from input_pipeline.faces.flaws import SMALLEST_FACE
 from input_pipeline.faces.samples import PORTRAIT_FACE
 from input_pipeline.faces.self_blends import real_and_blended, self_blend
-from input_pipeline.faces.tracking import RATE, SMALLEST_FACE, follow
+from input_pipeline.faces.tracking import RATE, follow
 from input_pipeline.faces.tracks import UNKNOWN, TrackCache, extract
 from input_pipeline.media.resizing import resize
 from input_pipeline.media.video import Frames
@@ -73,9 +75,9 @@ def test_a_self_blend_changes_the_face_and_not_what_is_around_it(seed):
     change, middle = np.abs(real.astype(int) - blended), len(real) // 2
     assert change[middle : middle + 40, middle - 25 : middle + 25].mean() > 2
     assert change[:20].max() <= 1 and change[:, :30].max() <= 1
-    assert [track.shape for track in real_and_blended([face] * 3, 56, np.random.default_rng(seed))] == [
-        (3, 56, 56, 3)
-    ] * 2
+    assert [
+        track.shape for track in real_and_blended([face] * 3, Filming(56), np.random.default_rng(seed))
+    ] == [(3, 56, 56, 3)] * 2
 
 
 def test_a_face_of_32_pixels_is_found_in_an_hd_frame(yunet):
@@ -86,3 +88,11 @@ def test_a_face_of_32_pixels_is_found_in_an_hd_frame(yunet):
     assert found.face.box == pytest.approx(
         np.multiply(PORTRAIT_FACE, side / 512) + np.tile([900, 300], 2), abs=6
     )
+
+
+def test_a_track_ends_where_another_face_takes_its_place():
+    frame, other, (left, top, right, bottom) = photo(), photo().copy(), PORTRAIT_FACE
+    window = np.s_[top - 15 : bottom + 15, left - 15 : right + 15]
+    other[window] = 0.8 * frame[window][::-1]
+    frames = [(i / RATE, each) for i, each in enumerate([frame, np.roll(frame, 4, 1), other, other])]
+    assert [each.track for each in follow(frames, lambda pixels: [PORTRAIT_FACE])] == [1, 1, 2, 2]

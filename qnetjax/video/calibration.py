@@ -1,0 +1,70 @@
+"""Scores by how rarely honest footage of the same length, and with as many people, looks so suspect.
+
+An honest face's logit is taken to be its person's level plus a change from moment to moment, each with a
+logistic distribution. A track is tested twice, as a whole and by its highest stretch. Every test of a file
+gets an equal part of the allowed false alarms (Šidák's correction).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.special import expit, log_expit, logit, softmax
+
+from input_pipeline.errors import UsageError
+
+_STRETCH = 1.6  # seconds
+_FEWEST_TRACKS, _FEWEST_LONG = 20, 5
+_LEVELS = np.linspace(-25, 25, 201)  # of people, in units of `between`
+_SHARES = softmax(log_expit(_LEVELS) + log_expit(-_LEVELS))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    centre: float
+    between: float  # the scale of people's levels
+    within: float  # that of a stretch about its person's level
+    false_alarms: float = 0.05
+
+    @classmethod
+    def of(cls, tracks: Sequence[np.ndarray], rate: int) -> "Calibration":
+        """From honest tracks' logits. Only the upper side is fitted, since only it raises alarms."""
+        length = round(_STRETCH * rate)
+        changes = [_stretches(track, length) - track.mean() for track in tracks if len(track) >= 3 * length]
+        if len(tracks) < _FEWEST_TRACKS or len(changes) < _FEWEST_LONG:
+            raise UsageError(
+                f"Calibration needs {_FEWEST_TRACKS} faces, {_FEWEST_LONG} of them seen for 5 s or more. "
+                f"There are {len(tracks)} and {len(changes)}."
+            )
+        centre, high = np.quantile([track.mean() for track in tracks], (0.5, 0.95))
+        scales = np.array([high - centre, np.quantile(np.concatenate(changes), 0.95)]) / logit(0.95)
+        return cls(float(centre), *scales.clip(1e-3).tolist())
+
+    def timeline(self, logits: np.ndarray, rate: int) -> np.ndarray:
+        """A score for each face of a track. The highest is the track's."""
+        length, x = round(_STRETCH * rate), logits - self.centre
+        usual = log_expit(np.minimum(x, x.mean()) / self.between)  # log P(an honest track stays under it)
+        if len(x) > length:
+            means = np.pad(_stretches(x, length), length - 1, constant_values=-np.inf)
+            reached = np.minimum(x, sliding_window_view(means, length).max(1))
+            tries = 2 * len(x) / length  # stretches overlap
+            passed = sum(
+                share * -np.expm1(tries * log_expit((reached - level * self.between) / self.within))
+                for level, share in zip(_LEVELS, _SHARES, strict=True)
+            )
+            usual = np.maximum(usual, np.log1p(-np.minimum(passed, 1 - 1e-12)))
+        return self._score(2 * usual)
+
+    def among(self, score: float, people: int) -> float:
+        """A file's score, from that of its highest track."""
+        return float(self._score(people * log_expit(logit(score) - logit(self.false_alarms))))
+
+    def _score(self, usual: np.ndarray) -> np.ndarray:
+        """Over 0.5 if fewer than `false_alarms` of honest files get as far."""
+        usual = np.minimum(usual, -1e-12)
+        return expit(logit(self.false_alarms) + usual - np.log(-np.expm1(usual)))
+
+
+def _stretches(logits: np.ndarray, length: int) -> np.ndarray:
+    return sliding_window_view(logits, length).mean(1)

@@ -1,0 +1,56 @@
+"""Nothing but the swap may tell a real face from its fake."""
+
+import numpy as np
+import pytest
+
+from input_pipeline.entries import Entry
+from input_pipeline.errors import UsageError
+from input_pipeline.faces.crops import crop, tightened
+from input_pipeline.faces.filming import Filming, streamed
+from input_pipeline.faces.samples import PORTRAIT_FACE
+from input_pipeline.faces.tracks import extract
+from input_pipeline.faces.video_sets import Video
+from input_pipeline.media.images import encode
+from input_pipeline.splices.history import served
+from qnetjax.video import bags
+from tests.support import photo
+
+
+@pytest.fixture(scope="module")
+def face():
+    return crop(photo(), PORTRAIT_FACE, 1.3)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_twins_get_the_same_framing_and_codec(face, seed):
+    film = Filming(56, 1.1, codecs=True)
+    real, fake = film.twins([[film.working(face)] * 2] * 2, np.random.default_rng(seed))
+    assert real.shape == (2, 56, 56, 3) and (real == fake).all()
+
+
+@pytest.mark.parametrize("codec", [served, streamed])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_codec_changes_a_face_a_little(face, codec, seed):
+    pixels = face.pixels[:100, :100]
+    assert 0.5 < np.abs(codec(pixels, np.random.default_rng(seed)).astype(int) - pixels).mean() < 9
+
+
+def test_a_tightened_crop_is_the_one_cut_with_that_margin(face):
+    np.testing.assert_equal(tightened(face, 1.1).pixels, crop(photo(), PORTRAIT_FACE, 1.1).pixels)
+    assert tightened(face, 1.3) is face
+
+
+def test_a_swap_comes_beside_its_own_original(tmp_path):
+    def video(name, pixels, fake):
+        (path := tmp_path / f"{name}.png").write_bytes(encode(pixels, "PNG"))
+        return Video(name, fake, lambda: extract(Entry(path, fake), None))
+
+    people = [photo()[top : top + 128, 160:288] for top in (50, 200, 350)]
+    real = [video(f"real{n}", pixels, False) for n, pixels in enumerate(people)]
+    fakes = [video(f"fake{n}", people[n] // 8 * 8, True) for n in (2, 0)]
+    made = bags.beside_originals(real + fakes, shape := bags.Shape(32, 2, 1, False))
+    for item in range(2):
+        bag = made.make(item, np.random.default_rng(item))
+        assert bag.track_labels == [0, 1] and 0 < np.abs(bag.tracks[0].astype(int) - bag.tracks[1]).mean() < 8
+    with pytest.raises(UsageError, match="needs real faces"):
+        bags.beside_originals(fakes, shape)

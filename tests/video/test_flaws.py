@@ -1,0 +1,47 @@
+"""Faces that are shown and not judged."""
+
+import numpy as np
+import pytest
+
+from input_pipeline.faces.crops import crop
+from input_pipeline.faces.finder import Box, Profile
+from input_pipeline.faces.flaws import flaw, why_not_judged
+from input_pipeline.faces.samples import PORTRAIT_FACE
+from input_pipeline.media.resizing import resize
+from tests.support import photo
+
+
+@pytest.fixture(scope="module")
+def face():
+    return crop(photo(), PORTRAIT_FACE, 1.3)
+
+
+def test_a_dark_or_soft_face_is_judged_and_a_smear_is_not(face):
+    def through(side):
+        return face._replace(pixels=resize(resize(face.pixels, side, side), 150, 150))
+
+    assert flaw(face) is flaw(through(48)) is flaw(face._replace(pixels=face.pixels // 4)) is None
+    assert "blurred" in flaw(through(10))
+
+
+def test_a_small_or_turned_face_is_named_so(face):
+    assert "small" in flaw(face._replace(box=Box(0, 0, 31, 31)))
+    assert "Turned" in flaw(face._replace(box=Profile(*face.box)))
+
+
+@pytest.mark.parametrize(
+    ("flaws", "seconds", "reason"),
+    [
+        ([None], 0, None),
+        (["small"], 0, "small"),
+        ([None] * 2, 9, "Seen too briefly to judge."),
+        (["turned"] * 20 + [None] * 3, 9, None),
+        (["small", "turned", "turned", None], 9, "turned"),
+    ],
+)
+def test_a_track_needs_three_good_faces_unless_it_is_a_photos(flaws, seconds, reason):
+    assert why_not_judged(flaws, seconds) == reason
+
+
+def test_a_flat_patch_divides_by_nothing(face):
+    assert flaw(face._replace(pixels=np.zeros_like(face.pixels))) is None
