@@ -16,7 +16,7 @@ def get_config() -> ConfigDict:
             "epochs": 30,
             "num_steps": placeholder(int),  # overrides the epochs
             "batch_size": 128,  # global
-            "micro_batch_size": 4,  # the most faces that a device holds at once; it changes no result
+            "micro_batch_size": 4,  # the most faces that a device holds at once
             "checkpoint_every": 200,
             "keep_checkpoints": 3,
             "log_every": 10,

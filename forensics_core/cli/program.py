@@ -131,7 +131,7 @@ def _join_hosts(parser: Parser, flags: argparse.Namespace) -> None:
     import jax
 
     jax.config.update("jax_enable_preemption_service", False)  # it swallows SIGTERM
-    if jax.config.jax_compilation_cache_dir == process.compilation_cache():
+    if os.environ.get("JAX_COMPILATION_CACHE_DIR") == process.compilation_cache():
         # Only host 0 would have it, and at a restart the others can hang in a compilation that it skips.
         jax.config.update("jax_enable_compilation_cache", False)
     try:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import cast
 
 import av
 import cv2
@@ -64,7 +65,8 @@ def streamed(pixels: np.ndarray, rng: Generator) -> np.ndarray:
     """As a key frame of H.264 or H.265. Its sides become even."""
     library, name = (("libx264", "h264"), ("libx265", "hevc"))[rng.integers(2)]
     frame = av.VideoFrame.from_ndarray(pixels[len(pixels) % 2 :, pixels.shape[1] % 2 :].copy(), "rgb24")
-    encoder, decoder = av.VideoCodecContext.create(library, "w"), av.VideoCodecContext.create(name, "r")
+    encoder = cast(av.VideoCodecContext, av.CodecContext.create(library, "w"))
+    decoder = cast(av.VideoCodecContext, av.CodecContext.create(name, "r"))
     encoder.width, encoder.height, encoder.pix_fmt = frame.width, frame.height, "yuv420p"
     encoder.time_base, encoder.thread_count, decoder.thread_count = Fraction(1, 25), 1, 1
     quiet = {"x265-params": "log-level=none:pools=none"} if name == "hevc" else {}

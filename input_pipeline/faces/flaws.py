@@ -11,13 +11,14 @@ from input_pipeline.faces.finder import Profile
 from input_pipeline.media.resizing import resize
 
 SMALLEST_FACE = 32  # pixels
+TOO_SMALL = f"Too small to judge: under {SMALLEST_FACE} pixels."
 _FEWEST_SIGHTINGS = 3
 _LEAST_DETAIL = 0.16  # about that of a crop enlarged from 14 pixels
 
 
 def flaw(face: Face) -> str | None:
     if face.box.side < SMALLEST_FACE:
-        return f"Too small to judge: under {SMALLEST_FACE} pixels."
+        return TOO_SMALL
     if isinstance(face.box, Profile):
         return "Turned too far away to judge."
     return "Too blurred to judge." if _detail(face.pixels) < _LEAST_DETAIL else None

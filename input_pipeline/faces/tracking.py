@@ -109,11 +109,8 @@ class _Track:
         gap = new.time - self.time
         expected = self.centre + (0 if self.velocity is None else self.velocity * gap)
         moved = float(np.linalg.norm(new.centre - expected)) / self.side / (0.8 + min(gap, 1))
-        colours = _unlike(_colours(self.look), _colours(new.look))
-        layout = 1 - cv2.matchTemplate(self.look, new.look[3:-3, 3:-3], cv2.TM_CCOEFF_NORMED).max()
-        if min(layout, colours) > 0.4 * _ANOTHER_FACE and layout + colours > _ANOTHER_FACE:
-            return _WORST_MATCH
-        return moved + 1.5 * abs(np.log(new.side / self.side)) + 2 * _unlike(self.colours, new.colours)
+        cost = moved + 1.5 * abs(np.log(new.side / self.side)) + 2 * _unlike(self.colours, new.colours)
+        return cost if cost < _WORST_MATCH and not _is_another_face(self.look, new.look) else _WORST_MATCH
 
     def continues(self, old: "_Track") -> None:
         velocity = (self.centre - old.centre) / max(self.time - old.time, 1 / RATE)
@@ -129,6 +126,13 @@ def _colours(pixels: np.ndarray) -> np.ndarray:
 def _unlike(a: np.ndarray, b: np.ndarray) -> float:
     """The Hellinger distance of two histograms."""
     return float(np.sqrt(max(1 - np.sqrt(a * b).sum(), 0)))
+
+
+def _is_another_face(a: np.ndarray, b: np.ndarray) -> bool:
+    """A turn of the head changes only the layout, and a shadow mostly the colours."""
+    colours = _unlike(_colours(a), _colours(b))
+    layout = 1 - cv2.matchTemplate(a, b[3:-3, 3:-3], cv2.TM_CCOEFF_NORMED).max()
+    return bool(min(layout, colours) > 0.4 * _ANOTHER_FACE and layout + colours > _ANOTHER_FACE)
 
 
 def _is_cut(a: np.ndarray, b: np.ndarray) -> bool:

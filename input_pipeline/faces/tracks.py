@@ -18,7 +18,7 @@ from input_pipeline.entries import Entry, size_and_time
 from input_pipeline.errors import BadFile
 from input_pipeline.faces.crops import Face
 from input_pipeline.faces.finder import Box, Finder
-from input_pipeline.faces.flaws import flaw, why_not_judged
+from input_pipeline.faces.flaws import TOO_SMALL, flaw, why_not_judged
 from input_pipeline.faces.tracking import RATE, Sighting, follow, slot
 from input_pipeline.media.images import encode, read_upright
 from input_pipeline.media.masks import read_mask
@@ -80,9 +80,12 @@ def extract(entry: Entry, finder: Finder | None, rate: int = RATE) -> Tracks:
         if row.searched:
             flaws.setdefault(row.track, []).append(row.flaw)
     kept = [track for track in flaws if not why_not_judged(flaws[track], frames.seconds)]
+    # A blurred or turned face is not judged, but may well be the swapped one.
+    sizes = ([fault if fault == TOO_SMALL else None for fault in own] for own in flaws.values())
+    people = sum(not why_not_judged(own, frames.seconds) for own in sizes)
     seen = [row._replace(track=kept.index(row.track)) for row in seen if row.track in kept and not row.flaw]
     return Tracks(
-        np.array(_labels(entry, [row for row in seen if row.searched]), np.int32),
+        np.array(_labels(entry, [row for row in seen if row.searched], people), np.int32),
         np.array([row.track for row in seen], np.int32),
         np.array([row.time for row in seen], np.float32),
         np.array([row.box for row in seen], np.int32).reshape(-1, 4),
@@ -107,11 +110,11 @@ def _thinned(sightings: Iterable[Sighting]) -> list[_Row]:
     return seen
 
 
-def _labels(entry: Entry, rows: list[_Row]) -> list[int]:
+def _labels(entry: Entry, rows: list[_Row], people: int) -> list[int]:
     """With a mask video, a track is swapped if a quarter of its boxes are a quarter covered."""
     lengths = Counter(row.track for row in rows)
     if not (entry.spliced and entry.mask):
-        return [UNKNOWN if entry.spliced and len(lengths) > 1 else int(entry.spliced)] * len(lengths)
+        return [UNKNOWN if entry.spliced and people > 1 else int(entry.spliced)] * len(lengths)
     covered, slots, last = Counter[int](), np.array([slot(row.time) for row in rows]), 0
     shape = next(iter(Frames(entry.image)))[1].shape[:2]
     for last, mask in _masks(entry.mask):

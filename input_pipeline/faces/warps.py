@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from input_pipeline.faces.crops import Face
+from input_pipeline.faces.crops import Face, tightened
 from input_pipeline.faces.filming import Filming
 from input_pipeline.media.resizing import resize
 from input_pipeline.splices import history
@@ -23,7 +23,8 @@ _POLYGON = np.array(
 def real_and_warped(faces: Sequence[Face], film: Filming, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
     """A track twice, each uint8 (T, size, size, 3). The two differ by the warp alone."""
     side, polygon, framing = int(rng.integers(64, 128)), rng.random() < 0.5, rng.integers(2**63)
-    pairs = [(face.pixels, warped(face, side, polygon)) for face in faces]
+    cut = (tightened(face, film.margin) for face in faces)
+    pairs = [(face.pixels, warped(face, side, polygon)) for face in cut]
     real, fake = (
         np.array([_framed(pixels, film.size, np.random.default_rng(framing)) for pixels in track])
         for track in zip(*pairs, strict=True)

@@ -64,12 +64,12 @@ class Layer(nn.Module):
         kernel = self.param("kernel", nn.initializers.normal(0.02), (size, size, x.shape[-1], self.width))
         y = (plain if self.plain else rewritten)(x, kernel)
         if self.norm:
-            y = instance_norm(y, NORMS[self.statistics]) * self.param(
+            y = standardised(y, NORMS[self.statistics]) * self.param(
                 "scale", nn.initializers.ones, (self.width,)
             )
         return y + self.param("bias", nn.initializers.zeros, (self.width,))
 
 
-def instance_norm(x: jax.Array, axes: tuple[int, ...] = (1, 2)) -> jax.Array:
+def standardised(x: jax.Array, axes: tuple[int, ...] = (1, 2)) -> jax.Array:
     centred = x - x.mean(axes, keepdims=True)
     return centred * jax.lax.rsqrt(jnp.square(centred).mean(axes, keepdims=True) + 1e-5)

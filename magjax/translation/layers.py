@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from forensics_core.nn.convolution import conv, depth_to_space, halving_conv, pad, plain_conv
-from magjax.networks.layers import instance_norm
+from magjax.networks.layers import standardised
 
 Form = Callable[[jax.Array, jax.Array], jax.Array]  # of a map and a kernel
 
@@ -61,11 +61,11 @@ class Convolutions(nn.Module):
 
     @nn.nowrap
     def stage(self, name: str, form: Form, x: jax.Array, width: int, size: int = 3) -> jax.Array:
-        return nn.relu(instance_norm(self.layer(name, form, x, width, size)))
+        return nn.relu(standardised(self.layer(name, form, x, width, size)))
 
     @nn.nowrap
     def residual(self, x: jax.Array, blocks: int) -> jax.Array:
         for block in range(blocks):
             y = self.stage(f"block{block}a", level, x, x.shape[-1])
-            x += instance_norm(self.layer(f"block{block}b", level, y, x.shape[-1]))
+            x += standardised(self.layer(f"block{block}b", level, y, x.shape[-1]))
         return x

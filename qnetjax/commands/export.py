@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from forensics_core import cli
 from forensics_core.cli import Parser
+from input_pipeline.errors import UsageError
 from input_pipeline.locations import local
 from input_pipeline.media.files import PathLike
 from qnetjax.commands._flags import add_face_model
@@ -22,7 +23,7 @@ def export(
     """Writes a workdir's model as `model.json` and `weights.safetensors`. Raises `UsageError`.
 
     `calibrate` are folders of honest videos and photos that a video detector was not trained on. Its scores
-    are then set to flag 5% of such files at most, whatever their length and their number of people.
+    are then set to flag about 5% of such files, whatever their length and their number of people.
     """
     from forensics_core.models.export import check_target
     from forensics_core.models.saved import Saved
@@ -30,9 +31,10 @@ def export(
     from qnetjax.video.aggregators import AGGREGATORS
     from qnetjax.video.encoders import ENCODERS
     from qnetjax.video.fitting import calibrated
-    from qnetjax.video.model import read_model
 
-    saved = read_model(model, step) if calibrate else Saved.read(model, TASKS, step)
+    if calibrate is True:  # type: ignore[comparison-overlap]  # as magjax's export takes it
+        raise UsageError("calibrate takes folders of honest videos and photos.")
+    saved = Saved.read(model, ["video"] if calibrate else TASKS, step)
     saved.require_known(encoder=ENCODERS, aggregator=AGGREGATORS)
     if calibrate:
         check_target(local(out))

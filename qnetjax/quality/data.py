@@ -68,6 +68,8 @@ def real_faces(folders: Sequence[str]) -> list[Face]:
             faces.append(found[0]._replace(pixels=at_most(found[0].pixels, _LARGEST).copy()))
         except BadFile as error:
             logging.getLogger("magjax").warning("Skipped: %s", error)
+    if folders and not faces:
+        raise UsageError(f"No face was found in data.real: {', '.join(folders)}.")
     return faces
 
 

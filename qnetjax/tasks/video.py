@@ -76,6 +76,9 @@ def _taken_encoder(config: ConfigDict, encoder: nn.Module) -> dict[str, Tree]:
     theirs = {"encoder": saved.config["encoder"], "data": {key: saved.config["data"][key] for key in keys}}
     if changed := differences(theirs, config, ()):
         raise UsageError(f"The encoder of {config.data.start} does not fit this config: {changed[0]}.")
+    if (margin := saved.config["data"]["margin"]) != config.data.margin:
+        message = "%s was trained on other crops, and would do better with --config.data.margin=%s."
+        logging.getLogger("magjax").warning(message, config.data.start, margin)
     return networks.weights_of({"encoder": networks.variables_of(saved.weights, "encoder")})
 
 

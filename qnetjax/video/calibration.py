@@ -13,8 +13,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import expit, log_expit, logit, softmax
 
 from input_pipeline.errors import UsageError
+from input_pipeline.faces.tracking import RATE
 
-_STRETCH = 1.6  # seconds
+_STRETCH = round(1.6 * RATE)  # faces
 _FEWEST_TRACKS, _FEWEST_LONG = 20, 5
 _LEVELS = np.linspace(-25, 25, 201)  # of people, in units of `between`
 _SHARES = softmax(log_expit(_LEVELS) + log_expit(-_LEVELS))
@@ -24,31 +25,35 @@ _SHARES = softmax(log_expit(_LEVELS) + log_expit(-_LEVELS))
 class Calibration:
     centre: float
     between: float  # the scale of people's levels
+    alone: float  # that of single faces, as in photos
     within: float  # that of a stretch about its person's level
     false_alarms: float = 0.05
 
     @classmethod
-    def of(cls, tracks: Sequence[np.ndarray], rate: int) -> "Calibration":
+    def of(cls, tracks: Sequence[np.ndarray]) -> "Calibration":
         """From honest tracks' logits. Only the upper side is fitted, since only it raises alarms."""
-        length = round(_STRETCH * rate)
-        changes = [_stretches(track, length) - track.mean() for track in tracks if len(track) >= 3 * length]
+        changes = [_stretches(track) - track.mean() for track in tracks if len(track) >= 3 * _STRETCH]
         if len(tracks) < _FEWEST_TRACKS or len(changes) < _FEWEST_LONG:
             raise UsageError(
                 f"Calibration needs {_FEWEST_TRACKS} faces, {_FEWEST_LONG} of them seen for 5 s or more. "
                 f"There are {len(tracks)} and {len(changes)}."
             )
         centre, high = np.quantile([track.mean() for track in tracks], (0.5, 0.95))
-        scales = np.array([high - centre, np.quantile(np.concatenate(changes), 0.95)]) / logit(0.95)
+        alone = max(high, np.quantile([track[0] for track in tracks], 0.95))
+        scales = np.array(
+            [high - centre, alone - centre, np.quantile(np.concatenate(changes), 0.95)]
+        ) / logit(0.95)
         return cls(float(centre), *scales.clip(1e-3).tolist())
 
-    def timeline(self, logits: np.ndarray, rate: int) -> np.ndarray:
+    def timeline(self, logits: np.ndarray) -> np.ndarray:
         """A score for each face of a track. The highest is the track's."""
-        length, x = round(_STRETCH * rate), logits - self.centre
-        usual = log_expit(np.minimum(x, x.mean()) / self.between)  # log P(an honest track stays under it)
-        if len(x) > length:
-            means = np.pad(_stretches(x, length), length - 1, constant_values=-np.inf)
-            reached = np.minimum(x, sliding_window_view(means, length).max(1))
-            tries = 2 * len(x) / length  # stretches overlap
+        x = logits - self.centre
+        scale = np.sqrt(self.between**2 + (self.alone**2 - self.between**2) / len(x))
+        usual = log_expit(np.minimum(x, x.mean()) / scale)  # log P(an honest track stays under it)
+        if len(x) > _STRETCH:
+            means = np.pad(_stretches(x), _STRETCH - 1, constant_values=-np.inf)
+            reached = np.minimum(x, sliding_window_view(means, _STRETCH).max(1))
+            tries = 2 * len(x) / _STRETCH  # stretches overlap
             passed = sum(
                 share * -np.expm1(tries * log_expit((reached - level * self.between) / self.within))
                 for level, share in zip(_LEVELS, _SHARES, strict=True)
@@ -66,5 +71,5 @@ class Calibration:
         return expit(logit(self.false_alarms) + usual - np.log(-np.expm1(usual)))
 
 
-def _stretches(logits: np.ndarray, length: int) -> np.ndarray:
-    return sliding_window_view(logits, length).mean(1)
+def _stretches(logits: np.ndarray) -> np.ndarray:
+    return sliding_window_view(logits, _STRETCH).mean(1)

@@ -17,4 +17,4 @@ def calibrated(
     detector = VideoModel(saved)
     videos = open_real(folders, open_cache(data_dir, face_model, rate=detector.rate)).videos
     tracks = [track.logits() for _, found in with_faces(videos) for track in detector.watch(found)]
-    return replace(saved, calibration=asdict(Calibration.of(tracks, detector.rate)))
+    return replace(saved, calibration=asdict(Calibration.of(tracks)))

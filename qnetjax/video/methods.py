@@ -78,7 +78,7 @@ def _judge(name: str, detector: VideoModel, trial: Trial) -> Row:
         raise Unusable(found)
     if not len(found.labels):
         return {}
-    score, scores, attention = detector.judge(detector.watch(found), detector.rate)
+    score, scores, attention = detector.judge(detector.watch(found))
     swapped = [None if label == UNKNOWN else bool(label) for label in found.labels]
     tracks = zip(swapped, scores, attention, strict=True)
     return {

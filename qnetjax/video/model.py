@@ -13,6 +13,7 @@ from scipy.special import expit, logit
 from forensics_core.models.saved import Saved, model_name
 from forensics_core.nn import networks
 from input_pipeline.faces.crops import Face, tightened
+from input_pipeline.faces.tracking import RATE
 from input_pipeline.faces.tracks import Tracks
 from input_pipeline.media.files import PathLike
 from input_pipeline.media.resizing import resize
@@ -66,20 +67,24 @@ class VideoModel:
         """Of each stored track."""
         tracks = [Evidence(self) for _ in found.labels]
         for track, evidence in enumerate(tracks):
+            searched, between = set(found.rows(track, RATE)), []
             for row in found.rows(track, self.rate):
-                evidence.add(self.view(found.face(row)))
+                between.append(self.view(found.face(row)))
+                if row in searched:
+                    evidence.add(between.pop(), between)
+                    between = []
         return tracks
 
-    def timeline(self, track: "Evidence", rate: int) -> list[float]:
-        """A score for each face, of which `rate` were added a second."""
+    def timeline(self, track: "Evidence") -> list[float]:
+        """A score for each added face."""
         track.flush()
-        return self.calibration.timeline(track.logits(), rate).tolist() if self.calibration else track.scores
+        return self.calibration.timeline(track.logits()).tolist() if self.calibration else track.scores
 
-    def judge(self, tracks: Sequence["Evidence"], rate: int) -> tuple[float, list[float], list[float]]:
+    def judge(self, tracks: Sequence["Evidence"]) -> tuple[float, list[float], list[float]]:
         """As `decide`, but calibrated if the model is."""
         score, scores, attention = self.decide([track.y() for track in tracks])
         if self.calibration:
-            scores = [max(self.timeline(track, rate)) for track in tracks]
+            scores = [max(self.timeline(track)) for track in tracks]
             score = self.calibration.among(max(scores), len(scores))
         return score, scores, attention
 

@@ -1,6 +1,5 @@
 """Judges everyone in one video. Of what has passed, only boxes and a few thumbnails are kept."""
 
-import itertools
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -11,7 +10,7 @@ from forensics_core.reports.ranking import THRESHOLD
 from input_pipeline.errors import BadFile
 from input_pipeline.faces.finder import Box, Finder
 from input_pipeline.faces.flaws import flaw, why_not_judged
-from input_pipeline.faces.tracking import PATIENCE, RATE, Sighting, follow
+from input_pipeline.faces.tracking import PATIENCE, Sighting, follow
 from input_pipeline.media.resizing import at_most
 from input_pipeline.media.video import Frames
 from qnetjax.video.model import Evidence, VideoModel
@@ -65,7 +64,7 @@ class Person:
 
     def result(self, seconds: float) -> Result:
         note, detector = why_not_judged(self._flaws, seconds), self.evidence.detector
-        scores = iter(() if note else detector.timeline(self.evidence, RATE))
+        scores = iter(() if note else detector.timeline(self.evidence))
         boxes = [
             {
                 "time": round(time, 3),
@@ -83,10 +82,14 @@ class Person:
 
 def stretches(boxes: Sequence[Result], shortest: float = _SHORTEST_STRETCH) -> list[Result]:
     """Where a track's score stays over the threshold for `shortest` seconds, each with its mean score."""
-    judged = (box for box in boxes if box["score"] is not None)
-    runs = (
-        list(run) for high, run in itertools.groupby(judged, lambda box: box["score"] > THRESHOLD) if high
-    )
+    runs: list[list[Result]] = []
+    last = None
+    for box in (box for box in boxes if box["score"] is not None):
+        if box["score"] > THRESHOLD:
+            if not runs or runs[-1][-1] is not last or box["time"] - runs[-1][-1]["time"] > PATIENCE:
+                runs.append([])
+            runs[-1].append(box)
+        last = box
     return [
         {
             "start": run[0]["time"],
@@ -117,7 +120,7 @@ def examine(
     tracks = [person.result(frames.seconds) for person in people.values()]
     found: Result = {"score": None, "note": None, "seconds": round(frames.seconds, 3), "tracks": tracks}
     if judged := [track for track in tracks if not track["note"]]:
-        score, scores, attention = detector.judge([people[track["id"]].evidence for track in judged], RATE)
+        score, scores, attention = detector.judge([people[track["id"]].evidence for track in judged])
         found["score"] = round(score, 4)
         for track, own, share in zip(judged, scores, attention, strict=True):
             track |= {"score": round(own, 4), "attention": round(share, 4)}

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from forensics_core.nn.convolution import conv, halving_conv, plain_conv
-from magjax.networks.layers import instance_norm, plain_down, plain_up, up
+from magjax.networks.layers import plain_down, plain_up, standardised, up
 from magjax.networks.patchgan import PatchGan
 from magjax.networks.retoucher import retouch
 from magjax.networks.unet import UNet
@@ -86,7 +86,7 @@ def test_rewritten_network_equals_plain(network):
 
 def test_instance_norm_by_hand():
     x = np.array([[1, 3], [10, 50]], np.float32).reshape(2, 1, 2, 1)
-    np.testing.assert_allclose(instance_norm(x).ravel(), [-1, 1, -1, 1], atol=1e-4)
+    np.testing.assert_allclose(standardised(x).ravel(), [-1, 1, -1, 1], atol=1e-4)
 
 
 def test_dropout_follows_the_examples_own_key():

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from forensics_core.models.saved import Saved
-from forensics_core.training import process
+from forensics_core.training.process import cache_compilations
 from magjax.main import main
 from tests.support import TINY_FLAGS, assert_close, free_port, logged, start
 
@@ -79,5 +79,5 @@ def test_sigterm_ends_hosts_that_are_not_training_yet_and_they_keep_no_cache(tmp
 
 def test_a_users_own_compilation_cache_gets_no_limit(monkeypatch):
     monkeypatch.setattr(os, "environ", {"JAX_COMPILATION_CACHE_DIR": "theirs"})
-    process.cache_compilations()
+    cache_compilations()
     assert os.environ == {"JAX_COMPILATION_CACHE_DIR": "theirs"}

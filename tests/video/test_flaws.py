@@ -3,11 +3,15 @@
 import numpy as np
 import pytest
 
+from input_pipeline.entries import Entry
 from input_pipeline.faces.crops import crop
 from input_pipeline.faces.finder import Box, Profile
 from input_pipeline.faces.flaws import flaw, why_not_judged
 from input_pipeline.faces.samples import PORTRAIT_FACE
+from input_pipeline.faces.tracks import UNKNOWN, extract
+from input_pipeline.media.images import encode
 from input_pipeline.media.resizing import resize
+from qnetjax.video.people import stretches
 from tests.support import photo
 
 
@@ -45,3 +49,18 @@ def test_a_track_needs_three_good_faces_unless_it_is_a_photos(flaws, seconds, re
 
 def test_a_flat_patch_divides_by_nothing(face):
     assert flaw(face._replace(pixels=np.zeros_like(face.pixels))) is None
+
+
+def test_a_bystander_is_not_labelled_swapped_because_the_other_face_is_turned(tmp_path):
+    (path := tmp_path / "fake.png").write_bytes(encode(photo(), "PNG"))
+    for other, labels in (Profile(300, 300, 400, 400), [UNKNOWN]), (Box(300, 300, 320, 320), [1]):
+        assert (
+            extract(Entry(path, True), lambda _, other=other: [PORTRAIT_FACE, other]).labels.tolist()
+            == labels
+        )
+
+
+def test_a_stretch_does_not_span_seconds_in_which_the_face_was_not_judged():
+    scores = [0.9, None, 0.9] + [None] * 11 + [0.8, 0.8, 0.1, 0.7]
+    boxes = [{"time": index / 5, "score": score} for index, score in enumerate(scores)]
+    assert [(each["start"], each["end"]) for each in stretches(boxes, 0.1)] == [(0, 0.4), (2.8, 3)]
