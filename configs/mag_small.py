@@ -1,6 +1,6 @@
 """magjax --config=configs/mag_small.py --config.data.photos=DIR,DIR
 
-All four of MAG's networks from a random start, sized for under half an hour on a CPU. docs/results.md
+All four of MAG's networks from a random start, sized for about half an hour on a CPU. docs/results.md
 has its figures.
 """
 
@@ -13,13 +13,13 @@ def get_config() -> ConfigDict:
     return load_config(
         "mag",
         {
-            "num_steps": 4000,
+            "num_steps": 3500,
             "batch_size": 4,
             "checkpoint_every": 500,
             "validate_every": 500,
             "threads": 1,
             "data.dataset": "",
-            "data.size": 96,
+            "data.size": 128,
             "data.blending": "rough",
             "data.edge_width": 4,
             "data.max_classes": 1,

@@ -38,7 +38,6 @@ RETUNED: dict[str, tuple[Any, ...]] = {
     "loss.image": (0.3,),
     "loss.ranking": (0.3,),
     "loss.reversal": (1.0,),
-    "data.size": (96,),
     "data.start": ("shipped",),
 }
 _TASKS = {
