@@ -46,7 +46,8 @@ RUNS: dict[str, tuple[str, int, dict[str, Any]]] = {  # each takes minutes on a 
     "unit": (
         "unit",
         800,
-        SMALL | {"generator.width": 12, "generator.blocks": 2, "generator.same_start": True},
+        SMALL
+        | {"generator.width": 12, "generator.blocks": 2, "generator.same_start": True, "loss.fool": 0.05},
     ),
     "aggan": ("aggan", 1400, SMALL | {"generator.width": 12, "generator.blocks": 2}),
 }

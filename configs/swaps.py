@@ -13,7 +13,7 @@ def get_config() -> ConfigDict:
     return load_config(
         "self_blends",
         {
-            "num_steps": 2000,
+            "num_steps": 3400,
             "validate_every": 500,
             "data.margin": 1.1,
             "data.paired": True,

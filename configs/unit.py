@@ -14,7 +14,7 @@ def get_config() -> ConfigDict:
     config = load_config("cyclegan", own | {"translator.kind": "unit"}).unlock()
     del config["pool_size"]
     config.discriminator.scales = 3
-    config.generator.same_start = False  # for both ways; else a short run may swap light and dark
+    config.generator.same_start = False  # for both ways, which suits a short run
     config.loss = ConfigDict(
         {"fool": 1.0, "reconstruction": 10.0, "kl": 0.01, "cycle": 10.0, "cycle_kl": 0.01}
     )

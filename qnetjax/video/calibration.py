@@ -38,7 +38,9 @@ class Calibration:
                 f"Calibration needs {_FEWEST_TRACKS} faces, {_FEWEST_LONG} of them seen for 5 s or more. "
                 f"There are {len(tracks)} and {len(changes)}."
             )
-        centre, high = np.quantile([track.mean() for track in tracks], (0.5, 0.95))
+        filmed = [track for track in tracks if len(track) > _STRETCH]  # a short track's mean is noisier
+        levels = [track.mean() for track in (filmed if len(filmed) >= _FEWEST_TRACKS else tracks)]
+        centre, high = np.quantile(levels, (0.5, 0.95))
         alone = max(high, np.quantile([track[0] for track in tracks], 0.95))
         scales = np.array(
             [high - centre, alone - centre, np.quantile(np.concatenate(changes), 0.95)]

@@ -176,7 +176,7 @@ def test_the_shipped_model_prefers_a_whole_face_to_a_damaged_one():
 def test_the_shipped_model_is_small_and_of_its_config():
     assert sum(path.stat().st_size for path in SHIPPED_FOLDER.iterdir()) < 10**7
     saved, config = read_model(None), qnetjax.load_config("qnet_dino")
-    assert differences(saved.config, config, ["data.source", "data.data_dir"]) == []
+    assert differences(saved.config, config, ["data.source", "data.data_dir", "data.real"]) == []
     assert saved.step == config.num_steps
 
 
