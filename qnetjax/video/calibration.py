@@ -45,7 +45,7 @@ class Calibration:
         scales = np.array(
             [high - centre, alone - centre, np.quantile(np.concatenate(changes), 0.95)]
         ) / logit(0.95)
-        return cls(float(centre), *scales.clip(1e-3).tolist())
+        return cls(float(centre), *scales.clip(1e-6).tolist())
 
     def timeline(self, logits: np.ndarray) -> np.ndarray:
         """A score for each face of a track. The highest is the track's."""

@@ -22,7 +22,7 @@ from input_pipeline.media.images import encode
 from input_pipeline.media.video import Frames
 from qnetjax.main import main
 from qnetjax.video.evaluation import statistics
-from qnetjax.video.model import SHIPPED_FOLDER, VideoModel, read_model
+from qnetjax.video.model import SELF_BLENDS, SHIPPED_FOLDER, VideoModel, read_model
 from tests.commands.test_detect import Page, save
 from tests.reports.test_runner import contents, stopping
 from tests.support import ROOT, assert_close, logged, photo
@@ -209,7 +209,7 @@ def test_figures_equal_scikit_learns():
 
 @pytest.mark.usefixtures("dinov2")
 def test_the_shipped_model_tells_a_portrait_from_its_self_blends(tmp_path):
-    face = crop(photo(), PORTRAIT_FACE, 1.3)
+    face = crop(photo(), PORTRAIT_FACE, 1.1)
     blends = [self_blend(face.pixels, face.frame, np.random.default_rng(seed))[1] for seed in range(5)]
     for index, pixels in enumerate([face.pixels, *blends]):
         (tmp_path / f"{index}.png").write_bytes(encode(pixels, "PNG"))
@@ -217,15 +217,38 @@ def test_the_shipped_model_tells_a_portrait_from_its_self_blends(tmp_path):
     assert real < 0.5 < np.median(blended)
     assert "It is often wrong" in Page(tmp_path / "out").text
 
-    judge = VideoModel(read_model(None))
+    judge = VideoModel(read_model(SELF_BLENDS))  # which is not calibrated
     honest, swapped = judge.pool([face.pixels]), judge.pool(blends[:4])
     crowd, tracks, _ = judge.decide([swapped] + [honest] * 11)
     assert crowd / (1 - crowd) == pytest.approx(np.mean([score / (1 - score) for score in tracks]), rel=1e-3)
     assert judge.decide([swapped] * 20)[0] == pytest.approx(tracks[0])  # one speaker, in many shots
 
 
-def test_the_shipped_model_is_small_and_of_its_config():
+@pytest.mark.parametrize(("model", "recipe"), [(None, "swaps"), (SELF_BLENDS, "self_blends")])
+def test_the_shipped_models_are_small_and_of_their_configs(model, recipe):
     assert sum(path.stat().st_size for path in SHIPPED_FOLDER.iterdir()) < 10**7
-    saved, config = read_model(None), qnetjax.load_config("self_blends")
-    assert differences(saved.config, config, ["data.real", "data.data_dir", "data.face_model"]) == []
-    assert saved.step == config.num_steps
+    saved, config = read_model(model), qnetjax.load_config(recipe)
+    own = [f"data.{key}" for key in ("real", "sources", "weights", "data_dir", "face_model")]
+    assert differences(saved.config, config, own) == []
+    assert saved.step == config.num_steps and bool(saved.calibration) == (model is None)
+
+
+@pytest.mark.usefixtures("dinov2")
+def test_an_honest_face_is_not_flagged_in_any_codec(real_data, yunet, tmp_path):
+    results = qnetjax.detect(real_data / "awkward/faces", tmp_path, face_model=yunet)
+    assert [result["score"] < 0.5 for result in results] == [True] * 4
+
+
+def test_a_calibrated_export_marks_the_swapped_part_alone(video_run, videos, tmp_path):
+    honest = shutil.copytree(videos / "real", tmp_path / "honest")
+    with pytest.raises(qnetjax.UsageError, match="Calibration needs"):
+        qnetjax.export(video_run, tmp_path / "model", calibrate=honest)
+    for index in range(5):
+        film(honest / f"long{index}.mp4", [scene((20 + 40 * index, 40, 50 + 5 * index, GREEN))] * 30, 5)
+    qnetjax.export(video_run, tmp_path / "model", calibrate=honest)
+    clip = film(
+        tmp_path / "x.mp4", [scene((60, 40, 60, RED if 20 <= n < 30 else GREEN)) for n in range(50)], 5
+    )
+    (found,) = qnetjax.detect(clip, tmp_path / "out", tmp_path / "model")
+    stretches = [each for track in found["tracks"] for each in track["stretches"]]
+    assert found["score"] > 0.5 and [(each["start"], each["end"]) for each in stretches] == [(4, 5.8)]
