@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 
+from qnetjax.video.model import VideoModel
 from tests.video.conftest import squares  # noqa: F401
 
 
-class Redness:
-    """Stands in for a `VideoModel`: a red face is a swapped one."""
+class Redness(VideoModel):
+    """Has no networks: a red face is a swapped one."""
 
-    window, rate, over_windows = 4, 5, "mean"
+    window, rate, over_windows, calibration, _margin = 4, 5, "mean", None, 1.3
 
     def __init__(self, _):
         pass
