@@ -78,7 +78,7 @@ def main() -> None:
     for write, folders in (write_partial_swaps, flags.swaps), (write_codecs, flags.honest):
         for folder in folders:
             if not (made := flags.out / "inputs" / folder.name).exists():
-                write(folder, draft := made.with_name("draft"))
+                write(folder, draft := made.with_name(f"{made.name}.draft"))
                 draft.rename(made)
             report = flags.out / "reports" / Path(flags.model).name / folder.name
             results = qnetjax.detect(made, report, flags.model, resume=True)

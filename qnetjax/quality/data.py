@@ -58,9 +58,10 @@ def open_faces(data: ConfigDict) -> tuple[FaceSet, FaceSet]:
 
 def real_faces(folders: Sequence[str]) -> list[Face]:
     """The largest face of each photo."""
-    paths, faces = [path for folder in folders for path in images_in(folder)], []
-    finder = load_finder() if paths else None
-    for path in progress(paths, len(paths), "Finding faces") if paths else ():
+    if not folders:
+        return []
+    paths, finder, faces = [path for folder in folders for path in images_in(folder)], load_finder(), []
+    for path in progress(paths, len(paths), "Finding faces"):
         try:
             found = faces_in(read_upright(path), finder, name=path)
             if not found:
@@ -68,7 +69,7 @@ def real_faces(folders: Sequence[str]) -> list[Face]:
             faces.append(found[0]._replace(pixels=at_most(found[0].pixels, _LARGEST).copy()))
         except BadFile as error:
             logging.getLogger("magjax").warning("Skipped: %s", error)
-    if folders and not faces:
+    if not faces:
         raise UsageError(f"No face was found in data.real: {', '.join(folders)}.")
     return faces
 

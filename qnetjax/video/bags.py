@@ -1,6 +1,6 @@
 """Bags: some face tracks, with one label for them all."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from input_pipeline.errors import UsageError
 from input_pipeline.faces.crops import Face, tightened
 from input_pipeline.faces.filming import Filming
 from input_pipeline.faces.tracking import MARGIN
-from input_pipeline.faces.tracks import UNKNOWN
+from input_pipeline.faces.tracks import UNKNOWN, Tracks
 from input_pipeline.faces.video_sets import Video
 from input_pipeline.media.resizing import resize
 from input_pipeline.progress import progress
@@ -92,12 +92,11 @@ def from_real_tracks(tracks: Sequence[tuple[Video, int]], shape: Shape, twins: T
     return Bags(len(tracks), make)
 
 
-def beside_originals(videos: Sequence[Video], shape: Shape) -> Bags:
+def beside_originals(videos: Iterable[tuple[Video, Tracks]], shape: Shape) -> Bags:
     """Each bag is a swapped track, and the real one that begins most like it, at the same times."""
     tracks: tuple[list[tuple[Video, int]], ...] = [], []
     looks: tuple[list[np.ndarray], ...] = [], []
-    for video in videos:
-        found = video.tracks()
+    for video, found in videos:
         for track in np.flatnonzero(found.labels == video.fake).tolist():
             tracks[video.fake].append((video, track))
             looks[video.fake].append(resize(found.face(found.rows(track)[0]).pixels, 12, 12).ravel())
@@ -108,8 +107,8 @@ def beside_originals(videos: Sequence[Video], shape: Shape) -> Bags:
     def make(item: int, rng: Generator) -> Bag:
         (video, track), (original, its_track) = tracks[1][item], tracks[0][originals[item]]
         fake, real, pairs = video.tracks(), original.tracks(), []
+        rows = real.rows(its_track)
         for row in np.resize(shape.choose(fake.rows(track), rng), shape.frames):
-            rows = real.rows(its_track)
             faces = real.face(rows[np.abs(real.times[rows] - fake.times[row]).argmin()]), fake.face(row)
             pairs.append([shape.film.working(tightened(face, shape.margin)) for face in faces])
         return Bag(list(shape.film.twins(pairs, rng)), [0, 1], True)

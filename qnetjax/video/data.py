@@ -172,7 +172,7 @@ def _group(video: Video) -> str:
 
 def _bags(videos: Sequence[Video], shape: Shape, twins: Twins | None, paired: bool = False) -> Bags:
     if paired and not twins:
-        return bags.beside_originals([video for video, _ in with_faces(videos)], shape)
+        return bags.beside_originals(with_faces(videos), shape)
     if not twins:
         labelled = [(video, found.labels) for video, found in with_faces(videos)]
         unknown = [len(labels) for video, labels in labelled if video.fake and 1 not in labels]

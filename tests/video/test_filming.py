@@ -43,7 +43,8 @@ def test_a_tightened_crop_is_the_one_cut_with_that_margin(face):
 def test_a_swap_comes_beside_its_own_original(tmp_path):
     def video(name, pixels, fake):
         (path := tmp_path / f"{name}.png").write_bytes(encode(pixels, "PNG"))
-        return Video(name, fake, lambda: extract(Entry(path, fake), None))
+        found = extract(Entry(path, fake), None)
+        return Video(name, fake, lambda: found), found
 
     people = [photo()[top : top + 128, 160:288] for top in (50, 200, 350)]
     real = [video(f"real{n}", pixels, False) for n, pixels in enumerate(people)]
