@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 BENCH := .venv/.bench
 
-.PHONY: demo test lint install wheel-check bench-step bench-qnet bench-accelerator
+.PHONY: demo test lint install wheel-check bench-step bench-qnet bench-accelerator accelerator-check
 
 demo: $(READY)
 	$(BIN)/python -m magjax.demo
@@ -26,6 +26,9 @@ bench-step: $(BENCH)
 
 bench-qnet: $(BENCH)
 	@$(BIN)/python -m benchmarks.step qnet $(FLAGS)
+
+accelerator-check: $(READY)
+	@$(BIN)/python -m benchmarks.accelerator $(FLAGS)
 
 # Every figure of docs/performance.md that needs a GPU. Install the cuda extra first.
 bench-accelerator: $(BENCH)

@@ -14,7 +14,6 @@ def get_config() -> ConfigDict:
         "ffiw",
         {
             "batch_size": 16,
-            "micro_batch_size": 2,
             "data.size": 112,
             "data.tracks": 2,
             "data.frames": 16,

@@ -18,12 +18,13 @@ def get_config() -> ConfigDict:
             "epochs": 20,
             "num_steps": placeholder(int),  # overrides the epochs
             "batch_size": 32,  # bags, global
-            "micro_batch_size": 1,  # the most bags that a device holds at once; it changes no result
+            "micro_batch_size": 0,  # the most bags that a device holds at once; 0 is as many as suit it
             "checkpoint_every": 200,
             "keep_checkpoints": 3,
             "log_every": 10,
             "validate_every": 200,
-            "threads": 8,  # that make batches
+            "threads": 8,  # that make batches,
+            "processes": 0,  # unless this is over 1; 0 is 1 on a CPU, and else all cores but two
             "compute_dtype": "float32",
             "profile_steps": 0,
             "crowd_discount": 0.0,  # at 1, a video has its tracks' mean odds and not the highest

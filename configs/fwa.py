@@ -13,7 +13,6 @@ def get_config() -> ConfigDict:
     return load_config(
         "ffiw",
         {
-            "micro_batch_size": 8,
             "data.tracks": 2,
             "data.frames": 1,
             "data.warped": True,

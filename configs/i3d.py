@@ -14,7 +14,6 @@ def get_config() -> ConfigDict:
         "ffiw",
         {
             "batch_size": 8,
-            "micro_batch_size": 4,
             "threads": 4,
             "data.tracks": 2,
             "data.frames": 64,

@@ -23,7 +23,8 @@ def get_config() -> ConfigDict:
             "keep_checkpoints": 3,
             "log_every": 50,
             "validate_every": 2000,
-            "threads": 8,  # that make batches
+            "threads": 8,  # that make batches,
+            "processes": 0,  # unless this is over 1; 0 is 1 on a CPU, and else all cores but two
             "compute_dtype": "float32",
             "profile_steps": 0,
             "data": {

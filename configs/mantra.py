@@ -1,8 +1,8 @@
 """magjax --config=configs/mantra.py --config.data.photos=DIR
 
 The ManTra-Net baseline at its published size, from any photos. One run has both stages: the features learn to
-name manipulations, then the whole network to find forgeries. Meant for an accelerator, where a larger
-micro_batch_size is faster. The examples and the schedule are our choices. See docs/baselines.md.
+name manipulations, then the whole network to find forgeries. Meant for an accelerator. The examples and the
+schedule are our choices. See docs/baselines.md.
 """
 
 from ml_collections import ConfigDict
@@ -22,7 +22,7 @@ def get_config() -> ConfigDict:
     own = {
         "task": "mantra",
         "first_stage_share": 0.4,
-        "micro_batch_size": 1,
+        "micro_batch_size": 0,
         "data": {
             "size": 256,
             "photos": (),

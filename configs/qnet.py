@@ -16,12 +16,13 @@ def get_config() -> ConfigDict:
             "epochs": 30,
             "num_steps": placeholder(int),  # overrides the epochs
             "batch_size": 128,  # global
-            "micro_batch_size": 4,  # the most faces that a device holds at once
+            "micro_batch_size": 0,  # the most faces that a device holds at once; 0 is as many as suit it
             "checkpoint_every": 200,
             "keep_checkpoints": 3,
             "log_every": 10,
             "validate_every": 200,
-            "threads": 8,  # that make batches
+            "threads": 8,  # that make batches,
+            "processes": 0,  # unless this is over 1; 0 is 1 on a CPU, and else all cores but two
             "compute_dtype": "float32",
             "profile_steps": 0,
             "threshold": 0.6,  # the default of `qnetjax filter`

@@ -13,7 +13,6 @@ def get_config() -> ConfigDict:
     return load_config(
         "ffiw",
         {
-            "micro_batch_size": 4,
             "data.size": 299,
             "data.frames": 1,
             "encoder.kind": "xception",

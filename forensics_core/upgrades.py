@@ -52,6 +52,8 @@ def upgrade(config: Any) -> None:
     task = config.get("task") or next((task for section, task in _TASKS.items() if section in config), "")
     # Release 1's translation configs were made by rebuilding `mag`, and so now inherit its task and network.
     config["task"] = task = "translation" if task == "splices" and "retro" in config.get("data", ()) else task
+    if "processes" not in config:
+        config["processes"] = 0
     added = _ADDED.get(task, {}) | (_MAG if task == "translation" and "retoucher" in config else {})
     for section, keys in added.items():
         if section not in config:

@@ -2,17 +2,21 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import BrokenExecutor
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 
 import grain
 import numpy as np
 
-from input_pipeline.errors import BadFile, UsageError
+from input_pipeline.errors import BadFile, RunStopped, UsageError
+from input_pipeline.parallel import in_order
+from input_pipeline.workers import workers
 
 Example = dict[str, np.ndarray]
 Batch = dict[str, np.ndarray]
 _REDRAWS = 200
+log = logging.getLogger("magjax")
 
 
 @dataclass(frozen=True)
@@ -29,11 +33,14 @@ class Examples:
                 return {**self.make(item, rng), "index": np.asarray(index, np.uint32)}
             except BadFile as error:
                 fault = str(error)
-            if fault not in self._named:
-                self._named.add(fault)
-                logging.getLogger("magjax").warning("Skipped: %s", fault)
+            self.name(fault)
             item = int(rng.integers(self.count))
         raise UsageError(f"Too few of the files can be used. The last tried: {fault}")
+
+    def name(self, fault: str) -> None:
+        if fault not in self._named:
+            self._named.add(fault)
+            log.warning("Skipped: %s", fault)
 
 
 def mixture(parts: Sequence[Examples], weights: Sequence[float] = ()) -> Examples:
@@ -64,14 +71,56 @@ def batches(
     batch_size: int,
     steps: range,
     threads: int,
+    processes: int = 1,
     host: int = 0,
     hosts: int = 1,
 ) -> Iterator[Iterator[Batch]]:
-    """The batches of `steps`, which count from 0, prefetched by threads. A host makes only its share."""
-    wanted = stream(examples, seed)[steps.start * batch_size + host : steps.stop * batch_size : hosts]
-    options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)
-    iterator = iter(wanted.batch(batch_size // hosts).to_iter_dataset(options))
+    """The batches of `steps`, which count from 0. A host makes only its share.
+
+    They are made ahead by `processes` if that is over 1, and else by `threads`, and are the same either way.
+    """
+    share, size = slice(steps.start * batch_size + host, steps.stop * batch_size, hosts), batch_size // hosts
+    with ExitStack() as stack:
+        if processes > 1 and (made := _from_processes(examples, seed, share, size, processes, stack)):
+            yield made
+            return
+        options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)
+        yield stack.enter_context(
+            closing(iter(stream(examples, seed)[share].batch(size).to_iter_dataset(options)))
+        )
+
+
+def _from_processes(
+    examples: Examples, seed: int, share: slice, size: int, count: int, stack: ExitStack
+) -> Iterator[Batch] | None:
+    """None if the examples cannot be copied to another process, as those of a user's own class may not."""
+
+    def make(part: slice) -> tuple[Batch, set[str]]:
+        made = list(stream(examples, seed)[part].to_iter_dataset(grain.ReadOptions(0, 0)))
+        return stacked(made) if made else {}, examples._named
+
+    def results() -> Iterator[Batch]:
+        reach = size * share.step
+        parts = (slice(first, first + reach, share.step) for first in range(share.start, share.stop, reach))
+        for future in in_order(submit, parts, count + 2):
+            try:
+                batch, faults = future.result()
+            except BrokenExecutor as error:
+                message = "A process that makes batches died. If memory is short, lower --config.processes."
+                raise RunStopped(message, 1) from error
+            for fault in sorted(faults):
+                examples.name(fault)
+            yield batch
+
     try:
-        yield iterator
-    finally:
-        iterator.close()
+        submit = stack.enter_context(workers(make, count))
+        submit(slice(0, 0)).result()
+    except Exception as error:  # pickling raises many kinds
+        stack.close()
+        log.warning("Threads make the batches, as the data cannot go to other processes: %s", error)
+        return None
+    return results()
+
+
+def stacked(made: Sequence[Example]) -> Batch:
+    return {key: np.stack([example[key] for example in made]) for key in made[0]}

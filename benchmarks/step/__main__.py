@@ -43,7 +43,9 @@ def main() -> None:
         seconds: dict[str, list[float]] = {name: [] for name in names}
         tolerance = 5e-3 if flags.dtype == "float32" and facts["device"] == "cpu" else 5e-2
         for turn in range(_CHECKED + flags.rounds):
-            found = {name: side.submit(worker.step).result() for name, side in sides.items()}
+            found = {
+                name: side.submit(worker.step, turn >= _CHECKED).result() for name, side in sides.items()
+            }
             for name, (took, losses) in found.items():
                 print(f"{name}: {took:.3f} s", file=sys.stderr)
                 if turn >= _CHECKED:

@@ -1,14 +1,13 @@
 """The product's own steps, on one batch of random pictures."""
 
 import functools
-import timeit
 from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from benchmarks.arithmetic import matrix_rate, operations
 from forensics_core.config import load_config
 from forensics_core.training import devices
 from forensics_core.training.optimisers import build_optimiser
@@ -54,7 +53,8 @@ def build(name: str, count: int, dtype: str) -> tuple[dict[str, Any], dict[str, 
         }
         params = {"qnet": jax.jit(network.init)(key, batch["inputs"][:1])["params"]}
         step = functools.partial(
-            qnet_step.train_step, qnet_step.Recipe(network, optimiser, _STEPS, 1.0, 1.0, count)
+            qnet_step.train_step,
+            qnet_step.Recipe(network, optimiser, _STEPS, 1.0, 1.0, config.micro_batch_size),
         )
 
     start = {
@@ -65,24 +65,16 @@ def build(name: str, count: int, dtype: str) -> tuple[dict[str, Any], dict[str, 
     }
     state, placed = optimiser.init(params), jax.device_put(batch)
     advance = devices.compile_step(step, dtype)
-    lowered: Any = jax.jit(functools.partial(step, mean=lambda tree: tree)).lower(state, {}, placed)
+    traced = jax.make_jaxpr(devices.on_one_device(step, dtype, alone=True))(state, {}, placed)
     facts = {
-        "gflop": lowered.cost_analysis()["flops"] / 1e9,
-        "matrix_gflops": _matrix_rate(dtype),
+        "gflop": operations(traced) / 1e9,
+        "matrix_gflops": matrix_rate(dtype) / 1e9,
         "device": jax.devices()[0].device_kind,
     }
 
     def run() -> Losses:
         nonlocal state
-        state, losses = jax.block_until_ready(advance(state, {}, placed))
+        state, losses = advance(state, {}, placed)
         return dict(losses)
 
     return start, facts, run
-
-
-def _matrix_rate(dtype: str) -> float:
-    side = 2048 if jax.default_backend() == "cpu" else 8192
-    square, multiply = jnp.ones((side, side), dtype), jax.jit(jnp.matmul)
-    return (
-        2 * side**3 / 1e9 / min(timeit.repeat(lambda: multiply(square, square).block_until_ready(), number=1))
-    )

@@ -3,6 +3,7 @@
 torch.compile is applied to each network, since it cannot take a step with several backward passes whole.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -52,8 +53,6 @@ def build(name: str, start: dict[str, Any], dtype: str, compiled: bool) -> Calla
             objective.backward(inputs=_leaves(weights[network]), retain_graph=network != list(objectives)[-1])
         optimiser.step()
         done += 1
-        if _DEVICE == "cuda":
-            torch.cuda.synchronize()
         return {f"loss_{key}": value.detach() for key, value in terms.items()}
 
     return step
@@ -72,14 +71,20 @@ def _leaves(tree: Any) -> list[Tensor]:
     return [leaf for value in tree.values() for leaf in _leaves(value)] if isinstance(tree, dict) else [tree]
 
 
+@functools.cache
+def _constant(values: tuple[float, ...]) -> Tensor:
+    """Copied once, since a copy to a GPU waits for it."""
+    return torch.tensor(values, device=_DEVICE)
+
+
 def _pictures(pixels: Tensor) -> Tensor:
     return (pixels.float() / 127.5 - 1).permute(0, 3, 1, 2)
 
 
 def _qnet(networks: Any, weights: Weights, batch: Losses, progress: float) -> tuple[Losses, Losses]:
-    mean, spread = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], device=_DEVICE)
+    mean, spread = _constant((0.485, 0.456, 0.406)), _constant((0.229, 0.224, 0.225))
     x = ((batch["inputs"].float() / 255 - mean) / spread).permute(0, 3, 1, 2)
-    alpha = torch.tensor(2 / (1 + math.exp(-10 * progress)) - 1, device=_DEVICE)
+    alpha = torch.full((), 2 / (1 + math.exp(-10 * progress)) - 1, device=_DEVICE)
     quality, logits = networks["qnet"](weights["qnet"], x, alpha)
     terms = {
         "score": F.l1_loss(quality, batch["label"]),
@@ -91,7 +96,7 @@ def _qnet(networks: Any, weights: Weights, batch: Losses, progress: float) -> tu
 def _mag(networks: Any, weights: Weights, batch: Losses, loss: dict[str, Any]) -> tuple[Losses, Losses]:
     """The terms, and each network's weighted sum of them."""
     count = len(weights["annotator"]["up8"]["bias"]) - 2
-    shares = torch.tensor([loss["mask"], loss["edge"]] + [loss["each_class"]] * count, device=_DEVICE)
+    shares = _constant((loss["mask"], loss["edge"], *[loss["each_class"]] * count))
 
     def truth_of(mask: Tensor, edge: Tensor, classes: Tensor) -> Tensor:
         planes = (

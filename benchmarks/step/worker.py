@@ -7,7 +7,8 @@ from typing import Any
 
 from forensics_core.training import process
 
-_side: dict[str, Callable[[], Any]] = {}
+_IN_A_ROW = 20  # steps on an accelerator, which a training loop keeps busy in the same way
+_side: dict[str, Callable[..., Any]] = {}
 
 
 def start_jax(name: str, batch_size: int, dtype: str) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -20,6 +21,7 @@ def start_jax(name: str, batch_size: int, dtype: str) -> tuple[dict[str, Any], d
     start, facts, _side["step"] = jax_side.build(name, batch_size, dtype)
     process.tidy_heap()
     _side["peak"] = lambda: (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
+    _side["wait"] = jax.block_until_ready
     return start, facts
 
 
@@ -32,14 +34,17 @@ def start_torch(name: str, start: dict[str, Any], dtype: str, compiled: bool) ->
     _side["step"] = torch_side.build(name, start, dtype, compiled)
     process.tidy_heap()
     _side["peak"] = lambda: torch.cuda.is_available() and torch.cuda.max_memory_allocated()
+    _side["wait"] = lambda _: torch.cuda.is_available() and torch.cuda.synchronize()
 
 
-def step() -> tuple[float, dict[str, float]]:
-    """Seconds until the device has finished, and the losses."""
+def step(timed: bool) -> tuple[float, dict[str, float]]:
+    """Seconds a step until the device has finished, and the last losses."""
     time.sleep(0.3)  # until the other side's threads have stopped spinning
-    started = time.perf_counter()
-    losses = _side["step"]()
-    return time.perf_counter() - started, {key: float(value) for key, value in losses.items()}
+    count, started = _IN_A_ROW if timed and _side["peak"]() else 1, time.perf_counter()
+    for _ in range(count):
+        losses = _side["step"]()
+    _side["wait"](losses)
+    return (time.perf_counter() - started) / count, {key: float(value) for key, value in losses.items()}
 
 
 def peak_gigabytes() -> float:

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from forensics_core.nn import winograd
+from forensics_core.nn.platforms import on_cpu
 from forensics_core.nn.precision import is_mixed, mixed, product
 
 _LEAST_WORK = 10**6  # multiplications; less does not repay the longer compilation
@@ -31,7 +32,7 @@ def plain_conv(x: jax.Array, kernel: jax.Array, stride: int = 1, padding: int = 
 
 def conv(x: jax.Array, kernel: jax.Array, padding: int = 0) -> jax.Array:
     """Equals `plain_conv` of stride 1, which is what accelerators get."""
-    if jax.default_backend() != "cpu" or x.size // x.shape[-1] * kernel.size < _LEAST_WORK:
+    if not on_cpu() or x.size // x.shape[-1] * kernel.size < _LEAST_WORK:
         return plain_conv(x, kernel, padding=padding)
     return (_by_products if kernel.shape[2] == x.shape[-1] else _by_taps)(pad(x, padding), kernel)
 
@@ -39,9 +40,9 @@ def conv(x: jax.Array, kernel: jax.Array, padding: int = 0) -> jax.Array:
 def halving_conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """Equals `plain_conv` of stride 2 that halves the size. Space-to-depth halves the kernel too."""
     padding, half, odd = (len(kernel) - 1) // 2, (len(kernel) + 1) // 2, len(kernel) % 2
-    if jax.default_backend() == "cpu" and kernel.shape[2] < x.shape[-1]:
+    if on_cpu() and kernel.shape[2] < x.shape[-1]:
         return _by_taps(pad(x, padding), kernel, stride=2)
-    if jax.default_backend() != "cpu" or x.shape[1] % 2 or x.shape[2] % 2:
+    if not on_cpu() or x.shape[1] % 2 or x.shape[2] % 2:
         return plain_conv(x, kernel, stride=2, padding=padding)
     even = jnp.pad(kernel, ((0, 1), (0, 1), (0, 0), (0, 0))) if odd else kernel
     regrouped = even.reshape(half, 2, half, 2, *kernel.shape[2:]).swapaxes(1, 2)

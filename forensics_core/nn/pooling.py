@@ -7,6 +7,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from forensics_core.nn.platforms import on_cpu
+
 Padding = str | Sequence[tuple[int, int]]
 
 
@@ -14,7 +16,7 @@ def max_pool(
     x: jax.Array, window: Sequence[int], strides: Sequence[int], padding: Padding = "VALID"
 ) -> jax.Array:
     """Equals `nn.max_pool`, which is what accelerators get. Equal maxima share their gradient."""
-    if jax.default_backend() != "cpu":
+    if not on_cpu():
         return nn.max_pool(x, tuple(window), tuple(strides), padding)
     pads = (
         jax.lax.padtype_to_pads(x.shape[1:-1], window, strides, padding)

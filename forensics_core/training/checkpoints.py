@@ -4,7 +4,9 @@ import logging
 import shutil
 import uuid
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,10 +15,12 @@ from etils import epath
 
 from forensics_core.nn import Tree
 from forensics_core.nn.networks import STATS
+from forensics_core.nn.platforms import on_cpu
 from forensics_core.training import hosts
 from forensics_core.training.state import TrainState
 from input_pipeline.errors import RunStopped, UsageError
 from input_pipeline.locations import Location, is_bucket_error, is_remote
+from input_pipeline.parallel import read_ahead
 
 log = logging.getLogger("magjax")
 
@@ -28,6 +32,7 @@ class Checkpoints:
         """Reading writes nothing, so a live run's folder can be read."""
         self._folder = epath.Path(folder if is_remote(folder) else folder.resolve())
         self._manager: ocp.CheckpointManager | None = None
+        self._saving = 0  # the step
 
     def restore_weights(self, step: int | None = None) -> tuple[int, dict[str, Tree]]:
         """That step or the newest whole one, and each network's weights to predict with."""
@@ -54,34 +59,47 @@ class Checkpoints:
                 aside = self._folder.parent / f"damaged-{later}-{uuid.uuid4().hex[:6]}"
                 (self._folder / str(later)).rename(aside)
                 log.warning("The damaged checkpoint is now %s, which you may delete.", aside)
+        # On a CPU a background write would take the step's cores, and memory for a second state.
         options = ocp.CheckpointManagerOptions(
-            max_to_keep=keep, cleanup_tmp_directories=True, enable_async_checkpointing=False
+            max_to_keep=keep, cleanup_tmp_directories=True, enable_async_checkpointing=not on_cpu()
         )
         self._manager = ocp.CheckpointManager(self._folder, options=options)
         return shapes._replace(**items["weights"], **items["training"]) if items else None
 
-    def save(self, state: TrainState) -> None:
+    def save(self, state: TrainState, wait: bool = True) -> None:
+        """Without `wait`, an accelerator goes on while a copy is written, and the next call tells a fault."""
         assert self._manager, "resume comes first"
-        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
+        with self._writing():
+            self._manager.wait_until_finished()
+        parts = {name: ocp.args.StandardSave(item) for name, item in _items(hosts.shared(state)).items()}
+        if not all(_each_leaf(lambda leaf: np.isfinite(leaf).all(), state)):
             raise RunStopped(
                 f"Weights are not finite after step {int(state.step)}. Earlier checkpoints are kept.", 1
             )
-        parts = {name: ocp.args.StandardSave(item) for name, item in _items(hosts.shared(state)).items()}
         sums = ocp.args.JsonSave({name: _checksum(item) for name, item in _items(state).items()})
-        try:
+        self._saving = int(state.step)
+        with self._writing():
             self._check_room(state)
-            self._manager.save(int(state.step), args=ocp.args.Composite(**parts, checksums=sums))
+            self._manager.save(self._saving, args=ocp.args.Composite(**parts, checksums=sums))
+            if wait:
+                self._manager.wait_until_finished()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
         except Exception as error:  # TensorStore and Orbax raise many kinds, plain Exception among them
             reason = " ".join(str(error).split())[:300]
             raise RunStopped(
-                f"Step {int(state.step)} could not be saved in {self._folder}. {reason}. Earlier checkpoints "
+                f"Step {self._saving} could not be saved in {self._folder}. {reason}. Earlier checkpoints "
                 "are kept, and the same command goes on from them.",
                 1,
             ) from error
 
     def close(self) -> None:
         if self._manager:
-            self._manager.close()
+            with self._writing():
+                self._manager.close()
 
     def _check_room(self, state: TrainState) -> None:
         """When a write fails, Orbax prints a traceback for every array."""
@@ -113,7 +131,7 @@ class Checkpoints:
         """Empty if it is damaged."""
         try:
             return {name: self._read(step, name, item) for name, item in shapes.items()}
-        except Exception as error:  # as in `save`
+        except Exception as error:  # as in `_writing`
             if isinstance(error, MemoryError | PermissionError | ConnectionError) or is_bucket_error(error):
                 raise
             log.debug("Orbax said:", exc_info=True)
@@ -131,7 +149,11 @@ class Checkpoints:
 
 def _checksum(item: Tree) -> int:
     """TensorStore does not notice every changed byte. A sum does not depend on the leaves' order."""
-    return sum(zlib.crc32(np.ascontiguousarray(leaf).data) for leaf in jax.tree.leaves(item))
+    return sum(_each_leaf(lambda leaf: zlib.crc32(np.ascontiguousarray(leaf).data), item))
+
+
+def _each_leaf(function: Callable[[Any], Any], tree: Tree) -> list[Any]:
+    return [future.result() for future in read_ahead(function, jax.tree.leaves(tree))]
 
 
 def _items(state: TrainState) -> dict[str, Tree]:

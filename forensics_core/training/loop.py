@@ -10,11 +10,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
+import loky
 import numpy as np
 from ml_collections import ConfigDict
 
 from forensics_core.config import flatten, require, require_choice
 from forensics_core.nn import Tree
+from forensics_core.nn.platforms import on_cpu
 from forensics_core.nn.precision import DTYPES
 from forensics_core.training import devices, hosts, process
 from forensics_core.training.checkpoints import Checkpoints
@@ -46,6 +48,11 @@ def total_steps(config: ConfigDict, examples: Examples) -> int:
     return config.num_steps or math.ceil(config.epochs * examples.count / config.batch_size)
 
 
+def first_state(task: Task, key: jax.Array, frozen: Tree) -> TrainState:
+    """It runs once, and optimising its random draws would take longer than making them."""
+    return jax.jit(task.init, compiler_options={"xla_backend_optimization_level": 0})(key, frozen)
+
+
 def run(
     config: ConfigDict, folder: PathLike, build: Callable[[ConfigDict], Task], free: Collection[str] = ()
 ) -> None:
@@ -67,10 +74,7 @@ def run(
                 stack.enter_context(workdir.claim(config, task.facts, task.examples.count))
         checkpoints = stack.enter_context(closing(Checkpoints(workdir.checkpoints)))
         frozen, state = devices.place(task.frozen), checkpoints.resume(shapes, config.keep_checkpoints)
-        # It runs once, and optimising its random draws would take longer than making them.
-        state = state or jax.jit(task.init, compiler_options={"xla_backend_optimization_level": 0})(
-            key, frozen
-        )
+        state = state or first_state(task, key, frozen)
         steps = range(int(state.step), total_steps(config, task.examples))
         if not steps:
             log.info("%s is at step %d, so there is nothing left to train.", folder, steps.start)
@@ -98,6 +102,7 @@ def _train(
     logbook = Logbook(folder, steps.start) if hosts.is_first() else None
     profiler = Profiler(folder, config.profile_steps if logbook else 0)
     share = {"host": jax.process_index(), "hosts": jax.process_count(), "threads": config.threads}
+    share["processes"] = config.processes or (1 if on_cpu() else max(loky.cpu_count() - 2, 1))
     source = batches(task.examples, seed=config.seed, batch_size=config.batch_size, steps=steps, **share)
     # Agreeing on a stop makes the hosts wait for each other, so they do not ask at every step.
     ask_every = 1 if jax.process_count() == 1 else 10
@@ -110,12 +115,13 @@ def _train(
     }
     with (
         _catching_signals() as caught,
-        source as stream,
+        source as made,
+        devices.placed_ahead(made, len(steps)) as stream,
         progress_bar(steps.stop, None, "step", **look) as bar,
     ):
         for step, batch in enumerate(profiler.watch(stream), start=steps.start + 1):
             state, losses = advance(state, frozen, batch)
-            if jax.default_backend() == "cpu":  # where a second step in flight would hold its memory too
+            if on_cpu():  # where a second step in flight would hold its memory too
                 jax.block_until_ready(state)
             _finite(profiler.latest, step - 1)  # a step late, so that the device never waits for the check
             profiler.latest, last = losses, step == steps.stop
@@ -132,7 +138,7 @@ def _train(
                 _finite(losses, step)
                 if logbook:
                     logbook.flush()
-                checkpoints.save(state)
+                checkpoints.save(state, wait=stopping or last)
             if validating or step == steps.start + 1 or step % config.checkpoint_every == 0:
                 process.tidy_heap()
             bar.update()
@@ -182,7 +188,7 @@ def _check(config: ConfigDict) -> None:
         require(config, key, config[key] is None or config[key] > 0, "at least 1")
     for key in ("epochs", "checkpoint_every", "keep_checkpoints", "log_every", "validate_every", "threads"):
         require(config, key, (config[key] or 0) > 0, "at least 1")
-    for key in {"micro_batch_size", "data.validation_examples"} & dict(flatten(config)).keys():
+    for key in {"data.validation_examples"} & dict(flatten(config)).keys():
         require(config, key, config[key] > 0, "at least 1")
     require(config, "seed", config.seed is not None and 0 <= config.seed < 2**31, "from 0 to 2147483647")
     require_choice(config, "compute_dtype", DTYPES)

@@ -1,6 +1,6 @@
-"""How gradients are gathered, and how they change the state."""
+"""How gradients change the state."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax
@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from forensics_core.config import require_choice
 from forensics_core.nn import Tree
 from forensics_core.nn.networks import STATS
-from forensics_core.training.state import Arrays, TrainState
+from forensics_core.training.state import TrainState
 
 
 def learning_rate(settings: ConfigDict, total_steps: int) -> optax.Schedule:
@@ -65,22 +65,3 @@ def build_optimiser(config: ConfigDict, total_steps: int, averaged: Iterable[str
     if settings.clip_norm:
         rule = optax.chain(optax.clip_by_global_norm(settings.clip_norm), rule)
     return Optimiser(rule, dict.fromkeys(averaged, settings.get("average_decay", 0)))
-
-
-def accumulated(
-    objective: Callable[[Tree, Arrays], tuple[jax.Array, Tree]], params: Tree, batch: Arrays, most: int
-) -> tuple[Tree, Tree]:
-    """The gradient and further outputs of a mean over the batch, from `most` examples or fewer at a time."""
-    count = len(jax.tree.leaves(batch)[0])
-    size = next(size for size in range(min(most, count), 0, -1) if count % size == 0)
-    gradient = jax.grad(objective, has_aux=True)
-    if size == count:
-        return gradient(params, batch)
-
-    def add(total: Tree, part: Arrays) -> tuple[Tree, Tree]:
-        gradients, terms = gradient(params, part)
-        return jax.tree.map(lambda a, b: a + b * (size / count), total, gradients), terms
-
-    parts = {key: array.reshape(-1, size, *array.shape[1:]) for key, array in batch.items()}
-    gradients, terms = jax.lax.scan(add, jax.tree.map(jnp.zeros_like, params), parts)
-    return gradients, jax.tree.map(lambda each: each.mean(0), terms)

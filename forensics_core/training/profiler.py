@@ -9,7 +9,7 @@ from pathlib import Path
 import jax
 
 from forensics_core.nn import Tree
-from input_pipeline.batches import Batch
+from forensics_core.training.state import Arrays
 from input_pipeline.locations import Location
 
 _WARM_UP = 2  # steps, which compile
@@ -21,7 +21,7 @@ class Profiler:
         self.latest: Tree = {}  # the losses of the step that was dispatched last
         self._folder, self._profile_steps = folder, profile_steps
 
-    def watch(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+    def watch(self, batches: Iterable[Arrays]) -> Iterator[Arrays]:
         """A wait counts only if the device had finished by its end, so the share is an upper bound."""
         waited, count, started, asked = 0.0, 0, 0.0, 0.0
         with tempfile.TemporaryDirectory() as scratch:

@@ -25,7 +25,7 @@ _FREE_KEYS: tuple[str, ...] = (
     "log_every",
     "validate_every",
 )
-_FREE_KEYS += ("threads", "compute_dtype", "profile_steps", "micro_batch_size")
+_FREE_KEYS += ("threads", "processes", "compute_dtype", "profile_steps", "micro_batch_size")
 _FREE_KEYS += ("data.data_dir", "data.validation", "data.validation_examples")
 
 

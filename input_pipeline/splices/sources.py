@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -20,10 +21,12 @@ from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.media.files import images_in
 from input_pipeline.media.images import read_upright
 from input_pipeline.media.masks import read_mask
+from input_pipeline.parallel import WORKERS
 from input_pipeline.splices.folders import ByName, by_stem
 
 _LONGEST_SIDE = 1600  # larger photos are scaled down on reading, which bounds the time an example takes
-_CACHE_BYTES = max(psutil.virtual_memory().total // 6, 2**29)  # decoding is two thirds of a composite's time
+# Decoding is two thirds of a composite's time.
+_CACHE_BYTES = max(psutil.virtual_memory().total // 6, 2**29) // int(os.environ.get(WORKERS, 1))
 
 
 @dataclass(frozen=True)

@@ -71,5 +71,5 @@ class Layer(nn.Module):
 
 
 def standardised(x: jax.Array, axes: tuple[int, ...] = (1, 2)) -> jax.Array:
-    centred = x - x.mean(axes, keepdims=True)
+    centred = x - x.mean(axes, jnp.promote_types(x.dtype, jnp.float32), keepdims=True)
     return centred * jax.lax.rsqrt(jnp.square(centred).mean(axes, keepdims=True) + 1e-5)

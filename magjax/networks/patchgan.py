@@ -3,6 +3,7 @@
 import flax.linen as nn
 import jax
 
+from forensics_core.nn.precision import narrow
 from magjax.networks.layers import Layer
 
 
@@ -16,5 +17,5 @@ class PatchGan(nn.Module):
         """From (N, H, W, C) to patch logits, (N, H/8 − 2, W/8 − 2, 1)."""
         for depth, form in enumerate(("down", "down", "down", "level")):
             layer = Layer(form, self.width * 2**depth, depth > 0, self.plain, self.norm, name=f"conv{depth}")
-            x = nn.leaky_relu(layer(x), 0.2)
+            x = nn.leaky_relu(narrow(layer(x)), 0.2)
         return Layer("level", 1, norm=False, plain=self.plain, name="conv4")(x)

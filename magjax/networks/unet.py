@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from forensics_core.nn.layers import dropout
+from forensics_core.nn.precision import narrow
 from magjax.networks.layers import Layer
 
 PAPER_WIDTHS = (64, 64, 128, 256, 512, 512, 512, 512, 512)
@@ -33,12 +34,12 @@ class UNet(nn.Module):
         x, encoded = images, []
         for depth, width in enumerate(self.widths):
             layer = Layer("down", width, 0 < depth < last, self.plain, self.norm, name=f"conv{depth}")
-            x = layer(nn.leaky_relu(x, 0.2) if depth else x)
+            x = narrow(layer(nn.leaky_relu(x, 0.2) if depth else x))
             encoded.append(x)
 
         for depth, width in enumerate((*self.widths[-2::-1], self.outputs)):
             if depth:
-                x = jnp.concatenate([x, encoded[last - depth]], axis=-1)
+                x = jnp.concatenate([narrow(x), encoded[last - depth]], axis=-1)
             x = Layer("up", width, depth < last, self.plain, self.norm, name=f"up{depth}")(nn.relu(x))
             if keys is not None and self.dropout and depth in _DROPPED and depth < last:
                 x = dropout(x, keys, self.dropout, depth)

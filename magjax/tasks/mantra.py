@@ -17,8 +17,9 @@ from forensics_core.nn import Tree, networks
 from forensics_core.nn.layers import from_bytes
 from forensics_core.nn.networks import STATS
 from forensics_core.training import loop
+from forensics_core.training.accumulation import accumulated
 from forensics_core.training.devices import example_keys
-from forensics_core.training.optimisers import accumulated, build_optimiser
+from forensics_core.training.optimisers import build_optimiser
 from forensics_core.training.state import Arrays, Losses, Mean, TrainState
 from input_pipeline.batches import Examples, stream
 from input_pipeline.splices.composites import BLENDINGS

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import optax
 
 from forensics_core.nn import Tree
-from forensics_core.training.optimisers import Optimiser, accumulated
+from forensics_core.training.accumulation import accumulated
+from forensics_core.training.optimisers import Optimiser
 from forensics_core.training.state import Arrays, Losses, Mean, TrainState
 from qnetjax.quality.network import QNet, reversal_strength
 

@@ -12,8 +12,9 @@ from optax import sigmoid_binary_cross_entropy
 
 from forensics_core.nn import Tree, networks
 from forensics_core.nn.networks import STATS
+from forensics_core.training.accumulation import accumulated
 from forensics_core.training.devices import example_keys
-from forensics_core.training.optimisers import Optimiser, accumulated
+from forensics_core.training.optimisers import Optimiser
 from forensics_core.training.state import Arrays, Losses, Mean, TrainState
 from qnetjax.video.aggregators import Logits, aggregate
 from qnetjax.video.encoders import inputs_of

@@ -8,7 +8,7 @@ import jax
 from forensics_core.nn.backbones.imagenet import standardise
 from forensics_core.nn.convolution import conv, halving_conv
 from forensics_core.nn.pooling import max_pool
-from forensics_core.nn.precision import product
+from forensics_core.nn.precision import narrow, product
 
 
 class _Unit(nn.Module):
@@ -28,7 +28,7 @@ class _Unit(nn.Module):
         else:
             y = halving_conv(x, kernel)
         scale = self.param("scale", nn.initializers.constant(self.start), (self.width,))
-        return y * scale + self.param("bias", nn.initializers.zeros, (self.width,))
+        return narrow(y * scale + self.param("bias", nn.initializers.zeros, (self.width,)))
 
 
 class ResNet50(nn.Module):
@@ -47,7 +47,7 @@ class ResNet50(nn.Module):
                 x = self._block(
                     x, 32 * 2**stage, 2 if stage > 1 and block == 0 else 1, f"layer{stage}_{block}"
                 )
-        return x.mean((1, 2))
+        return x.mean((1, 2), images.dtype)
 
     @nn.nowrap
     def _block(self, x: jax.Array, width: int, stride: int, name: str) -> jax.Array:

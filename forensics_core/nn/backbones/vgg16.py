@@ -5,6 +5,7 @@ import jax
 
 from forensics_core.nn.backbones.imagenet import standardise
 from forensics_core.nn.layers import Conv
+from forensics_core.nn.precision import narrow
 
 STAGES = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # width, convolutions
 
@@ -16,8 +17,8 @@ class Vgg16(nn.Module):
         x, pooled = standardise(images), []
         for stage, (width, count) in enumerate(STAGES, start=1):
             for layer in range(1, count + 1):
-                x = nn.relu(Conv(width, name=f"conv{stage}_{layer}")(x))
+                x = nn.relu(narrow(Conv(width, name=f"conv{stage}_{layer}")(x)))
             n, h, w, _ = x.shape
             x = x[:, : h - h % 2, : w - w % 2].reshape(n, h // 2, 2, w // 2, 2, width).max((2, 4))
-            pooled.append(x)
+            pooled.append(x.astype(images.dtype))
         return pooled

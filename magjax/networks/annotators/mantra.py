@@ -9,6 +9,7 @@ import numpy as np
 
 from forensics_core.nn.convolution import conv, pad
 from forensics_core.nn.layers import Conv, enlarge
+from forensics_core.nn.precision import narrow
 from magjax.networks.annotators import register_annotator
 
 # Residuals are far fainter than pixels, and would take long to be heard. The next layer can undo any gain.
@@ -79,7 +80,7 @@ class Traces(nn.Module):
         for layer, width in enumerate(self.widths):
             kernel = self.param(f"kernel{layer}", nn.initializers.he_normal(), (3, 3, x.shape[-1], width))
             bias = self.param(f"bias{layer}", nn.initializers.zeros, (width,))
-            x = conv(pad(nn.relu(x), 1, "symmetric"), kernel) + bias
+            x = conv(pad(nn.relu(narrow(x)), 1, "symmetric"), kernel) + bias
         return unit_length(x, -1)
 
 
