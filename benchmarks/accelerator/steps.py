@@ -5,6 +5,7 @@ the example once, checks the very program that is timed.
 """
 
 import statistics
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from forensics_core.training.state import TrainState
 from input_pipeline.batches import Batch, stacked
 
 _MOST_LOSS_ERROR, _LEAST_COSINE = 0.05, 0.9  # rounded products stay within these, and a wrong layer does not
+_building = threading.Lock()
 Outcome = tuple[dict[str, float], np.ndarray]  # the first step's losses, and the moments that it leaves
 
 
@@ -40,7 +42,8 @@ class Case:
         config.batch_size = 1 if on_cpu() else config.batch_size or 1
         tasks = magjax.tasks.TASKS if config.task in magjax.tasks.TASKS else qnetjax.tasks.TASKS
         with jax.default_device("cpu"):
-            task = tasks[config.task].build(config)
+            with _building:  # TFDS's lazy imports do not bear threads
+                task = tasks[config.task].build(config)
             state = jax.device_get(loop.first_state(task, jax.random.key(config.seed), task.frozen))
         return cls(config, task, state, stacked([task.examples.draw(0, 0, 0)] * config.batch_size))
 

@@ -28,6 +28,8 @@ class Extras(NamedTuple):
     edits: float = 0.0  # of the spliced: a new background, a healed paste or a region painted out
     captions: float = 0.0  # which are not marked as spliced
     web: float = 0.0  # saved as WebP or AVIF
+    small: float = 0.0  # of the spliced: the first piece is a small one
+    shallow: float = 0.0  # of the hosts that have an object: all behind it is out of focus
 
 
 class Composer:
@@ -62,6 +64,8 @@ class Composer:
         matte = np.zeros(pixels.shape[:2], np.float32)
         if spliced:
             area = matte.size * rng.uniform(_AREAS[0] ** 0.25, _AREAS[1] ** 0.25) ** 4
+            if _happens(self._extras.small, rng):
+                area = matte.size * history.log_uniform(rng, 0.005, 0.04)
             edit = rng.choice(_EDITS[0], p=_EDITS[1]) if _happens(self._extras.edits, rng) else ""
             if edit == "background" and self._objects:
                 self._paste(self._subject(canvas, rng), pixels, matte, classes, rng)
@@ -79,10 +83,10 @@ class Composer:
         pixels = history.later_life(pixels, size, rng)
         if _happens(self._extras.web, rng):
             pixels = history.served(pixels, rng)
-        mask = cv2.resize(matte, size, interpolation=cv2.INTER_AREA) > 0.4
+        mask = cv2.resize(matte, size) > 0.4 if spliced else None
         if classes is not None:
             classes = cv2.resize(classes, size, interpolation=cv2.INTER_NEAREST_EXACT)
-        return Labelled(source.name, pixels, mask if spliced else None, classes)
+        return Labelled(source.name, pixels, mask, classes)
 
     def _host(
         self, source: Source, canvas: tuple[int, int], rng: Generator
@@ -95,7 +99,11 @@ class Composer:
         height, width = np.maximum((shape * zoom).astype(int), 1)
         top, left = rng.integers(photo.shape[0] - height + 1), rng.integers(photo.shape[1] - width + 1)
         window = np.s_[top : top + height, left : left + width]
-        pixels = history.earlier_life(history.resample(photo[window], canvas, rng), rng)
+        pixels = history.resample(photo[window], canvas, rng)
+        if source.instances and _happens(self._extras.shallow, rng):
+            subject = source.mask(max(source.instances, key=lambda each: each.area), photo.shape)[window]
+            pixels = history.shallow_focus(pixels, cv2.resize(subject.astype(np.float32), canvas), rng)
+        pixels = history.earlier_life(pixels, rng)
         if not self._labels or source.annotations is None:
             return pixels, None, 1 / zoom
 

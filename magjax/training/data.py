@@ -26,6 +26,7 @@ PATHS: tuple[str, ...] = ("source", "data_dir", "train_list", "test_list", "imag
 PATHS += ("manifest", "photos", "annotations", "object_masks", "sources", "validation", "start")
 _SHARED = ("data_dir", "sources", "validation", "start")  # by all sources
 _LISTS = ("train_list", "test_list")
+_EXTRAS = "edit", "caption", "web", "small", "shallow"
 _KINDS = {"photos": "photos", "folders": "images", "manifest": "manifest"}
 _NONE_HELD = "No image is held out, so the validation figures come from training images."
 _OTHER_WAYS = (
@@ -140,7 +141,7 @@ def composers(data: ConfigDict) -> tuple[Composer, Composer, tuple[str, ...]]:
 
 
 def _composer(photos: Sequence[Source], names: Sequence[str], data: ConfigDict) -> Composer:
-    shares = (data.get(f"{extra}_share", 0.0) for extra in ("edit", "caption", "web"))  # ManTra has none
+    shares = (data.get(f"{extra}_share", 0.0) for extra in _EXTRAS)  # ManTra has none
     return Composer(photos, names, data.blending, Extras(*shares))
 
 
