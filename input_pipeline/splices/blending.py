@@ -46,3 +46,24 @@ def painted_out(pixels: np.ndarray, area: float, rng: Generator) -> tuple[np.nda
     painted, matte = pixels.copy(), np.zeros(shape, np.float32)
     painted[window], matte[window] = cv2.blendLinear(fill, under, alpha, 1 - alpha), alpha
     return painted, matte
+
+
+def repasted(
+    pixels: np.ndarray, subject: np.ndarray, area: float, rng: Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The picture with a part covered by its own copy, a little larger and of another history, and its matte.
+
+    Such a splice fits its scene, as a good forgery does. The part is `subject`, or else of about `area` pixels.
+    """
+    shape = np.array(pixels.shape[:2])
+    if not 0.02 < subject.mean() < 0.5:
+        height, width = np.minimum((2 * area) ** 0.5 * rng.uniform(0.75, 1.3, 2), shape).clip(4).astype(int)
+        top, left = rng.integers(shape - (height, width) + 1)
+        window, subject = np.s_[top : top + height, left : left + width], np.zeros(shape, np.float32)
+        subject[window] = shapes.snap(shapes.free_form(height, width, rng), pixels[window], height // 10 + 2)
+    x, y, width, height = cv2.boundingRect((subject > 0.5).astype(np.uint8))
+    move = cv2.getRotationMatrix2D((x + width / 2, y + height / 2), rng.normal(0, 4), rng.uniform(1.05, 1.3))
+    copy = history.earlier_life(history.tone(pixels, rng, 0.7), rng)
+    copy = cv2.warpAffine(copy, move, shape[::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    alpha = shapes.soften(cv2.warpAffine(subject, move, shape[::-1], borderMode=cv2.BORDER_REPLICATE), rng)
+    return cv2.blendLinear(copy, pixels, alpha, 1 - alpha), alpha

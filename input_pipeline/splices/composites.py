@@ -1,6 +1,6 @@
 """Splices made on the fly from any photos."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from input_pipeline.splices import cutouts, history, shapes
-from input_pipeline.splices.blending import healed, match_light, painted_out
+from input_pipeline.splices.blending import healed, match_light, painted_out, repasted
 from input_pipeline.splices.captions import captioned
 from input_pipeline.splices.cutouts import Cutout
 from input_pipeline.splices.labelled import Labelled
@@ -30,6 +30,7 @@ class Extras(NamedTuple):
     web: float = 0.0  # saved as WebP or AVIF
     small: float = 0.0  # of the spliced: the first piece is a small one
     shallow: float = 0.0  # of the hosts that have an object: all behind it is out of focus
+    in_place: float = 0.0  # of the spliced: a part of the host, with another history, covers itself
 
 
 class Composer:
@@ -60,14 +61,16 @@ class Composer:
         # The forger works at another size than the detector sees.
         ratio = 1.0 if rng.random() < 0.3 else history.log_uniform(rng, 0.65, 1.7)
         canvas = round(size[0] * ratio), round(size[1] * ratio)
-        pixels, classes, scale = self._host(source, canvas, rng)
+        pixels, classes, scale, subject = self._host(source, canvas, rng)
         matte = np.zeros(pixels.shape[:2], np.float32)
         if spliced:
             area = matte.size * rng.uniform(_AREAS[0] ** 0.25, _AREAS[1] ** 0.25) ** 4
             if _happens(self._extras.small, rng):
                 area = matte.size * history.log_uniform(rng, 0.005, 0.04)
             edit = rng.choice(_EDITS[0], p=_EDITS[1]) if _happens(self._extras.edits, rng) else ""
-            if edit == "background" and self._objects:
+            if _happens(self._extras.in_place, rng):
+                pixels, matte = repasted(pixels, subject(), area, rng)
+            elif edit == "background" and self._objects:
                 self._paste(self._subject(canvas, rng), pixels, matte, classes, rng)
             elif edit == "painted out":
                 pixels, matte = painted_out(pixels, area / 2, rng)
@@ -90,8 +93,15 @@ class Composer:
 
     def _host(
         self, source: Source, canvas: tuple[int, int], rng: Generator
-    ) -> tuple[np.ndarray, np.ndarray | None, float]:
-        """A part of the photo at the canvas's size, its class map, and how much it was enlarged."""
+    ) -> tuple[np.ndarray, np.ndarray | None, float, Callable[[], np.ndarray]]:
+        """A part of the photo at the canvas's size, its class map, its enlargement and its subject's matte."""
+
+        def subject() -> np.ndarray:
+            if not source.instances:
+                return np.zeros(canvas[::-1], np.float32)
+            mask = source.mask(max(source.instances, key=lambda each: each.area), photo.shape)
+            return cv2.resize(mask[window].astype(np.float32), canvas)
+
         photo = source.pixels()
         shape = np.array(canvas[::-1]) * (history.log_uniform(rng, 0.87, 1.15), 1)
         widest = (photo.shape[:2] / shape).min()
@@ -101,14 +111,14 @@ class Composer:
         window = np.s_[top : top + height, left : left + width]
         pixels = history.resample(photo[window], canvas, rng)
         if source.instances and _happens(self._extras.shallow, rng):
-            subject = source.mask(max(source.instances, key=lambda each: each.area), photo.shape)[window]
-            pixels = history.shallow_focus(pixels, cv2.resize(subject.astype(np.float32), canvas), rng)
+            pixels = history.shallow_focus(pixels, subject(), rng)
         pixels = history.earlier_life(pixels, rng)
         if not self._labels or source.annotations is None:
-            return pixels, None, 1 / zoom
+            return pixels, None, 1 / zoom, subject
 
         classes = source.class_map(list(self._labels))
-        return pixels, cv2.resize(classes[window], canvas, interpolation=cv2.INTER_NEAREST_EXACT), 1 / zoom
+        classes = cv2.resize(classes[window], canvas, interpolation=cv2.INTER_NEAREST_EXACT)
+        return pixels, classes, 1 / zoom, subject
 
     def _subject(self, canvas: tuple[int, int], rng: Generator) -> Cutout:
         """An object so large that the host is only its new background."""

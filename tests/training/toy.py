@@ -18,7 +18,9 @@ from input_pipeline.errors import UsageError
 def train(workdir, signal=0, broken_at=-1, spoilt_at=-1, validating=True, **overrides):
     optimiser = Optimiser(optax.adam(0.1), {})
     periods = {"checkpoint_every": 3, "keep_checkpoints": 2, "log_every": 1, "validate_every": 5}
-    config = ConfigDict({"seed": 0, "epochs": 3, "num_steps": None, "batch_size": 2, "threads": 1, **periods})
+    config = ConfigDict(
+        {"seed": 0, "epochs": 3, "num_steps": None, "batch_size": 2, "threads": 1, "processes": 0, **periods}
+    )
     config.update({"compute_dtype": "float32", "profile_steps": 0} | overrides)
 
     def step(state, _, batch, mean):
