@@ -1,8 +1,10 @@
 """One side of the comparison, in its own process. Each framework is imported only where it is used."""
 
 import resource
+import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from forensics_core.training import process
@@ -49,4 +51,11 @@ def step(timed: bool) -> tuple[float, dict[str, float]]:
 
 def peak_gigabytes() -> float:
     """The accelerator's memory, or on a CPU the process's."""
-    return float(_side["peak"]() or 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss) / 1e9
+    return float(_side["peak"]() or _peak_resident()) / 1e9
+
+
+def _peak_resident() -> int:
+    """Linux's `ru_maxrss` would be the parent's if that was higher."""
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])

@@ -5,5 +5,5 @@ import jax
 
 def on_cpu() -> bool:
     """It follows `jax.default_device`, so a machine with an accelerator can run the CPU's forms too."""
-    device = jax.config.jax_default_device or jax.default_backend()
+    device = jax.default_device.value or jax.default_backend()
     return getattr(device, "platform", device) == "cpu"

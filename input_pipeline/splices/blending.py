@@ -53,9 +53,9 @@ def repasted(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The picture with a part covered by its own copy, a little larger and of another history, and its matte.
 
-    Such a splice fits its scene, as a good forgery does. The part is `subject`, or else of about `area` pixels.
+    Such a splice fits its scene, as a good forgery does. The part is `subject`, or else of `area` pixels.
     """
-    shape = np.array(pixels.shape[:2])
+    shape, size = np.array(pixels.shape[:2]), pixels.shape[1::-1]
     if not 0.02 < subject.mean() < 0.5:
         height, width = np.minimum((2 * area) ** 0.5 * rng.uniform(0.75, 1.3, 2), shape).clip(4).astype(int)
         top, left = rng.integers(shape - (height, width) + 1)
@@ -64,6 +64,6 @@ def repasted(
     x, y, width, height = cv2.boundingRect((subject > 0.5).astype(np.uint8))
     move = cv2.getRotationMatrix2D((x + width / 2, y + height / 2), rng.normal(0, 4), rng.uniform(1.05, 1.3))
     copy = history.earlier_life(history.tone(pixels, rng, 0.7), rng)
-    copy = cv2.warpAffine(copy, move, shape[::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-    alpha = shapes.soften(cv2.warpAffine(subject, move, shape[::-1], borderMode=cv2.BORDER_REPLICATE), rng)
+    copy = cv2.warpAffine(copy, move, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    alpha = shapes.soften(cv2.warpAffine(subject, move, size, borderMode=cv2.BORDER_REPLICATE), rng)
     return cv2.blendLinear(copy, pixels, alpha, 1 - alpha), alpha

@@ -94,7 +94,7 @@ class Composer:
     def _host(
         self, source: Source, canvas: tuple[int, int], rng: Generator
     ) -> tuple[np.ndarray, np.ndarray | None, float, Callable[[], np.ndarray]]:
-        """A part of the photo at the canvas's size, its class map, its enlargement and its subject's matte."""
+        """A part of the photo at the canvas's size, its class map, its scale and its subject's matte."""
 
         def subject() -> np.ndarray:
             if not source.instances:

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from input_pipeline.splices import history
-from input_pipeline.splices.blending import healed, painted_out
+from input_pipeline.splices.blending import healed, painted_out, repasted
 from input_pipeline.splices.composites import Composer, Extras
 from input_pipeline.splices.samples import sample_sources
 from input_pipeline.splices.sources import Source
@@ -65,3 +65,36 @@ def test_a_caption_or_a_web_codec_changes_the_picture_and_not_the_mask():
 def test_every_edit_marks_a_part_of_the_picture():
     maker = Composer(sample_sources(), extras=Extras(edits=1))
     assert all(0 < maker.make(0, (96, 96), np.random.default_rng(n)).mask.mean() < 1 for n in range(12))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_repasted_subject_covers_itself_and_nothing_else_changes(seed):
+    pixels, subject = photo()[:120, 100:260], np.pad(np.ones((40, 60), np.float32), [(40, 40), (50, 50)])
+    pasted, matte = repasted(pixels, subject, 500, np.random.default_rng(seed))
+    change = np.abs(pasted.astype(int) - pixels).max(2)
+    assert change[matte == 0].max() <= 1 and change[matte > 0.5].mean() > 3
+    assert (matte[subject > 0] > 0.5).mean() > 0.95 and (matte > 0.5).sum() < 1.75 * subject.sum()
+
+
+def test_shallow_focus_keeps_the_subject_sharp_and_out_of_the_blur():
+    subject, rng = np.pad(np.ones((100, 100), np.float32), 100), np.random.default_rng(0)
+    pixels = (rng.integers(40, size=(300, 300, 3)) + 200 * subject[..., None]).astype(np.uint8)
+    made = history.shallow_focus(pixels, subject, rng)
+    assert (made[115:185, 115:185] == pixels[115:185, 115:185]).all()
+    assert made[:94].std() < pixels[:94].std() / 3 and made[:94].max() < 40
+
+
+def test_small_pieces_are_smaller():
+    def area(extras):
+        maker = Composer(sample_sources(), extras=extras)
+        return np.median([maker.make(0, (96, 96), np.random.default_rng(n)).mask.mean() for n in range(40)])
+
+    assert area(Extras(small=1)) < area(None) / 2
+
+
+def test_grain_is_gaussian(monkeypatch):
+    monkeypatch.setattr(history, "log_uniform", lambda *_: 5.0)
+    for seed in range(4):
+        noise = history.grain(np.full((200, 300, 3), 100, np.uint8), np.random.default_rng(seed)) - 100.0
+        assert (noise.mean(), noise.std()) == pytest.approx((0, 5), abs=0.1)
+        assert (abs(noise) <= 5).mean() == pytest.approx(0.729, abs=0.01)  # within 1.1 σ, before rounding
