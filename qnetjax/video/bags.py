@@ -1,5 +1,6 @@
 """Bags: some face tracks, with one label for them all."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,6 +22,8 @@ from input_pipeline.progress import progress
 
 # Gives a track, and a fake of it.
 Twins = Callable[[Sequence[Face], Filming, Generator], tuple[np.ndarray, np.ndarray]]
+# Of thumbnails. It is reached by 95% of FaceForensics++'s fakes, and by under 5% of strangers.
+_LEAST_CORRELATION = 0.85
 
 
 class Bag(NamedTuple):
@@ -103,6 +106,17 @@ def beside_originals(videos: Iterable[tuple[Video, Tracks]], shape: Shape) -> Ba
     if not all(tracks):
         raise UsageError("data.paired needs real faces, and faces that are known to be swapped.")
     originals = pairwise_distances_argmin(np.array(looks[1], np.float32), np.array(looks[0], np.float32))
+    strangers = [
+        video.name
+        for (video, _), look, original in zip(tracks[1], looks[1], originals, strict=True)
+        if cv2.matchTemplate(look[None], looks[0][original][None], cv2.TM_CCOEFF_NORMED) < _LEAST_CORRELATION
+    ]
+    if strangers:
+        logging.getLogger("magjax").warning(
+            "Swapped faces whose original seems to be missing, so that data.paired puts another person "
+            "beside them: %d of %d, such as %s. Add the originals, or give --config.data.paired=false.",
+            *(len(strangers), len(originals), strangers[0]),
+        )
 
     def make(item: int, rng: Generator) -> Bag:
         (video, track), (original, its_track) = tracks[1][item], tracks[0][originals[item]]

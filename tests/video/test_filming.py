@@ -40,7 +40,8 @@ def test_a_tightened_crop_is_the_one_cut_with_that_margin(face):
     assert tightened(face, 1.3) is face
 
 
-def test_a_swap_comes_beside_its_own_original(tmp_path):
+@pytest.fixture
+def real_and_fakes(tmp_path):
     def video(name, pixels, fake):
         (path := tmp_path / f"{name}.png").write_bytes(encode(pixels, "PNG"))
         found = extract(Entry(path, fake), None)
@@ -48,10 +49,21 @@ def test_a_swap_comes_beside_its_own_original(tmp_path):
 
     people = [photo()[top : top + 128, 160:288] for top in (50, 200, 350)]
     real = [video(f"real{n}", pixels, False) for n, pixels in enumerate(people)]
-    fakes = [video(f"fake{n}", people[n] // 8 * 8, True) for n in (2, 0)]
+    return real, [video(f"fake{n}", people[n] // 8 * 8, True) for n in (2, 0)]
+
+
+def test_a_swap_whose_original_is_missing_is_named(real_and_fakes, caplog):
+    real, fakes = real_and_fakes
+    assert bags.beside_originals(real[1:] + fakes, bags.Shape(32, 2, 1, False)).count == 2
+    assert "1 of 2, such as fake0." in caplog.text
+
+
+def test_a_swap_comes_beside_its_own_original(real_and_fakes, caplog):
+    real, fakes = real_and_fakes
     made = bags.beside_originals(real + fakes, shape := bags.Shape(32, 2, 1, False))
     for item in range(2):
         bag = made.make(item, np.random.default_rng(item))
         assert bag.track_labels == [0, 1] and 0 < np.abs(bag.tracks[0].astype(int) - bag.tracks[1]).mean() < 8
+    assert not caplog.text
     with pytest.raises(UsageError, match="needs real faces"):
         bags.beside_originals(fakes, shape)
