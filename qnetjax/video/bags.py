@@ -36,6 +36,7 @@ class Bag(NamedTuple):
 class Bags:
     count: int
     make: Callable[[int, Generator], Bag]
+    twins: bool = False  # each is a real track and a fake of it
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def from_real_tracks(tracks: Sequence[tuple[Video, int]], shape: Shape, twins: T
         rows = np.resize(shape.choose(found.rows(track), rng), shape.frames)
         return Bag(list(twins([found.face(row) for row in rows], shape.film, rng)), [0, 1], True)
 
-    return Bags(len(tracks), make)
+    return Bags(len(tracks), make, twins=True)
 
 
 def beside_originals(videos: Iterable[tuple[Video, Tracks]], shape: Shape) -> Bags:
@@ -127,7 +128,7 @@ def beside_originals(videos: Iterable[tuple[Video, Tracks]], shape: Shape) -> Ba
             pairs.append([shape.film.working(tightened(face, shape.margin)) for face in faces])
         return Bag(list(shape.film.twins(pairs, rng)), [0, 1], True)
 
-    return Bags(len(originals), make)
+    return Bags(len(originals), make, twins=True)
 
 
 def mixed(twins: Bags, shape: Shape) -> Bags:
@@ -148,7 +149,7 @@ def encoded(bags: Bags, encode: Callable[[np.ndarray], np.ndarray], count: int) 
     for index in progress(range(count), count, "Encoding faces"):
         bag = bags.make(int(order[index % bags.count]), np.random.default_rng([1, index]))
         made.append(bag._replace(tracks=[encode(track) for track in bag.tracks]))
-    return Bags(count, lambda item, _: made[item])
+    return Bags(count, lambda item, _: made[item], bags.twins)
 
 
 def padded(bags: Bags, shape: Shape) -> Examples:

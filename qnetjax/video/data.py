@@ -60,20 +60,14 @@ def open_data(data: ConfigDict, encode: Encode | None, track_labels_alone: bool)
         if track_labels_alone and not twins:
             _require_swapped_tracks(kept)
         bagged = _bags(kept, shape, twins, section.paired)
-        training.append(
-            _examples(
-                bagged, twins or section.paired, section, shape, encode, data.encoded_bags or bagged.count
-            )
-        )
+        training.append(_examples(bagged, section, shape, encode, data.encoded_bags or bagged.count))
         if not apart:
-            if (other := _bags(held, shape, _twins(section))).count:
-                bagged, twins = other, _twins(section)
-            else:
+            if not (other := _bags(held, shape, _twins(section))).count:
                 log.warning("Nothing is held out, so the validation figures come from training data.")
-            validation.append(_examples(bagged, twins, section, shape, encode))
+            validation.append(_examples(other if other.count else bagged, section, shape, encode))
     if apart:
         bagged = _bags(_open_videos(apart, whole=True)[1], shape, _twins(apart))
-        return mixture(training, weights), _examples(bagged, _twins(apart), apart, shape, encode)
+        return mixture(training, weights), _examples(bagged, apart, shape, encode)
     return mixture(training, weights), mixture(validation, weights)
 
 
@@ -89,20 +83,13 @@ def _twins(data: ConfigDict, training: bool = False) -> Twins | None:
     return real_and_blended if data.real else None
 
 
-def _examples(
-    found: Bags,
-    twins: Twins | bool | None,
-    data: ConfigDict,
-    shape: Shape,
-    encode: Encode | None,
-    count: int = 0,
-) -> Examples:
+def _examples(found: Bags, data: ConfigDict, shape: Shape, encode: Encode | None, count: int = 0) -> Examples:
     """`count` bags are encoded or, left out, as many as a validation takes."""
     if not found.count:
         raise UsageError("The data has no face that is large enough to train on.")
     if encode:
         found = bags.encoded(found, encode, count or min(data.validation_examples, found.count))
-    return bags.padded(bags.mixed(found, shape) if twins and data.mixed else found, shape)
+    return bags.padded(bags.mixed(found, shape) if found.twins and data.mixed else found, shape)
 
 
 def _open_videos(data: ConfigDict, whole: bool = False) -> tuple[Sequence[Video], Sequence[Video]]:

@@ -9,9 +9,11 @@ import qnetjax
 from input_pipeline.entries import Entry
 from input_pipeline.faces.tracks import extract
 from input_pipeline.faces.video_sets import Video
+from input_pipeline.media.images import encode
 from qnetjax.video import bags
 from qnetjax.video.data import open_data
 from qnetjax.video.model import Evidence
+from tests.support import photo
 from tests.video.scenes import BLUE, GREEN, RED, film, find_squares, scene
 
 
@@ -92,3 +94,14 @@ def test_a_track_is_pooled_over_its_windows(how, wanted):
         evidence.add(face, between)
     assert evidence.y() == pytest.approx(wanted)
     assert evidence.scores == [9, 2, 3]
+
+
+def test_pairs_that_stand_in_for_the_validation_are_mixed_too(tmp_path):
+    face = photo()[50:178, 160:288]
+    for kind, pixels in ("real", face), ("fake", face // 8 * 8):
+        (tmp_path / kind).mkdir()
+        (tmp_path / kind / "1.png").write_bytes(encode(pixels, "PNG"))
+    settings = {"data.crops": tmp_path, "data.paired": True, "data.size": 32, "data.frames": 1}
+    config = qnetjax.load_config("ffiw", settings | {"data.data_dir": tmp_path / "cache"})
+    for examples in open_data(config.data, None, False):
+        assert {float(examples.draw(0, 0, index)["label"]) for index in range(8)} == {0, 1}
