@@ -2,17 +2,23 @@
 
 import functools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from input_pipeline.entries import Entry
+from input_pipeline.errors import BadFile
 from input_pipeline.faces.finder import finder_kind, load_finder
 from input_pipeline.faces.tracking import RATE
 from input_pipeline.faces.tracks import TrackCache, Tracks
 from input_pipeline.homes import home_of
 from input_pipeline.media.files import PathLike, files_under, images_in
 from input_pipeline.media.video import SUFFIXES
+from input_pipeline.parallel import read_ahead
+from input_pipeline.progress import progress
+
+log = logging.getLogger("magjax")
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,7 @@ def open_folders(folder: PathLike, cache: TrackCache) -> VideoSet:
         place = path.relative_to(root / "fake").with_suffix("")
         entries.append(Entry(path, True, masks.get(place, masks.get(Path(f"{place}_mask")))))
     if masks and (bare := [entry.image for entry in entries if entry.spliced and not entry.mask]):
-        logging.getLogger("magjax").warning("Fakes without a mask: %d, such as %s.", len(bare), bare[0])
+        log.warning("Fakes without a mask: %d, such as %s.", len(bare), bare[0])
     return VideoSet([_video(root, entry, cache) for entry in entries])
 
 
@@ -60,3 +66,26 @@ def open_real(folders: Sequence[PathLike], cache: TrackCache) -> VideoSet:
 
 def _video(root: Path, entry: Entry, cache: TrackCache) -> Video:
     return Video(entry.image.relative_to(root).as_posix(), entry.spliced, functools.partial(cache, entry))
+
+
+def read_tracks(videos: Sequence[Video], title: str) -> Iterator[tuple[Video, Callable[[], Tracks]]]:
+    """Faces that are not cached yet are found on all cores."""
+    with closing(read_ahead(lambda video: video.tracks(), videos)) as futures:
+        for video, future in progress(zip(videos, futures, strict=True), len(videos), title):
+            yield video, future.result
+
+
+def with_faces(videos: Sequence[Video]) -> Iterator[tuple[Video, Tracks]]:
+    faceless = []
+    for video, tracks in read_tracks(videos, "Reading face tracks"):
+        try:
+            found = tracks()
+        except BadFile as error:
+            log.warning("Skipped: %s", error)
+            continue
+        if len(found.labels):
+            yield video, found
+        else:
+            faceless.append(video.name)
+    if faceless:
+        log.warning("Left out for want of a face to judge: %d, such as %s.", len(faceless), faceless[0])

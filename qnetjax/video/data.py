@@ -1,8 +1,8 @@
 """From a config's `data` section to training and validation examples."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -16,12 +16,9 @@ from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.faces import video_sets
 from input_pipeline.faces.manifest import open_manifest, training_parts
 from input_pipeline.faces.self_blends import real_and_blended
-from input_pipeline.faces.tracks import Tracks
-from input_pipeline.faces.video_sets import Video, VideoSet
+from input_pipeline.faces.video_sets import Video, VideoSet, with_faces
 from input_pipeline.faces.warps import real_and_warped
 from input_pipeline.media.files import held_out
-from input_pipeline.parallel import read_ahead
-from input_pipeline.progress import progress
 from qnetjax.video import bags
 from qnetjax.video.bags import Bags, Shape, Twins
 from qnetjax.video.sources import of_folder
@@ -114,11 +111,10 @@ def _open_videos(data: ConfigDict, whole: bool = False) -> tuple[Sequence[Video]
         found = video_sets.open_real(data.real, cache) if data.real else of_folder(folder, cache).labelled
         for note in found.notes:
             log.warning("%s", note)
-        groups = list(map(_group, found.videos))
-        held = set(groups) if whole else held_out(groups, data.validation_share)
-        return [v for v in found.videos if _group(v) not in held], [
-            v for v in found.videos if _group(v) in held
-        ]
+        groups = set(map(_group, found.videos))
+        held = groups if whole else held_out(groups, data.validation_share)
+        kept = [video for video in found.videos if _group(video) not in held]
+        return kept, [video for video in found.videos if _group(video) in held]
     if not data.dataset:
         raise UsageError(f"This config has no data. {_OTHER_WAYS}")
     try:
@@ -138,7 +134,7 @@ def _open_videos(data: ConfigDict, whole: bool = False) -> tuple[Sequence[Video]
 def _require_swapped_tracks(videos: Sequence[Video]) -> None:
     """A fake with several tracks and no mask teaches a model of single faces nothing."""
     labelled = []
-    for _, tracks in _read([video for video in videos if video.fake], "Reading labels"):
+    for _, tracks in video_sets.read_tracks([video for video in videos if video.fake], "Reading labels"):
         with suppress(BadFile):  # it is named when the bags are made
             labelled.append(1 in tracks().labels)
     if not any(labelled):
@@ -177,26 +173,3 @@ def _bags(videos: Sequence[Video], shape: Shape, twins: Twins | None, paired: bo
             if np.median((boxes[:, 2:] - boxes[:, :2]).max(1)) >= _SMALLEST_BLENDED:
                 tracks += [(video, track)] * -(-len(boxes) // _SIGHTINGS_AN_EXAMPLE)
     return bags.from_real_tracks(tracks, shape, twins)
-
-
-def _read(videos: Sequence[Video], title: str) -> Iterator[tuple[Video, Callable[[], Tracks]]]:
-    """Faces that are not cached yet are found on all cores."""
-    with closing(read_ahead(lambda video: video.tracks(), videos)) as futures:
-        for video, future in progress(zip(videos, futures, strict=True), len(videos), title):
-            yield video, future.result
-
-
-def with_faces(videos: Sequence[Video]) -> Iterator[tuple[Video, Tracks]]:
-    faceless = []
-    for video, tracks in _read(videos, "Reading face tracks"):
-        try:
-            found = tracks()
-        except BadFile as error:
-            log.warning("Skipped: %s", error)
-            continue
-        if len(found.labels):
-            yield video, found
-        else:
-            faceless.append(video.name)
-    if faceless:
-        log.warning("Left out for want of a face to judge: %d, such as %s.", len(faceless), faceless[0])
