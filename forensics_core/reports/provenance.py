@@ -24,9 +24,7 @@ class Provenance:
         signed = self._read(job.path)
         try:
             claims = read_claims(job.path, photo)
-        except (
-            Exception
-        ) as error:  # Pillow raises many kinds on damaged tags, which must not hide the credentials
+        except Exception as error:  # Pillow raises many kinds, and damaged tags must not hide credentials
             if is_full_disk(error):
                 raise
             claims = Claims(cautions=[f"Its metadata is damaged, and was not read: {cause(error)}."])

@@ -1,6 +1,7 @@
 """A user's own data set: a function from the download's folder to its items."""
 
 import functools
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -82,9 +83,7 @@ def _plan(name: str, items: Items, kind: str, root: Path, _request: Request) -> 
         splits |= split_by_group(groups["train"], with_test=False)
         notes += ["A tenth of train is held out for validation."] * bool(splits["validation"])
     sides = [set(each.values()) for each in groups.values()]
-    if leaks := {
-        group for index, side in enumerate(sides) for other in sides[:index] for group in side & other
-    }:
+    if leaks := {group for one, other in itertools.combinations(sides, 2) for group in one & other}:
         notes.append(
             f"Groups in more than one split, which flatters a model: {len(leaks)}, such as {min(leaks)}."
         )

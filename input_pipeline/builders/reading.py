@@ -1,6 +1,5 @@
 """A prepared split as a lazy set of labelled images."""
 
-import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,10 @@ from input_pipeline.splices.labelled import Labelled, LabelledSet, Lazy
 
 def read_split(prepared: Prepared, split: str) -> LabelledSet:
     spliced, authentic = prepared.counts[split]
-    load = functools.partial(_load, open_records(prepared.folder, split) if spliced or authentic else ())
+    records = open_records(prepared.folder, split) if spliced or authentic else ()
     return LabelledSet(
-        spliced=Lazy(range(spliced), load),
-        authentic=Lazy(range(spliced, spliced + authentic), load),
+        spliced=labelled(records, range(spliced)),
+        authentic=labelled(records, range(spliced, spliced + authentic)),
         class_names=prepared.class_names,
         skipped=prepared.skipped_by_split[split],
         names=prepared.names_by_split[split],
@@ -42,5 +41,5 @@ def open_records(
     return records
 
 
-def _load(records: Sequence[Any], index: int) -> Labelled:
-    return from_record(records[index])
+def labelled(records: Sequence[Any], places: range) -> Sequence[Labelled]:
+    return Lazy(places, lambda index: from_record(records[index]))

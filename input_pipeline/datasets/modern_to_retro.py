@@ -11,8 +11,8 @@ import numpy as np
 
 from input_pipeline.builders.dataset import Dataset, Request
 from input_pipeline.builders.plan import Plan
-from input_pipeline.builders.reading import open_records
-from input_pipeline.builders.records import IMAGES, from_record
+from input_pipeline.builders.reading import labelled, open_records
+from input_pipeline.builders.records import IMAGES
 from input_pipeline.builders.store import Prepared
 from input_pipeline.datasets._papers import MAG
 from input_pipeline.entries import Entry
@@ -21,7 +21,7 @@ from input_pipeline.media.files import PathLike, images_in
 from input_pipeline.media.images import upright_size
 from input_pipeline.media.masks import read_indices
 from input_pipeline.splices.folders import ByName, by_stem
-from input_pipeline.splices.labelled import Labelled, Lazy
+from input_pipeline.splices.labelled import Labelled
 from input_pipeline.splices.sources import Source, commonest_categories, find_sources
 
 SPLITS = ("modern", "retro")
@@ -77,7 +77,7 @@ def prepare_streets(modern: PathLike, retro: PathLike, labels: Labels, data_dir:
 
 def read_streets(prepared: Prepared, split: str) -> Sequence[Labelled]:
     records = open_records(prepared.folder, split)
-    return Lazy(range(len(records)), lambda index: from_record(records[index]))
+    return labelled(records, range(len(records)))
 
 
 _Found = tuple[list[Entry], tuple[str, ...], Callable[[Entry], np.ndarray]]

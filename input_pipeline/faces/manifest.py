@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 
-from input_pipeline.builders.plan import Entry
+from input_pipeline.entries import Entry
 from input_pipeline.errors import UsageError
 from input_pipeline.faces.tracks import TrackCache
 from input_pipeline.faces.video_sets import Video, VideoSet

@@ -61,9 +61,7 @@ class TwoWay(ABC):
     def task(cls, config: ConfigDict, open_data: Callable[[], Data]) -> loop.Task:
         kind, values = config.translator.kind, dict(flatten(config))
         if missing := [key for key in cls.keys if key not in values]:
-            raise UsageError(
-                f"The translator {kind} needs {missing[0]}, as in --config={cls.__name__.lower()}."
-            )
+            raise UsageError(f"The translator {kind} needs {missing[0]}, as in --config={cls.recipe}.")
         generator = build_translator(config)
         multiple = networks.multiple_of(generator)
         for key in sorted({"generator.width", "discriminator.scales", "pool_size"} & values.keys()):

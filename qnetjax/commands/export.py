@@ -1,13 +1,12 @@
 """`qnetjax export`."""
 
-import os
 from collections.abc import Sequence
 
 from forensics_core import cli
 from forensics_core.cli import Parser
 from input_pipeline.errors import UsageError
 from input_pipeline.locations import local
-from input_pipeline.media.files import PathLike
+from input_pipeline.media.files import PathLike, listed
 from qnetjax.commands._flags import add_face_model
 
 
@@ -38,8 +37,7 @@ def export(
     saved.require_known(encoder=ENCODERS, aggregator=AGGREGATORS)
     if calibrate:
         check_target(local(out))
-        folders = [calibrate] if isinstance(calibrate, str | os.PathLike) else calibrate
-        saved = calibrated(saved, folders, data_dir, face_model)
+        saved = calibrated(saved, listed(calibrate), data_dir, face_model)
     saved.export(out, TASKS[saved.config["task"]].paths)
 
 

@@ -9,15 +9,14 @@ from input_pipeline.builders.plan import Plan
 from input_pipeline.builders.trees import by_stem, once, undoubled
 from input_pipeline.entries import Entry, masked
 from input_pipeline.media.files import files_under
-from input_pipeline.media.images import read_photo, upright
+from input_pipeline.media.images import read_upright
 from input_pipeline.media.masks import read_mask
 
 _COLOURED = 64  # green and red are further apart than this in an official mask, and equal in a binarised one
 
 
 def _green_or_white_is_spliced(path: Path) -> np.ndarray:
-    photo = read_photo(path)
-    pixels = upright(photo.pixels, photo.orientation).astype(np.int16)
+    pixels = read_upright(path).astype(np.int16)
     greener = pixels[..., 1] - pixels[..., 0]
     return greener > 0 if np.abs(greener).max() > _COLOURED else read_mask(path)
 
@@ -44,13 +43,10 @@ def _green_or_white_is_spliced(path: Path) -> np.ndarray:
 )
 def plan(root: Path, _request: Request) -> Plan:
     official = (root / "4cam_splc").is_dir()
-    images, photos = (
-        files_under(root / name) for name in ("4cam_splc" if official else "images", "4cam_auth")
-    )
-    folder, ending = (
-        (undoubled(root / "4cam_splc") / "edgemask", "_edgemask") if official else (root / "masks", "")
-    )
-    masks = by_stem(folder)
+    images = files_under(root / ("4cam_splc" if official else "images"))
+    photos = files_under(root / "4cam_auth")
+    folder = undoubled(root / "4cam_splc") / "edgemask" if official else root / "masks"
+    ending, masks = "_edgemask" * official, by_stem(folder)
     entries = [
         masked(
             image,
