@@ -64,12 +64,9 @@ def bootstrap(function: Callable[..., np.ndarray], samples: Sequence[np.ndarray]
     rng, sizes = np.random.default_rng(0), [sample.shape[-1] for sample in samples]
     values = []
     for _ in range(_RESAMPLES // _BLOCK):
-        drawn = np.split(
-            rng.integers(np.repeat(sizes, sizes), size=(_BLOCK, sum(sizes))), np.cumsum(sizes), 1
-        )
-        values.append(
-            function(*(sample[..., places] for sample, places in zip(samples, drawn, strict=False)))
-        )
+        places = rng.integers(np.repeat(sizes, sizes), size=(_BLOCK, sum(sizes)))
+        drawn = zip(samples, np.split(places, np.cumsum(sizes), 1), strict=False)
+        values.append(function(*(sample[..., own] for sample, own in drawn)))
     return np.quantile(values, [0.025, 0.975]).tolist()
 
 

@@ -77,9 +77,8 @@ def _difference(then: Entry, now: Entry) -> str | None:
     for key, value in now["settings"].items():
         if then["settings"].get(key) != value:
             return f"it had {_flag(key, then['settings'].get(key))}, and this one has {_flag(key, value)}"
-    return (
-        f"the model {now['settings']['model']} has changed since" if then["model"] != now["model"] else None
-    )
+    changed = then["model"] != now["model"]
+    return f"the model {now['settings']['model']} has changed since" if changed else None
 
 
 def _flag(key: str, value: object) -> str:

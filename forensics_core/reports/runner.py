@@ -70,10 +70,8 @@ def _inputs(paths: list[PathLike], command: Command, folder: OutFolder) -> Input
 class _Runner:
     def __init__(self, command: Command, folder: OutFolder, journal: Journal, inputs: Inputs) -> None:
         self._command, self._folder, self._journal = command, folder, journal
-        self._places, self._passed_over = (
-            dict(zip(inputs.files, command.places(inputs.files), strict=True)),
-            inputs[1],
-        )
+        self._places = dict(zip(inputs.files, command.places(inputs.files), strict=True))
+        self._passed_over = inputs.passed_over
         for subfolder, endings in command.subfolders().items():
             folder.claim(f"{subfolder}/{place}{end}" for place in self._places.values() for end in endings)
         self._done = {path: entry for path, entry in journal.earlier.items() if self._holds(path, entry)}
@@ -96,20 +94,12 @@ class _Runner:
         say_passed_over(self._passed_over)
         if self._done:
             log.info("Resuming: %d of %d files are done.", len(self._done), len(self._places))
-        rest = [path for path in self._places if path not in self._done]
+        rest, draft = [path for path in self._places if path not in self._done], self._folder.draft
         room = 0 if self._crowded else _ROOM - sum(entry["taken"] for entry in self._done.values())
         with progress_bar(len(self._places), initial=len(self._done)) as bar:
             for index, path in enumerate(rest, 1):
-                upcoming = rest[index : index + _UPCOMING]
-                job = Job(
-                    path,
-                    self._places[path],
-                    self._folder.draft,
-                    self._journal.add_address,
-                    upcoming,
-                    self._crowded,
-                    room,
-                )
+                place, upcoming = self._places[path], rest[index : index + _UPCOMING]
+                job = Job(path, place, draft, self._journal.add_address, upcoming, self._crowded, room)
                 with interrupts.allowed():
                     entry = self._examine(job)
                 entry["taken"], room = room - job.room, job.room
@@ -127,9 +117,7 @@ class _Runner:
         try:
             changed = _changed(job.path)
             found, card = json.loads(json.dumps(self._command.examine(job), allow_nan=False))
-            if (
-                card is not None
-            ):  # the digest comes afterwards, so that a file past a limit is refused at once
+            if card is not None:  # the digest comes last, so that a file past a limit is refused at once
                 entry["card"] = card | {"sha256": job.sha256}
             else:
                 self._folder.discard()

@@ -18,9 +18,8 @@ def split_by_group(groups: Mapping[Entry, str], *, with_test: bool) -> dict[str,
     homes: dict[str, str] = {}
     for kind in (faked, set(groups.values()) - faked):
         held = held_out(kind, 0.1)
-        homes |= dict.fromkeys(held, "validation") | dict.fromkeys(
-            held_out(kind - held, with_test / 9), "test"
-        )
+        homes |= dict.fromkeys(held, "validation")
+        homes |= dict.fromkeys(held_out(kind - held, with_test / 9), "test")
     splits: dict[str, list[Entry]] = {split: [] for split in ("train", "validation", "test")[: 2 + with_test]}
     for entry, group in groups.items():
         splits[homes.get(group, "train")].append(entry)

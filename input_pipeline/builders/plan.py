@@ -21,9 +21,7 @@ class Plan:
     notes: tuple[str, ...] = ()  # what is left out on purpose, or derived
     read_record: Callable[[Entry], dict[str, Any]] | None = None  # for what is not a labelled image
     read_classes: Callable[[Entry], np.ndarray] | None = None  # in place of NumPy archives
-    left_out: Mapping[str, Sequence[Entry]] = field(
-        default_factory=dict
-    )  # by a sentence with {} for the count
+    left_out: Mapping[str, Sequence[Entry]] = field(default_factory=dict)  # by a sentence; {} is the count
     beside: Sequence[Path] = ()  # folders of the download that lie outside its root
     scratch: Path | None = None  # work that outlives a kill, and is removed when the records are whole
 

@@ -15,9 +15,8 @@ from input_pipeline.media.resizing import resize
 from input_pipeline.splices import history
 
 _SQUARE = np.array([[0.1, 0.25], [0.9, 0.9]])  # from the brows to under the lips
-_POLYGON = np.array(
-    [[0, 0.11], [0.18, 0], [0.82, 0], [1, 0.11], [0.74, 0.8], [0.5, 0.91], [0.26, 0.8]]
-)  # within it
+# Within that square.
+_POLYGON = np.array([[0, 0.11], [0.18, 0], [0.82, 0], [1, 0.11], [0.74, 0.8], [0.5, 0.91], [0.26, 0.8]])
 
 
 def real_and_warped(faces: Sequence[Face], film: Filming, rng: Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -11,9 +11,7 @@ _WINDOW = 7  # pixels, of the square in which the two are compared
 _AGREE = 0.7  # the correlation from which a pixel belongs to the region
 _NOISE = 0.1  # the energy that rounding and compression leave in `detail`
 _MARGIN = 32  # pixels round the region that are looked at
-_PATTERN = (
-    0.3  # a region that shares more with its own image is a pattern: a paste would have hidden that part
-)
+_PATTERN = 0.3  # a region that shares more with its own image is a pattern: a paste would hide that part
 _SAMPLES = 1500  # pixels by which the motion is refined
 
 
@@ -94,9 +92,8 @@ def _plausible(motion: np.ndarray) -> bool:
 
 def _moved(grey: np.ndarray, motion: np.ndarray, corner: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     shifted = np.c_[motion[:, :2], motion @ [*corner, 1]]
-    fine = round(
-        np.sqrt(abs(np.linalg.det(motion[:, :2]))) + 0.1
-    )  # samples a pixel, or a larger copy aliases
+    # Samples a pixel, or a larger copy aliases.
+    fine = round(np.sqrt(abs(np.linalg.det(motion[:, :2]))) + 0.1)
     shifted = shifted @ np.array([[1, 0, (1 - fine) / 2], [0, 1, (1 - fine) / 2], [0, 0, fine]]) / fine
     size, flags = (fine * shape[1], fine * shape[0]), cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
     there = cv2.warpAffine(grey, shifted, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
@@ -117,9 +114,8 @@ def _correction(here: np.ndarray, there: np.ndarray, points: np.ndarray, corner:
         error = wanted * np.sqrt((value @ value + 1) / (wanted @ wanted + 1)) - value
         slopes = np.hstack([dx[:, None] * basis, dy[:, None] * basis])
         weighted = slopes.T / (error**2 + 2 * abs(error).mean() ** 2 + _NOISE)
-        change += np.linalg.solve(weighted @ slopes + np.diag([100, 100, 1] * 2), weighted @ error).reshape(
-            2, 3
-        )
+        step = np.linalg.solve(weighted @ slopes + np.diag([100, 100, 1] * 2), weighted @ error)
+        change += step.reshape(2, 3)
     change[:, 2] -= change[:, :2] @ (centre + corner)
     return np.eye(3) + np.r_[change, [[0, 0, 0]]]
 

@@ -43,10 +43,7 @@ KINDS = {
     "blur": Kind(_blur, (0.1, 20), (0.5, 1, 2), "Gaussian blur, σ in pixels"),
     "noise": Kind(_noise, (0, 100), (2, 5, 10), "Gaussian noise, σ in grey levels"),
 }
-NAMED = {
-    "messenger": "scale:0.5,jpeg:75",
-    "screenshot": "scale:1.37",
-}  # a screenshot is resampled, then a PNG
+NAMED = {"messenger": "scale:0.5,jpeg:75", "screenshot": "scale:1.37"}  # the second is saved as a PNG
 
 
 def degradation(recipe: str) -> Callable[[np.ndarray], np.ndarray]:

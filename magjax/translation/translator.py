@@ -38,10 +38,8 @@ class Translator:
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         shape = np.array(pixels.shape[:2])
-        wanted = (
-            np.maximum(shape * self._size / max(shape.min(), shape.max() / _LONGEST), 1).round().astype(int)
-        )
-        height, width = wanted.tolist()
+        wanted = shape * self._size / max(shape.min(), shape.max() / _LONGEST)
+        height, width = np.maximum(wanted, 1).round().astype(int).tolist()
         # Padded and not stretched, since training sees undistorted crops.
         margins = (0, -height % self._step), (0, -width % self._step), (0, 0)
         padded = np.pad(resize(pixels, height, width), margins, "symmetric")

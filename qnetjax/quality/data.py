@@ -125,9 +125,8 @@ class ExampleMaker:
         return self._example(self._varied(pixels, rng), BEST_LABEL * (1 - amount), -1, -1)
 
     def _varied(self, face: np.ndarray, rng: Generator) -> np.ndarray:
-        return (variations.varied if rng.random() < self.data.varied_share else variations.mirrored)(
-            face, rng
-        )
+        change = variations.varied if rng.random() < self.data.varied_share else variations.mirrored
+        return change(face, rng)
 
     def _example(self, face: np.ndarray, label: float, domain: int, run: int) -> Example:
         return {

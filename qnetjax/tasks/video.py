@@ -35,17 +35,12 @@ def build_task(config: ConfigDict) -> loop.Task:
     encoder, aggregator = build_encoder(config.encoder), build_aggregator(config.aggregator)
     _check(config, encoder, aggregator)
     taken, frozen = _taken_encoder(config, encoder), networks.frozen_variables(encoder)
-    encode = (
-        compiled(encoder, networks.variables_of(taken, "encoder", frozen), config.data.frames)
-        if taken
-        else None
-    )
+    variables = networks.variables_of(taken, "encoder", frozen)
+    encode = compiled(encoder, variables, config.data.frames) if taken else None
     start = {} if taken else _starting_variables(config, encoder)
     training, validation = open_data(config.data, encode, track_labels_alone=not config.loss.video)
-    detector, averaged = (
-        Detector(None if taken else encoder, aggregator),
-        ["aggregator"] + ["encoder"] * (not taken),
-    )
+    detector = Detector(None if taken else encoder, aggregator)
+    averaged = ["aggregator"] if taken else ["aggregator", "encoder"]
     optimiser = build_optimiser(config, loop.total_steps(config, training), averaged)
     example = training.draw(0, 0, 0)
     return loop.Task(

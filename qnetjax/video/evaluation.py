@@ -60,10 +60,8 @@ def compare(sets: Mapping[str, Source], methods: Sequence[Method], folder: Path)
 
 
 def _score(name: str, source: Source, methods: Sequence[Method]) -> Scores:
-    scores, videos = (
-        Scores(source.labelled.notes, by_method={m.name: [] for m in methods}),
-        source.labelled.videos,
-    )
+    scores = Scores(source.labelled.notes, by_method={method.name: [] for method in methods})
+    videos = source.labelled.videos
     for sentence in source.labelled.skipped:
         scores.leave_out(sentence)
     for video in progress(videos, len(videos), name):

@@ -23,10 +23,8 @@ def load_detector(
     and `step` are as in `magjax.load_model`; `module`, `params` and `variables` are dicts of `encoder` and
     `aggregator`.
     """
-    finder, detector = (
-        None if cropped else load_finder(face_model),
-        VideoModel(saved := read_model(model, step)),
-    )
+    finder, saved = None if cropped else load_finder(face_model), read_model(model, step)
+    detector = VideoModel(saved)
 
     def judge_one(source: Picture) -> Result:
         frames = Frames(source, detector.rate)

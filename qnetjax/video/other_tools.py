@@ -15,11 +15,8 @@ def read_scores(path: PathLike, names: Sequence[str]) -> dict[str, float]:
     """By name. A `path` cell may have more folders before the name or, if that is clear, fewer."""
     parts = {name: PurePosixPath(unicodedata.normalize("NFC", name)).parts for name in names}
     endings = [(own[start:], name) for name, own in parts.items() for start in range(len(own))]
-    whole, short, owners = (
-        {own: name for name, own in parts.items()},
-        dict(endings),
-        Counter(e for e, _ in endings),
-    )
+    whole, short = {own: name for name, own in parts.items()}, dict(endings)
+    owners = Counter(ending for ending, _ in endings)
     scores: dict[str, float] = {}
     strangers = []
     for line, (cell, text) in read_table(path, ("path", "score")):

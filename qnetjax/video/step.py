@@ -97,10 +97,8 @@ def train_step(
     def objective(params: dict[str, Tree], part: Arrays) -> tuple[jax.Array, Tree]:
         logits, stats = detector.train(params | {STATS: state.batch_stats}, frozen, part, config.seed)
         terms = {name: value for name, value in loss_terms(logits, part).items() if config.loss[name]}
-        return jnp.sum(jnp.array([config.loss[name] * value for name, value in terms.items()])), (
-            terms,
-            stats,
-        )
+        total = jnp.sum(jnp.array([config.loss[name] * value for name, value in terms.items()]))
+        return total, (terms, stats)
 
     gradients, (terms, stats) = mean(accumulated(objective, state.params, batch, config.micro_batch_size))
     return optimiser.update(state, gradients, stats), {f"loss_{name}": value for name, value in terms.items()}

@@ -45,11 +45,8 @@ def plan(root: Path, _request: Request) -> Plan:
     }
     test = []
     for (folder, name), fake in _listed(root / _LIST).items():
-        absent = Entry(
-            root / folder / name,
-            fake,
-            fault=f"{root / folder / name} is in {_LIST}, but not in the download.",
-        )
+        path = root / folder / name
+        absent = Entry(path, fake, fault=f"{path} is in {_LIST}, but not in the download.")
         entry = entries.pop((folder, name), absent)
         if entry.spliced != fake:
             entry = replace(entry, fault=f"{entry.image} has the other label in {_LIST}, where 1 is real.")
