@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 import magjax
+from magjax.detection.trained import TrainedDetector
 from magjax.main import main
 from tests.support import photo
 
@@ -128,6 +129,18 @@ def test_retouch_blends_by_the_attention_that_it_shows(tmp_path, tiny_run, expor
     )
     colour = (after - (1 - alpha[..., None]) * PIXELS[:32, :32] / 255) / alpha[..., None]
     assert np.abs(colour - 0.5).mean() < 0.15  # a retoucher starts out painting mid-grey
+
+
+def test_retouch_annotates_the_input_once_and_its_result_once(tmp_path, tiny_run, monkeypatch):
+    seen = []
+
+    def logits(self, pixels, logits=TrainedDetector.logits):
+        seen.append(pixels)
+        return logits(self, pixels)
+
+    monkeypatch.setattr(TrainedDetector, "logits", logits)
+    (result,) = magjax.retouch(save(tmp_path / "x.png", PIXELS[:32, :32]), tmp_path, tiny_run)
+    np.testing.assert_equal(seen, [PIXELS[:32, :32], np.asarray(Image.open(tmp_path / result["retouched"]))])
 
 
 def test_a_tilde_is_the_home_folder_and_a_bucket_is_no_out(tmp_path, monkeypatch, refused):
