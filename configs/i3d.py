@@ -14,6 +14,7 @@ def get_config() -> ConfigDict:
         "ffiw",
         {
             "batch_size": 8,
+            "micro_batch_size": 4,  # over which batch norm takes its statistics
             "threads": 4,
             "data.tracks": 2,
             "data.frames": 64,

@@ -13,6 +13,7 @@ def get_config() -> ConfigDict:
     return load_config(
         "ffiw",
         {
+            "micro_batch_size": 4,  # over which batch norm takes its statistics
             "data.size": 299,
             "data.frames": 1,
             "encoder.kind": "xception",

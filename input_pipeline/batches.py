@@ -7,7 +7,9 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 
 import grain
+import loky
 import numpy as np
+import psutil
 
 from input_pipeline.errors import BadFile, RunStopped, UsageError
 from input_pipeline.parallel import in_order
@@ -16,6 +18,7 @@ from input_pipeline.workers import workers
 Example = dict[str, np.ndarray]
 Batch = dict[str, np.ndarray]
 _REDRAWS = 200
+_PROCESS_BYTES = 2**29  # of its libraries
 log = logging.getLogger("magjax")
 
 
@@ -33,14 +36,14 @@ class Examples:
                 return {**self.make(item, rng), "index": np.asarray(index, np.uint32)}
             except BadFile as error:
                 fault = str(error)
-            self.name(fault)
+            self.warn_once(f"Skipped: {fault}")
             item = int(rng.integers(self.count))
         raise UsageError(f"Too few of the files can be used. The last tried: {fault}")
 
-    def name(self, fault: str) -> None:
-        if fault not in self._named:
-            self._named.add(fault)
-            log.warning("Skipped: %s", fault)
+    def warn_once(self, warning: str) -> None:
+        if warning not in self._named:
+            self._named.add(warning)
+            log.warning("%s", warning)
 
 
 def mixture(parts: Sequence[Examples], weights: Sequence[float] = ()) -> Examples:
@@ -90,26 +93,32 @@ def batches(
         )
 
 
+def most_processes(examples: Examples, batch_size: int) -> int:
+    """All cores but two, or as many as a third of the memory holds, each with a batch in three copies."""
+    each = _PROCESS_BYTES + 3 * batch_size * sum(x.nbytes for x in examples.draw(0, 0, 0).values())
+    return max(min(loky.cpu_count() - 2, psutil.virtual_memory().total // 3 // each), 1)
+
+
 def _from_processes(
     examples: Examples, seed: int, share: slice, size: int, count: int, stack: ExitStack
 ) -> Iterator[Batch] | None:
     """None if the examples cannot be copied to another process, as those of a user's own class may not."""
 
-    def make(part: slice) -> tuple[Batch, set[str]]:
+    def make(part: slice) -> Batch:
         made = list(stream(examples, seed)[part].to_iter_dataset(grain.ReadOptions(0, 0)))
-        return stacked(made) if made else {}, examples._named
+        return stacked(made) if made else {}
 
     def results() -> Iterator[Batch]:
         reach = size * share.step
         parts = (slice(first, first + reach, share.step) for first in range(share.start, share.stop, reach))
         for future in in_order(submit, parts, count + 2):
             try:
-                batch, faults = future.result()
+                batch, warnings = future.result()
             except BrokenExecutor as error:
                 message = "A process that makes batches died. If memory is short, lower --config.processes."
                 raise RunStopped(message, 1) from error
-            for fault in sorted(faults):
-                examples.name(fault)
+            for warning in warnings:
+                examples.warn_once(warning)
             yield batch
 
     try:

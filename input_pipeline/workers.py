@@ -3,10 +3,12 @@
 import logging
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from logging.handlers import BufferingHandler
 from typing import Any
 
 import cloudpickle
@@ -17,11 +19,15 @@ import psutil
 from input_pipeline.parallel import WORKERS
 
 _held: list[Callable[[Any], Any]] = []
+_logged = BufferingHandler(sys.maxsize)
 
 
 @contextmanager
 def workers(function: Callable[[Any], Any], count: int) -> Iterator[Callable[[Any], Future[Any]]]:
-    """Gives `submit`. Unlike those of `multiprocessing`, these do not run the user's script again."""
+    """Gives `submit`, whose futures hold a result and the warnings that were logged on the way.
+
+    Unlike those of `multiprocessing`, these processes do not run the user's script again.
+    """
     alone = {WORKERS: str(count), "JAX_PLATFORMS": "cpu", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     alone |= {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}  # glibc keeps pages
     start = cloudpickle.dumps(function), os.getpid()
@@ -36,7 +42,8 @@ def _start(pickled: bytes, parent: int) -> None:
     for number in signal.SIGINT, signal.SIGTERM:  # the parent ends its step and saves first
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()
-    logging.disable()
+    log = logging.getLogger("magjax")
+    log.handlers, log.propagate = [_logged], False
     cv2.setNumThreads(1)
     _held.append(lambda item: _unpack(pickled)(item))
 
@@ -47,8 +54,9 @@ def _unpack(pickled: bytes) -> Callable[[Any], Any]:
     return _held[0]
 
 
-def _call(item: Any) -> Any:
-    return _held[0](item)
+def _call(item: Any) -> tuple[Any, list[str]]:
+    _logged.flush()
+    return _held[0](item), [record.getMessage() for record in _logged.buffer]
 
 
 def _end_with(parent: int) -> None:

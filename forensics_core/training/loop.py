@@ -10,11 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
-import loky
 import numpy as np
 from ml_collections import ConfigDict
 
-from forensics_core.config import flatten, require, require_choice
+from forensics_core.config import require, require_choice
 from forensics_core.nn import Tree
 from forensics_core.nn.platforms import on_cpu
 from forensics_core.nn.precision import DTYPES
@@ -24,7 +23,7 @@ from forensics_core.training.logbook import Logbook
 from forensics_core.training.profiler import Profiler
 from forensics_core.training.state import Losses, TrainState
 from forensics_core.training.workdir import Workdir
-from input_pipeline.batches import Examples, batches
+from input_pipeline.batches import Examples, batches, most_processes
 from input_pipeline.errors import RunStopped, UsageError
 from input_pipeline.locations import Location
 from input_pipeline.media.files import PathLike
@@ -102,7 +101,9 @@ def _train(
     logbook = Logbook(folder, steps.start) if hosts.is_first() else None
     profiler = Profiler(folder, config.profile_steps if logbook else 0)
     share = {"host": jax.process_index(), "hosts": jax.process_count(), "threads": config.threads}
-    share["processes"] = config.processes or (1 if on_cpu() else max(loky.cpu_count() - 2, 1))
+    share["processes"] = config.processes or (
+        1 if on_cpu() else most_processes(task.examples, config.batch_size)
+    )
     source = batches(task.examples, seed=config.seed, batch_size=config.batch_size, steps=steps, **share)
     # Agreeing on a stop makes the hosts wait for each other, so they do not ask at every step.
     ask_every = 1 if jax.process_count() == 1 else 10
@@ -188,7 +189,7 @@ def _check(config: ConfigDict) -> None:
         require(config, key, config[key] is None or config[key] > 0, "at least 1")
     for key in ("epochs", "checkpoint_every", "keep_checkpoints", "log_every", "validate_every", "threads"):
         require(config, key, (config[key] or 0) > 0, "at least 1")
-    for key in {"data.validation_examples"} & dict(flatten(config)).keys():
-        require(config, key, config[key] > 0, "at least 1")
+    if "validation_examples" in config.get("data", ()):
+        require(config, "data.validation_examples", config.data.validation_examples > 0, "at least 1")
     require(config, "seed", config.seed is not None and 0 <= config.seed < 2**31, "from 0 to 2147483647")
     require_choice(config, "compute_dtype", DTYPES)

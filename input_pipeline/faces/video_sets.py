@@ -7,9 +7,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from input_pipeline.entries import Entry
 from input_pipeline.errors import BadFile
-from input_pipeline.faces.finder import finder_kind, load_finder
+from input_pipeline.faces.finder import Box, finder_kind, load_finder
 from input_pipeline.faces.tracking import RATE
 from input_pipeline.faces.tracks import TrackCache, Tracks
 from input_pipeline.homes import home_of
@@ -35,13 +37,26 @@ class VideoSet:
     notes: tuple[str, ...] = ()  # what was left out on purpose, or derived
 
 
+class _Portable:
+    """A finder that can be pickled, and so go to a process that makes batches."""
+
+    def __init__(self, face_model: PathLike | None) -> None:
+        self._face_model, self._find = face_model, load_finder(face_model)
+
+    def __call__(self, pixels: np.ndarray) -> list[Box]:
+        return self._find(pixels)
+
+    def __reduce__(self) -> tuple[type, tuple[PathLike | None]]:
+        return _Portable, (self._face_model,)
+
+
 def open_cache(
     data_dir: PathLike | None, face_model: PathLike | None, cropped: bool = False, rate: int = RATE
 ) -> TrackCache:
     folder = home_of(data_dir, "face_tracks").local
     if cropped:
         return TrackCache(folder, None, "cropped", rate)
-    return TrackCache(folder, load_finder(face_model), finder_kind(face_model), rate)
+    return TrackCache(folder, _Portable(face_model), finder_kind(face_model), rate)
 
 
 def open_folders(folder: PathLike, cache: TrackCache) -> VideoSet:

@@ -99,6 +99,8 @@ def _check(config: ConfigDict) -> None:
         require(config, key, config[key] > 0, "at least 1")
     for key in ("threshold", "data.varied_share", "data.damaged_share"):
         require(config, key, config[key] <= 1, "from 0 to 1")
+    pairs = config.micro_batch_size > 1 or not config.loss.ranking
+    require(config, "micro_batch_size", pairs, "2 or more with loss.ranking, which compares within one")
     require_choice(config, "qnet.backbone", BACKBONES)
     require(config, "data.size", config.data.size >= 32, "at least 32")
     fits = config.qnet.backbone == "vgg16" or config.data.size % PATCH == 0

@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
+import qnetjax
 from benchmarks import arithmetic
 from benchmarks.accelerator import made_up
 from benchmarks.accelerator.__main__ import main
@@ -20,11 +21,14 @@ from forensics_core.nn.chunks import in_chunks
 from forensics_core.nn.convolution import plain_conv
 from forensics_core.nn.precision import computing_in
 from forensics_core.training import accumulation
-from input_pipeline.batches import Examples, batches
+from input_pipeline.batches import Examples, batches, stream
 from input_pipeline.errors import BadFile, RunStopped
 from magjax.networks.patchgan import PatchGan
 from magjax.networks.unet import UNet
+from qnetjax.video.data import open_data
 from tests.support import TINY
+from tests.video.conftest import TINY_VIDEO
+from tests.video.scenes import find_squares, write_videos
 
 
 @pytest.fixture
@@ -82,7 +86,7 @@ def test_inference_takes_wider_chunks_unless_the_cpu_is_asked_for(accelerator):
 
     with jax.default_device("cpu"):
         assert sizes() == [2] * 5
-    assert sizes() == [32] * 5
+    assert sizes() == [32] * 5 and in_chunks(lambda chunk: chunk + len(chunk), np.zeros(1), 2) == 2
 
 
 @pytest.mark.parametrize("room, size", [(1, 1), (1700, 4), (10**6, 12)])
@@ -105,8 +109,8 @@ def made_by(make, processes):
         processes=processes,
         host=1,
         hosts=2,
-    ) as stream:
-        return list(stream)
+    ) as made:
+        return list(made)
 
 
 def test_processes_make_the_batches_of_threads_and_name_a_bad_file_once(caplog):
@@ -120,6 +124,16 @@ def test_processes_make_the_batches_of_threads_and_name_a_bad_file_once(caplog):
     for batch, wanted in zip(found, made_by(make, processes=1), strict=True):
         assert (batch["x"] == wanted["x"]).all() and (batch["index"] == wanted["index"]).all()
         assert os.getpid() not in batch["maker"] and not psutil.pid_exists(batch["maker"][0])
+
+
+def test_the_bags_of_a_folder_of_videos_can_go_to_processes(tmp_path, monkeypatch):
+    monkeypatch.setattr("input_pipeline.faces.finder._cascade", lambda: find_squares)
+    config = qnetjax.load_config("ffiw", TINY_VIDEO | {"data.videos": write_videos(tmp_path, 2)})
+    examples = open_data(config.data, None, False)[0]
+    monkeypatch.undo()
+    monkeypatch.setattr("input_pipeline.batches.log.warning", pytest.fail)
+    with batches(examples, seed=0, batch_size=1, steps=range(1), threads=1, processes=2) as made:
+        assert (next(made)["faces"][0] == stream(examples, 0)[0]["faces"]).all()
 
 
 def test_data_that_cannot_be_pickled_is_made_by_threads(caplog):
