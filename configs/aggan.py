@@ -1,7 +1,7 @@
 """magjax --config=configs/aggan.py --config.data.modern=DIR --config.data.retro=DIR
 
 AGGAN, a baseline for modern→retro translation, with the settings of its authors' code: 256×256, Adam 1e-4,
-100 epochs, of which the first 30 train the attention. Meant for an accelerator; see docs/translation.md.
+100 epochs, of which the first 30 train the attention. Meant for an accelerator; see docs/training.md.
 """
 
 from ml_collections import ConfigDict

@@ -1,7 +1,7 @@
 """magjax --config=configs/cyclegan.py --config.data.modern=DIR --config.data.retro=DIR
 
 CycleGAN, the baseline for modern→retro translation, with the settings of its authors' code: 256×256, Adam
-2e-4, 200 epochs. Meant for an accelerator; see docs/translation.md.
+2e-4, 200 epochs. Meant for an accelerator; see docs/training.md.
 """
 
 from ml_collections import ConfigDict

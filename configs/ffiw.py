@@ -1,7 +1,7 @@
 """qnetjax --config=configs/ffiw.py --config.data.source=FFIW10K-v1-release
 
 The paper's multi-person detector: ResNet-50, video labels alone, Adam 1e-4, batch 32. The sizes of a bag, the
-width and the number of epochs are our choices. Meant for an accelerator; docs/video-training.md has the keys.
+width and the number of epochs are our choices. Meant for an accelerator; docs/training.md has the keys.
 
 Other data: --config.data.videos=DIR (with real/ and fake/), or --config.data.real=DIR for self-blends
 """

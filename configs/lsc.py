@@ -1,7 +1,7 @@
 """magjax --config=configs/lsc.py --config.data.photos=DIR
 
 The LSC baseline at its published size, from untouched photos. It learns from their EXIF tags, or says that it
-can train only the "same image" variant. Meant for an accelerator. docs/baselines.md explains the keys.
+can train only the "same image" variant. Meant for an accelerator. docs/method.md explains the keys.
 """
 
 from ml_collections import ConfigDict

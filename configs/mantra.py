@@ -2,7 +2,7 @@
 
 The ManTra-Net baseline at its published size, from any photos. One run has both stages: the features learn to
 name manipulations, then the whole network to find forgeries. Meant for an accelerator. The examples and the
-schedule are our choices. See docs/baselines.md.
+schedule are our choices. See docs/method.md.
 """
 
 from ml_collections import ConfigDict

@@ -1,7 +1,7 @@
 """magjax --config=configs/modern_to_retro.py --config.data.modern=DIR --config.data.retro=DIR
 
 MAG's retoucher turns modern street scenes into old photographs, from unpaired photos. The splice terms are
-off, and the weights of the others are ours. Meant for an accelerator; see docs/translation.md.
+off, and the weights of the others are ours. Meant for an accelerator; see docs/training.md.
 
 Classes of the modern photos: --config.data.class_maps=DIR, or --config.data.annotations=COCO_FILE
 """

@@ -1,7 +1,7 @@
 """qnetjax --config=configs/qnet.py --config.data.source=GENERATED_FACES
 
 The paper's Q-Net: VGG16 at 224×224, SGD 1e-4 with momentum 0.9, batch 128. The ImageNet start and the number
-of epochs are our choices. Meant for an accelerator; docs/qnet.md explains the keys.
+of epochs are our choices. Meant for an accelerator; docs/training.md explains the keys.
 """
 
 from ml_collections import ConfigDict

@@ -1,7 +1,7 @@
 """magjax --config=configs/unit.py --config.data.modern=DIR --config.data.retro=DIR
 
 UNIT, a baseline for modern→retro translation, with the networks and weights of its authors' code: 256×256,
-Adam 1e-4. The schedule is CycleGAN's. Meant for an accelerator; see docs/translation.md.
+Adam 1e-4. The schedule is CycleGAN's. Meant for an accelerator; see docs/training.md.
 """
 
 from ml_collections import ConfigDict

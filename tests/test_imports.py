@@ -1,4 +1,4 @@
-"""The rules of docs/architecture.md below the top level. tests/promises has those between packages."""
+"""The rules of docs/contributing.md below the top level. tests/promises has those between packages."""
 
 import ast
 import graphlib
