@@ -15,12 +15,10 @@ from input_pipeline.splices.patches import common_tags
 from magjax.detection.consistency import ConsistencyDetector, mean_shift
 from magjax.networks.consistency import SelfConsistency
 from magjax.tasks import lsc
+from tests.baselines.tiny import TINY_LSC
 from tests.support import assert_close, logged, photo, random_like
 
 KEY = jax.random.key(0)
-TINY = {"depth": 18, "stages": 1, "imagenet": False, "embedding": 4, "widths": (8,), "attributes": 5}
-TINY = {f"network.{key}": value for key, value in (TINY | {"verdict_width": 8}).items()}
-TINY |= {"num_steps": 2, "threads": 1, "data.size": 16, "data.group": 3, "data.validation_examples": 1}
 PATCHES = photo()[:96, 200:216].reshape(1, 2, 3, 16, 16, 3)
 
 
@@ -34,7 +32,7 @@ def without_resnet(monkeypatch):
 
 @pytest.fixture
 def tiny(without_resnet):
-    network = networks.build(SelfConsistency, load_config("lsc", TINY).network)
+    network = networks.build(SelfConsistency, load_config("lsc", TINY_LSC).network)
     return network, random_like(jax.eval_shape(network.init, KEY, PATCHES / 255)["params"])
 
 
@@ -158,7 +156,7 @@ def test_mean_shift_equals_its_plain_form_and_ignores_the_minority():
 
 @pytest.mark.parametrize("shape", [(90, 120), (120, 90), (900, 700)])
 def test_the_smaller_region_is_the_splice(shape):
-    config = load_config("lsc", TINY).to_dict()
+    config = load_config("lsc", TINY_LSC).to_dict()
     detector = ConsistencyDetector(Saved(config, {}, 0, {}))
     detector.consistency_maps = lambda x: 1 - np.abs(np.subtract.outer(*[x.mean((1, 2, 3)) / 255] * 2))
     pixels = np.zeros((*shape, 3), np.uint8)
@@ -177,7 +175,7 @@ def test_it_says_when_only_the_same_image_variant_can_train(tmp_path, caplog):
 
 @pytest.mark.usefixtures("without_resnet")
 def test_it_trains_on_exif_and_its_export_detects(cameras, tmp_path):
-    magjax.train(load_config("lsc", TINY | {"data.photos": cameras}), tmp_path / "run")
+    magjax.train(load_config("lsc", TINY_LSC | {"data.photos": cameras}), tmp_path / "run")
     assert {"loss_attributes", "loss_same_photo", "validation_accuracy"} < logged(tmp_path / "run")[-1].keys()
     magjax.export(tmp_path / "run", tmp_path / "model")
     facts = Saved.read(tmp_path / "model", ["lsc"]).facts

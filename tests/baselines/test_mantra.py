@@ -11,20 +11,10 @@ from input_pipeline.splices.manipulations import MANIPULATIONS, Staged, forged, 
 from input_pipeline.splices.samples import sample_sources
 from magjax.networks.annotators import build_annotator, mantra
 from magjax.tasks.mantra import Stages
+from tests.baselines.tiny import TINY_MANTRA
 from tests.support import assert_close, logged, photo, random_like
 
 KEY = jax.random.key(0)
-TINY = {
-    "trace_widths": (4,),
-    "pool": 4,
-    "anomaly_width": 2,
-    "windows": (3,),
-    "lstm_width": 1,
-    "head_kernel": 1,
-}
-TINY = {f"annotator.{key}": value for key, value in TINY.items()}
-TINY |= {"num_steps": 2, "batch_size": 1, "log_every": 1, "validate_every": 1, "threads": 1}
-TINY |= {"data.size": 32, "data.samples": True, "data.validation_examples": 1}
 
 
 def normal(*shape):
@@ -121,7 +111,9 @@ def test_the_whole_network_equals_its_plain_form():
 
 
 def test_each_stage_moves_the_features_and_its_own_head():
-    stages = Stages(build_annotator(load_config("mantra", TINY).annotator, 0), "balanced_cross_entropy")
+    stages = Stages(
+        build_annotator(load_config("mantra", TINY_MANTRA).annotator, 0), "balanced_cross_entropy"
+    )
     weights = random_like(jax.eval_shape(lambda: stages.init(KEY, 8)))
     batch = {"spliced": photo()[None, 99:115, 99:115], "mask": np.tri(16, dtype=np.uint8)[None]}
 
@@ -154,7 +146,7 @@ def test_examples_change_stage_and_manipulations_differ():
 
 
 def test_one_run_has_both_stages_and_its_export_detects(tmp_path):
-    magjax.train(load_config("mantra", TINY), tmp_path / "run")
+    magjax.train(load_config("mantra", TINY_MANTRA), tmp_path / "run")
     first, second = logged(tmp_path / "run")
     assert first["loss_manipulation"] > first["loss_forgery"] == 0 and "validation_accuracy" in first
     assert second["loss_forgery"] > second["loss_manipulation"] == 0 and "validation_ap" in second

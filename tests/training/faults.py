@@ -1,10 +1,11 @@
-"""python -m tests.training.faults [SMALL_DISK]
+"""python -m tests.training.faults [SMALL_DISK] [--only TASK ...] [--kills=N] [--no_memory]
 
 Puts a tiny run of every task through the faults of a pre-emptible machine, and prints a table of counts.
 SMALL_DISK is an empty folder on a file system of some megabytes, which is filled to the brim. Without it, a
 limit on file sizes stands in for a full disk. The tests do the same with fewer kills.
 """
 
+import argparse
 import json
 import logging
 import multiprocessing
@@ -24,6 +25,7 @@ import magjax.main
 import qnetjax.main
 from benchmarks.tables import as_text
 from input_pipeline.faces import finder
+from tests.baselines.tiny import TINY_LSC, TINY_MANTRA
 from tests.faces.conftest import TINY_QNET, write_tree
 from tests.support import TINY_FLAGS, logged
 from tests.translation import conftest as translation
@@ -34,6 +36,8 @@ from tests.video.scenes import find_squares, write_videos
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
+        "magjax.tasks.lsc",
+        "magjax.tasks.mantra",
         "magjax.tasks.translation",
         "qnetjax.tasks.quality",
         "qnetjax.tasks.video",
@@ -49,9 +53,14 @@ def tasks(folder):
     def flags(settings):
         return [f"--config.{key}={value}" for key, value in settings.items()]
 
+    streets = translation.write_streets(folder / "streets")
     return {
         "MAG": ("magjax", TINY_FLAGS),
-        "CycleGAN": ("magjax", translation.flags("cyclegan", translation.write_streets(folder / "streets"))),
+        "ManTra-Net": ("magjax", ["--config=mantra", *flags(TINY_MANTRA)]),
+        "LSC": ("magjax", ["--config=lsc", *flags(TINY_LSC | {"data.photos": streets / "modern"})]),
+        "CycleGAN": ("magjax", translation.flags("cyclegan", streets)),
+        "UNIT": ("magjax", translation.flags("unit", streets)),
+        "AGGAN": ("magjax", translation.flags("aggan", streets)),
         "Q-Net": (
             "qnetjax",
             ["--config=qnet_dino", *flags(TINY_QNET | {"data.source": write_tree(folder / "faces", 1)})],
@@ -179,6 +188,12 @@ def memory(task, folder, steps=2000):
 if __name__ == "__main__":
     from tests.training import faults  # a forked run looks its function up by this name
 
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("small_disk", nargs="?", type=Path)
+    parser.add_argument("--only", nargs="+", metavar="TASK", help="as the table names them (default: all)")
+    parser.add_argument("--kills", type=int, default=20, metavar="N")
+    parser.add_argument("--no_memory", action="store_true", help="skip the 2,000 steps that watch memory")
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ |= {
             "TFDS_DATA_DIR": f"{scratch}/tfds",
@@ -187,10 +202,13 @@ if __name__ == "__main__":
             "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
             "PYTHONWARNINGS": "ignore::RuntimeWarning:runpy",
         }
-        rows, disk = {}, Path(sys.argv[1]) if sys.argv[1:] else None
-        for name, each in tasks(Path(scratch)).items():
-            rows[name] = faults.try_faults(each, Path(scratch, name), 20, disk) | faults.memory(
-                each, Path(scratch, name)
-            )
+        rows, known = {}, tasks(Path(scratch))
+        if not set(given.only or ()) <= set(known):
+            parser.error(f"--only takes some of {', '.join(known)}")
+        for name in given.only or known:
+            task, folder = known[name], Path(scratch, name)
+            rows[name] = faults.try_faults(task, folder, given.kills, given.small_disk)
+            if not given.no_memory:
+                rows[name] |= faults.memory(task, folder)
             print(name, rows[name], flush=True)
-        print(as_text("task", rows, {key: key for key in rows["MAG"]}))
+        print(as_text("task", rows, {key: key for key in rows[name]}))
