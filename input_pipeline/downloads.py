@@ -6,14 +6,18 @@ import huggingface_hub
 
 from input_pipeline.errors import UsageError
 
+# Exports hold no copy of the backbone that they were trained on, so it must never change.
+REVISIONS = {"facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056"}
+
 
 def from_hub(repository: str, file: str, way_round: str) -> str:
     """Its local path. A file that was fetched before needs no network."""
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, file), str):
+    revision = REVISIONS.get(repository, "main")
+    if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, file, None, revision), str):
         return cached
     logging.getLogger("magjax").info("Downloading %s, which is needed once.", repository)
     try:
-        return huggingface_hub.hf_hub_download(repository, file)
+        return huggingface_hub.hf_hub_download(repository, file, revision=revision)
     except Exception as error:  # the hub's client passes on its transport's errors, which share no base
         raise UsageError(
             f"{repository} could not be downloaded ({type(error).__name__}). {way_round}"

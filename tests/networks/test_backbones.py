@@ -1,3 +1,5 @@
+import re
+import shutil
 from pathlib import Path
 
 import huggingface_hub
@@ -6,13 +8,15 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from forensics_core.nn.backbones import hub
 from forensics_core.nn.backbones.adapters import adapted, plain_adapted
 from forensics_core.nn.backbones.dinov2 import Dinov2, merge_adapters
-from forensics_core.nn.backbones.dinov2_weights import pretrained_dinov2
+from forensics_core.nn.backbones.dinov2_weights import REPOSITORY, pretrained_dinov2
 from forensics_core.nn.backbones.resnet import ResNet50
 from forensics_core.nn.backbones.resnet_weights import pretrained_resnet
 from forensics_core.nn.backbones.vgg16 import Vgg16
 from forensics_core.nn.backbones.vgg16_weights import pretrained_vgg16
+from input_pipeline.downloads import from_hub
 from input_pipeline.errors import UsageError
 from magjax.networks.annotators.mfcn import Mfcn
 from tests.networks.record_references import TAPS, image
@@ -77,7 +81,7 @@ def test_vgg16_import_equals_a_plain_forward_pass(tmp_path, monkeypatch):
 
 
 def test_without_a_network_the_message_names_the_file_and_the_way_round(monkeypatch):
-    def offline(*_):
+    def offline(*_, **__):
         raise ConnectionError
 
     monkeypatch.delenv("MAGJAX_BACKBONES", raising=False)
@@ -93,6 +97,24 @@ def test_another_models_file_is_refused(tmp_path, monkeypatch):
     supply(monkeypatch, tmp_path, "facebook/dinov2-small", {"other": np.zeros(3)})
     with pytest.raises(UsageError, match="does not hold the weights"):
         pretrained_dinov2()
+
+
+def test_a_changed_backbone_gets_a_warning_and_the_hubs_none(dinov2, tmp_path, monkeypatch):
+    monkeypatch.setattr("logging.Logger.warning", lambda _, *words: said.append(words[0] % words[1:]))
+    said, (path, arrays) = [], hub.read_weights(REPOSITORY)
+    pretrained_dinov2()
+    supply(monkeypatch, tmp_path, REPOSITORY, arrays | {"layernorm.bias": arrays["layernorm.bias"] + 1})
+    pretrained_dinov2()
+    shutil.copyfile(path, tmp_path / REPOSITORY / "model.safetensors")
+    pretrained_dinov2()
+    (line,) = said
+    assert line.startswith(str(tmp_path)) and "scores may be wrong" in line
+
+
+def test_the_backbone_is_fetched_at_its_pinned_revision(monkeypatch):
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, revision: revision)
+    assert re.fullmatch("[0-9a-f]{40}", from_hub(REPOSITORY, "model.safetensors", ""))
 
 
 def test_resnet50_equals_timm():

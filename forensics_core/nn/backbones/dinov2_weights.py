@@ -1,13 +1,12 @@
 """Imports DINOv2's weights from the layout of Hugging Face `transformers`."""
 
 import hashlib
-import itertools
 import logging
 import math
 from collections.abc import Mapping
+from pathlib import Path
 
 import flax.linen as nn
-import jax
 import numpy as np
 
 from forensics_core.nn import Tree
@@ -24,13 +23,16 @@ def pretrained_dinov2() -> Tree:
     path, arrays = hub.read_weights(REPOSITORY)
     if np.shape(arrays.get("embeddings.cls_token", 0)) != (1, 1, WIDTH):
         raise UsageError(f"{path} does not hold the weights of {REPOSITORY}.")
-    with path.open("rb") as file:
-        if hashlib.file_digest(file, "sha256").hexdigest() != _SHA256:
-            message = (
-                "%s is not the file that the shipped models were trained on, so their scores may be wrong."
-            )
-            logging.getLogger("magjax").warning(message, path)
+    # The hub's cache names a file by its digest, which saves reading it again.
+    if path.resolve().name != _SHA256 and _digest(path) != _SHA256:
+        message = "%s is not the file that the shipped models were trained on, so their scores may be wrong."
+        logging.getLogger("magjax").warning(message, path)
     return convert(arrays)
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Adapted(nn.Module):
@@ -48,33 +50,39 @@ class Adapted(nn.Module):
 
 
 def convert(arrays: Mapping[str, np.ndarray]) -> Tree:
+    """Each block's arrays are copied once, and the kernels are transposed views."""
+
+    def stacked(*names: str) -> np.ndarray:
+        """(blocks, ...), with those of one block end to end."""
+        joined = np.concatenate([arrays[f"encoder.layer.{i}.{name}"] for i in range(depth) for name in names])
+        return joined.reshape(depth, -1, *joined.shape[1:])
+
     def dense(*names: str) -> Tree:
-        kernel, bias = (np.concatenate([arrays[f"{n}.{part}"] for n in names]) for part in ("weight", "bias"))
-        return {"kernel": np.moveaxis(kernel, 1, -1).reshape(len(kernel), -1).T, "bias": bias}
+        kernel, bias = (stacked(*(f"{name}.{part}" for name in names)) for part in ("weight", "bias"))
+        return {"kernel": kernel.mT, "bias": bias}
 
     def norm(name: str) -> Tree:
-        return {"scale": arrays[f"{name}.weight"], "bias": arrays[f"{name}.bias"]}
+        return {"scale": stacked(f"{name}.weight"), "bias": stacked(f"{name}.bias")}
 
+    depth = sum(name.endswith(".norm1.bias") for name in arrays)
+    kernel, bias = (arrays[f"embeddings.patch_embeddings.projection.{part}"] for part in ("weight", "bias"))
     positions = arrays["embeddings.position_embeddings"][0]
     side = math.isqrt(len(positions) - 1)
+    blocks = {
+        "norm1": norm("norm1"),
+        "qkv": dense(*(f"attention.attention.{part}" for part in ("query", "key", "value"))),
+        "mix": dense("attention.output.dense"),
+        "gain1": stacked("layer_scale1.lambda1"),
+        "norm2": norm("norm2"),
+        "expand": dense("mlp.fc1"),
+        "shrink": dense("mlp.fc2"),
+        "gain2": stacked("layer_scale2.lambda1"),
+    }
     weights = {
-        "patches": dense("embeddings.patch_embeddings.projection"),
+        "patches": {"kernel": np.moveaxis(kernel, 1, -1).reshape(len(kernel), -1).T, "bias": bias},
         "positions": positions[1:].reshape(side, side, -1),
         "class_token": arrays["embeddings.cls_token"][0, 0] + positions[0],
-        "norm": norm("layernorm"),
+        "norm": {"scale": arrays["layernorm.weight"], "bias": arrays["layernorm.bias"]},
+        "blocks": blocks,
     }
-    blocks = []
-    for index in itertools.takewhile(lambda i: f"encoder.layer.{i}.norm1.bias" in arrays, itertools.count()):
-        layer = f"encoder.layer.{index}"
-        block = {
-            "norm1": norm(f"{layer}.norm1"),
-            "qkv": dense(*(f"{layer}.attention.attention.{part}" for part in ("query", "key", "value"))),
-            "mix": dense(f"{layer}.attention.output.dense"),
-            "gain1": arrays[f"{layer}.layer_scale1.lambda1"],
-            "norm2": norm(f"{layer}.norm2"),
-            "expand": dense(f"{layer}.mlp.fc1"),
-            "shrink": dense(f"{layer}.mlp.fc2"),
-            "gain2": arrays[f"{layer}.layer_scale2.lambda1"],
-        }
-        blocks.append(block)
-    return {"weights": weights | {"blocks": jax.tree.map(lambda *parts: np.stack(parts), *blocks)}}
+    return {"weights": weights}

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from input_pipeline.downloads import from_hub
+from input_pipeline.downloads import REVISIONS, from_hub
 from input_pipeline.errors import UsageError
 
 VARIABLE = "MAGJAX_BACKBONES"
@@ -27,7 +27,7 @@ def read_weights(repository: str, file: str = "") -> tuple[Path, dict[str, np.nd
 
 
 def _address(repository: str) -> str:
-    return f"https://huggingface.co/{repository}/resolve/main/{_FILE}"
+    return f"https://huggingface.co/{repository}/resolve/{REVISIONS.get(repository, 'main')}/{_FILE}"
 
 
 def _locate(repository: str) -> Path:
