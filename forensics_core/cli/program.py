@@ -65,6 +65,7 @@ def _start(arguments: Sequence[str] | None) -> tuple[list[str], list[str]]:
 
 def _call(name: str, command: Command, arguments: Sequence[str]) -> int:
     process.keep_freed_memory(up_to=32 * 2**20)  # a large photo's arrays go back to the system
+    process.start_and_end_quickly()
     return command(_parser(name, *_help(command)), arguments)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from forensics_core.models import cache
 from forensics_core.reports.ranking import THRESHOLD
 from input_pipeline.media.images import encode
 
@@ -45,10 +46,15 @@ class _Compiled(jinja2.BytecodeCache):
         self._kept: dict[str, bytes] = {}
 
     def load_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
-        bucket.bytecode_from_string(self._kept.get(bucket.key, b""))
+        bucket.bytecode_from_string(self._kept.get(bucket.key) or cache.recall(self._key(bucket)))
 
     def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
         self._kept[bucket.key] = bucket.bytecode_to_string()
+        cache.keep(self._key(bucket), self._kept[bucket.key])
+
+    def _key(self, bucket: jinja2.bccache.Bucket) -> tuple[str, str]:
+        """Jinja itself passes over the code of another Python, or of a template that has changed."""
+        return jinja2.__version__, bucket.key
 
 
 _COMPILED = _Compiled()

@@ -1,6 +1,8 @@
 """Settings of the whole process. Commands and benchmarks make them; importing the library does not."""
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 import threading
@@ -34,6 +36,14 @@ def tidy_heap() -> None:
         libc.realloc(fence, ctypes.c_size_t(16))  # it shrinks in place, and stays
         libc.free(gap)
         libc.malloc_trim(0)
+
+
+def start_and_end_quickly() -> None:
+    """For a command. It must be called before NumPy is imported."""
+    gc.set_threshold(*gc.get_threshold()[:2], 100)  # no full collection during the imports,
+    atexit.register(gc.freeze)  # and none at the exit
+    # Idle threads spin for 2**28 cycles after each product, on the cores that the network needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 
 
 def cache_compilations() -> None:

@@ -1,10 +1,9 @@
 """A trained annotator as a detector."""
 
-import jax
 import numpy as np
-from scipy.special import expit
 
 from forensics_core.models.saved import Saved
+from forensics_core.models.traces import kept_jit
 from forensics_core.nn import networks
 from forensics_core.nn.layers import from_bytes
 from input_pipeline.media.resizing import resize
@@ -32,16 +31,25 @@ class TrainedDetector:
             settings["smoothing"],
         )
         apply, self._variables = networks.for_inference(self.module, self.variables)
-        self._forward = jax.jit(
-            lambda variables, pixels: 2 * apply(variables, from_bytes(pixels[None]))[0, ..., 0]
+        self._forward = kept_jit(
+            lambda variables, pixels: 2 * apply(variables, from_bytes(pixels[None]))[0, ..., 0], self.module
         )
 
     def __call__(self, pixels: np.ndarray) -> Detection:
         logits, lines = self.logits(pixels), self.calibration or _UNCALIBRATED
-        chances = expit(np.polyval(lines["map"], logits)).astype(np.float32)
-        score = expit(np.polyval(lines["score"], peak(logits)))
+        chances = _sigmoid(np.polyval(lines["map"], logits)).astype(np.float32)
+        score = _sigmoid(np.polyval(lines["score"], peak(logits)))
         return Detection(resize(chances, *pixels.shape[:2]), float(score))
 
     def logits(self, pixels: np.ndarray) -> np.ndarray:
         """Of "spliced", uncalibrated, at the size at which the network works."""
-        return self._views.average(lambda view: np.asarray(self._forward(self._variables, view)), pixels)
+        return self._views.average(self.predict, pixels)
+
+    def predict(self, view: np.ndarray) -> np.ndarray:
+        """One pass of the network, from uint8 (h, w, 3) to logits (h, w)."""
+        return np.asarray(self._forward(self._variables, view))
+
+
+def _sigmoid(x: np.ndarray) -> np.ndarray:
+    """SciPy's takes longer to import than a small photo takes to read and report."""
+    return np.exp(-np.logaddexp(0, -x))

@@ -13,6 +13,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 
+from forensics_core.models.traces import kept_jit
 from forensics_core.nn import Tree, networks
 from forensics_core.nn.backbones.state_dict import imported, read_state_dict
 from forensics_core.nn.chunks import in_chunks
@@ -64,7 +65,7 @@ def compiled(encoder: nn.Module, variables: Tree, frames: int) -> Callable[[np.n
     """A trained encoder in its fastest form, for any number of uint8 faces or a clip of up to `frames`."""
     apply, placed = networks.for_inference(encoder, variables)
     encode = functools.partial(
-        jax.jit(lambda variables, faces: apply(variables, inputs_of(encoder, faces))), placed
+        kept_jit(lambda variables, faces: apply(variables, inputs_of(encoder, faces)), encoder), placed
     )
     if takes_clips(encoder):  # a short one is looped, as in training
         return lambda faces: np.repeat(
