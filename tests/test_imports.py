@@ -110,3 +110,10 @@ def test_checking_a_file_does_not_import_what_only_training_needs():
     )
     process = start("-c", script)
     assert process.communicate()[1] == "" and process.returncode == 0
+
+
+def test_detecting_in_a_photo_does_not_import_what_is_slow_and_seldom_needed():
+    modules = "forensics_core.reports.runner, magjax.detection.command, magjax.networks.annotators.dinov2"
+    script = f"import sys, {modules}; assert not {{'av', 'cryptography', 'scipy'}} & set(sys.modules)"
+    process = start("-c", script)
+    assert process.communicate()[1] == "" and process.returncode == 0

@@ -7,10 +7,10 @@ from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-import av
 import numpy as np
 
 from forensics_core.reports.per_file import Job, Result
+from input_pipeline.media import lazy_av as av
 from input_pipeline.media.containers import open_container
 from input_pipeline.media.images import Photo, encode, upright
 from input_pipeline.media.resizing import at_most, resize

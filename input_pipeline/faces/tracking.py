@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from input_pipeline.faces.crops import Face, crop, faces_in
 from input_pipeline.faces.finder import Box, Finder, coarser
@@ -57,7 +56,7 @@ def follow(frames: Iterable[Frame], finder: Finder | None) -> Iterator[Sighting]
         seen = [_Track.of(face, time) for face in faces]
         costs = np.reshape([[track.cost(new) for new in seen] for track in live], (len(live), len(seen)))
         between = {}
-        for old, new in zip(*linear_sum_assignment(costs.clip(max=_WORST_MATCH)), strict=True):
+        for old, new in _cheapest_pairs(costs.clip(max=_WORST_MATCH)):
             if costs[old, new] < _WORST_MATCH:
                 seen[new].continues(live[old])
                 if live[old].time == searched and (scale == 1).all():
@@ -67,6 +66,14 @@ def follow(frames: Iterable[Frame], finder: Finder | None) -> Iterator[Sighting]
             yield Sighting(track.number, time, _bounded(face), between.get(track.number, ()))
         live = list({track.number: track for track in (*live, *seen)}.values())
         searched, passed = time, []
+
+
+def _cheapest_pairs(costs: np.ndarray) -> Iterable[tuple[int, int]]:
+    if not costs.size:
+        return ()
+    from scipy.optimize import linear_sum_assignment  # slow to import, and a photo does without
+
+    return zip(*linear_sum_assignment(costs), strict=True)
 
 
 def _between(old: "_Track", new: "_Track", frames: Sequence[Frame]) -> list[tuple[float, Face]]:

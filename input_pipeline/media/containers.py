@@ -1,5 +1,7 @@
 """Video containers: opening one, choosing its stream, and telling whether it is whole."""
 
+from __future__ import annotations
+
 import io
 import os
 import re
@@ -7,15 +9,15 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, cast
-
-import av
-from av.stream import Disposition
+from typing import IO, TYPE_CHECKING, Any, cast
 
 from input_pipeline.media.names import VIDEO_SUFFIXES, PathLike
 
-# PyAV 18, the last for Python 3.11, needs this for a title that is not UTF-8. Later ones refuse it.
-_ANY_TITLE: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+if TYPE_CHECKING:
+    import av
+else:
+    from input_pipeline.media import lazy_av as av
+
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _MATROSKA_SEGMENT = 0x8538067
 _LONGEST_OGG_PAGE = 65307
@@ -28,15 +30,21 @@ def open_container(path: PathLike, **options: str) -> Iterator[av.container.Inpu
             # Or FFmpeg goes by the ending, and takes `.txt` for a video of its text.
             cast(io.FileIO, file.raw).name = ""
         # No protocol is allowed, so a playlist under a video's name reaches no other file or host.
-        with av.open(file, "r", options={"protocol_whitelist": "none", **options}, **_ANY_TITLE) as video:
+        with av.open(file, "r", options={"protocol_whitelist": "none", **options}, **_any_title()) as video:
             yield video
+
+
+def _any_title() -> dict[str, Any]:
+    """PyAV 18, the last for Python 3.11, needs this for a title that is not UTF-8. Later ones refuse it."""
+    return {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 def main_stream(video: av.container.InputContainer) -> av.VideoStream | None:
     """The one that a player shows: no cover art, a moving one before a still, and the default one first."""
-    art = Disposition.attached_pic | Disposition.timed_thumbnails
+    kinds = av.stream.Disposition
+    art = kinds.attached_pic | kinds.timed_thumbnails
     streams = [s for s in video.streams.video if s.codec_context is not None and not s.disposition & art]
-    return min(streams, key=lambda s: (s.frames == 1, not s.disposition & Disposition.default), default=None)
+    return min(streams, key=lambda s: (s.frames == 1, not s.disposition & kinds.default), default=None)
 
 
 def promised_seconds(stream: av.VideoStream) -> float:

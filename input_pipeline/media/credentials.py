@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import c2pa
-from cryptography import x509
 
 from input_pipeline.errors import UsageError, cause
 from input_pipeline.media.files import PathLike
@@ -51,6 +50,8 @@ class CredentialsReader:
         """`trust` is a PEM file of authorities. Raises `UsageError`."""
         self.has_list, anchors = trust is not None, {}
         if trust is not None:
+            from cryptography import x509  # slow to import
+
             try:
                 x509.load_pem_x509_certificates(content := Path(trust).read_bytes())
             except (OSError, ValueError) as error:

@@ -6,10 +6,10 @@ import warnings
 from pathlib import Path
 from typing import IO, Literal
 
-import av
 import pillow_heif
 from PIL import Image
 
+from input_pipeline.media import lazy_av as av
 from input_pipeline.media import tiff
 from input_pipeline.media.containers import main_stream, open_container
 from input_pipeline.media.names import RAW_SUFFIXES, PathLike

@@ -1,5 +1,7 @@
 """The one video reader, and a writer. Frames are upright uint8 (H, W, 3), and times are in seconds."""
 
+from __future__ import annotations
+
 import functools
 import math
 import os
@@ -7,9 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
-import av
 import numpy as np
 
 from input_pipeline.errors import BadFile
@@ -27,6 +28,11 @@ from input_pipeline.media.images import (
 from input_pipeline.media.kinds import Kind, kind_of
 from input_pipeline.media.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, PathLike
 from input_pipeline.media.resizing import letterboxed, resize
+
+if TYPE_CHECKING:
+    import av
+else:
+    from input_pipeline.media import lazy_av as av
 
 SUFFIXES = VIDEO_SUFFIXES | IMAGE_SUFFIXES
 MAX_FRAME_PIXELS = 8192 * 4352

@@ -5,7 +5,6 @@ import math
 
 import jax
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from forensics_core.models.saved import Saved
 from forensics_core.nn import Tree, networks
@@ -20,7 +19,7 @@ _CHUNK = 16  # patches at a time
 
 def mean_shift(maps: np.ndarray, rounds: int = 5) -> np.ndarray:
     """The mode of (M, N) maps, with a flat kernel that reaches as far as a tenth of their distances."""
-    reach = np.quantile(cdist(maps, maps), 0.1)
+    reach = np.quantile(_distances(maps, maps), 0.1)
     points = maps
     for _ in range(rounds):
         near = _near(points, maps, reach)
@@ -30,8 +29,14 @@ def mean_shift(maps: np.ndarray, rounds: int = 5) -> np.ndarray:
 
 
 def _near(points: np.ndarray, maps: np.ndarray, reach: float) -> np.ndarray:
-    distances = cdist(points, maps)  # with a reach of 0, rounding could leave a point no neighbour
+    distances = _distances(points, maps)  # with a reach of 0, rounding could leave a point no neighbour
     return distances <= np.maximum(reach, distances.min(1, keepdims=True))
+
+
+def _distances(points: np.ndarray, maps: np.ndarray) -> np.ndarray:
+    from scipy.spatial.distance import cdist  # slow to import, and other detectors do without
+
+    return cdist(points, maps)
 
 
 def smaller_region(consistency: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
 from input_pipeline.media.resizing import at_most, resize
 
@@ -12,6 +11,8 @@ _RIM = 0.02  # of the short side: how far into the photo the seam may still draw
 
 def filled(pixels: np.ndarray, transparent: np.ndarray) -> np.ndarray:
     """The visible part, mirrored at its border into the transparent one."""
+    from scipy import ndimage  # slow to import, and few photos need it
+
     hidden = _small(transparent)
     if hidden.all():
         return pixels
