@@ -50,10 +50,8 @@ class VideoModel:
             name: networks.variables_of(saved.weights, name, networks.frozen_variables(module))
             for name, module in self.modules.items()
         }
-        self._encode, placed = (
-            compiled(encoder, self.variables["encoder"], self.window),
-            jax.device_put(self.variables["aggregator"]),
-        )
+        self.encode = compiled(encoder, self.variables["encoder"], self.window)
+        placed = jax.device_put(self.variables["aggregator"])
         self._pool, self._decide = (
             functools.partial(jax.jit(functools.partial(networks.apply, aggregator, method=method)), placed)
             for method in (getattr(type(aggregator), name) for name in ("pool", "decide"))
@@ -75,22 +73,17 @@ class VideoModel:
                     between = []
         return tracks
 
-    def timeline(self, track: "Evidence") -> list[float]:
-        """A score for each added face."""
-        track.flush()
-        return self.calibration.timeline(track.logits()).tolist() if self.calibration else track.scores
-
     def judge(self, tracks: Sequence["Evidence"]) -> tuple[float, list[float], list[float]]:
         """As `decide`, but calibrated if the model is."""
         score, scores, attention = self.decide([track.y() for track in tracks])
         if self.calibration:
-            scores = [max(self.timeline(track)) for track in tracks]
+            scores = [max(track.timeline) for track in tracks]
             score = self.calibration.among(max(scores), len(scores))
         return score, scores, attention
 
     def pool(self, faces: Sequence[np.ndarray]) -> np.ndarray:
         """Y of up to `window` faces in a row."""
-        x = self._encode(np.array([resize(face, self._size, self._size) for face in faces]))
+        x = self.encode(np.array([resize(face, self._size, self._size) for face in faces]))
         padded = np.resize(x, (1, self.window, x.shape[1]))
         return np.asarray(self._pool(padded, np.arange(self.window)[None] < len(faces)))[0]
 
@@ -138,6 +131,13 @@ class Evidence:
     def logits(self) -> np.ndarray:
         self.flush()
         return logit(np.clip(self.scores, 1e-15, 1 - 1e-15))
+
+    @functools.cached_property
+    def timeline(self) -> list[float]:
+        """A score for each added face, once the track has ended."""
+        self.flush()
+        calibration = self.detector.calibration
+        return calibration.timeline(self.logits()).tolist() if calibration else self.scores
 
     def y(self) -> np.ndarray:
         self.flush()

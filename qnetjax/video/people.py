@@ -13,6 +13,7 @@ from input_pipeline.faces.flaws import flaw, why_not_judged
 from input_pipeline.faces.tracking import PATIENCE, Sighting, follow
 from input_pipeline.media.resizing import at_most
 from input_pipeline.media.video import Frames
+from qnetjax.video.background import in_background
 from qnetjax.video.model import Evidence, VideoModel
 
 Result = dict[str, Any]
@@ -64,7 +65,7 @@ class Person:
 
     def result(self, seconds: float) -> Result:
         note, detector = why_not_judged(self._flaws, seconds), self.evidence.detector
-        scores = iter(() if note else detector.timeline(self.evidence))
+        scores = iter(() if note else self.evidence.timeline)
         boxes = [
             {
                 "time": round(time, 3),
@@ -108,13 +109,19 @@ def examine(
     people: dict[int, Person] = {}
     present: set[int] = set()
     pictures: dict[int, Result] = {}
-    for sighting in _until_a_fault(frames, finder):
+
+    def take(sighting: Sighting) -> None:
         if sighting.track not in people:
             people[sighting.track] = Person(sighting.track, detector)
         people[sighting.track].add(sighting)
         gone = {number for number in present if sighting.time - people[number].seen[-1][0] > PATIENCE}
-        pictures |= {number: people[number].leave(keep) for number in gone}
-        present = present - gone | {sighting.track}
+        pictures.update({number: people[number].leave(keep) for number in gone})
+        present.difference_update(gone)
+        present.add(sighting.track)
+
+    with in_background() as later:
+        for sighting in _until_a_fault(frames, finder):
+            later(take, sighting)
     pictures |= {number: people[number].leave(keep) for number in present}
 
     tracks = [person.result(frames.seconds) for person in people.values()]
