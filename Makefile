@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 BENCH := .venv/.bench
 
-.PHONY: demo test lint install wheel-check bench-step bench-qnet bench-accelerator
+.PHONY: demo test lint install wheel-check bench-step bench-qnet bench-inference bench-accelerator
 
 demo: $(READY)
 	$(BIN)/python -m magjax.demo
@@ -26,6 +26,9 @@ bench-step: $(BENCH)
 
 bench-qnet: $(BENCH)
 	@$(BIN)/python -m benchmarks.step qnet $(FLAGS)
+
+bench-inference: $(BENCH)
+	@$(BIN)/python -m benchmarks.inference $(FLAGS)
 
 # Every figure of docs/performance.md that needs a GPU. Install the cuda extra first.
 bench-accelerator: $(BENCH)

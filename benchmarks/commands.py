@@ -19,52 +19,70 @@ from input_pipeline.media.resizing import resize
 from input_pipeline.media.video import write_video
 from input_pipeline.splices.samples import sample_photo
 
+ROOT = Path(__file__).parents[1]
 PHOTOS = {
     "one": (1, 256, 384),
     "photos10": (10, 256, 384),
     "photos100": (100, 256, 384),
+    "megapixel": (1, 816, 1224),
 }  # count, height, width
 PHOTOS |= {"megapixel10": (10, 816, 1224), "24megapixels": (1, 4000, 6000), "panorama": (1, 1500, 12000)}
 FACES = {"faces100": (100, 256, 256), "faces1000": (1000, 256, 256)}
 VIDEOS = {"720p_10s.mp4": 10, "720p_100s.mp4": 100}
 
 
-def write_inputs() -> None:
-    portrait = read_upright(sample_photo("skimage/data", "astronaut.png"))
-    for name, (count, *size) in (PHOTOS | FACES).items():
-        Path(name).mkdir()
-        content = encode(resize(portrait, *size), "JPEG", quality=90)
-        for index in range(count):
-            Path(name, f"{index}.jpg").write_bytes(content)
-    three = np.pad(np.tile(portrait[:, :420], (1, 3, 1)), ((104, 104), (10, 10), (0, 0)))
-    for name, seconds in VIDEOS.items():
-        write_video(
-            name, ((i / 25, np.roll(three, round(9 * np.sin(i / 9)), 0)) for i in range(25 * seconds))
-        )
+def _portrait() -> np.ndarray:
+    return read_upright(sample_photo("skimage/data", "astronaut.png"))
 
 
-def timed(program: str, *arguments: str) -> str:
-    started = time.perf_counter()
-    child = subprocess.Popen(
-        [sys.executable, "-m", f"{program}.main", *arguments, "--out=out"], stdout=subprocess.DEVNULL
-    )
+def write_photos(name: str) -> None:
+    count, *size = (PHOTOS | FACES)[name]
+    Path(name).mkdir()
+    content = encode(resize(_portrait(), *size), "JPEG", quality=90)
+    for index in range(count):
+        Path(name, f"{index}.jpg").write_bytes(content)
+
+
+def write_three_faces(name: str, seconds: int) -> None:
+    three = np.pad(np.tile(_portrait()[:, :420], (1, 3, 1)), ((104, 104), (10, 10), (0, 0)))
+    write_video(name, ((i / 25, np.roll(three, round(9 * np.sin(i / 9)), 0)) for i in range(25 * seconds)))
+
+
+def measured(*arguments: str, root: Path = ROOT) -> tuple[float, float]:
+    """Seconds and peak gigabytes of Python with these arguments, on the checkout at `root`."""
+    environment, started = os.environ | {"PYTHONPATH": str(root)}, time.perf_counter()
+    child = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL, env=environment)
     _, status, usage = os.wait4(child.pid, 0)
     assert status == 0
-    seconds, gigabytes = time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
-    return f"| {program} {' '.join(arguments)} | {seconds:.1f} s | {gigabytes:.2f} GB |"
+    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
+
+
+def timed(command: str, name: str, remark: str = "") -> float:
+    """Prints its row."""
+    program, *words = command.replace("magjax-", "magjax_").split()
+    seconds, gigabytes = measured("-m", f"{program}.main", *words, name, f"--out={program}")
+    print(f"{remark}| {command} {name} | {seconds:.1f} s | {gigabytes:.2f} GB |", flush=True)
+    return seconds
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        write_inputs()
+        for name in PHOTOS | FACES:
+            write_photos(name)
+        for name, length in VIDEOS.items():
+            write_three_faces(name, length)
+        seconds: dict[tuple[str, str], float] = {}
         for command, names in (
-            ("magjax detect", PHOTOS),
-            ("qnetjax score --cropped", FACES),
-            ("qnetjax detect", VIDEOS),
+            ("magjax detect", [*PHOTOS]),
+            ("magjax-check", ["megapixel"]),
+            ("qnetjax score --cropped", [*FACES]),
+            ("qnetjax detect", [*VIDEOS]),
         ):
-            print("first use:", timed(*command.split(), next(iter(names))))
-            for name in names:
-                print(timed(*command.split(), name), flush=True)
+            for name in names[:1] + ["megapixel"] * (command == "magjax detect"):  # it has a second size
+                timed(command, name, "first use: ")
+            seconds |= {(command, name): timed(command, name) for name in names}
+    check, allowed = seconds["magjax-check", "megapixel"], 1.5 * seconds["magjax detect", "megapixel"] + 1
+    print(f"magjax-check takes {check / allowed:.2f} of 1.5 times magjax detect's time plus a second.")
 
 
 if __name__ == "__main__":

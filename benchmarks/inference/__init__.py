@@ -1,0 +1,1 @@
+"""The shipped models in use: their networks beside PyTorch and ONNX Runtime, and two commands."""
