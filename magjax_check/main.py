@@ -7,6 +7,7 @@ from typing import Any
 from forensics_core import cli
 from forensics_core.cli import Parser
 from forensics_core.cli.program import run_command
+from forensics_core.training import process
 from input_pipeline.media.files import PathLike
 
 
@@ -61,6 +62,7 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
         from magjax_check.serving import serve
 
         return serve(port or 0, **flags)
+    process.warm_heap()
     if not (flags["paths"] and flags["out"]) or port is not None:
         parser.error("give either PATH and --out, or --serve and perhaps --port")
     from magjax_check.command import is_incomplete

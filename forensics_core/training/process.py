@@ -5,11 +5,13 @@ import ctypes
 import gc
 import os
 import platform
+import sys
 import threading
 
 from input_pipeline.locations import cache_folder
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8  # from glibc's malloc.h
+_BLOCK = 30 * 2**20  # bytes; a larger one would go back to the system
 _keeping = threading.Event()
 
 
@@ -21,6 +23,21 @@ def keep_freed_memory(up_to: int | None = None) -> None:
         limit = (_M_MMAP_MAX, 0) if up_to is None else (_M_MMAP_THRESHOLD, up_to)
         for option, value in (limit, (_M_TRIM_THRESHOLD, -1), (_M_ARENA_MAX, 1)):
             mallopt(option, value)
+
+
+def warm_heap() -> None:
+    """Has an idle core fetch the pages that a backbone will fill, while this one imports JAX."""
+
+    def touch() -> None:
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        blocks = [ctypes.c_void_p(libc.malloc(_BLOCK)) for _ in range(8)]
+        for block in filter(None, blocks):
+            libc.memset(block, 0, _BLOCK)
+            libc.free(block)
+
+    if _keeping.is_set() and "jax" not in sys.modules:
+        threading.Thread(target=touch, daemon=True).start()
 
 
 def tidy_heap() -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from forensics_core import cli
 from forensics_core.cli import Parser
+from forensics_core.training import process
 from input_pipeline.media.files import PathLike
 from magjax.commands._flags import MODEL
 
@@ -38,6 +39,7 @@ def main(parser: Parser, arguments: Sequence[str]) -> int:
     parser.add_argument("--model", help=f"{MODEL} (default: shipped)")
     parser.add_argument("--second_opinions", action="store_true", help="add NOI, CFA and DCT to the report")
     flags = parser.parse_intermixed_args(arguments)
+    process.warm_heap()
     from forensics_core.reports.ranking import THRESHOLD
 
     results = detect(**vars(flags))

@@ -5,6 +5,7 @@ from typing import Any
 
 from forensics_core import cli
 from forensics_core.cli import Parser
+from forensics_core.training import process
 from input_pipeline.media.files import PathLike
 from qnetjax.commands._flags import add_faces
 
@@ -38,6 +39,7 @@ def main(parser: Parser, arguments: Sequence[str]) -> int:
     add_faces(parser, "a video or an image")
     parser.add_argument("--draw", action="store_true", help="also write copies with boxes drawn in")
     flags = parser.parse_intermixed_args(arguments)
+    process.warm_heap()
     from forensics_core.reports.ranking import THRESHOLD
     from input_pipeline.media.video import is_photo
 
