@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 BENCH := .venv/.bench
 
-.PHONY: demo test lint install wheel-check bench-step bench-qnet bench-accelerator accelerator-check
+.PHONY: demo test lint install wheel-check bench-step bench-qnet bench-inference bench-accelerator accelerator-check
 
 demo: $(READY)
 	$(BIN)/python -m magjax.demo
@@ -29,6 +29,9 @@ bench-qnet: $(BENCH)
 
 accelerator-check: $(READY)
 	@$(BIN)/python -m benchmarks.accelerator $(FLAGS)
+
+bench-inference: $(BENCH)
+	@$(BIN)/python -m benchmarks.inference $(FLAGS)
 
 # Every figure of docs/performance.md that needs a GPU. Install the cuda extra first.
 bench-accelerator: $(BENCH)

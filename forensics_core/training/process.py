@@ -1,13 +1,17 @@
 """Settings of the whole process. Commands and benchmarks make them; importing the library does not."""
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
+import sys
 import threading
 
 from input_pipeline.locations import cache_folder
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8  # from glibc's malloc.h
+_BLOCK = 30 * 2**20  # bytes; a larger one would go back to the system
 _keeping = threading.Event()
 
 
@@ -19,6 +23,21 @@ def keep_freed_memory(up_to: int | None = None) -> None:
         limit = (_M_MMAP_MAX, 0) if up_to is None else (_M_MMAP_THRESHOLD, up_to)
         for option, value in (limit, (_M_TRIM_THRESHOLD, -1), (_M_ARENA_MAX, 1)):
             mallopt(option, value)
+
+
+def warm_heap() -> None:
+    """Has an idle core fetch the pages that a backbone will fill, while this one imports JAX."""
+
+    def touch() -> None:
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        blocks = [ctypes.c_void_p(libc.malloc(_BLOCK)) for _ in range(8)]
+        for block in filter(None, blocks):
+            libc.memset(block, 0, _BLOCK)
+            libc.free(block)
+
+    if _keeping.is_set() and "jax" not in sys.modules:
+        threading.Thread(target=touch, daemon=True).start()
 
 
 def tidy_heap() -> None:
@@ -34,6 +53,14 @@ def tidy_heap() -> None:
         libc.realloc(fence, ctypes.c_size_t(16))  # it shrinks in place, and stays
         libc.free(gap)
         libc.malloc_trim(0)
+
+
+def start_and_end_quickly() -> None:
+    """For a command. It must be called before NumPy is imported."""
+    gc.set_threshold(*gc.get_threshold()[:2], 100)  # no full collection during the imports,
+    atexit.register(gc.freeze)  # and none at the exit
+    # Idle threads spin for 2**28 cycles after each product, on the cores that the network needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 
 
 def cache_compilations() -> None:
