@@ -1,6 +1,5 @@
 """Keeps traced networks between commands. JAX's own cache saves the compiling, but not the tracing."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -30,7 +29,7 @@ def kept_jit(function: Callable[..., Any], module: flax.linen.Module) -> Callabl
         place = function.__module__, function.__code__.co_firstlineno
         key = libraries, settings, place, type(module), module, structure, leaves
         if not (content := cache.recall(key)):
-            content = _stored(traced, jax.tree.unflatten(structure, leaves))
+            content = bytes(jax.export.export(traced)(*jax.tree.unflatten(structure, leaves)).serialize())
             cache.keep(key, content)
         return jax.jit(jax.export.deserialize(bytearray(content)).call)
 
@@ -39,12 +38,3 @@ def kept_jit(function: Callable[..., Any], module: flax.linen.Module) -> Callabl
         return restored(structure, *(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in leaves))(*arguments)
 
     return call
-
-
-def _stored(traced: Any, arguments: Any) -> bytes:
-    """The cache's key names the platform. If the export named a CPU too, calling it would import SciPy."""
-    unchecked = [jax.export.DisabledSafetyCheck.platform()]
-    exported = jax.export.export(traced, disabled_checks=unchecked)(*arguments)
-    if exported.platforms == ("cpu",) and "lapack" not in exported.mlir_module():  # LAPACK does need it
-        exported = dataclasses.replace(exported, platforms=("any",))
-    return bytes(exported.serialize())

@@ -74,13 +74,13 @@ def test_a_cache_that_cannot_be_written_is_done_without(folder):
     assert is_traced() and is_traced()
 
 
-def test_a_kept_trace_runs_in_a_new_process_and_brings_scipy_only_for_lapack():
+def test_a_kept_trace_runs_in_a_new_process():
     script = (
         "import sys, jax, numpy as np\n"
         "from forensics_core.models.traces import kept_jit\n"
         "from forensics_core.nn.layers import Conv\n"
         "x = np.float32([[2]])\n"
-        "assert kept_jit(lambda x: x @ x, Conv(1))(x) == 4 and 'scipy.linalg' not in sys.modules\n"
+        "assert kept_jit(lambda x: x @ x, Conv(1))(x) == 4\n"
         "assert kept_jit(lambda x: jax.numpy.linalg.inv(x), Conv(1))(x) == 0.5"
     )
     for _ in range(2):
