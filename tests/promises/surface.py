@@ -6,6 +6,7 @@ from pathlib import Path
 from unittest import mock
 
 import magjax.main
+import magjax_check.main
 import qnetjax.main
 from forensics_core import cli
 from forensics_core.config import flatten, load_config, shipped_configs
@@ -15,6 +16,7 @@ PINNED = Path(__file__).with_name("surface.txt")
 COMMANDS = {
     magjax: ("", "detect", "evaluate", "prepare", "retouch", "translate", "kid", "study", "export"),
     qnetjax: ("", "detect", "score", "filter", "evaluate", "prepare", "study", "export"),
+    magjax_check: ("",),
 }
 
 
@@ -55,13 +57,8 @@ def surface():
                 yield " ".join([package.__name__, *command.split(), name, *required])
     for name in shipped_configs():
         yield f"config {name}"
-    for name in (
-        "mag",
-        "modern_to_retro",
-        "cyclegan",
-        "qnet",
-        "ffiw",
-    ):  # the others have the keys of one of these
+    # The others have the keys of one of these.
+    for name in "mag", "mantra", "lsc", "modern_to_retro", "cyclegan", "unit", "aggan", "qnet", "ffiw":
         yield from (f"config {name} {key}" for key, _ in flatten(load_config(name)))
 
 
