@@ -12,6 +12,7 @@ import numpy as np
 
 from forensics_core.versioned import write_json
 from input_pipeline.media.images import encode
+from input_pipeline.media.names import below_common_folder
 
 RESULTS_VERSION = 1
 _LONGEST_NAME = 220  # bytes; file systems allow 255
@@ -20,12 +21,10 @@ log = logging.getLogger("magjax")
 
 def places(inputs: Sequence[str], ending: str = "") -> list[str]:
     """`a/x.jpg<ending>` for `photos/a/x.jpg`: no two alike, even on a disk that ignores case."""
-    paths = [Path(os.path.abspath(path)) for path in inputs]
-    root = os.path.commonpath([path.parent for path in paths])
     taken: dict[str, str] = {}
-    for path in paths:
+    for path in below_common_folder([Path(os.path.abspath(path)) for path in inputs]):
         short = os.fsencode(path.stem)[:_LONGEST_NAME].decode(errors="ignore")
-        stem = (path.parent.relative_to(root) / short).as_posix()
+        stem = path.parent / short
         names = (f"{stem}{f'-{n}' if n > 1 else ''}{path.suffix}{ending}" for n in itertools.count(1))
         name = next(name for name in names if name.casefold() not in taken)
         taken[name.casefold()] = name

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from input_pipeline.errors import UsageError
 from input_pipeline.media.files import PathLike, held_out
+from input_pipeline.media.names import below_common_folder
 from input_pipeline.media.tables import FILE_HEADINGS, read_columns
 
 log = logging.getLogger("magjax")
@@ -60,15 +61,15 @@ def read_manifest(path: PathLike, kind: str) -> list[Row]:
     # Outputs are written under these names, so none may lead upwards.
     whole = [Path(os.path.abspath(file)) for file in located]
     root = os.path.abspath(folder)
-    if not all(file.parent.is_relative_to(root) for file in whole):
-        root = os.path.commonpath([file.parent for file in whole])
+    inside = all(file.parent.is_relative_to(root) for file in whole)
+    places = [file.relative_to(root) for file in whole] if inside else below_common_folder(whole)
     rows = []
-    for (line, cells), file, place in zip(table.rows, located, whole, strict=True):
+    for (line, cells), file, place in zip(table.rows, located, places, strict=True):
         if not cells["file"]:
             raise UsageError(f"{path}, line {line}, names no {kind}.")
         mask, split, group = (_given(cells.get(column, "")) for column in ("mask", "split", "group"))
         forged = _is_forged(cells["label"], f"{path}, line {line}") if "label" in cells else bool(mask)
-        name, mask_file = place.relative_to(root).as_posix(), _locate(folder, mask) if mask else None
+        name, mask_file = place.as_posix(), _locate(folder, mask) if mask else None
         rows.append(Row(line, name, file, mask_file, forged, _split(split), group or name))
     _compare(rows, path)
     return rows

@@ -1,8 +1,19 @@
 """Paths, and the endings that say what a file should be."""
 
 import os
+import posixpath
+import re
+from collections.abc import Sequence
+from pathlib import PurePath, PurePosixPath
 
 PathLike = str | os.PathLike[str]
+
+
+def below_common_folder(files: Sequence[PurePath]) -> list[PurePosixPath]:
+    """Of absolute paths. Files on several of Windows' drives have none, and begin with their drive."""
+    paths = [PurePosixPath(re.sub(r"\W+", "_", file.drive).strip("_"), *file.parts[1:]) for file in files]
+    common = posixpath.commonpath([path.parent for path in paths])
+    return [path.relative_to(common) for path in paths]
 
 
 def _endings(words: str) -> frozenset[str]:
