@@ -1,5 +1,6 @@
 """Turns a fault into a message and an exit status."""
 
+import io
 import logging
 import sys
 from collections.abc import Callable
@@ -8,10 +9,22 @@ from input_pipeline.errors import BadFile, RunStopped, Terminated, UsageError, i
 from input_pipeline.locations import is_bucket_error
 
 log = logging.getLogger("magjax")
+# By module: what needs it, and where pyproject.toml's markers leave it out.
+_LEFT_OUT = {
+    "grain": "Training and calibrating need Grain, which is not installed. It has no build for Python 3.15: "
+    "install magjax under Python 3.11 to 3.14.",
+    **dict.fromkeys(
+        ("tensorflow_datasets", "array_record"),
+        "Prepared data sets need TFDS and ArrayRecord, which are not installed. They have no build for "
+        "Windows or Python 3.15. Give folders or a manifest, or use Python 3.11 to 3.14 on Linux or macOS.",
+    ),
+}
 
 
 def exit_status(command: Callable[[], int]) -> int:
     """Runs a command with its messages on standard error, and turns the user's faults into a status."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # Windows gives a pipe or a log 256 characters
     handler = logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
@@ -28,6 +41,10 @@ def exit_status(command: Callable[[], int]) -> int:
     except OSError as error:
         text = f"{error.filename}: {error.strerror}." if error.filename else error
         return _say(f"The disk is full. {text}" if is_full_disk(error) else text, 2)
+    except ModuleNotFoundError as error:
+        if error.name not in _LEFT_OUT:
+            raise
+        return _say(_LEFT_OUT[error.name], 2)
     except KeyboardInterrupt:
         return _say("Interrupted.", 130)
     except Terminated:
