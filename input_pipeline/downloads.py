@@ -1,10 +1,15 @@
 """Files from the Hugging Face hub."""
 
 import logging
+from pathlib import Path
 
 import huggingface_hub
 
-from input_pipeline.errors import UsageError
+from input_pipeline.errors import UsageError, is_full_disk
+
+
+def download_folder() -> Path:
+    return Path(huggingface_hub.constants.HF_HUB_CACHE)
 
 
 def from_hub(repository: str, file: str, way_round: str) -> str:
@@ -16,5 +21,14 @@ def from_hub(repository: str, file: str, way_round: str) -> str:
         return huggingface_hub.hf_hub_download(repository, file)
     except Exception as error:  # the hub's client passes on its transport's errors, which share no base
         raise UsageError(
-            f"{repository} could not be downloaded ({type(error).__name__}). {way_round}"
+            f"{repository} could not be downloaded ({type(error).__name__}). "
+            f"{_remedy(error)}, and try again. Or do without the hub: {way_round}"
         ) from error
+
+
+def _remedy(error: Exception) -> str:
+    if is_full_disk(error) or isinstance(error, PermissionError):
+        return f"Make room in {download_folder()}, or set HF_HUB_CACHE to a folder that you can write to"
+    if huggingface_hub.constants.HF_HUB_OFFLINE:
+        return "Unset HF_HUB_OFFLINE"
+    return "Check the name and your connection, set HTTPS_PROXY if your network has a proxy"

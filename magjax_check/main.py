@@ -37,6 +37,7 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
     magjax-check inbox --out=out
     magjax-check photo.jpg --out=out --checks=provenance --trust=C2PA-TRUST-LIST.pem
     magjax-check --serve
+    magjax-check --download
     """
     add = parser.add_argument
     add("paths", metavar="PATH", nargs="*", help="a photo, a video, or a folder with its subfolders")
@@ -53,8 +54,15 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
     )
     add("--serve", action="store_true", help="open a page on this machine to drop files on")
     add("--port", metavar="N", type=int, help="of that page (default: a free one)")
+    add("--download", action="store_true", help="only fetch the checks' models, to work offline afterwards")
     flags = vars(parser.parse_intermixed_args(arguments))
     serving, port = flags.pop("serve"), flags.pop("port")
+    if flags.pop("download"):
+        if any([serving, port is not None, *(flags.pop(key) for key in ("paths", "out", "resume"))]):
+            parser.error("--download checks no files: leave out PATH, --out, --resume, --serve and --port")
+        from magjax_check.offline import download
+
+        return download(**flags)
     if serving:
         if any([flags.pop(key) for key in ("paths", "out", "resume")]):
             parser.error("--serve takes its files from the page: leave out PATH, --out and --resume")
@@ -62,7 +70,7 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
 
         return serve(port or 0, **flags)
     if not (flags["paths"] and flags["out"]) or port is not None:
-        parser.error("give either PATH and --out, or --serve and perhaps --port")
+        parser.error("give either PATH and --out, or --serve and perhaps --port, or --download")
     from magjax_check.command import is_incomplete
 
     results = check(**flags)
@@ -70,7 +78,8 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
         result["findings"].values() for result in results if result["findings"] or not result["error"]
     ]
     flagged = sum(any(finding["flagged"] for finding in each) for each in findings)
-    print(f"{flagged} of {len(findings)} flagged. A flag is not proof, and nor is the lack of one.")
+    unread = f" Not read: {len(results) - len(findings)}." * (len(results) > len(findings))
+    print(f"{flagged} of {len(findings)} flagged.{unread} A flag is not proof, and nor is the lack of one.")
     return cli.finish(flags["out"], map(is_incomplete, results))
 
 
