@@ -1,5 +1,6 @@
 """Video containers: opening one, choosing its stream, and telling whether it is whole."""
 
+import errno
 import io
 import os
 import re
@@ -16,6 +17,7 @@ from input_pipeline.media.names import VIDEO_SUFFIXES, PathLike
 
 # PyAV 18, the last for Python 3.11, needs this for a title that is not UTF-8. Later ones refuse it.
 _ANY_TITLE: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+_PACKED = "it has pictures packed inside, as a ZIP or a PDF has. Take them out first"
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _MATROSKA_SEGMENT = 0x8538067
 _LONGEST_OGG_PAGE = 65307
@@ -24,11 +26,13 @@ _LONGEST_OGG_PAGE = 65307
 @contextmanager
 def open_container(path: PathLike, **options: str) -> Iterator[av.container.InputContainer]:
     with open(path, "rb") as file:
-        if Path(path).suffix.lower() not in VIDEO_SUFFIXES:
+        if not (named := Path(path).suffix.lower() in VIDEO_SUFFIXES):
             # Or FFmpeg goes by the ending, and takes `.txt` for a video of its text.
             cast(io.FileIO, file.raw).name = ""
         # No protocol is allowed, so a playlist under a video's name reaches no other file or host.
         with av.open(file, "r", options={"protocol_whitelist": "none", **options}, **_ANY_TITLE) as video:
+            if video.format.name == "mjpeg" and not named:  # FFmpeg finds JPEGs inside any file
+                raise av.InvalidDataError(errno.EINVAL, _PACKED)
             yield video
 
 

@@ -1,14 +1,15 @@
 import os
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from forensics_core.config import load_config
-from input_pipeline.errors import UsageError
+from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.media.files import files_under, find_inputs, images_in
 from input_pipeline.media.images import encode
-from input_pipeline.media.video import SUFFIXES
+from input_pipeline.media.video import SUFFIXES, Frames
 from input_pipeline.splices.folders import open_folders
 from tests.commands.test_detect import save
 from tests.video.scenes import film, scene
@@ -92,3 +93,22 @@ def test_a_folder_with_nothing_to_read_says_what_it_holds(tmp_path):
     (tmp_path / "x.dng").touch()
     with pytest.raises(UsageError, match=r"holds no images.*x\.dng is a camera's raw file"):
         find_inputs([tmp_path])
+
+
+def test_a_zip_or_a_pdf_is_no_video_of_the_pictures_in_it(tmp_path):
+    save(tmp_path / "a.jpg", scene())
+    (tmp_path / "b.pdf").write_bytes(encode(scene(), "PDF"))
+    with zipfile.ZipFile(tmp_path / "c.zip", "w") as archive:
+        archive.write(tmp_path / "a.jpg", "a.jpg")
+    (tmp_path / "d.mjpeg").write_bytes(encode(scene(), "JPEG") * 3)
+    found = find_inputs([tmp_path], SUFFIXES)
+    assert [Path(path).name for path in (*found.files, *found.passed_over)] == [
+        "a.jpg",
+        "d.mjpeg",
+        "b.pdf",
+        "c.zip",
+    ]
+    assert len(list(Frames(tmp_path / "d.mjpeg"))) == 3
+    for name, cause in ("b.pdf", "Take them out first"), ("c.zip", "not a video"):
+        with pytest.raises(BadFile, match=cause):
+            list(Frames(tmp_path / name))
