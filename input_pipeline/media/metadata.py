@@ -145,12 +145,14 @@ def _of_picture(path: PathLike, header: Mapping[Any, Any], claims: Claims) -> di
         if header["format"] == "TIFF" and os.path.isfile(path):  # its decoder passes on only some tags
             (exif := Image.Exif()).load_from_fp(stack.enter_context(open(path, "rb")))
         tags, gps = {**exif, **exif.get_ifd(IFD.Exif)}, exif.get_ifd(IFD.GPSInfo)
+    # Pillow reads text as Latin-1, and phones and editors write UTF-8.
+    tags |= {tag: text.encode("latin-1", "replace") for tag, text in tags.items() if isinstance(text, str)}
     if isinstance(comment := tags.get(Base.UserComment), bytes):
-        tags[Base.UserComment] = _user_comment(comment)
+        tags[Base.UserComment] = _user_comment(comment, exif.endian)
     said = {label: _text(tags.get(tag, "")) for tag, label in _EXIF.items()} | _position(gps)
-    xmp = header.get("xmp") or tags.get(Base.XMLPacket, b"")
+    xmp = _text(header.get("xmp") or tags.get(Base.XMLPacket, b""))
     if _is_readable("XMP", xmp, claims):
-        said |= _of_xmp(_text(xmp))
+        said |= _of_xmp(xmp)
     said |= _of_iptc(header.get("photoshop", {}).get(0x0404, b""))
     texts = {key: value for key, value in header.items() if isinstance(value, str) or key == "comment"}
     said |= {
@@ -163,13 +165,15 @@ def _of_picture(path: PathLike, header: Mapping[Any, Any], claims: Claims) -> di
     return said
 
 
-def _user_comment(content: bytes) -> str:
-    """Eight bytes name its character set. Writers disagree on the byte order of UNICODE."""
+def _user_comment(content: bytes, endian: str | None) -> str:
+    """Eight bytes name its character set. Writers disagree on the byte order of UNICODE.
+
+    Zeros tell it, and for text that has none, such as Chinese, it is the block's own.
+    """
     kind, text = content[:8], content[8:]
     if kind == b"UNICODE\0":
-        return text.decode(
-            "utf-16-be" if text[::2].count(0) > text[1::2].count(0) else "utf-16-le", "replace"
-        )
+        lead = text[::2].count(0) - text[1::2].count(0)
+        return text.decode("utf-16-be" if (lead > 0 if lead else endian == ">") else "utf-16-le", "replace")
     return _text(text if kind.rstrip(b"\0") in (b"", b"ASCII", b"JIS") else content)
 
 
@@ -190,7 +194,7 @@ def _position(gps: Mapping[int, Any]) -> dict[str, str]:
 def _of_xmp(packet: str) -> dict[str, str]:
     """A few simple properties, as attributes or as elements. No parser runs, so nesting costs nothing."""
     start = r"(?:\s[^<>]{0,200})?>\s{0,200}"
-    attribute = r"""(?:\srdf:resource)?=(["'])([^<]{0,2000}?)\1"""
+    attribute = r"""(?:\srdf:resource)?\s{0,200}=\s{0,200}(["'])([^<]{0,2000}?)\1"""
     value = rf"(?:{attribute}|{start}(?:<rdf:(?:Alt|Seq|Bag|li){start}){{0,2}}([^<]*))"
     found = {label: re.findall(name + value, packet)[:_MOST_FIELDS] for name, label in _XMP.items()}
     texts = {label: [html.unescape(a or b).strip() for _, a, b in each] for label, each in found.items()}
@@ -249,7 +253,7 @@ def _signs_of_a_generator(said: Mapping[str, str]) -> Iterator[str]:
 def _disagreeing_dates(said: Mapping[str, str]) -> list[str]:
     dates = {}
     for label in _DATES:
-        with contextlib.suppress(TypeError, ValueError):  # blanks and zeros stand for an unknown date
+        with contextlib.suppress(OverflowError, TypeError, ValueError):  # as for blanks or zeros
             year, month, day, *time = map(int, re.findall(r"\d+", said.get(label, "")[:19]))
             dates[label] = datetime.datetime(year, month, day, time[0] if time else 12)
     if not dates or max(dates.values()) - min(dates.values()) <= _TIME_ZONES:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
@@ -74,6 +75,13 @@ def read_names(path: PathLike) -> list[str]:
     A name may lack its ending. Rows above the first name are a title or headings.
     """
     text = _text(path)
+    if doubts := [each for each in text.splitlines() if re.match(r"#\S", each) and _NAMES[0].match(each)]:
+        logging.getLogger("magjax").warning(
+            "Lines of %s taken for comments: %d, such as %s. If that is a file, put ./ before it.",
+            path,
+            len(doubts),
+            doubts[0],
+        )
     readings = [
         [row for row in _rows(text, delimiter, path) if not next(filter(None, row[1])).startswith("#")]
         for delimiter in _DELIMITERS
