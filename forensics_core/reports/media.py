@@ -17,7 +17,7 @@ from input_pipeline.media.resizing import at_most, resize
 from input_pipeline.media.video import Frame, Frames, is_photo, video_writer
 
 _LARGEST_LOSSLESS, _LONGEST_JPEG = 4 * 10**6, 65500  # pixels
-_LARGEST_COPY = 100 * 10**6  # bytes of a video that is played as it is
+_LARGEST_COPY = 100 * 10**6  # bytes of a video or a JPEG that is shown as it is
 _PREVIEW, _PREVIEW_QUALITY = 640, 26
 _KEY_FRAMES, _KEY_FRAME = 6, 1280
 
@@ -48,7 +48,7 @@ class Still(Frames):
     def shown(self) -> Result:
         job, photo = self._job, self.photo
         size = self.sizes[0][1:]
-        exact, jpeg = True, photo.header["format"] in ("JPEG", "MPO") and os.path.isfile(job.path)
+        exact, jpeg = True, photo.header["format"] in ("JPEG", "MPO") and _can_be_copied(job.path)
         # Pillow also honours an orientation in XMP, and browsers do not.
         if jpeg and (photo.orientation == 1 or "exif" in photo.header):
             kind, content = "image/jpeg", Path(job.path).read_bytes()
@@ -142,9 +142,13 @@ def _link(job: Job) -> str:
     return Path(os.path.abspath(job.path)).as_uri()
 
 
+def _can_be_copied(path: str) -> bool:
+    return os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_COPY
+
+
 def _plays_in_a_browser(path: str) -> bool:
     """In all of them, and on the clock that our times are on."""
-    if not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_COPY:
+    if not _can_be_copied(path):
         return False
     try:
         with open_container(path) as video:

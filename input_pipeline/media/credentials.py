@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import c2pa
 from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
 
 from input_pipeline.errors import UsageError, cause
 from input_pipeline.media.files import PathLike
@@ -52,11 +53,12 @@ class CredentialsReader:
         self.has_list, anchors = trust is not None, {}
         if trust is not None:
             try:
-                x509.load_pem_x509_certificates(content := Path(trust).read_bytes())
+                authorities = x509.load_pem_x509_certificates(Path(trust).read_bytes())
             except (OSError, ValueError) as error:
                 why = cause(error) if isinstance(error, OSError) else "it is no PEM file of certificates"
                 raise UsageError(f"--trust={trust} cannot be read: {why}.") from error
-            anchors = {"trust": {"trust_anchors": content.decode(errors="ignore")}}
+            plain = b"".join(each.public_bytes(Encoding.PEM) for each in authorities)  # c2pa is stricter
+            anchors = {"trust": {"trust_anchors": plain.decode()}}
         self._context = c2pa.Context.from_dict(_OFFLINE | anchors)
 
     def __call__(self, path: PathLike) -> Credentials:

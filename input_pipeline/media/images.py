@@ -90,6 +90,8 @@ def opened(source: PathLike | bytes) -> Iterator[Image.Image]:
     except (BadFile, MemoryError):
         raise
     except Exception as error:  # Pillow's decoders raise many kinds
+        if "MAX_TEXT_" in str(error):
+            raise BadFile(f"{name} has more than 64 MB of metadata, which is the limit.") from error
         raise BadFile(f"{name} cannot be read: {' '.join(str(error).split()).rstrip('.')}.") from error
 
 

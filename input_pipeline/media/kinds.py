@@ -8,7 +8,7 @@ from typing import IO, Literal
 
 import av
 import pillow_heif
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from input_pipeline.media import tiff
 from input_pipeline.media.containers import main_stream, open_container
@@ -28,6 +28,8 @@ _RAW_SIGNATURES = {
 
 pillow_heif.register_heif_opener()
 Image.init()
+# Or 1 MB of compressed metadata, which editors can leave, costs the picture. The limit on all of it stays.
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 # Pillow warns of damaged metadata, and of sizes under our limit. A filter around each call is not safe in
 # threads, so this one stays.
 warnings.filterwarnings("ignore", module=r"PIL\.")

@@ -14,6 +14,7 @@ from PIL import Image, PngImagePlugin
 
 import magjax
 import magjax_check
+from forensics_core.reports import media
 from input_pipeline.media.images import encode
 from tests.check.signing import SOURCES, Signer
 from tests.commands.test_detect import Page
@@ -85,6 +86,13 @@ def test_intact_trusted_and_altered_are_kept_apart(provenance, tmp_path):
         True,
     )
     assert provenance(signed.replace(b"cbor", b"xxxx"))["credentials"] == "invalid"
+
+
+@pytest.mark.parametrize("end", [b"\r\n", b"\r"])
+def test_a_trust_list_may_have_any_line_ends(provenance, tmp_path, end):
+    signer = Signer()
+    (tmp_path / "list.pem").write_bytes(signer.authority.replace(b"\n", end))
+    assert provenance(signer.sign(JPEG), trust=tmp_path / "list.pem")["trusted"] is True
 
 
 def test_a_generator_is_named_through_an_edit_in_a_video_and_by_detect(provenance, tmp_path):
@@ -227,3 +235,20 @@ def test_absurd_metadata_is_refused_and_the_file_is_still_checked(provenance):
     assert len(found["text"]) < 50_000
     nested = png(**{"XML:com.adobe.xmp": "<dc:creator xmp:CreatorTool='<rdf:li>" * 40_000})
     assert provenance(nested)["credentials"] == "none"
+
+
+def test_long_compressed_text_costs_the_picture_only_past_the_limit(provenance, tmp_path):
+    def with_text(length):
+        (info := PngImagePlugin.PngInfo()).add_text("history", "x" * length, zip=True)
+        return encode(PIXELS, "PNG", pnginfo=info)
+
+    assert "history was not read" in provenance(with_text(3 * 10**6))["note"]
+    (tmp_path / "x.png").write_bytes(with_text(2**26 + 1))
+    (result,) = magjax_check.check(tmp_path / "x.png", tmp_path / "out", checks="provenance")
+    assert "more than 64 MB of metadata" in result["error"]
+
+
+def test_a_huge_jpeg_is_not_copied_into_the_report(provenance, tmp_path, monkeypatch):
+    monkeypatch.setattr(media, "_LARGEST_COPY", 10**6)
+    assert provenance(JPEG + bytes(10**6))["credentials"] == "none"
+    assert (tmp_path / "out/report.html").stat().st_size < 10**6
