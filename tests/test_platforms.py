@@ -100,8 +100,9 @@ def casia(folder):
 def test_only_what_has_no_wheel_is_left_out(platform, python, left_out):
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     place = {"sys_platform": platform, "python_version": python}
-    marked = [each for each in map(Requirement, listed) if each.marker]
-    assert {each.name for each in marked if not each.marker.evaluate(place)} == left_out
+    needs = list(map(Requirement, listed))
+    kept = {each.name for each in needs if not each.marker or each.marker.evaluate(place)}
+    assert {each.name for each in needs} - kept == left_out
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 import c2pa
 from cryptography import x509
-from cryptography.hazmat.primitives.serialization import Encoding
 
 from input_pipeline.errors import UsageError, cause
 from input_pipeline.media.files import PathLike
@@ -53,12 +52,11 @@ class CredentialsReader:
         self.has_list, anchors = trust is not None, {}
         if trust is not None:
             try:
-                authorities = x509.load_pem_x509_certificates(Path(trust).read_bytes())
+                x509.load_pem_x509_certificates((text := Path(trust).read_text("utf-8", "ignore")).encode())
             except (OSError, ValueError) as error:
                 why = cause(error) if isinstance(error, OSError) else "it is no PEM file of certificates"
                 raise UsageError(f"--trust={trust} cannot be read: {why}.") from error
-            plain = b"".join(each.public_bytes(Encoding.PEM) for each in authorities)  # c2pa is stricter
-            anchors = {"trust": {"trust_anchors": plain.decode()}}
+            anchors = {"trust": {"trust_anchors": text}}
         self._context = c2pa.Context.from_dict(_OFFLINE | anchors)
 
     def __call__(self, path: PathLike) -> Credentials:

@@ -53,7 +53,7 @@ def test_a_step_lowers_for_a_tpu_and_a_gpu(name, tmp_path, monkeypatch):
     alone = lowered(on_one_device(task.step, "float32", alone=True), state, task.frozen, batch)
     assert "stablehlo.convolution" in alone and "all_reduce" not in alone
 
-    mesh = jax.sharding.AbstractMesh((2,), ("batch",))
+    mesh = jax.sharding.AbstractMesh((2,), ("batch",), (jax.sharding.AxisType.Auto,))
     whole, split = jax.P(), jax.P("batch")
     step = on_one_device(task.step, "bfloat16", alone=False)
     mapped = jax.shard_map(step, mesh=mesh, in_specs=(whole, whole, split), out_specs=whole, check_vma=False)

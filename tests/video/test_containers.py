@@ -208,7 +208,8 @@ def test_an_animation_is_a_video_with_its_own_times(tmp_path, format):
         assert np.abs(pixels - wanted.astype(int)).mean() < 5
     path.write_bytes(content[:-40])
     try:
-        assert "read up to" in read(path)[1]
+        # FFmpeg decodes an animated WebP from PyAV 19 on.
+        assert ("is damaged at" if format == "WEBP" else "read up to") in read(path)[1]
     except BadFile:
         assert format in ("WEBP", "AVIF")  # their libraries open only whole files
 
