@@ -26,6 +26,7 @@ from qnetjax.video.model import SELF_BLENDS, SHIPPED_FOLDER, VideoModel, read_mo
 from tests.commands.test_detect import Page, save
 from tests.reports.test_runner import contents, stopping
 from tests.support import ROOT, assert_close, logged, photo
+from tests.video.conftest import RUN
 from tests.video.scenes import BLUE, GREEN, RED, film, find_squares, scene
 from tests.video.test_video_sets import put
 
@@ -46,7 +47,7 @@ def test_the_papers_config_takes_the_maximum_and_an_export_of_release_1_the_mean
 def test_resuming_gives_the_unbroken_run(video_run, video_flags, tmp_path):
     shutil.copytree(video_run, tmp_path / "run")
     shutil.rmtree(tmp_path / "run/checkpoints/40")
-    assert main(["--config=ffiw", *video_flags, f"--workdir={tmp_path / 'run'}"]) == 0
+    assert main([*RUN, *video_flags, f"--workdir={tmp_path / 'run'}"]) == 0
     assert logged(tmp_path / "run") == logged(video_run)
 
 
