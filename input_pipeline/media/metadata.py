@@ -179,7 +179,8 @@ def _user_comment(content: bytes, endian: str | None) -> str:
 
 def _position(gps: Mapping[int, Any]) -> dict[str, str]:
     said = {"GPS date": _text(gps.get(GPS.GPSDateStamp, ""))}
-    with contextlib.suppress(KeyError, TypeError, ValueError):  # phones without a fix leave parts out
+    # Phones without a fix leave parts out, or write 0/0.
+    with contextlib.suppress(KeyError, TypeError, ValueError, ZeroDivisionError):
         pairs = (GPS.GPSLatitude, GPS.GPSLatitudeRef), (GPS.GPSLongitude, GPS.GPSLongitudeRef)
         degrees = [
             np.dot([float(part) for part in gps[tag]], (1, 1 / 60, 1 / 3600))
