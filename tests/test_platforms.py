@@ -42,7 +42,7 @@ def as_on_windows(*calls):
     strict = "-X", "warn_default_encoding", "-W", "always::EncodingWarning"
     process = start(
         *(*strict, "-c", AS_ON_WINDOWS, json.dumps(calls, default=str)),
-        PYTHONIOENCODING="cp1252",
+        PYTHONIOENCODING="cp1252:surrogateescape",
         QNETJAX_FACE_MODEL="cascade",
     )
     *lines, statuses = process.communicate()[1].splitlines()

@@ -23,7 +23,7 @@ _LEFT_OUT = {
 
 def exit_status(command: Callable[[], int]) -> int:
     """Runs a command with its messages on standard error, and turns the user's faults into a status."""
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Windows gives a pipe or a log 256 characters
     handler = logging.StreamHandler()
     log.addHandler(handler)
