@@ -97,6 +97,7 @@ def _train(
     checkpoints: Checkpoints,
     folder: Location,
 ) -> None:
+    log.info("The first step is compiled, which can take a minute or two.")
     advance = devices.compile_step(task.step, config.compute_dtype)
     logbook = Logbook(folder, steps.start) if hosts.is_first() else None
     profiler = Profiler(folder, config.profile_steps if logbook else 0)

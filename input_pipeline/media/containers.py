@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import os
 import re
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 else:
     from input_pipeline.media import lazy_av as av
 
+_PACKED = "it has pictures packed inside, as a ZIP or a PDF has. Take them out first"
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _MATROSKA_SEGMENT = 0x8538067
 _LONGEST_OGG_PAGE = 65307
@@ -26,11 +28,13 @@ _LONGEST_OGG_PAGE = 65307
 @contextmanager
 def open_container(path: PathLike, **options: str) -> Iterator[av.container.InputContainer]:
     with open(path, "rb") as file:
-        if Path(path).suffix.lower() not in VIDEO_SUFFIXES:
+        if not (named := Path(path).suffix.lower() in VIDEO_SUFFIXES):
             # Or FFmpeg goes by the ending, and takes `.txt` for a video of its text.
             cast(io.FileIO, file.raw).name = ""
         # No protocol is allowed, so a playlist under a video's name reaches no other file or host.
         with av.open(file, "r", options={"protocol_whitelist": "none", **options}, **_any_title()) as video:
+            if video.format.name == "mjpeg" and not named:  # FFmpeg finds JPEGs inside any file
+                raise av.InvalidDataError(errno.EINVAL, _PACKED)
             yield video
 
 

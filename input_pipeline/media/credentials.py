@@ -53,11 +53,11 @@ class CredentialsReader:
             from cryptography import x509  # slow to import
 
             try:
-                x509.load_pem_x509_certificates(content := Path(trust).read_bytes())
+                x509.load_pem_x509_certificates((text := Path(trust).read_text("utf-8", "ignore")).encode())
             except (OSError, ValueError) as error:
                 why = cause(error) if isinstance(error, OSError) else "it is no PEM file of certificates"
                 raise UsageError(f"--trust={trust} cannot be read: {why}.") from error
-            anchors = {"trust": {"trust_anchors": content.decode(errors="ignore")}}
+            anchors = {"trust": {"trust_anchors": text}}
         self._context = c2pa.Context.from_dict(_OFFLINE | anchors)
 
     def __call__(self, path: PathLike) -> Credentials:

@@ -159,7 +159,8 @@ def _read_annotations(file: Path) -> dict[str, tuple[tuple[Instance, ...], tuple
         found = defaultdict(list)
         for item in coco["annotations"]:
             if item.get("segmentation"):
-                shape = item["segmentation"], tuple(item["bbox"]), item["area"], bool(item.get("iscrowd"))
+                left, top, width, height, area = map(float, (*item["bbox"], item["area"]))
+                shape = item["segmentation"], (left, top, width, height), area, bool(item.get("iscrowd"))
                 found[item["image_id"]].append(Instance(names[item["category_id"]], *shape))
         return {
             image["file_name"]: (tuple(found[image["id"]]), (image["width"], image["height"]), file)
