@@ -57,7 +57,6 @@ def get_config() -> ConfigDict:
                 "edit_share": 0.0,
                 "caption_share": 0.0,
                 "web_share": 0.0,
-                "small_share": 0.0,
                 "shallow_share": 0.0,
                 "in_place_share": 0.0,
                 # or several sources as KIND:PATH, with how often each is drawn.

@@ -1,7 +1,7 @@
 """magjax --config=configs/mag_dino.py --config.data.photos=COCO_DIR,KODAK_DIR
 
-The shipped splice detector: frozen DINOv2-small with adapters, on composites. It is our design, not the
-paper's. docs/model-card.md has its figures.
+Frozen DINOv2-small with adapters, on composites: the first stage of the shipped splice detector. It is our
+design, not the paper's. See docs/model-card.md.
 """
 
 from ml_collections import ConfigDict

@@ -14,7 +14,7 @@ _ADDED: dict[str, dict[str, dict[str, Any]]] = {
         "data": _SOURCES
         | {"mask_rule": "", "copy_moves": False, "blending": "mixed", "object_masks": ()}
         | {"edit_share": 0.0, "caption_share": 0.0, "web_share": 0.0, "start": ""}
-        | {"small_share": 0.0, "shallow_share": 0.0, "in_place_share": 0.0},
+        | {"shallow_share": 0.0, "in_place_share": 0.0},
         "discriminator": {"norm": "instance"},
         **_MAG,
     },

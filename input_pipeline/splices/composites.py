@@ -28,7 +28,6 @@ class Extras(NamedTuple):
     edits: float = 0.0  # of the spliced: a new background, a healed paste or a region painted out
     captions: float = 0.0  # which are not marked as spliced
     web: float = 0.0  # saved as WebP or AVIF
-    small: float = 0.0  # of the spliced: the first piece is a small one
     shallow: float = 0.0  # of the hosts that have an object: all behind it is out of focus
     in_place: float = 0.0  # of the spliced: a part of the host, with another history, covers itself
 
@@ -65,8 +64,6 @@ class Composer:
         matte = np.zeros(pixels.shape[:2], np.float32)
         if spliced:
             area = matte.size * rng.uniform(_AREAS[0] ** 0.25, _AREAS[1] ** 0.25) ** 4
-            if _happens(self._extras.small, rng):
-                area = matte.size * history.log_uniform(rng, 0.005, 0.04)
             edit = rng.choice(_EDITS[0], p=_EDITS[1]) if _happens(self._extras.edits, rng) else ""
             if _happens(self._extras.in_place, rng):
                 pixels, matte = repasted(pixels, subject(), area, rng)

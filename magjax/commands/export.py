@@ -5,15 +5,26 @@ from dataclasses import replace
 
 from forensics_core import cli
 from forensics_core.cli import Parser
+from input_pipeline.errors import UsageError
 from input_pipeline.locations import local
 from input_pipeline.media.files import PathLike
 
 
-def export(model: PathLike, out: PathLike, *, calibrate: bool = False, step: int | None = None) -> None:
+def export(
+    model: PathLike,
+    out: PathLike,
+    *,
+    calibrate: bool = False,
+    step: int | None = None,
+    false_alarms: float = 0.05,
+) -> None:
     """Writes a workdir's generators, without its critics, as `model.json` and `weights.safetensors`.
 
-    `calibrate` fits the map and the score on composites of the run's held-out photos. Raises `UsageError`.
+    `calibrate` fits the map and the score on composites of the run's held-out photos, so that
+    `false_alarms` of the untouched ones are flagged. Raises `UsageError`.
     """
+    if not 0.001 <= false_alarms <= 0.5:
+        raise UsageError(f"--false_alarms is a share from 0.001 to 0.5, and not {false_alarms}.")
     from forensics_core.models.export import check_target
     from forensics_core.models.saved import Saved
     from magjax.detection.calibration import calibration_for
@@ -27,7 +38,7 @@ def export(model: PathLike, out: PathLike, *, calibrate: bool = False, step: int
     saved.require_known(annotator=ANNOTATORS, translator=TRANSLATORS)
     check_target(local(out))
     weights = {name: values for name, values in saved.weights.items() if not name.endswith("critic")}
-    calibration = calibration_for(saved) if calibrate else saved.calibration
+    calibration = calibration_for(saved, false_alarms) if calibrate else saved.calibration
     replace(saved, weights=weights, calibration=calibration).export(out, TASKS[saved.config["task"]].paths)
 
 
@@ -39,6 +50,7 @@ def main(parser: Parser, arguments: Sequence[str]) -> int:
     cli.add_export_flags(parser)
     parser.add_argument("--step", type=int, help="of the checkpoint (default: the newest)")
     parser.add_argument("--calibrate", action="store_true", help="fit map and score on the held-out photos")
+    parser.add_argument("--false_alarms", type=float, default=0.05, help="with --calibrate (default: 0.05)")
     flags = parser.parse_args(arguments)
     export(**vars(flags))
     print(f"Exported. To use it, give --model={flags.out}")

@@ -18,11 +18,12 @@ from magjax.training.data import composers, sources
 
 FALSE_ALARMS = 0.05
 _PICTURES = 320  # every second one is untouched
+_LEAST_OVER = 3  # untouched pictures over the threshold, for which a low rate takes more
 _SIZE = 480, 320
 _PIXELS = 2000  # taken from each composite
 
 
-def calibration_for(saved: Saved) -> dict[str, Any]:
+def calibration_for(saved: Saved, false_alarms: float = FALSE_ALARMS) -> dict[str, Any]:
     sections = sources(ConfigDict(saved.config["data"]))[0]
     data = next((each for each in sections if each.photos), sections[0])
     if not (data.photos or data.samples):
@@ -36,9 +37,10 @@ def calibration_for(saved: Saved) -> dict[str, Any]:
         return {"pixels": made.pixels} | ({} if made.mask is None else {"mask": made.mask})
 
     detector, rng = TrainedDetector(saved), np.random.default_rng(0)
-    pictures = stream(Examples(2 * len(held_out.sources), make), seed=0)[:_PICTURES]
+    count = max(_PICTURES, round(2 * _LEAST_OVER / false_alarms))
+    pictures = stream(Examples(2 * len(held_out.sources), make), seed=0)[:count]
     untouched, spliced, pixels, truths = [], [], [], []
-    for picture in progress(pictures, _PICTURES, "Calibrating"):
+    for picture in progress(pictures, count, "Calibrating"):
         logits = detector.logits(picture["pixels"])
         if "mask" not in picture:
             untouched.append(peak(logits))
@@ -49,8 +51,8 @@ def calibration_for(saved: Saved) -> dict[str, Any]:
         truths.append(picture["mask"].flat[chosen])
     return {
         "map": map_line(np.array(pixels), np.array(truths)),
-        "score": score_line(untouched, spliced),
-        "false_alarms": FALSE_ALARMS,
+        "score": score_line(untouched, spliced, false_alarms),
+        "false_alarms": false_alarms,
         "photos": len(held_out.sources),
     }
 
@@ -60,11 +62,13 @@ def map_line(logits: np.ndarray, truths: np.ndarray) -> tuple[float, float]:
     return _logistic(logits.ravel(), truths.ravel())
 
 
-def score_line(untouched: Sequence[float], spliced: Sequence[float]) -> tuple[float, float]:
-    """Slope and offset for a map's peak, such that `FALSE_ALARMS` of untouched pictures score over 0.5."""
+def score_line(
+    untouched: Sequence[float], spliced: Sequence[float], false_alarms: float = FALSE_ALARMS
+) -> tuple[float, float]:
+    """Slope and offset for a map's peak, such that `false_alarms` of untouched pictures score over 0.5."""
     labels = np.repeat([False, True], [len(untouched), len(spliced)])
     slope, _ = _logistic(np.concatenate([untouched, spliced]), labels)
-    return slope, -slope * float(np.quantile(untouched, 1 - FALSE_ALARMS))
+    return slope, -slope * float(np.quantile(untouched, 1 - false_alarms))
 
 
 def _logistic(values: np.ndarray, labels: np.ndarray) -> tuple[float, float]:

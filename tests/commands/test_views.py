@@ -52,6 +52,15 @@ def test_calibration_recovers_known_lines():
     assert map_line(logits, truths) == pytest.approx((0.5, 1), abs=0.05)
     slope, offset = score_line(rng.normal(0, 1, 5000), rng.normal(2, 1, 5000))
     assert (slope, -offset / slope) == pytest.approx((2, 1.645), abs=0.1)
+    slope, offset = score_line(rng.normal(0, 1, 50_000), rng.normal(2, 1, 5000), false_alarms=0.01)
+    assert -offset / slope == pytest.approx(2.326, abs=0.05)
+
+
+@pytest.mark.parametrize("share", [0, 5, "nan"])
+def test_a_false_alarm_rate_must_be_a_share(share, refused, tmp_path):
+    assert "is a share" in refused(
+        "export", "--model=shipped", f"--out={tmp_path}", f"--false_alarms={share}"
+    )
 
 
 def test_smoothing_is_a_gaussian_of_a_share_of_the_short_side():

@@ -84,14 +84,6 @@ def test_shallow_focus_keeps_the_subject_sharp_and_out_of_the_blur():
     assert made[:94].std() < pixels[:94].std() / 3 and made[:94].max() < 40
 
 
-def test_small_pieces_are_smaller():
-    def area(extras):
-        maker = Composer(sample_sources(), extras=extras)
-        return np.median([maker.make(0, (96, 96), np.random.default_rng(n)).mask.mean() for n in range(40)])
-
-    assert area(Extras(small=1)) < area(None) / 2
-
-
 def test_grain_is_gaussian(monkeypatch):
     monkeypatch.setattr(history, "log_uniform", lambda *_: 5.0)
     for seed in range(4):

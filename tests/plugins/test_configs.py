@@ -26,7 +26,7 @@ def written(folder, *lines):
 def test_a_config_with_release_1s_keys_alone_gets_todays(name):
     today = magjax.load_config(name).to_dict()
     old = magjax.load_config(name).to_dict()
-    old.pop("task"), old.pop("translator", None)
+    old.pop("task"), old.pop("translator", None), old.pop("processes")
     for key in "manifest", "sources", "weights", "validation", "mask_rule", "copy_moves", "blending":
         old["data"].pop(key, None)
     for key in (
@@ -34,6 +34,8 @@ def test_a_config_with_release_1s_keys_alone_gets_todays(name):
         "edit_share",
         "caption_share",
         "web_share",
+        "shallow_share",
+        "in_place_share",
         "margin",
         "crops",
         "paired",
