@@ -1,6 +1,6 @@
 """python -m benchmarks.soup OUT MODEL...
 
-Exports the mean of splice models that were trained on from one start (Wortsman et al. 2022). The result has
+Exports the mean of splice models that were trained on from one start. The result has
 the last one's config, and is not calibrated.
 """
 

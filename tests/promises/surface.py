@@ -16,7 +16,6 @@ PINNED = Path(__file__).with_name("surface.txt")
 COMMANDS = {
     magjax: ("", "detect", "evaluate", "prepare", "retouch", "translate", "kid", "study", "export"),
     qnetjax: ("", "detect", "score", "filter", "evaluate", "prepare", "study", "export"),
-    magjax_check: ("",),
 }
 
 
@@ -44,7 +43,7 @@ def surface():
     for owner, (thing, names) in members.items():
         known = {*dir(thing), *getattr(thing, "__annotations__", ())}
         yield from (f"{owner}.{name}" for name in names if name in known)
-    for package, commands in COMMANDS.items():
+    for package, commands in (COMMANDS | {magjax_check: ("",)}).items():
         for name in package.__all__:
             thing = getattr(package, name)
             yield f"{package.__name__}.{name}"

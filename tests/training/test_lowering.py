@@ -7,7 +7,7 @@ import pytest
 import magjax.tasks
 import qnetjax.tasks
 from forensics_core.training.devices import on_one_device
-from tests.baselines import test_lsc, test_mantra
+from tests.baselines.tiny import TINY_LSC, TINY_MANTRA
 from tests.faces.conftest import TINY_QNET, write_tree
 from tests.support import TINY
 from tests.translation import conftest as translation
@@ -20,9 +20,9 @@ def settings(name, folder):
         streets = translation.write_streets(folder)
         return translation.tiny(name) | {f"data.{k}": streets / k for k in ("modern", "retro", "class_maps")}
     if name == "lsc":
-        return test_lsc.TINY | {"data.photos": translation.write_streets(folder) / "modern"}
+        return TINY_LSC | {"data.photos": translation.write_streets(folder) / "modern"}
     if name == "mantra":
-        return test_mantra.TINY
+        return TINY_MANTRA
     if name == "qnet":
         return TINY_QNET | {
             "data.source": write_tree(folder, 1),
