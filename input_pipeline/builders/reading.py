@@ -1,5 +1,6 @@
 """A prepared split as a lazy set of labelled images."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -42,4 +43,8 @@ def open_records(
 
 
 def labelled(records: Sequence[Any], places: range) -> Sequence[Labelled]:
-    return Lazy(places, lambda index: from_record(records[index]))
+    return Lazy(places, functools.partial(_load, records))
+
+
+def _load(records: Sequence[Any], index: int) -> Labelled:
+    return from_record(records[index])
