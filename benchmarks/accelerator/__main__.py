@@ -138,6 +138,6 @@ if __name__ == "__main__":
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs room too
     process.keep_freed_memory()
     process.cache_compilations()
-    log.addHandler(logging.StreamHandler())
+    log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
     sys.exit(main())

@@ -22,6 +22,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config", choices=("mag", "qnet"))
     parser.add_argument("--batch", type=int, help="default: 1 for mag, 4 for qnet")
+    parser.add_argument("--micro_batch_size", type=int, default=0, help="for qnet; 0 suits the device")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--dtype", choices=("float32", "bfloat16"), default="float32")
     parser.add_argument(
@@ -34,7 +35,11 @@ def main() -> None:
     with ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
         sides = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in names}
-        start, facts = sides["jax"].submit(worker.start_jax, flags.config, batch, flags.dtype).result()
+        start, facts = (
+            sides["jax"]
+            .submit(worker.start_jax, flags.config, batch, flags.dtype, flags.micro_batch_size)
+            .result()
+        )
         for name in names[1:]:
             sides[name].submit(
                 worker.start_torch, flags.config, start, flags.dtype, name == "compiled"

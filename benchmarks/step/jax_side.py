@@ -19,7 +19,9 @@ from qnetjax.quality.network import build_qnet
 _CLASSES, _DOMAINS, _STEPS = 10, 3, 1000
 
 
-def build(name: str, count: int, dtype: str) -> tuple[dict[str, Any], dict[str, Any], Callable[[], Losses]]:
+def build(
+    name: str, count: int, dtype: str, most: int
+) -> tuple[dict[str, Any], dict[str, Any], Callable[[], Losses]]:
     rng, key = np.random.default_rng(0), jax.random.key(0)
     # The frameworks cannot draw the same dropout, which touches only maps of 32×32 and less.
     config = load_config(name, {"annotator.dropout": 0.0, "retoucher.dropout": 0.0} if name == "mag" else {})
@@ -54,7 +56,7 @@ def build(name: str, count: int, dtype: str) -> tuple[dict[str, Any], dict[str, 
         params = {"qnet": jax.jit(network.init)(key, batch["inputs"][:1])["params"]}
         step = functools.partial(
             qnet_step.train_step,
-            qnet_step.Recipe(network, optimiser, _STEPS, 1.0, 1.0, config.micro_batch_size),
+            qnet_step.Recipe(network, optimiser, _STEPS, 1.0, 1.0, most),
         )
 
     start = {

@@ -13,14 +13,14 @@ _IN_A_ROW = 20  # steps on an accelerator, which a training loop keeps busy in t
 _side: dict[str, Callable[..., Any]] = {}
 
 
-def start_jax(name: str, batch_size: int, dtype: str) -> tuple[dict[str, Any], dict[str, Any]]:
+def start_jax(name: str, batch_size: int, dtype: str, most: int) -> tuple[dict[str, Any], dict[str, Any]]:
     """Returns the settings, weights and batch that PyTorch starts from, and facts for the report."""
     process.keep_freed_memory()
     import jax
 
     from benchmarks.step import jax_side
 
-    start, facts, _side["step"] = jax_side.build(name, batch_size, dtype)
+    start, facts, _side["step"] = jax_side.build(name, batch_size, dtype, most)
     process.tidy_heap()
     _side["peak"] = lambda: (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
     _side["wait"] = jax.block_until_ready

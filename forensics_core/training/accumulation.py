@@ -10,7 +10,7 @@ from forensics_core.nn.platforms import on_cpu
 from forensics_core.training.state import Arrays
 
 Objective = Callable[[Tree, Arrays], tuple[jax.Array, Tree]]
-_ROOM_ON_CPU = 2**28  # bytes; larger parts are no faster there
+_ROOM_ON_CPU = 6 * 10**8  # bytes: four of Q-Net's faces, or one bag of faces
 _SHARE = 0.6  # of an accelerator's memory; the rest is for weights, moments and scratch space
 
 
@@ -41,6 +41,10 @@ def _room() -> float:
 
 
 def _kept_bytes(objective: Objective, params: Tree, batch: Arrays) -> int:
-    """What the forward pass keeps for the backward one. The compiler needs less."""
+    """What the forward pass keeps for the backward one, beside the weights. The compiler needs less."""
     kept = jax.eval_shape(lambda: jax.vjp(lambda p: objective(p, batch)[0], params)[1])
-    return max(sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(kept)), 1)
+    return max(_bytes(kept) - _bytes(params), 1)
+
+
+def _bytes(tree: Tree) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))

@@ -96,7 +96,7 @@ def test_a_micro_batch_of_0_is_what_the_memory_holds(room, size, monkeypatch):
 
     monkeypatch.setattr(accumulation, "_room", lambda: room)
     x = jnp.arange(1200.0).reshape(12, 100)  # the backward pass needs 400 bytes an example
-    assert accumulation.accumulated(objective, 1.0, {"x": x}, 0) == (pytest.approx(599.5), size)
+    assert accumulation.accumulated(objective, jnp.ones(()), {"x": x}, 0) == (pytest.approx(599.5), size)
 
 
 def made_by(make, processes):
