@@ -10,7 +10,7 @@ from forensics_core.nn.platforms import on_cpu
 from forensics_core.training.state import Arrays
 
 Objective = Callable[[Tree, Arrays], tuple[jax.Array, Tree]]
-_ROOM_ON_CPU = 6 * 10**8  # bytes: four of Q-Net's faces, or one bag of faces
+_ROOM_ON_CPU = 2**28  # bytes; larger parts are little faster there
 _SHARE = 0.6  # of an accelerator's memory; the rest is for weights, moments and scratch space
 
 
