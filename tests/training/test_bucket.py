@@ -4,6 +4,7 @@ import json
 import threading
 
 import pytest
+from gcp_storage_emulator.handlers import objects
 from gcp_storage_emulator.server import create_server
 
 from forensics_core.training import locks
@@ -43,11 +44,28 @@ assert "another_host" in str(copy)
 photos = streets.read_streets(store.describe(copy), "modern")
 assert [photo.pixels.shape for photo in photos] == [(48, 64, 3)] * 4
 """
+COMMIT_TWICE = """
+import sys, tensorstore
+
+for key in "ab":
+    store = tensorstore.KvStore.open({"driver": "ocdbt", "base": sys.argv[1]}).result()
+    store[key] = key
+assert store.list().result() == [b"a", b"b"]
+"""
+
+
+def download_with_generation(request, response, storage, download=objects.download):
+    """The real service sends this header, and TensorStore cannot replace an object without it."""
+    download(request, response, storage)
+    if response.status < 300:
+        stored = storage.get_file_obj(request.params["bucket_name"], request.params["object_id"])
+        response["x-goog-generation"] = stored["generation"]
 
 
 @pytest.fixture
-def in_bucket(tmp_path):
+def in_bucket(tmp_path, monkeypatch):
     """Runs a script. Every client is told where the emulator is, and none looks for credentials."""
+    monkeypatch.setattr(objects, "download", download_with_generation)
     port = free_port()
     server = create_server("127.0.0.1", port, in_memory=True, default_bucket="bucket")
     server.start()
@@ -78,6 +96,11 @@ def test_a_run_in_a_bucket_resumes_and_equals_a_local_one(tmp_path, in_bucket):
     in_bucket(TRAIN, tmp_path / "metrics.jsonl")
     train(tmp_path / "local")
     assert logged(tmp_path)[4:] == logged(tmp_path / "local")[4:] and len(logged(tmp_path)) == 11
+
+
+def test_the_emulator_takes_a_checkpoint_that_is_committed_in_parts(in_bucket):
+    """On a busy machine the arrays of one checkpoint are."""
+    in_bucket(COMMIT_TWICE, "gs://bucket/store/")
 
 
 def test_a_set_prepared_into_a_bucket_opens_on_another_host(tmp_path, in_bucket):
