@@ -49,11 +49,12 @@ def painted_out(pixels: np.ndarray, area: float, rng: Generator) -> tuple[np.nda
 
 
 def repasted(
-    pixels: np.ndarray, subject: np.ndarray, area: float, rng: Generator
+    pixels: np.ndarray, subject: np.ndarray, area: float, rng: Generator, classes: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The picture with a part covered by its own copy, a little larger and of another history, and its matte.
 
     Such a splice fits its scene, as a good forgery does. The part is `subject`, or else of `area` pixels.
+    `classes` is changed in place.
     """
     shape, size = np.array(pixels.shape[:2]), pixels.shape[1::-1]
     if not 0.02 < subject.mean() < 0.5:
@@ -66,4 +67,7 @@ def repasted(
     copy = history.earlier_life(history.tone(pixels, rng, 0.7), rng)
     copy = cv2.warpAffine(copy, move, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
     alpha = shapes.soften(cv2.warpAffine(subject, move, size, borderMode=cv2.BORDER_REPLICATE), rng)
+    if classes is not None:
+        moved = cv2.warpAffine(classes, move, size, flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+        np.copyto(classes, moved, where=alpha > 0.5)
     return cv2.blendLinear(copy, pixels, alpha, 1 - alpha), alpha

@@ -66,7 +66,7 @@ class Composer:
             area = matte.size * rng.uniform(_AREAS[0] ** 0.25, _AREAS[1] ** 0.25) ** 4
             edit = rng.choice(_EDITS[0], p=_EDITS[1]) if _happens(self._extras.edits, rng) else ""
             if _happens(self._extras.in_place, rng):
-                pixels, matte = repasted(pixels, subject(), area, rng)
+                pixels, matte = repasted(pixels, subject(), area, rng, classes)
             elif edit == "background" and self._objects:
                 self._paste(self._subject(canvas, rng), pixels, matte, classes, rng)
             elif edit == "painted out":

@@ -9,6 +9,8 @@ from input_pipeline.errors import UsageError
 from input_pipeline.locations import local
 from input_pipeline.media.files import PathLike
 
+_FALSE_ALARMS = 0.05
+
 
 def export(
     model: PathLike,
@@ -16,7 +18,7 @@ def export(
     *,
     calibrate: bool = False,
     step: int | None = None,
-    false_alarms: float = 0.05,
+    false_alarms: float = _FALSE_ALARMS,
 ) -> None:
     """Writes a workdir's generators, without its critics, as `model.json` and `weights.safetensors`.
 
@@ -25,6 +27,8 @@ def export(
     """
     if not 0.001 <= false_alarms <= 0.5:
         raise UsageError(f"--false_alarms is a share from 0.001 to 0.5, and not {false_alarms}.")
+    if false_alarms != _FALSE_ALARMS and not calibrate:
+        raise UsageError("--false_alarms needs --calibrate, which sets the threshold.")
     from forensics_core.models.export import check_target
     from forensics_core.models.saved import Saved
     from magjax.detection.calibration import calibration_for
@@ -50,7 +54,9 @@ def main(parser: Parser, arguments: Sequence[str]) -> int:
     cli.add_export_flags(parser)
     parser.add_argument("--step", type=int, help="of the checkpoint (default: the newest)")
     parser.add_argument("--calibrate", action="store_true", help="fit map and score on the held-out photos")
-    parser.add_argument("--false_alarms", type=float, default=0.05, help="with --calibrate (default: 0.05)")
+    parser.add_argument(
+        "--false_alarms", type=float, default=_FALSE_ALARMS, help="with --calibrate (default: %(default)s)"
+    )
     flags = parser.parse_args(arguments)
     export(**vars(flags))
     print(f"Exported. To use it, give --model={flags.out}")

@@ -16,14 +16,13 @@ from magjax.detection.interface import peak
 from magjax.detection.trained import TrainedDetector
 from magjax.training.data import composers, sources
 
-FALSE_ALARMS = 0.05
 _PICTURES = 320  # every second one is untouched
 _LEAST_OVER = 3  # untouched pictures over the threshold, for which a low rate takes more
 _SIZE = 480, 320
 _PIXELS = 2000  # taken from each composite
 
 
-def calibration_for(saved: Saved, false_alarms: float = FALSE_ALARMS) -> dict[str, Any]:
+def calibration_for(saved: Saved, false_alarms: float) -> dict[str, Any]:
     sections = sources(ConfigDict(saved.config["data"]))[0]
     data = next((each for each in sections if each.photos), sections[0])
     if not (data.photos or data.samples):
@@ -63,7 +62,7 @@ def map_line(logits: np.ndarray, truths: np.ndarray) -> tuple[float, float]:
 
 
 def score_line(
-    untouched: Sequence[float], spliced: Sequence[float], false_alarms: float = FALSE_ALARMS
+    untouched: Sequence[float], spliced: Sequence[float], false_alarms: float
 ) -> tuple[float, float]:
     """Slope and offset for a map's peak, such that `false_alarms` of untouched pictures score over 0.5."""
     labels = np.repeat([False, True], [len(untouched), len(spliced)])

@@ -50,7 +50,7 @@ def test_calibration_recovers_known_lines():
     logits = rng.normal(0, 3, 40_000)
     truths = rng.random(len(logits)) < 1 / (1 + np.exp(-(0.5 * logits + 1)))
     assert map_line(logits, truths) == pytest.approx((0.5, 1), abs=0.05)
-    slope, offset = score_line(rng.normal(0, 1, 5000), rng.normal(2, 1, 5000))
+    slope, offset = score_line(rng.normal(0, 1, 5000), rng.normal(2, 1, 5000), false_alarms=0.05)
     assert (slope, -offset / slope) == pytest.approx((2, 1.645), abs=0.1)
     slope, offset = score_line(rng.normal(0, 1, 50_000), rng.normal(2, 1, 5000), false_alarms=0.01)
     assert -offset / slope == pytest.approx(2.326, abs=0.05)
@@ -60,6 +60,12 @@ def test_calibration_recovers_known_lines():
 def test_a_false_alarm_rate_must_be_a_share(share, refused, tmp_path):
     assert "is a share" in refused(
         "export", "--model=shipped", f"--out={tmp_path}", f"--false_alarms={share}"
+    )
+
+
+def test_a_false_alarm_rate_is_not_ignored_without_calibration(refused, tmp_path):
+    assert "needs --calibrate" in refused(
+        "export", "--model=shipped", f"--out={tmp_path}", "--false_alarms=0.1"
     )
 
 

@@ -70,7 +70,9 @@ def test_every_edit_marks_a_part_of_the_picture():
 @pytest.mark.parametrize("seed", range(4))
 def test_a_repasted_subject_covers_itself_and_nothing_else_changes(seed):
     pixels, subject = photo()[:120, 100:260], np.pad(np.ones((40, 60), np.float32), [(40, 40), (50, 50)])
-    pasted, matte = repasted(pixels, subject, 500, np.random.default_rng(seed))
+    classes = 3 * subject.astype(np.uint8)
+    pasted, matte = repasted(pixels, subject, 500, np.random.default_rng(seed), classes)
+    assert (classes[matte > 0.5] == 3).mean() > 0.95 and not classes[(matte <= 0.5) & (subject == 0)].any()
     change = np.abs(pasted.astype(int) - pixels).max(2)
     assert change[matte == 0].max() <= 1 and change[matte > 0.5].mean() > 3
     assert (matte[subject > 0] > 0.5).mean() > 0.95 and (matte > 0.5).sum() < 1.75 * subject.sum()
