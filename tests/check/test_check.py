@@ -90,6 +90,7 @@ def test_a_mixed_folder_is_decoded_once_and_scored_as_by_the_detect_commands(
     page, measured = Page(out), json.loads((ROOT / "magjax/shipped/measured.json").read_text())
     assert "u" not in page.tags and "notes.txt" in page.text and still["sha256"] in page.text
     assert f"{measured['found']:.0%} of {measured['spliced']}" in page.text
+    assert f"web it did worse: {measured['web']['found']:.0%} of {measured['web']['spliced']}" in page.text
 
     (alone,) = magjax.detect(still["path"], tmp_path / "alone")
     assert alone["score"] == still["findings"]["splice"]["score"]
