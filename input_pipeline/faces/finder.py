@@ -25,6 +25,7 @@ _WAY_ROUND = (
 _SIDES = (256, 1600)
 _CASCADE_SIDE, _HD = 800, 1280
 _CONFIDENCE, _OVERLAP = 0.8, 0.3
+_SURE = 0.9  # animals, fruit and shoes reach a confidence just under this, as do some real faces
 _MOST_TURNED = 0.75  # the nose's distance from between the eyes, over theirs from each other
 
 
@@ -43,6 +44,10 @@ class Box(NamedTuple):
 
 class Profile(Box):
     """Of a face that is seen from the side."""
+
+
+class Doubtful(Box):
+    """Of something that may be no human face."""
 
 
 Finder = Callable[[np.ndarray], list[Box]]  # from upright uint8 (H, W, 3); the largest face first
@@ -128,7 +133,10 @@ def _boxes(rows: np.ndarray, shape: Sequence[int]) -> list[Box]:
     """One for each face, within the picture."""
     kept = rows[list(cv2.dnn.NMSBoxes(rows[:, :4].tolist(), rows[:, 4].tolist(), 0, _OVERLAP))]
     corners = np.hstack([kept[:, :2], kept[:, :2] + kept[:, 2:4]]).round().clip(0, [shape[1], shape[0]] * 2)
-    kinds = [Profile if turn > _MOST_TURNED else Box for turn in kept[:, 5]]
+    kinds = [
+        Profile if turn > _MOST_TURNED else Doubtful if confidence < _SURE else Box
+        for confidence, turn in kept[:, 4:]
+    ]
     boxes = (
         kind(*map(int, row))
         for kind, row in zip(kinds, corners, strict=True)

@@ -25,6 +25,7 @@ from qnetjax.video.model import SHIPPED_FOLDER, VideoModel, folder_of, read_mode
 from qnetjax.video.people import examine
 
 _MOST_BARS = 200  # of a timeline
+_DOUBT = " The face finder is unsure of it: check that it is a human face."
 
 
 @dataclass
@@ -85,8 +86,8 @@ def judge_faces(
     ]
     if found["score"] is None:
         return found, Finding.unjudged(found["note"], people=people)
-    first, clear = tracks[0], "No face looks swapped."
-    flagged = f"{_who(first, tracks)} looks swapped{_when(first)}."
+    first, clear = people[0], "No face looks swapped."
+    flagged = f"{_who(first, tracks)} looks swapped{_when(first)}." + _DOUBT * first["doubtful"]
     suspects = [each for each in people if each["stretches"]] or [each for each in people if each["flagged"]]
     for suspect in suspects[:1]:
         clear = f"{_who(suspect, tracks)} scores high{_when(suspect)}, but too little to flag the file."

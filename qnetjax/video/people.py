@@ -8,7 +8,7 @@ import numpy as np
 
 from forensics_core.reports.ranking import THRESHOLD
 from input_pipeline.errors import BadFile
-from input_pipeline.faces.finder import Box, Finder
+from input_pipeline.faces.finder import Box, Doubtful, Finder, Profile
 from input_pipeline.faces.flaws import flaw, why_not_judged
 from input_pipeline.faces.tracking import PATIENCE, Sighting, follow
 from input_pipeline.media.resizing import at_most
@@ -61,7 +61,8 @@ class Person:
         worst, pictures = self._most_suspect, self._thumbnails
         self._most_suspect, self._thumbnails = None, []
         large = worst and {"score": worst[0], "time": worst[1], "picture": keep(worst[2])}
-        return {"thumbnails": list(map(keep, pictures)), "most_suspect": large}
+        doubtful = all(isinstance(box, Doubtful | Profile) for _, box in self.seen)
+        return {"thumbnails": list(map(keep, pictures)), "most_suspect": large, "doubtful": doubtful}
 
     def result(self, seconds: float) -> Result:
         note, detector = why_not_judged(self._flaws, seconds), self.evidence.detector

@@ -4,7 +4,7 @@ import pytest
 
 from input_pipeline.errors import UsageError
 from input_pipeline.faces.crops import crop, faces_in
-from input_pipeline.faces.finder import VARIABLE, Box, load_finder
+from input_pipeline.faces.finder import VARIABLE, Box, Doubtful, coarser, load_finder
 from input_pipeline.faces.samples import PORTRAIT_FACE
 from input_pipeline.media.images import read_upright
 from tests.support import photo
@@ -25,6 +25,11 @@ def test_the_variable_chooses_the_cascade(monkeypatch):
 @pytest.mark.parametrize("scale", [0.25, 1, 8])
 def test_yunet_finds_a_face_once_at_any_size(yunet, scale):
     assert_is_the_portraits_face(load_finder(yunet)(cv2.resize(photo(), None, fx=scale, fy=scale)), scale)
+
+
+def test_yunet_doubts_a_shoe_and_not_a_portrait(yunet, real_data):
+    find, shoes = load_finder(yunet), read_upright(real_data / "real_or_generated/generated/nature_35.jpg")
+    assert [type(box) for pixels in (photo(), shoes) for box in coarser(find)(pixels)] == [Box, Doubtful]
 
 
 def test_yunet_finds_everyone_in_a_group_and_nobody_in_a_sliver(yunet, real_data):

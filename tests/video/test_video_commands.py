@@ -15,6 +15,7 @@ from forensics_core.config import differences
 from forensics_core.reports.intervals import estimate
 from input_pipeline.entries import Entry
 from input_pipeline.faces.crops import crop
+from input_pipeline.faces.finder import Box, Doubtful
 from input_pipeline.faces.samples import PORTRAIT_FACE
 from input_pipeline.faces.self_blends import self_blend
 from input_pipeline.faces.tracks import extract
@@ -238,6 +239,18 @@ def test_the_shipped_models_are_small_and_of_their_configs(model, recipe):
 def test_an_honest_face_is_not_flagged_in_any_codec(real_data, yunet, tmp_path):
     results = qnetjax.detect(real_data / "awkward/faces", tmp_path, face_model=yunet)
     assert [result["score"] < 0.5 for result in results] == [True] * 4
+
+
+@pytest.mark.parametrize("kind", [Box, Doubtful])
+def test_a_flag_on_a_doubtful_face_says_so(kind, video_run, tmp_path, monkeypatch):
+    def find(pixels):
+        return [kind(*box) for box in find_squares(pixels)]
+
+    monkeypatch.setattr("qnetjax.video.detection.load_finder", lambda _: find)
+    clip = film(tmp_path / "x.mp4", [scene((60, 40, 60, RED))] * 10, 5)
+    (result,) = qnetjax.detect(clip, tmp_path / "out", model=video_run)
+    assert result["score"] > 0.5
+    assert ("check that it is a human face" in Page(tmp_path / "out").text) == (kind is Doubtful)
 
 
 def test_a_calibrated_export_marks_the_swapped_part_alone(video_run, videos, tmp_path):
