@@ -9,10 +9,10 @@ import pytest
 from packaging.requirements import Requirement
 
 from input_pipeline.media.names import below_common_folder
-from tests.commands.test_detect import save
+from tests.magjax.commands.test_detect import save
+from tests.qnetjax.video.scenes import GREEN, film, scene
 from tests.support import ROOT, TINY_FLAGS, start
 from tests.test_imports import FILES, imports
-from tests.video.scenes import GREEN, film, scene
 
 POSIX_MODULES = "crypt curses fcntl grp posix pty pwd readline resource syslog termios tty"
 EVERYWHERE = {  # add a name only if Python's manual gives it no "Availability: Unix"

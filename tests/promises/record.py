@@ -17,9 +17,9 @@ import magjax.main
 import magjax_check
 import qnetjax.main
 from input_pipeline.faces import finder
+from tests.forensics_core.training.faults import tasks
+from tests.qnetjax.video.scenes import find_squares
 from tests.support import photo
-from tests.training.faults import tasks
-from tests.video.scenes import find_squares
 
 USES = {  # each stored model's program, and the command whose results are stored
     "MAG": (magjax, ["detect"]),

@@ -1,4 +1,4 @@
-"""What users stored with a release goes on opening. tests/builders has a stored prepared set."""
+"""What users stored with a release goes on opening. tests/input_pipeline/datasets has a stored prepared set."""
 
 import json
 import shutil
@@ -75,7 +75,9 @@ def test_a_studys_key_reads_ratings():
 def test_a_newer_format_gets_a_clear_message(refused):
     for path in map(Path, ("workdir/config.json", "exports/MAG/model.json", "study/key.json")):
         path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 99}))
-    (prepared,) = shutil.copytree(ROOT / "tests/builders/format_1", Path("tfds")).glob("*/*/1.0.0")
+    (prepared,) = shutil.copytree(ROOT / "tests/input_pipeline/datasets/format_1", Path("tfds")).glob(
+        "*/*/1.0.0"
+    )
     prepared.rename(prepared.with_name("99.0.0"))
     for call in (
         [*TINY_FLAGS, "--workdir=workdir"],

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import magjax
-from tests.baselines.tiny import TINY_MANTRA
+from tests.magjax.baselines.tiny import TINY_MANTRA
 from tests.promises import test_stored
 from tests.promises.record import ADDED, check
 from tests.support import logged

@@ -1,0 +1,110 @@
+"""Several sources in one run."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import magjax
+import qnetjax
+from forensics_core.config import make_absolute, without_folders
+from input_pipeline.batches import Examples, mixture, stream
+from magjax.training.data import open_data, sources
+from qnetjax.video import data as video_data
+from tests.qnetjax.video.conftest import TINY_VIDEO
+from tests.qnetjax.video.scenes import find_squares, write_videos
+
+
+@pytest.fixture
+def greys(tmp_path, monkeypatch):
+    """Three sources, which differ in their grey level."""
+    monkeypatch.chdir(tmp_path)
+    for source, level in ("a", 10), ("b", 120), ("c", 240):
+        for kind, pixels in ("images", np.full((40, 40), level, "u1")), ("masks", np.tri(40, dtype=bool)):
+            (tmp_path / source / kind).mkdir(parents=True)
+            for index in range(4):
+                Image.fromarray(pixels).save(f"{source}/{kind}/{index}.png")
+    (tmp_path / "b/list.csv").write_text(
+        "image,mask\n" + "".join(f"images/{i}.png,masks/{i}.png\n" for i in range(4))
+    )
+
+
+def opened(**data):
+    config = magjax.load_config("mag", {"data.size": 32} | {f"data.{k}": v for k, v in data.items()})
+    return open_data(config.data, with_authentic=False)
+
+
+def levels(examples, count):
+    return [int(example["spliced"][0, 0, 0]) for example in stream(examples, seed=0)[:count]]
+
+
+def test_without_weights_an_epoch_has_each_example_once():
+    parts = [
+        Examples(count, lambda item, _, first=first: {"x": first + item})
+        for first, count in ((0, 3), (10, 5))
+    ]
+    assert sorted(each["x"] for each in stream(mixture(parts), seed=0)[:8]) == [0, 1, 2, 10, 11, 12, 13, 14]
+
+
+@pytest.mark.usefixtures("greys")
+def test_sources_are_drawn_by_weight_and_another_validates():
+    data = opened(sources="folders:a,manifest:b/list.csv", weights="3,1", validation="folders:c")
+    drawn = levels(data.training, 400)
+    assert set(drawn) == {10, 120} and drawn.count(10) / 400 == pytest.approx(0.75, abs=0.06)
+    assert data.validation.count == 4 and set(levels(data.validation, 4)) == {240}
+    assert set(levels(opened(sources="folders:a,folders:c").validation, 2)) == {10, 240}
+    assert set(levels(opened(images="a", validation="manifest:b/list.csv").validation, 4)) == {120}
+
+
+@pytest.mark.usefixtures("greys")
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        ({"sources": "a"}, "must be KIND:PATH, with a kind from photos"),
+        ({"sources": "folders:a", "weights": "1,2"}, "for each of 1 sources"),
+        ({"sources": "folders:a,folders:b", "weights": "1,-2"}, "over 0"),
+        ({"sources": "folders:a,folders:b", "weights": "1,much"}, "over 0"),
+        ({"sources": "folders:a", "photos": "b"}, "either data.sources or data.photos"),
+        ({"sources": "folders:a", "train_list": "x"}, "not among data.sources"),
+    ],
+)
+def test_unclear_sources_are_refused(data, words):
+    with pytest.raises(magjax.UsageError, match=words):
+        opened(**data)
+
+
+def test_list_files_go_to_the_source_that_takes_them():
+    given = {"sources": "casia2:a,fantastic_reality:b,photos:c", "validation": "casia1", "test_list": "t"}
+    parts, _, apart = sources(magjax.load_config("mag", {f"data.{k}": v for k, v in given.items()}).data)
+    assert [part.test_list for part in (*parts, apart)] == ["", "t", "", ""]
+
+
+def test_a_sources_path_is_made_absolute_and_stays_out_of_an_export(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = magjax.load_config(
+        "mag", {"data.sources": "photos:my/a,casia2", "data.validation": "casia1:b"}
+    ).data
+    make_absolute(data, ["sources", "validation"])
+    assert data.sources == (f"photos:{tmp_path}/my/a", "casia2")
+    shared = without_folders(data.to_dict(), ["sources", "validation"])
+    assert (shared["sources"], shared["validation"]) == (("photos:a", "casia2"), "casia1:b")
+
+
+def test_videos_and_self_blends_train_together(tmp_path, monkeypatch):
+    monkeypatch.setattr("input_pipeline.faces.finder._cascade", lambda: find_squares)
+    videos = write_videos(tmp_path / "videos")
+    clips = [min((videos / kind).iterdir()) for kind in ("real", "fake")]
+    (tmp_path / "list.csv").write_text(
+        "video,label\n" + "".join(f"{clip},{clip.parent.name}\n" for clip in clips)
+    )
+    keys = {
+        "data.sources": f"videos:{videos},real:{videos}/real",
+        "data.validation": f"manifest:{tmp_path}/list.csv",
+    }
+    alone = [{"data.videos": videos}, {"data.real": videos / "real"}]
+    (both, validation), *parts = (
+        video_data.open_data(qnetjax.load_config("ffiw", TINY_VIDEO | each).data, None, False)
+        for each in (keys, *alone)
+    )
+    assert both.count == sum(training.count for training, _ in parts)
+    assert len({example["faces"].shape for example in stream(both, seed=0)[: both.count]}) == 1
+    assert sorted(float(example["label"]) for example in stream(validation, seed=0)[:2]) == [0, 1]

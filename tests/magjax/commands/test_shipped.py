@@ -1,0 +1,47 @@
+import json
+
+import numpy as np
+import pytest
+from sklearn.metrics import average_precision_score
+
+import magjax
+from forensics_core.config import differences
+from input_pipeline.media.images import encode
+from magjax.demo import sample_splice
+from magjax.detection.models import SHIPPED_FOLDER
+from tests.magjax.commands.test_detect import Page, map_of
+
+
+@pytest.mark.usefixtures("dinov2")
+def test_out_of_the_box_it_finds_the_demos_splice(tmp_path):
+    untouched, spliced, mask = sample_splice()
+    for name, pixels in {"a": spliced, "b": untouched, "c": spliced[:37, :51]}.items():
+        (tmp_path / f"{name}.jpg").write_bytes(encode(pixels, "JPEG", quality=85))
+    forged, honest, tiny = magjax.detect(tmp_path, tmp_path / "out")
+    assert forged["score"] > 0.5 > honest["score"]
+    assert average_precision_score(mask.ravel(), map_of(tmp_path / "out", forged).ravel()) > 0.9
+    assert np.shape(map_of(tmp_path / "out", tiny)) == (37, 51)
+    text = Page(tmp_path / "out").text
+    assert all(words in text for words in ("It is often wrong", "wholly generated", "so small"))
+
+
+@pytest.mark.usefixtures("dinov2")
+def test_a_transparent_part_is_no_splice_and_hides_none(tmp_path):
+    untouched, spliced, mask = sample_splice()
+    changed = mask | (spliced != untouched).any(2)
+    files = {"a": (spliced, changed), "b": (untouched, changed), "c": (spliced, mask[:, ::-1])}
+    for name, (pixels, hole) in files.items():
+        (tmp_path / f"{name}.png").write_bytes(encode(np.dstack([pixels, ~hole * np.uint8(255)]), "PNG"))
+    covered, honest, forged = magjax.detect(tmp_path, tmp_path / "out")
+    assert covered["score"] == honest["score"] < 0.5 < forged["score"]
+    assert not np.asarray(map_of(tmp_path / "out", forged))[mask[:, ::-1]].any()
+
+
+def test_the_shipped_model_is_small_calibrated_and_of_its_config():
+    assert sum(path.stat().st_size for path in SHIPPED_FOLDER.iterdir()) < 10**7
+    described = json.loads((SHIPPED_FOLDER / "model.json").read_text())
+    config = magjax.load_config("mag_web")
+    assert differences(described["config"], config, ["data.photos", "data.object_masks", "data.start"]) == []
+    assert described["step"] == 1202  # the card says so
+    assert described["calibration"]["false_alarms"] == 0.02
+    assert not any("/" in path for path in described["config"]["data"]["photos"])

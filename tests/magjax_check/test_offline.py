@@ -1,0 +1,74 @@
+import errno
+import os
+from pathlib import Path
+
+import huggingface_hub
+import pytest
+
+from forensics_core.nn.backbones import hub
+from input_pipeline.downloads import from_hub
+from input_pipeline.errors import UsageError
+from input_pipeline.faces import finder
+from magjax_check.main import main
+from tests.magjax.commands.test_detect import save
+
+
+@pytest.fixture
+def empty_cache(monkeypatch):
+    """Returns what the hub serves, by repository. Any other name fails."""
+    served, cached = {}, {}
+
+    def download(repository, _, revision):
+        if isinstance(found := served.get(repository, ConnectionError()), Exception):
+            raise found
+        return cached.setdefault(repository, os.fspath(found))
+
+    monkeypatch.delenv(hub.VARIABLE, raising=False)
+    monkeypatch.delenv(finder.VARIABLE, raising=False)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda name, *_: cached.get(name))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    return served
+
+
+@pytest.fixture(scope="module")
+def dinov2_file(dinov2):
+    return hub.read_weights("facebook/dinov2-small")[0]
+
+
+def test_after_one_command_nothing_needs_the_network(dinov2_file, yunet, empty_cache, tmp_path, capsys):
+    empty_cache |= {"facebook/dinov2-small": dinov2_file, "opencv/face_detection_yunet": yunet}
+    assert main(["--download"]) == 0
+    said = capsys.readouterr().out
+    assert "offline: splice, clones, faces, provenance." in said
+    assert str(Path(huggingface_hub.constants.HF_HUB_CACHE)) in said
+    empty_cache.clear()
+    save(tmp_path / "a.png")
+    assert main([f"{tmp_path}/a.png", f"--out={tmp_path}/out"]) == 0
+
+
+def test_each_failed_download_is_named_with_its_way_round(empty_cache, capsys):
+    assert main(["--download", "--generated_model=some/model"]) == 1
+    said = capsys.readouterr()
+    assert "offline: clones, provenance.\nNot ready: splice, generated, faces." in said.out
+    assert all(each in said.err for each in ("MAGJAX_BACKBONES=DIR", "some/model", "--face_model=FILE"))
+
+
+@pytest.mark.parametrize(
+    ("error", "offline", "remedy"),
+    [
+        (ConnectionError(), False, "HTTPS_PROXY"),
+        (ConnectionError(), True, "Unset HF_HUB_OFFLINE"),
+        (OSError(errno.ENOSPC, "No space"), False, "Make room in"),
+        (PermissionError(), False, "set HF_HUB_CACHE"),
+    ],
+)
+def test_the_advice_fits_the_cause(empty_cache, monkeypatch, error, offline, remedy):
+    empty_cache["a/b"] = error
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", offline)
+    with pytest.raises(UsageError, match=f"a/b could not be downloaded.*{remedy}.*Bring it"):
+        from_hub("a/b", "file", "Bring it.")
+
+
+def test_it_takes_no_files(refused):
+    assert "checks no files" in refused("--download", "photo.jpg", main=main)

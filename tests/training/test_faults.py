@@ -1,6 +1,0 @@
-from tests.support import TINY_FLAGS
-from tests.training.faults import try_faults
-
-
-def test_kills_a_full_disk_damage_and_a_second_run_lose_nothing(tmp_path):
-    assert try_faults(("magjax", TINY_FLAGS), tmp_path, kills=2)["kills"] == 2
