@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from forensics_base.errors import BadFile, UsageError
 from input_pipeline.builders import DATASETS
 from input_pipeline.builders.dataset import Request
 from input_pipeline.builders.plan import Plan
 from input_pipeline.builders.records import to_record
 from input_pipeline.datasets.splices._casia import to_subtract
-from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.media.masks import read_mask
 
 

@@ -21,13 +21,13 @@ from sklearn.metrics import jaccard_score
 
 import magjax
 from benchmarks.tables import as_text
+from forensics_base.errors import RunStopped, UsageError
 from forensics_core.models.saved import Saved
 from forensics_core.nn.backbones.dinov2 import Dinov2
 from forensics_core.nn.backbones.dinov2_weights import pretrained_dinov2
 from forensics_core.nn.layers import from_bytes
 from forensics_core.reports.outputs import write_picture
 from forensics_core.training import process
-from input_pipeline.errors import RunStopped, UsageError
 from input_pipeline.media.files import images_in
 from input_pipeline.media.images import read_upright
 from input_pipeline.media.masks import read_indices

@@ -11,10 +11,10 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from forensics_core.plugins import SHIPPED_CONFIGS, users_code
 from forensics_core.upgrades import upgrade
-from input_pipeline.errors import UsageError
-from input_pipeline.media.files import PathLike
 
 _WORDS = {"true": True, "1": True, "false": False, "0": False}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", tuple: "a list"}

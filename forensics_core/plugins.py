@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from input_pipeline.errors import UsageError
+from forensics_base.errors import UsageError
 
 # Found by its place, and with no `__init__.py`, so that it and a user's own `configs` never hide each other.
 SHIPPED_CONFIGS = Path(__file__).resolve().parents[1] / "configs"

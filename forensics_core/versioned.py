@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from input_pipeline.errors import UsageError
-from input_pipeline.locations import Location, write_atomically
+from forensics_base.errors import UsageError
+from forensics_base.locations import Location, write_atomically
 
 
 def write_json(path: Location, content: Mapping[str, Any]) -> None:

@@ -11,8 +11,8 @@ import loky
 import numpy as np
 import psutil
 
-from input_pipeline.errors import BadFile, RunStopped, UsageError
-from input_pipeline.parallel import in_order
+from forensics_base.errors import BadFile, RunStopped, UsageError
+from forensics_base.parallel import in_order
 from input_pipeline.workers import workers
 
 Example = dict[str, np.ndarray]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from input_pipeline.registry import Registry
+from forensics_base.registry import Registry
 
 SPLICES: Registry[Any] = Registry("data set", "input_pipeline.datasets.splices")
 VIDEOS: Registry[Any] = Registry("video data set", "input_pipeline.datasets.videos")

@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from input_pipeline.locations import Location, cache_folder, is_remote, location
-from input_pipeline.media.files import PathLike
+from forensics_base.locations import Location, PathLike, cache_folder, is_remote, location
 
 
 class Home(NamedTuple):

@@ -16,7 +16,7 @@ import cv2
 import loky
 import psutil
 
-from input_pipeline.parallel import WORKERS
+from forensics_base.parallel import WORKERS
 
 _held: list[Callable[[Any], Any]] = []
 _logged = BufferingHandler(sys.maxsize)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from forensics_core.lazy import on_first_use
 
 if TYPE_CHECKING:
+    from forensics_base.errors import BadFile, RunStopped, UsageError
     from forensics_core.config import load_config
-    from input_pipeline.errors import BadFile, RunStopped, UsageError
     from magjax.commands.detect import detect
     from magjax.commands.evaluate import evaluate
     from magjax.commands.export import export
@@ -46,25 +46,25 @@ __all__ = [
 
 # Imported on first use, so that a command waits only for what it needs.
 _HOMES = {
-    "BadFile": "input_pipeline.errors",
-    "Detection": "magjax.detection.interface",
-    "RunStopped": "input_pipeline.errors",
-    "UsageError": "input_pipeline.errors",
-    "analyse_study": "magjax.commands.study",
-    "detect": "magjax.commands.detect",
-    "evaluate": "magjax.commands.evaluate",
-    "export": "magjax.commands.export",
-    "kid": "magjax.commands.kid",
-    "load_config": "forensics_core.config",
-    "load_model": "magjax.detection.models",
-    "make_study": "magjax.commands.study",
-    "prepare": "magjax.commands.prepare",
-    "register_dataset": "magjax.commands.prepare",
-    "register_annotator": "magjax.networks.annotators",
-    "register_method": "magjax.detection.interface",
-    "register_translator": "magjax.translation.translators",
-    "retouch": "magjax.commands.retouch",
-    "train": "magjax.tasks",
-    "translate": "magjax.commands.translate",
+    "BadFile": "forensics_base.errors.BadFile",
+    "Detection": "magjax.detection.interface.Detection",
+    "RunStopped": "forensics_base.errors.RunStopped",
+    "UsageError": "forensics_base.errors.UsageError",
+    "analyse_study": "magjax.commands.study.analyse_study",
+    "detect": "magjax.commands.detect.detect",
+    "evaluate": "magjax.commands.evaluate.evaluate",
+    "export": "magjax.commands.export.export",
+    "kid": "magjax.commands.kid.kid",
+    "load_config": "forensics_core.config.load_config",
+    "load_model": "magjax.detection.models.load_model",
+    "make_study": "magjax.commands.study.make_study",
+    "prepare": "magjax.commands.prepare.prepare",
+    "register_dataset": "magjax.commands.prepare.register_dataset",
+    "register_annotator": "magjax.networks.annotators.register_annotator",
+    "register_method": "magjax.detection.interface.register_method",
+    "register_translator": "magjax.translation.translators.register_translator",
+    "retouch": "magjax.commands.retouch.retouch",
+    "train": "magjax.tasks.train",
+    "translate": "magjax.commands.translate.translate",
 }
 __getattr__ = on_first_use(__name__, _HOMES)

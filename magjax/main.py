@@ -6,6 +6,16 @@ from collections.abc import Sequence
 import magjax
 from forensics_core.cli.program import run_program
 
+_COMMANDS = {
+    "detect": "magjax.commands.detect.main",
+    "evaluate": "magjax.commands.evaluate.main",
+    "export": "magjax.commands.export.main",
+    "kid": "magjax.commands.kid.main",
+    "prepare": "magjax.commands.prepare.main",
+    "retouch": "magjax.commands.retouch.main",
+    "study": "magjax.commands.study.main",
+    "translate": "magjax.commands.translate.main",
+}
 _EXAMPLES = """
   magjax detect photo.jpg --out=out
   magjax --config=mag_demo
@@ -13,7 +23,7 @@ _EXAMPLES = """
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return run_program(magjax, arguments, _EXAMPLES)
+    return run_program(magjax, _COMMANDS, "magjax.tasks.TASKS", arguments, _EXAMPLES)
 
 
 if __name__ == "__main__":

@@ -6,10 +6,10 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from forensics_base.errors import UsageError
 from forensics_core.nn.layers import from_bytes, to_bytes
 from forensics_core.reports import outputs
 from forensics_core.reports.per_file import Command, Job, Outcome, Result
-from input_pipeline.errors import UsageError
 from input_pipeline.media.images import upright
 from input_pipeline.media.resizing import resize
 from magjax.detection.models import read_model

@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from forensics_base.errors import BadFile, UsageError
+from forensics_base.locations import PathLike
 from forensics_core.reports.out_folder import OutFolder
 from forensics_core.reports.outputs import log, say_passed_over
 from forensics_core.study.analysis import share, write_analysis
 from forensics_core.study.page import MOST_ITEMS, STUDY_FILES, Design, Item, check_request, write_study
 from forensics_core.study.ratings import Ratings
-from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.media.files import find_inputs
 from input_pipeline.media.images import read_photo, read_upright, upright
-from input_pipeline.media.names import IMAGE_SUFFIXES, PathLike
+from input_pipeline.media.names import IMAGE_SUFFIXES
 
 DESIGN = Design("real_or_fake", "Is this photograph real or fake?", {"real": "R", "fake": "F"})
 

@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import cast
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from forensics_core.models.saved import SHIPPED
 from forensics_core.reports.findings import Finding
 from forensics_core.reports.journal import fingerprint
@@ -12,10 +14,8 @@ from forensics_core.reports.media import Clip, Still
 from forensics_core.reports.out_folder import digest
 from forensics_core.reports.per_file import Job, Result
 from forensics_core.reports.provenance import Provenance
-from input_pipeline.errors import UsageError
 from input_pipeline.faces.finder import CASCADE, finder_kind, load_finder
 from input_pipeline.faces.tracking import RATE
-from input_pipeline.media.files import PathLike
 from magjax.detection import command as splices
 from magjax.detection import models
 from magjax_check import generated

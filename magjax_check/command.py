@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from forensics_base.errors import BadFile, UsageError, cause, is_full_disk
+from forensics_base.locations import PathLike
 from forensics_core.reports import findings
 from forensics_core.reports.findings import Finding
 from forensics_core.reports.media import Clip, Still, open_media
 from forensics_core.reports.outputs import log
 from forensics_core.reports.per_file import ATTACHMENTS, Command, Job, Outcome, Result
 from forensics_core.versioned import read_versioned
-from input_pipeline.errors import BadFile, UsageError, cause, is_full_disk
 from input_pipeline.faces.tracking import RATE
-from input_pipeline.media.files import PathLike
 from input_pipeline.media.video import SUFFIXES
 from magjax.detection.interface import METHODS
 from magjax_check.checks import Claimed, Faces, Generated, Located, OneCheck

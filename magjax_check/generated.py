@@ -12,11 +12,11 @@ import numpy as np
 from PIL import Image
 from scipy.special import expit
 
+from forensics_base.errors import UsageError
 from forensics_core.nn import Tree
 from forensics_core.nn.backbones import hub
 from forensics_core.nn.backbones.dinov2 import Dinov2
 from forensics_core.nn.layers import from_bytes
-from input_pipeline.errors import UsageError
 
 FILE = "model.safetensors"
 _RESIZED = {224: 256, 384: 440}  # the short side, by the side of the crop

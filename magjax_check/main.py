@@ -4,11 +4,11 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from forensics_base.locations import PathLike
 from forensics_core import cli
 from forensics_core.cli import Parser
 from forensics_core.cli.program import run_command
 from forensics_core.training import process
-from input_pipeline.media.files import PathLike
 
 
 def check(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from input_pipeline.downloads import download_folder
+from forensics_base.downloads import download_folder
 from magjax_check.command import Check
 
 

@@ -16,10 +16,10 @@ from typing import Any
 
 import uvicorn
 
+from forensics_base.errors import Terminated, UsageError, cause
 from forensics_core.reports.outputs import log
 from forensics_core.reports.per_file import Job, Outcome, Result
 from forensics_core.reports.runner import run
-from input_pipeline.errors import Terminated, UsageError, cause
 from magjax_check.command import Check
 from magjax_check.web import Desk, application
 

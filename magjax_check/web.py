@@ -25,10 +25,10 @@ from starlette.responses import (
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from forensics_base.errors import cause
 from forensics_core.reports.out_folder import REPORT_FILES
 from forensics_core.reports.pages import environment
 from forensics_core.reports.per_file import ATTACHMENTS, Result
-from input_pipeline.errors import cause
 
 MAX_UPLOAD = 2 * 10**9  # bytes
 _TOO_LARGE = f"It is larger than {MAX_UPLOAD // 10**9} GB, the limit here. Give it to magjax-check as PATH."

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from forensics_core.lazy import on_first_use
 
 if TYPE_CHECKING:
+    from forensics_base.errors import BadFile, RunStopped, UsageError
     from forensics_core.config import load_config
-    from input_pipeline.errors import BadFile, RunStopped, UsageError
     from qnetjax.commands.detect import detect
     from qnetjax.commands.evaluate import evaluate_quality, evaluate_videos
     from qnetjax.commands.export import export
@@ -45,25 +45,25 @@ __all__ = [
 
 # Imported on first use, so that a command waits only for what it needs.
 _HOMES = {
-    "BadFile": "input_pipeline.errors",
-    "RunStopped": "input_pipeline.errors",
-    "UsageError": "input_pipeline.errors",
-    "analyse_study": "qnetjax.commands.study",
-    "detect": "qnetjax.commands.detect",
-    "evaluate_quality": "qnetjax.commands.evaluate",
-    "evaluate_videos": "qnetjax.commands.evaluate",
-    "export": "qnetjax.commands.export",
-    "filter_faces": "qnetjax.commands.filter",
-    "load_config": "forensics_core.config",
-    "load_detector": "qnetjax.video.loading",
-    "load_scorer": "qnetjax.quality.loading",
-    "make_study": "qnetjax.commands.study",
-    "prepare_faces": "qnetjax.commands.prepare",
-    "prepare_videos": "qnetjax.commands.prepare",
-    "register_dataset": "qnetjax.commands.prepare",
-    "register_aggregator": "qnetjax.video.aggregators",
-    "register_encoder": "qnetjax.video.encoders",
-    "score": "qnetjax.commands.score",
-    "train": "qnetjax.tasks",
+    "BadFile": "forensics_base.errors.BadFile",
+    "RunStopped": "forensics_base.errors.RunStopped",
+    "UsageError": "forensics_base.errors.UsageError",
+    "analyse_study": "qnetjax.commands.study.analyse_study",
+    "detect": "qnetjax.commands.detect.detect",
+    "evaluate_quality": "qnetjax.commands.evaluate.evaluate_quality",
+    "evaluate_videos": "qnetjax.commands.evaluate.evaluate_videos",
+    "export": "qnetjax.commands.export.export",
+    "filter_faces": "qnetjax.commands.filter.filter_faces",
+    "load_config": "forensics_core.config.load_config",
+    "load_detector": "qnetjax.video.loading.load_detector",
+    "load_scorer": "qnetjax.quality.loading.load_scorer",
+    "make_study": "qnetjax.commands.study.make_study",
+    "prepare_faces": "qnetjax.commands.prepare.prepare_faces",
+    "prepare_videos": "qnetjax.commands.prepare.prepare_videos",
+    "register_dataset": "qnetjax.commands.prepare.register_dataset",
+    "register_aggregator": "qnetjax.video.aggregators.register_aggregator",
+    "register_encoder": "qnetjax.video.encoders.register_encoder",
+    "score": "qnetjax.commands.score.score",
+    "train": "qnetjax.tasks.train",
 }
 __getattr__ = on_first_use(__name__, _HOMES)

@@ -51,8 +51,8 @@ def yunet(real_data):
 
 @pytest.fixture(scope="session")
 def dinov2():
+    from forensics_base.errors import UsageError
     from forensics_core.nn.backbones.dinov2_weights import pretrained_dinov2
-    from input_pipeline.errors import UsageError
 
     try:
         return pretrained_dinov2()
@@ -74,7 +74,7 @@ def tiny_run(tmp_path_factory):
 @pytest.fixture(scope="module")
 def registries():
     """Takes the parts that a test file registers out again."""
-    from input_pipeline.registry import Registry
+    from forensics_base.registry import Registry
 
     added, enter = [], Registry.register
     with pytest.MonkeyPatch.context() as patch:

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import ROOT, start
 
-PACKAGES = "forensics_core", "input_pipeline", "magjax", "magjax_check", "qnetjax"
+PACKAGES = "forensics_base", "forensics_core", "input_pipeline", "magjax", "magjax_check", "qnetjax"
 ROOMS = "nn", "training", "models", "reports", "study", "cli"  # each may import those before it
 PURE = (  # models, losses and steps
     *("forensics_core.nn.layers", "forensics_core.nn.networks", "forensics_core.training.optimisers"),

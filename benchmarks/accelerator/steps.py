@@ -97,7 +97,7 @@ def _outcome(state: TrainState, losses: Tree) -> Outcome:
     """After one step an optimiser's first moment is the gradient, scaled."""
     moments = [
         np.ravel(leaf)
-        for path, leaf in jax.tree.leaves_with_path(jax.device_get(state.moments))
+        for path, leaf in jax.tree.leaves_with_path(jax.device_get(state.opt_state))
         if any(getattr(key, "name", "") in ("mu", "trace") for key in path)
     ]
     return {name: float(value) for name, value in losses.items()}, np.concatenate(moments)

@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 
 from benchmarks.table2 import ablation, methods, tiled
+from forensics_base.errors import RunStopped, UsageError
 from forensics_core.training import process
-from input_pipeline.errors import RunStopped, UsageError
 from qnetjax.video.model import SELF_BLENDS
 
 

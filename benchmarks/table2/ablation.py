@@ -10,12 +10,12 @@ from scipy.special import expit
 
 import qnetjax
 from benchmarks.table2.figures import TITLES, cells, markdown, resampled
+from forensics_base.locations import write_atomically
+from forensics_base.progress import progress
 from forensics_core.nn import networks
 from forensics_core.training.optimisers import build_optimiser
 from forensics_core.training.state import Arrays, TrainState
 from input_pipeline.faces.video_sets import open_cache, open_folders
-from input_pipeline.locations import write_atomically
-from input_pipeline.progress import progress
 from qnetjax.video import bags
 from qnetjax.video.aggregators import Logits, build_aggregator
 from qnetjax.video.encoders import build_encoder, compiled
@@ -108,7 +108,7 @@ def trained(changes: dict[str, Any], training: Arrays, test: Arrays) -> np.ndarr
     def run(key: jax.Array, order: jax.Array, training: Arrays, test: Arrays) -> Logits:
         def step(state: TrainState, chosen: jax.Array) -> tuple[TrainState, Any]:
             batch = jax.tree.map(lambda x: x[chosen], training)
-            return train_step(detector, optimiser, config, state, {}, batch, lambda tree: tree)
+            return train_step(detector, optimiser, config, state, {}, batch, None)
 
         start = optimiser.init(detector.init(key, {}, {"faces": training["faces"][0]}))
         return detector.predict(jax.lax.scan(step, start, order)[0].weights, {}, test)

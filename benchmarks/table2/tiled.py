@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.tilings import PEOPLE, write_tiling
+from forensics_base.progress import progress
 from input_pipeline.builders.dataset import Request
 from input_pipeline.catalogue import VIDEOS
 from input_pipeline.entries import Entry
@@ -15,7 +16,6 @@ from input_pipeline.faces.crops import crop
 from input_pipeline.faces.finder import Box, load_finder
 from input_pipeline.media.resizing import resize
 from input_pipeline.media.video import Frames
-from input_pipeline.progress import progress
 
 _PAIRS = {"train": 99, "test": 45}  # of a real video and its fake
 _SWAPS = {"Deepfakes", "FaceSwap", "FaceShifter"}  # the other methods move a person's own face

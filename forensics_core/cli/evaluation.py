@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sized
 from pathlib import Path
 from typing import Any
 
+from forensics_base.errors import UsageError
 from forensics_core import cli
-from input_pipeline.errors import UsageError
 
 
 class Once(argparse.Action):

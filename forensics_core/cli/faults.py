@@ -5,8 +5,8 @@ import logging
 import sys
 from collections.abc import Callable
 
-from input_pipeline.errors import BadFile, RunStopped, Terminated, UsageError, is_full_disk
-from input_pipeline.locations import is_bucket_error
+from forensics_base.errors import BadFile, RunStopped, Terminated, UsageError, is_full_disk
+from forensics_base.locations import is_bucket_error
 
 log = logging.getLogger("magjax")
 # By module: what needs it, and where pyproject.toml's markers leave it out.

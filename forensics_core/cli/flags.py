@@ -3,7 +3,7 @@
 import argparse
 from typing import NoReturn
 
-from input_pipeline.errors import UsageError
+from forensics_base.errors import UsageError
 
 
 class Parser(argparse.ArgumentParser):

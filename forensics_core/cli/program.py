@@ -1,10 +1,10 @@
 """The frame of the programs: it chooses a command or, with none, trains."""
 
 import argparse
-import importlib
 import inspect
 import logging
 import os
+import pkgutil
 import re
 import sys
 import textwrap
@@ -12,25 +12,25 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 
+from forensics_base.errors import UsageError
 from forensics_core.cli import Parser, exit_status, log
 from forensics_core.plugins import load_plugin
 from forensics_core.training import process
-from input_pipeline.errors import UsageError
-from input_pipeline.registry import modules_of
 
 Command = Callable[[Parser, Sequence[str]], int]  # its docstring is its help: a line, and then examples
 
 
-def run_program(package: ModuleType, arguments: Sequence[str] | None, examples: str) -> int:
-    """The command `x` is `main` in `<package>.commands.x`. With none it trains. Returns the exit status."""
-    folder = f"{package.__name__}.commands"
-    commands = {name: importlib.import_module(f"{folder}.{name}").main for name in modules_of(folder)}
+def run_program(
+    package: ModuleType, homes: Mapping[str, str], tasks: str, arguments: Sequence[str] | None, examples: str
+) -> int:
+    """Runs one of the commands in `homes` or, with none, trains one of `tasks`. Returns the exit status."""
+    commands = {name: pkgutil.resolve_name(home) for name, home in homes.items()}
 
     def run() -> int:
         plugins, others = _start(arguments)
         if not others or others[0].startswith("-"):
             process.keep_freed_memory()
-            return _train(package, commands, others, examples, plugins)
+            return _train(package, tasks, commands, others, examples, plugins)
         name, *rest = others
         if name not in commands:
             raise UsageError(f"There is no command {name}. Choose from {', '.join(commands)}.")
@@ -87,6 +87,7 @@ def _help(function: Callable[..., int]) -> tuple[str, str]:
 
 def _train(
     package: ModuleType,
+    tasks: str,
     commands: Mapping[str, Command],
     arguments: Sequence[str],
     examples: str,
@@ -117,7 +118,7 @@ def _train(
     config = package.load_config(flags.config, overrides)  # before the slow import behind `train`
     _join_hosts(parser, flags)
     package.train(config, workdir)
-    command = importlib.import_module(f"{package.__name__}.tasks").TASKS[config.task].command
+    command = pkgutil.resolve_name(tasks)[config.task].command
     flags_needed = " ".join([f"--model={workdir}", *(f"--plugin={plugin}" for plugin in plugins)])
     print(f"Trained. To use it: {package.__name__} {command} PHOTO --out=out {flags_needed}")
     return 0

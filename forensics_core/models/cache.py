@@ -5,10 +5,11 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from forensics_base.locations import cache_folder
 from forensics_core.training.process import compilation_cache
-from input_pipeline.locations import cache_folder
 
 PACKAGES = (
+    "forensics_base",
     "forensics_core",
     "input_pipeline",
     "magjax",

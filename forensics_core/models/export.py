@@ -9,10 +9,10 @@ import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import write_atomically
 from forensics_core.nn import Tree
 from forensics_core.versioned import read_versioned, write_json
-from input_pipeline.errors import UsageError
-from input_pipeline.locations import write_atomically
 
 VERSION = 1
 _DESCRIPTION, _WEIGHTS = "model.json", "weights.safetensors"

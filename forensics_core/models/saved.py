@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike, local, location
+from forensics_base.registry import Registry
 from forensics_core.config import without_folders
 from forensics_core.models.export import holds_an_export, read_export, write_export
 from forensics_core.training.workdir import Workdir
 from forensics_core.upgrades import upgrade
-from input_pipeline.errors import UsageError
-from input_pipeline.locations import local, location
-from input_pipeline.media.files import PathLike
-from input_pipeline.registry import Registry
 
 SHIPPED = "shipped"
 

@@ -1,5 +1,7 @@
 """Layers that several networks share. Maps are (N, H, W, C)."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -43,3 +45,8 @@ def dropout(x: jax.Array, keys: jax.Array, rate: float, layer: int) -> jax.Array
     """Each example has its own key, so its result does not depend on the rest of the batch."""
     keep = jax.vmap(lambda key: jax.random.bernoulli(jax.random.fold_in(key, layer), 1 - rate, x.shape[1:]))
     return jnp.where(keep(keys), x / (1 - rate), 0)
+
+
+def pmean(tree: Any, axis_name: str | None) -> Any:
+    """Averages over the devices of a `jax.pmap`. With no axis there is one device, and nothing to do."""
+    return jax.lax.pmean(tree, axis_name) if axis_name else tree

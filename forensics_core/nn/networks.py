@@ -22,9 +22,9 @@ from typing import Any
 import flax.linen as nn
 import jax
 
+from forensics_base.errors import UsageError
+from forensics_base.registry import Registry
 from forensics_core.nn import Tree
-from input_pipeline.errors import UsageError
-from input_pipeline.registry import Registry
 
 STATS = "batch_stats"
 device_axes = ContextVar[tuple[str, ...]]("device_axes", default=())  # over which a batch is shared out

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Any
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from forensics_core.reports import outputs
 from forensics_core.reports.intervals import Statistic, difference, estimate
 from forensics_core.reports.out_folder import REPORT_FILES
 from forensics_core.reports.pages import Report
 from forensics_core.reports.summary import Layout, Metrics, Summary
 from forensics_core.versioned import write_json
-from input_pipeline.errors import UsageError
-from input_pipeline.media.files import PathLike
 
 VERSION = 1
 FILES = (*REPORT_FILES, "metrics.json", "summary.csv", "summary.md", "summary.tex")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
-from input_pipeline.errors import Terminated
+from forensics_base.errors import Terminated
 
 _AGAIN = 1.0  # seconds
 

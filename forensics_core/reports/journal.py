@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike, location
 from forensics_core.reports.out_folder import append_lines, read_lines
-from input_pipeline.errors import UsageError
-from input_pipeline.locations import location
-from input_pipeline.media.files import PathLike
 
 VERSION = 2  # of the lines, and of what the commands put in them
 Entry = dict[str, Any]

@@ -12,10 +12,9 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
+from forensics_base.errors import UsageError, cause
+from forensics_base.locations import PathLike, local
 from forensics_core.reports.unlisted import unlisted_outputs
-from input_pipeline.errors import UsageError, cause
-from input_pipeline.locations import local
-from input_pipeline.media.files import PathLike
 
 REPORT_FILES = ("results.json", "report.html")
 

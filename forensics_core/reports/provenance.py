@@ -2,12 +2,12 @@
 
 import os
 
+from forensics_base.errors import cause, is_full_disk
+from forensics_base.locations import PathLike
 from forensics_core.reports.findings import Finding
 from forensics_core.reports.outputs import log
 from forensics_core.reports.per_file import Job
-from input_pipeline.errors import cause, is_full_disk
 from input_pipeline.media.credentials import Credentials, CredentialsReader
-from input_pipeline.media.files import PathLike
 from input_pipeline.media.images import Photo
 from input_pipeline.media.metadata import Claims, read_claims
 from input_pipeline.media.resizing import at_most

@@ -8,15 +8,16 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 
+from forensics_base.errors import BadFile, UsageError, cause, is_full_disk
+from forensics_base.locations import PathLike
+from forensics_base.progress import progress_bar
 from forensics_core.reports.interrupts import Interrupts
 from forensics_core.reports.journal import Entry, Journal
 from forensics_core.reports.out_folder import OutFolder, digest
 from forensics_core.reports.outputs import log, say_passed_over, write_results
 from forensics_core.reports.pages import write_page
 from forensics_core.reports.per_file import ATTACHMENTS, Command, Job, Outcome, Result
-from input_pipeline.errors import BadFile, UsageError, cause, is_full_disk
-from input_pipeline.media.files import Inputs, PathLike, find_inputs, listed
-from input_pipeline.progress import progress_bar
+from input_pipeline.media.files import Inputs, find_inputs, listed
 
 _UPCOMING = 15
 _CROWD, _ROOM = 100, 25 * 10**6  # inputs, and bytes of attachments in a page; so that it opens at once

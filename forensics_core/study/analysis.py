@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from forensics_base.locations import PathLike
 from forensics_core.reports import outputs
 from forensics_core.reports.intervals import wilson
 from forensics_core.reports.out_folder import REPORT_FILES, OutFolder
 from forensics_core.reports.pages import Report
 from forensics_core.study.ratings import Ratings
 from forensics_core.versioned import write_json
-from input_pipeline.media.files import PathLike
 
 
 def share(hits: float, total: int, items: int | None = None) -> dict[str, Any]:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from forensics_core.reports.outputs import log
 from forensics_core.reports.pages import Report
 from forensics_core.versioned import write_json
-from input_pipeline.errors import UsageError
-from input_pipeline.media.files import PathLike
 from input_pipeline.media.resizing import resize
 
 VERSION = 1

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from forensics_core.reports.outputs import say_passed_over
 from forensics_core.study.page import KEY, VERSION, Design
 from forensics_core.versioned import read_versioned
-from input_pipeline.errors import UsageError
-from input_pipeline.media.files import PathLike, find_inputs, listed
+from input_pipeline.media.files import find_inputs, listed
 from input_pipeline.media.tables import read_table
 
 _COLUMNS = ["study", "rater", "item", "answer"]

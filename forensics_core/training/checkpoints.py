@@ -13,14 +13,14 @@ import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
+from forensics_base.errors import RunStopped, UsageError
+from forensics_base.locations import Location, is_bucket_error, is_remote
+from forensics_base.parallel import read_ahead
 from forensics_core.nn import Tree
 from forensics_core.nn.networks import STATS
 from forensics_core.nn.platforms import on_cpu
 from forensics_core.training import hosts
 from forensics_core.training.state import TrainState
-from input_pipeline.errors import RunStopped, UsageError
-from input_pipeline.locations import Location, is_bucket_error, is_remote
-from input_pipeline.parallel import read_ahead
 
 log = logging.getLogger("magjax")
 
@@ -64,7 +64,10 @@ class Checkpoints:
             max_to_keep=keep, cleanup_tmp_directories=True, enable_async_checkpointing=not on_cpu()
         )
         self._manager = ocp.CheckpointManager(self._folder, options=options)
-        return shapes._replace(**items["weights"], **items["training"]) if items else None
+        if not items:
+            return None
+        training = items["training"]
+        return shapes._replace(**items["weights"], step=training["step"], opt_state=training["moments"])
 
     def save(self, state: TrainState, wait: bool = True) -> None:
         """Without `wait`, an accelerator goes on while a copy is written, and the next call tells a fault."""
@@ -160,5 +163,5 @@ def _items(state: TrainState) -> dict[str, Tree]:
     stats = {STATS: state.batch_stats} if state.batch_stats else {}
     return {
         "weights": {"params": state.params, "average": state.average, **stats},
-        "training": {"step": state.step, "moments": state.moments},
+        "training": {"step": state.step, "moments": state.opt_state},
     }

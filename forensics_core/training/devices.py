@@ -1,24 +1,23 @@
 """Runs one step function under `jax.jit` on one device and `jax.pmap` on several."""
 
 import contextvars
-import functools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import jax
 
+from forensics_base.errors import UsageError
+from forensics_base.parallel import in_order
 from forensics_core.nn import Tree
 from forensics_core.nn.networks import device_axes
 from forensics_core.nn.precision import computing_in
 from forensics_core.training import process
-from forensics_core.training.state import Arrays, Losses, Mean, TrainState
+from forensics_core.training.state import Arrays, Losses, TrainState
 from input_pipeline.batches import Batch
-from input_pipeline.errors import UsageError
-from input_pipeline.parallel import in_order
 
 Step = Callable[
-    [TrainState, Tree, Arrays, Mean], tuple[TrainState, Losses]
+    [TrainState, Tree, Arrays, str | None], tuple[TrainState, Losses]
 ]  # state, frozen weights, batch, mean
 Advance = Callable[[TrainState, Tree, Arrays], tuple[TrainState, Losses]]
 
@@ -70,13 +69,12 @@ def compile_step(step: Step, dtype: str = "float32") -> Advance:
 
 def on_one_device(step: Step, dtype: str, alone: bool) -> Advance:
     """What a device runs. Unless it is alone, it needs a mapped axis named `batch`."""
-    mean = (lambda tree: tree) if alone else functools.partial(jax.lax.pmean, axis_name="batch")
 
     def train_step(state: TrainState, frozen: Tree, batch: Arrays) -> tuple[TrainState, Losses]:
         def run() -> tuple[TrainState, Losses]:
             device_axes.set(() if alone else ("batch",))
             with computing_in(dtype):
-                return step(state, frozen, batch, mean)
+                return step(state, frozen, batch, None if alone else "batch")
 
         return contextvars.copy_context().run(run)
 

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from forensics_base.errors import UsageError
 from forensics_core.nn import Tree
-from input_pipeline.errors import UsageError
 
 
 def is_first() -> bool:

@@ -9,8 +9,8 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 
 from filelock import FileLock, Timeout
 
-from input_pipeline.errors import UsageError
-from input_pipeline.locations import Location, is_remote
+from forensics_base.errors import UsageError
+from forensics_base.locations import Location, is_remote
 
 BEAT = 10.0  # seconds between renewals of a lease
 

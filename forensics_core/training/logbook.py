@@ -14,7 +14,7 @@ from tensorboardX import summary
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.record_writer import masked_crc32c
 
-from input_pipeline.locations import Location, is_remote, write_atomically
+from forensics_base.locations import Location, is_remote, write_atomically
 from input_pipeline.media.images import encode
 
 

@@ -13,6 +13,9 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from forensics_base.errors import RunStopped, UsageError
+from forensics_base.locations import Location, PathLike
+from forensics_base.progress import progress_bar
 from forensics_core.config import require, require_choice
 from forensics_core.nn import Tree
 from forensics_core.nn.platforms import on_cpu
@@ -24,10 +27,6 @@ from forensics_core.training.profiler import Profiler
 from forensics_core.training.state import Losses, TrainState
 from forensics_core.training.workdir import Workdir
 from input_pipeline.batches import Examples, batches, most_processes
-from input_pipeline.errors import RunStopped, UsageError
-from input_pipeline.locations import Location
-from input_pipeline.media.files import PathLike
-from input_pipeline.progress import progress_bar
 
 Validation = tuple[dict[str, float], dict[str, np.ndarray]]  # figures, and uint8 (H, W, 3) pictures
 log = logging.getLogger("magjax")

@@ -43,7 +43,7 @@ class Optimiser:
     def update(self, state: TrainState, gradients: dict[str, Tree], batch_stats: Tree = None) -> TrainState:
         params, moments, average = {}, {}, dict(state.average)
         for name, old in state.params.items():
-            changes, moments[name] = self._rule.update(gradients[name], state.moments[name], old)
+            changes, moments[name] = self._rule.update(gradients[name], state.opt_state[name], old)
             params[name] = optax.apply_updates(old, changes)
         for name, decay in self._decays.items():
             share = jnp.maximum(1 - decay, 9 / (state.step + 10))  # forgets the random start quickly

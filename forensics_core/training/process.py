@@ -8,7 +8,7 @@ import platform
 import sys
 import threading
 
-from input_pipeline.locations import cache_folder
+from forensics_base.locations import cache_folder
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8  # from glibc's malloc.h
 _BLOCK = 30 * 2**20  # bytes; a larger one would go back to the system

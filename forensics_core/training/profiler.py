@@ -8,9 +8,9 @@ from pathlib import Path
 
 import jax
 
+from forensics_base.locations import Location
 from forensics_core.nn import Tree
 from forensics_core.training.state import Arrays
-from input_pipeline.locations import Location
 
 _WARM_UP = 2  # steps, which compile
 log = logging.getLogger("magjax")

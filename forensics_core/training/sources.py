@@ -7,7 +7,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from input_pipeline.errors import UsageError
+from forensics_base.errors import UsageError
 from input_pipeline.media.manifest import read_manifest
 
 

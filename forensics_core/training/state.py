@@ -1,6 +1,5 @@
 """What a checkpoint holds."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +9,6 @@ from forensics_core.nn.networks import STATS
 
 Arrays = dict[str, Any]  # a batch
 Losses = dict[str, jax.Array]
-Mean = Callable[[Tree], Tree]  # averages over devices
 
 
 class TrainState(NamedTuple):
@@ -19,7 +17,7 @@ class TrainState(NamedTuple):
     step: jax.Array  # updates done
     params: dict[str, Tree]
     average: dict[str, Tree]  # moving averages of weights, and networks taken frozen from another run
-    moments: dict[str, Tree]
+    opt_state: dict[str, Tree]
     batch_stats: dict[str, Tree]  # of the networks that have any
 
     @property

@@ -1,18 +1,18 @@
 """From a config to the task that it names, and into the loop."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ml_collections import ConfigDict
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
+from forensics_base.registry import Decorated, Registry
 from forensics_core.config import make_absolute, require_sane_numbers
 from forensics_core.training import loop
 from forensics_core.upgrades import upgrade
-from input_pipeline.errors import UsageError
-from input_pipeline.media.files import PathLike
-from input_pipeline.registry import Decorated, Registry
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class TaskKind:
 
 
 class Tasks(Registry[TaskKind]):
-    def __init__(self, program: str, example: str) -> None:
-        super().__init__("task", f"{program}.tasks")
+    def __init__(self, program: str, example: str, modules: Mapping[str, str]) -> None:
+        super().__init__("task", modules)
         self._refusal = f"This is no {program} config. Start from a copy of {example}."
 
     def task(self, name: str, **facts: Any) -> Callable[[Decorated], Decorated]:

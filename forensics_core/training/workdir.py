@@ -7,13 +7,12 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike, location
 from forensics_core.config import differences, flatten
 from forensics_core.training.locks import hold
 from forensics_core.upgrades import RETUNED, upgrade
 from forensics_core.versioned import read_versioned, write_json
-from input_pipeline.errors import UsageError
-from input_pipeline.locations import location
-from input_pipeline.media.files import PathLike
 
 VERSION = 1
 # These change neither the model nor the data, so a run may resume with other values.

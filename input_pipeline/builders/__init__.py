@@ -4,12 +4,12 @@ import logging
 from dataclasses import replace
 from typing import Any
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from input_pipeline.builders.dataset import Request, say_once
 from input_pipeline.builders.reading import read_split
 from input_pipeline.builders.store import Prepared
 from input_pipeline.catalogue import SPLICES as DATASETS
-from input_pipeline.errors import UsageError
-from input_pipeline.media.files import PathLike
 from input_pipeline.splices.labelled import LabelledSet
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipeline.errors import BadFile
+from forensics_base.errors import BadFile
 
 
 def read_array(path: Path) -> np.ndarray:

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from input_pipeline.locations import Location
+from forensics_base.locations import Location
 
 _LAST = "metadata.json"  # uploaded last, so that an interrupted upload does not look finished
 

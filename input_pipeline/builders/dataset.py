@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from input_pipeline.builders import store
 from input_pipeline.builders.lists import Lists, read_lists
 from input_pipeline.builders.plan import Plan
@@ -16,9 +18,7 @@ from input_pipeline.builders.records import IMAGES, Schema
 from input_pipeline.builders.store import Prepared
 from input_pipeline.builders.trees import account, find_roots
 from input_pipeline.catalogue import SPLICES
-from input_pipeline.errors import UsageError
 from input_pipeline.homes import home_of
-from input_pipeline.media.files import PathLike
 
 
 @dataclass(frozen=True)

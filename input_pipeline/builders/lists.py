@@ -4,8 +4,8 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from input_pipeline.errors import UsageError
-from input_pipeline.media.files import PathLike
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from input_pipeline.media.tables import read_names
 
 

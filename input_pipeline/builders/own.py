@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from forensics_base.errors import UsageError
 from input_pipeline.builders.dataset import Dataset, Planner, Request
 from input_pipeline.builders.grouping import split_by_group
 from input_pipeline.builders.plan import Plan
@@ -15,7 +16,6 @@ from input_pipeline.builders.records import IMAGES
 from input_pipeline.builders.videos import TRACKS, with_tracks
 from input_pipeline.catalogue import OTHERS, SPLICES, VIDEOS
 from input_pipeline.entries import Entry
-from input_pipeline.errors import UsageError
 
 Items = Callable[[Path], Iterable[Mapping[str, Any]]]
 Function = TypeVar("Function", bound=Items)

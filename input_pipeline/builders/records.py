@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from forensics_base.errors import BadFile
 from input_pipeline.builders.arrays import read_classes
 from input_pipeline.builders.plan import Plan
 from input_pipeline.builders.subtraction import mask_by_subtraction
 from input_pipeline.entries import Entry
-from input_pipeline.errors import BadFile
 from input_pipeline.media.images import as_stored, encode, read_photo, read_upright, upright
 from input_pipeline.media.mask_rules import Unclear
 from input_pipeline.media.masks import read_grey, read_mask_and_ignored

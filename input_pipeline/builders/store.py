@@ -19,10 +19,10 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import Location
 from input_pipeline.builders import bucket
-from input_pipeline.errors import UsageError
 from input_pipeline.homes import Home
-from input_pipeline.locations import Location
 
 # Raise the first number only when `reading` could no longer open what an earlier release prepared.
 VERSION = "1.0.0"

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from input_pipeline.builders.dataset import Dataset, Planner, Request
 from input_pipeline.builders.plan import Plan
 from input_pipeline.builders.reading import open_records
@@ -15,13 +17,11 @@ from input_pipeline.builders.records import Schema
 from input_pipeline.builders.store import AT_RATE, Prepared
 from input_pipeline.catalogue import VIDEOS
 from input_pipeline.entries import Entry
-from input_pipeline.errors import UsageError
 from input_pipeline.faces.finder import finder_kind, load_finder
 from input_pipeline.faces.tracking import RATE
 from input_pipeline.faces.tracks import TrackCache, Tracks
 from input_pipeline.faces.video_sets import Video, VideoSet
 from input_pipeline.homes import home_of
-from input_pipeline.media.files import PathLike
 
 MP4 = (".mp4",)
 SPLITS = {"train": "train", "validation": "val", "test": "test"}  # ours, and most downloads'

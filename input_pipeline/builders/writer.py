@@ -11,13 +11,13 @@ from typing import Any
 
 import tensorflow_datasets as tfds
 
+from forensics_base.errors import BadFile, UsageError
+from forensics_base.parallel import read_ahead
+from forensics_base.progress import progress_bar
 from input_pipeline.builders import store
 from input_pipeline.builders.plan import Plan
 from input_pipeline.builders.records import Schema, to_record
 from input_pipeline.entries import Entry, size_and_time
-from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.parallel import read_ahead
-from input_pipeline.progress import progress_bar
 
 _SHARD_BYTES = 128 << 20  # TFDS holds a shard in memory while it writes it
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from input_pipeline.builders.dataset import Dataset, Request
 from input_pipeline.builders.plan import Plan
 from input_pipeline.builders.reading import open_records
@@ -14,9 +16,7 @@ from input_pipeline.builders.records import Schema
 from input_pipeline.builders.store import Prepared
 from input_pipeline.datasets._papers import FFIW
 from input_pipeline.entries import Entry
-from input_pipeline.errors import UsageError
 from input_pipeline.faces.generated import SPLITS, FaceSet, Sample, open_tree, samples_named, split
-from input_pipeline.media.files import PathLike
 from input_pipeline.media.images import read_upright, upright_size
 
 

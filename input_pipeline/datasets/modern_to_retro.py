@@ -9,6 +9,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from forensics_base.errors import BadFile, UsageError
+from forensics_base.locations import PathLike
 from input_pipeline.builders.dataset import Dataset, Request
 from input_pipeline.builders.plan import Plan
 from input_pipeline.builders.reading import labelled, open_records
@@ -16,8 +18,7 @@ from input_pipeline.builders.records import IMAGES
 from input_pipeline.builders.store import Prepared
 from input_pipeline.datasets._papers import MAG
 from input_pipeline.entries import Entry
-from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.media.files import PathLike, images_in
+from input_pipeline.media.files import images_in
 from input_pipeline.media.images import upright_size
 from input_pipeline.media.masks import read_indices
 from input_pipeline.splices.folders import ByName, by_stem

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from input_pipeline.errors import BadFile
+from forensics_base.errors import BadFile
 from input_pipeline.faces.finder import Box, Finder
 from input_pipeline.media.resizing import resize
 

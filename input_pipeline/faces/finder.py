@@ -9,9 +9,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from input_pipeline.downloads import from_hub
-from input_pipeline.errors import UsageError
-from input_pipeline.media.files import PathLike
+from forensics_base.downloads import from_hub
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from input_pipeline.media.resizing import at_most
 
 VARIABLE = "QNETJAX_FACE_MODEL"

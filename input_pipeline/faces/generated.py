@@ -8,8 +8,9 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from input_pipeline.errors import UsageError
-from input_pipeline.media.files import PathLike, held_out, images_in
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
+from input_pipeline.media.files import held_out, images_in
 from input_pipeline.media.images import read_upright
 
 BEST_LABEL = 0.9  # of a generator's last iteration

@@ -3,11 +3,11 @@
 import functools
 from collections.abc import Sequence
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from input_pipeline.entries import Entry
-from input_pipeline.errors import UsageError
 from input_pipeline.faces.tracks import TrackCache
 from input_pipeline.faces.video_sets import Video, VideoSet
-from input_pipeline.media.files import PathLike
 from input_pipeline.media.manifest import Row, read_manifest, rows_of, training_rows
 
 

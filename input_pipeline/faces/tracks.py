@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from forensics_base.errors import BadFile
 from input_pipeline.entries import Entry, size_and_time
-from input_pipeline.errors import BadFile
 from input_pipeline.faces.crops import Face
 from input_pipeline.faces.finder import Box, Finder
 from input_pipeline.faces.flaws import TOO_SMALL, flaw, why_not_judged

@@ -9,16 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
+from forensics_base.errors import BadFile
+from forensics_base.locations import PathLike
+from forensics_base.parallel import read_ahead
+from forensics_base.progress import progress
 from input_pipeline.entries import Entry
-from input_pipeline.errors import BadFile
 from input_pipeline.faces.finder import Box, finder_kind, load_finder
 from input_pipeline.faces.tracking import RATE
 from input_pipeline.faces.tracks import TrackCache, Tracks
 from input_pipeline.homes import home_of
-from input_pipeline.media.files import PathLike, files_under, images_in
+from input_pipeline.media.files import files_under, images_in
 from input_pipeline.media.video import SUFFIXES
-from input_pipeline.parallel import read_ahead
-from input_pipeline.progress import progress
 
 log = logging.getLogger("magjax")
 

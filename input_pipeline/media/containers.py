@@ -12,7 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, cast
 
-from input_pipeline.media.names import VIDEO_SUFFIXES, PathLike
+from forensics_base.locations import PathLike
+from input_pipeline.media.names import VIDEO_SUFFIXES
 
 if TYPE_CHECKING:
     import av

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import c2pa
 
-from input_pipeline.errors import UsageError, cause
-from input_pipeline.media.files import PathLike
+from forensics_base.errors import UsageError, cause
+from forensics_base.locations import PathLike
 from input_pipeline.media.metadata import PART, generator_in_source_type, shortened
 
 State = Literal["none", "intact", "altered", "invalid", "remote"]

@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from input_pipeline.errors import UsageError
-from input_pipeline.media.names import IMAGE_SUFFIXES, RAW_SUFFIXES, VIDEO_SUFFIXES, PathLike
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
+from input_pipeline.media.names import IMAGE_SUFFIXES, RAW_SUFFIXES, VIDEO_SUFFIXES
 
 _MEDIA_SUFFIXES = (
     IMAGE_SUFFIXES | VIDEO_SUFFIXES | RAW_SUFFIXES | {".exr", ".hdr", ".jxl", ".jxr", ".psd", ".raw"}

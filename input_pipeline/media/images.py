@@ -11,10 +11,11 @@ from typing import IO, Any
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from input_pipeline.errors import BadFile
+from forensics_base.errors import BadFile
+from forensics_base.locations import PathLike
 from input_pipeline.media import jpeg, kinds, tiff
 from input_pipeline.media.colours import HLG, PQ, over_white, to_eight_bits, tone_mapped
-from input_pipeline.media.files import IS_RAW, IS_VIDEO, PathLike
+from input_pipeline.media.files import IS_RAW, IS_VIDEO
 
 Picture = PathLike | np.ndarray  # a file, or uint8 (H, W, 3) in RGB
 

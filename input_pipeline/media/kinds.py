@@ -9,10 +9,11 @@ from typing import IO, Literal
 import pillow_heif
 from PIL import Image, PngImagePlugin
 
+from forensics_base.locations import PathLike
 from input_pipeline.media import lazy_av as av
 from input_pipeline.media import tiff
 from input_pipeline.media.containers import main_stream, open_container
-from input_pipeline.media.names import RAW_SUFFIXES, PathLike
+from input_pipeline.media.names import RAW_SUFFIXES
 
 Kind = Literal["photo", "animation", "video", "raw"]
 

@@ -9,8 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from input_pipeline.errors import UsageError
-from input_pipeline.media.files import PathLike, held_out
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
+from input_pipeline.media.files import held_out
 from input_pipeline.media.names import below_common_folder
 from input_pipeline.media.tables import FILE_HEADINGS, read_columns
 

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.media.files import PathLike, files_under
+from forensics_base.errors import BadFile, UsageError
+from forensics_base.locations import PathLike
+from input_pipeline.media.files import files_under
 from input_pipeline.media.images import eight_bits, opened, remaining_orientation, upright
 from input_pipeline.media.mask_rules import Drawing, Unclear, is_coloured, marked
 

@@ -15,9 +15,9 @@ import numpy as np
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
-from input_pipeline.errors import BadFile
+from forensics_base.errors import BadFile
+from forensics_base.locations import PathLike
 from input_pipeline.media.containers import main_stream, open_container
-from input_pipeline.media.files import PathLike
 from input_pipeline.media.images import Photo, encode, header_of, opened, read_photo, upright
 from input_pipeline.media.kinds import kind_of
 from input_pipeline.media.resizing import at_most, resize

@@ -1,12 +1,9 @@
 """Paths, and the endings that say what a file should be."""
 
-import os
 import posixpath
 import re
 from collections.abc import Sequence
 from pathlib import PurePath, PurePosixPath
-
-PathLike = str | os.PathLike[str]
 
 
 def below_common_folder(files: Sequence[PurePath]) -> list[PurePosixPath]:

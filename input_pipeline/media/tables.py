@@ -9,8 +9,9 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from input_pipeline.errors import UsageError
-from input_pipeline.media.names import IMAGE_SUFFIXES, PathLike
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
+from input_pipeline.media.names import IMAGE_SUFFIXES
 
 FILE_HEADINGS = ("image", "path", "file", "filename", "file_name", "name")
 

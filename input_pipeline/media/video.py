@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from input_pipeline.errors import BadFile
+from forensics_base.errors import BadFile
+from forensics_base.locations import PathLike
 from input_pipeline.media.colours import HLG, PQ, over_white, tone_mapped
 from input_pipeline.media.containers import is_cut, is_cut_mp4, main_stream, open_container, promised_seconds
 from input_pipeline.media.images import (
@@ -26,7 +27,7 @@ from input_pipeline.media.images import (
     upright,
 )
 from input_pipeline.media.kinds import Kind, kind_of
-from input_pipeline.media.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, PathLike
+from input_pipeline.media.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from input_pipeline.media.resizing import letterboxed, resize
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from forensics_base.errors import BadFile
 from input_pipeline.batches import Example, Examples
-from input_pipeline.errors import BadFile
 from input_pipeline.media.images import upright
 from input_pipeline.splices.composites import Composer
 from input_pipeline.splices.labelled import Labelled, LabelledSet

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.media.files import PathLike, find_inputs, images_in
+from forensics_base.errors import BadFile, UsageError
+from forensics_base.locations import PathLike
+from input_pipeline.media.files import find_inputs, images_in
 from input_pipeline.media.images import as_stored, opened, read_photo
 from input_pipeline.media.masks import check_rule, read_mask_and_ignored
 from input_pipeline.splices.labelled import Labelled, LabelledSet, Lazy

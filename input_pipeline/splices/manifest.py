@@ -4,8 +4,8 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.media.files import PathLike
+from forensics_base.errors import BadFile, UsageError
+from forensics_base.locations import PathLike
 from input_pipeline.media.manifest import Row, read_manifest, rows_of, training_rows
 from input_pipeline.media.masks import check_rule
 from input_pipeline.splices.folders import load_labelled

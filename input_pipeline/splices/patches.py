@@ -14,8 +14,8 @@ import numpy as np
 from numpy.random import Generator
 from PIL import ExifTags
 
+from forensics_base.errors import BadFile
 from input_pipeline.batches import Example, Examples
-from input_pipeline.errors import BadFile
 from input_pipeline.media.images import encode, opened, read_upright
 from input_pipeline.media.resizing import resize
 from input_pipeline.splices.history import sharpened

@@ -17,11 +17,11 @@ import numpy as np
 import psutil
 from pycocotools import mask as coco_mask
 
-from input_pipeline.errors import BadFile, UsageError
+from forensics_base.errors import BadFile, UsageError
+from forensics_base.parallel import WORKERS
 from input_pipeline.media.files import images_in
 from input_pipeline.media.images import read_upright
 from input_pipeline.media.masks import read_mask
-from input_pipeline.parallel import WORKERS
 from input_pipeline.splices.folders import ByName, by_stem
 
 _LONGEST_SIDE = 1600  # larger photos are scaled down on reading, which bounds the time an example takes

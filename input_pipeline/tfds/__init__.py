@@ -14,13 +14,13 @@ from typing import Any, ClassVar
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core import dataset_builder, registered
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from input_pipeline.builders import store
 from input_pipeline.builders.dataset import Dataset, Request
 from input_pipeline.builders.writer import info_of
 from input_pipeline.catalogue import OTHERS, SPLICES, VIDEOS
-from input_pipeline.errors import UsageError
 from input_pipeline.homes import home_of
-from input_pipeline.media.files import PathLike
 
 _FORMAT = tfds.core.FileFormat.ARRAY_RECORD
 _BUILT_IN = (*SPLICES, *VIDEOS, *OTHERS)

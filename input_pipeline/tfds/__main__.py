@@ -4,7 +4,7 @@ import sys
 
 from tensorflow_datasets.scripts.cli import build, cli_utils
 
-from input_pipeline.errors import UsageError
+from forensics_base.errors import UsageError
 
 try:
     parse = cli_utils.make_flags_parser(build.Args, __doc__)

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from forensics_base.locations import PathLike
 from forensics_core import cli
 from forensics_core.cli import Parser
 from forensics_core.training import process
-from input_pipeline.media.files import PathLike
 from magjax.commands._flags import MODEL
 
 

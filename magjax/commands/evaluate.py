@@ -8,14 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from forensics_base.errors import UsageError
 from forensics_core import cli
 from forensics_core.cli import Parser
 from forensics_core.cli.evaluation import add_each, each, finish, paired, refuse_repeats
-from input_pipeline.errors import UsageError
 from magjax.commands._flags import MODEL, add_dataset
 
 if TYPE_CHECKING:
-    from input_pipeline.media.files import PathLike
+    from forensics_base.locations import PathLike
     from magjax.detection.interface import Detector
 
     Paths = PathLike | Sequence[PathLike | None] | None

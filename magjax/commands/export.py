@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike, local
 from forensics_core import cli
 from forensics_core.cli import Parser
-from input_pipeline.errors import UsageError
-from input_pipeline.locations import local
-from input_pipeline.media.files import PathLike
 
 _FALSE_ALARMS = 0.05
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from forensics_base.locations import PathLike
 from forensics_core import cli
 from forensics_core.cli import Parser
 from forensics_core.cli.evaluation import refuse_repeats
-from input_pipeline.media.files import PathLike
 
 
 def kid(

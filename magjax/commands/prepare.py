@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from forensics_base.locations import PathLike
 from forensics_core import cli
 from forensics_core.cli import Parser
-from input_pipeline.media.files import PathLike
 from magjax.commands._flags import add_dataset
 
 if TYPE_CHECKING:

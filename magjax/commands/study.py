@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import magjax
+from forensics_base.locations import PathLike
 from forensics_core import cli
 from forensics_core.cli import Parser
-from input_pipeline.media.files import PathLike, listed
+from input_pipeline.media.files import listed
 
 
 def make_study(

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from forensics_core import cli
 from forensics_core.cli import Parser
-from input_pipeline.errors import UsageError
-from input_pipeline.media.files import PathLike
 
 _SIZES = range(32, 1025)
 

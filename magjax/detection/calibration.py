@@ -7,11 +7,11 @@ import numpy as np
 from ml_collections import ConfigDict
 from sklearn.linear_model import LogisticRegression
 
+from forensics_base.errors import UsageError
+from forensics_base.progress import progress
 from forensics_core.models.saved import Saved
 from input_pipeline.batches import Example, Examples, stream
-from input_pipeline.errors import UsageError
 from input_pipeline.media.resizing import resize
-from input_pipeline.progress import progress
 from magjax.detection.interface import peak
 from magjax.detection.trained import TrainedDetector
 from magjax.training.data import composers, sources

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from input_pipeline.errors import BadFile, UsageError
+from forensics_base.errors import BadFile, UsageError
+from forensics_base.registry import Decorated, Registry
 from input_pipeline.media.borders import content_box
 from input_pipeline.media.images import Photo, Picture, read_photo, upright, upright_box
-from input_pipeline.registry import Decorated, Registry
 from magjax.detection.transparency import cleared, filled
 
 _ROUNDING = 1e-4  # by which a map may pass 0 or 1, as after resizing

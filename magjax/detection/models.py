@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from forensics_base.locations import PathLike
 from forensics_core.models.loaded import Loaded
 from forensics_core.models.saved import Saved, model_name
-from input_pipeline.media.files import PathLike
 from magjax.detection.consistency import ConsistencyDetector
 from magjax.detection.interface import METHODS, Detection, Detector, Method
 from magjax.detection.trained import TrainedDetector

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from input_pipeline.errors import UsageError
+from forensics_base.errors import UsageError
 from input_pipeline.media.images import encode, read_photo
 from input_pipeline.media.resizing import resize
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from forensics_base.errors import BadFile, UsageError
+from forensics_base.locations import PathLike
 from forensics_core.reports.evaluation import check_distinct
-from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.media.files import PathLike
 from input_pipeline.media.images import Photo, upright
 from input_pipeline.media.masks import open_maps
 from input_pipeline.media.resizing import resize

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from forensics_base.errors import BadFile
+from forensics_base.progress import progress
 from forensics_core.reports.evaluation import Row, Scores
 from forensics_core.reports.ranking import Ranking
-from input_pipeline.errors import BadFile
 from input_pipeline.media.images import as_stored, upright
 from input_pipeline.media.mask_rules import is_figure
 from input_pipeline.media.resizing import at_most, resize
-from input_pipeline.progress import progress
 from input_pipeline.splices.labelled import Labelled, LabelledSet
 from magjax.detection.regions import to_grey
 from magjax.evaluation import protocols

@@ -2,10 +2,19 @@
 
 from ml_collections import ConfigDict
 
+from forensics_base.locations import PathLike
 from forensics_core.training.tasks import Tasks
-from input_pipeline.media.files import PathLike
 
-TASKS = Tasks("magjax", "configs/mag.py")
+TASKS = Tasks(
+    "magjax",
+    "configs/mag.py",
+    {
+        "splices": "magjax.tasks.splices",
+        "translation": "magjax.tasks.translation",
+        "mantra": "magjax.tasks.mantra",
+        "lsc": "magjax.tasks.lsc",
+    },
+)
 
 
 def train(config: ConfigDict, workdir: PathLike) -> None:

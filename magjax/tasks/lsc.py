@@ -12,10 +12,10 @@ from ml_collections import ConfigDict
 from forensics_core.config import require
 from forensics_core.nn import Tree, networks
 from forensics_core.nn.backbones.resnet import RESNETS
-from forensics_core.nn.layers import from_bytes
+from forensics_core.nn.layers import from_bytes, pmean
 from forensics_core.training import loop
 from forensics_core.training.optimisers import build_optimiser
-from forensics_core.training.state import Arrays, Losses, Mean, TrainState
+from forensics_core.training.state import Arrays, Losses, TrainState
 from input_pipeline.batches import Examples, stream
 from input_pipeline.splices.patches import PROCESSING, common_tags, exif_of, patch_groups
 from input_pipeline.splices.sources import find_sources
@@ -69,12 +69,14 @@ def build_task(config: ConfigDict) -> loop.Task:
         _, made = networks.init(network, key, frozen, patches, start=start)
         return optimiser.init(networks.weights_of({"consistency": made}))
 
-    def step(state: TrainState, _frozen: Tree, batch: Arrays, mean: Mean) -> tuple[TrainState, Losses]:
+    def step(
+        state: TrainState, _frozen: Tree, batch: Arrays, axis_name: str | None
+    ) -> tuple[TrainState, Losses]:
         def objective(params: Tree) -> tuple[jax.Array, Losses]:
             found = terms(network, params["consistency"], batch)
             return jnp.array([config.loss[name] * value for name, value in found.items()]).sum(), found
 
-        gradients, found = mean(jax.grad(objective, has_aux=True)(state.params))
+        gradients, found = pmean(jax.grad(objective, has_aux=True)(state.params), axis_name)
         return optimiser.update(state, gradients), {f"loss_{name}": value for name, value in found.items()}
 
     validate = _validator(network, validation, config.data.validation_examples)

@@ -14,13 +14,13 @@ from ml_collections import ConfigDict
 
 from forensics_core.config import require, require_choice
 from forensics_core.nn import Tree, networks
-from forensics_core.nn.layers import from_bytes
+from forensics_core.nn.layers import from_bytes, pmean
 from forensics_core.nn.networks import STATS
 from forensics_core.training import loop
 from forensics_core.training.accumulation import accumulated
 from forensics_core.training.devices import example_keys
 from forensics_core.training.optimisers import build_optimiser
-from forensics_core.training.state import Arrays, Losses, Mean, TrainState
+from forensics_core.training.state import Arrays, Losses, TrainState
 from input_pipeline.batches import Examples, stream
 from input_pipeline.splices.composites import BLENDINGS
 from input_pipeline.splices.manipulations import MANIPULATIONS, Staged, forged, manipulated
@@ -96,12 +96,16 @@ def build_task(config: ConfigDict) -> loop.Task:
     logging.getLogger("magjax").info("The features learn alone for %d steps, then with the head.", switch)
     optimiser = build_optimiser(config, steps, ["annotator"])
 
-    def step(state: TrainState, _frozen: Tree, batch: Arrays, mean: Mean) -> tuple[TrainState, Losses]:
+    def step(
+        state: TrainState, _frozen: Tree, batch: Arrays, axis_name: str | None
+    ) -> tuple[TrainState, Losses]:
         def objective(params: Tree, part: Arrays) -> tuple[jax.Array, Tree]:
             terms, stats = stages.terms(params | {STATS: state.batch_stats}, part)
             return terms["loss_manipulation"] + terms["loss_forgery"], (terms, stats)
 
-        gradients, (terms, stats) = mean(accumulated(objective, state.params, batch, config.micro_batch_size))
+        gradients, (terms, stats) = pmean(
+            accumulated(objective, state.params, batch, config.micro_batch_size), axis_name
+        )
         return optimiser.update(state, gradients, stats), terms
 
     first = manipulated(kept.sources, data.size)

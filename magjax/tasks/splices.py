@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from ml_collections import ConfigDict
 
+from forensics_base.errors import UsageError
 from forensics_core.config import differences, require, require_choice
 from forensics_core.models.saved import Saved
 from forensics_core.nn import networks
 from forensics_core.training import loop
-from input_pipeline.errors import UsageError
 from input_pipeline.splices.composites import BLENDINGS
 from magjax.detection.models import read_model
 from magjax.tasks import TASKS

@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 from ml_collections import ConfigDict
 
+from forensics_base.errors import UsageError
 from forensics_core.nn import Tree
 from forensics_core.training import loop
 from forensics_core.training.state import TrainState
 from input_pipeline.batches import Examples, stream
 from input_pipeline.datasets.modern_to_retro import SPLITS, Labels, prepare_streets, read_streets
-from input_pipeline.errors import UsageError
 from input_pipeline.splices.labelled import Lazy
 from input_pipeline.splices.unpaired import unpaired
 from magjax.tasks import TASKS

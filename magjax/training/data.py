@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from forensics_base.errors import UsageError
 from forensics_core.training.sources import sources_of, validation_split
 from input_pipeline.batches import Example, Examples, mixture
 from input_pipeline.builders import DATASETS, open_dataset, prepare
-from input_pipeline.errors import UsageError
 from input_pipeline.media.files import held_out
 from input_pipeline.splices.composites import Composer, Extras
 from input_pipeline.splices.examples import ExampleSpec, from_composites, from_labelled

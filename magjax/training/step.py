@@ -11,11 +11,11 @@ from jax.lax import stop_gradient
 from ml_collections import ConfigDict
 
 from forensics_core.nn import Tree, networks
-from forensics_core.nn.layers import from_bytes
+from forensics_core.nn.layers import from_bytes, pmean
 from forensics_core.nn.networks import STATS
 from forensics_core.training.devices import example_keys
 from forensics_core.training.optimisers import Optimiser
-from forensics_core.training.state import Arrays, Losses, Mean, TrainState
+from forensics_core.training.state import Arrays, Losses, TrainState
 from magjax.networks.annotators import build_annotator
 from magjax.networks.patchgan import PatchGan
 from magjax.networks.retoucher import build_retoucher, retouch
@@ -194,11 +194,11 @@ def _contest(
 
 
 def train_step(
-    mag: Mag, optimiser: Optimiser, state: TrainState, frozen: Tree, batch: Arrays, mean: Mean
+    mag: Mag, optimiser: Optimiser, state: TrainState, frozen: Tree, batch: Arrays, axis_name: str | None
 ) -> tuple[TrainState, Losses]:
     def objective(params: dict[str, Tree]) -> tuple[jax.Array, Tree]:
         terms, stats = mag.terms(params | {STATS: state.batch_stats}, frozen, batch)
         return jnp.sum(jnp.array([mag.weight(name) * value for name, value in terms.items()])), (terms, stats)
 
-    gradients, (terms, stats) = mean(jax.grad(objective, has_aux=True)(state.params))
+    gradients, (terms, stats) = pmean(jax.grad(objective, has_aux=True)(state.params), axis_name)
     return optimiser.update(state, gradients, stats), {f"loss_{name}": value for name, value in terms.items()}

@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 from forensics_core.config import require
 from forensics_core.nn import Tree
 from forensics_core.training import loop
-from forensics_core.training.state import Arrays, Losses, Mean, TrainState
+from forensics_core.training.state import Arrays, Losses, TrainState
 from magjax.networks.layers import Layer
 from magjax.training.data import Data
 from magjax.translation.two_way import Run, TwoWay, Way
@@ -60,9 +60,11 @@ class Aggan(TwoWay):
     def judge(self, params: Tree, shown: jax.Array, step: jax.Array) -> Any:
         return self.critic.apply({"params": params}, shown, self._is_late(step))
 
-    def step(self, state: TrainState, frozen: Tree, batch: Arrays, mean: Mean) -> tuple[TrainState, Losses]:
+    def step(
+        self, state: TrainState, frozen: Tree, batch: Arrays, axis_name: str | None
+    ) -> tuple[TrainState, Losses]:
         """Frozen weights are put back, since with no gradient Adam's momentum would still move them."""
-        after, losses = super().step(state, frozen, batch, mean)
+        after, losses = super().step(state, frozen, batch, axis_name)
         late, params = self._is_late(state.step), dict(after.params)
         for name in "to_retro", "to_modern":
             both = (each.params[name]["attention"] for each in (state, after))

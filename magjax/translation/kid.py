@@ -10,6 +10,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from forensics_base.errors import BadFile, UsageError
+from forensics_base.locations import PathLike
+from forensics_base.progress import progress
 from forensics_core.nn import Tree
 from forensics_core.nn.backbones.dinov2 import Dinov2
 from forensics_core.nn.backbones.dinov2_weights import REPOSITORY, pretrained_dinov2
@@ -19,11 +22,9 @@ from forensics_core.nn.layers import from_bytes
 from forensics_core.reports import outputs
 from forensics_core.reports.pages import Report
 from forensics_core.versioned import write_json
-from input_pipeline.errors import BadFile, UsageError
-from input_pipeline.media.files import PathLike, images_in
+from input_pipeline.media.files import images_in
 from input_pipeline.media.images import read_upright
 from input_pipeline.media.resizing import resize
-from input_pipeline.progress import progress
 
 _SUBSETS, _SUBSET_SIZE = 100, 1000
 _OTHER = "This is not the 2015 TensorFlow Inception-v3, so it cannot be compared with published values."

@@ -14,15 +14,15 @@ import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
+from forensics_base.errors import UsageError
 from forensics_core.config import flatten, require
 from forensics_core.nn import Tree, networks
-from forensics_core.nn.layers import from_bytes
+from forensics_core.nn.layers import from_bytes, pmean
 from forensics_core.nn.networks import STATS
 from forensics_core.training import loop
 from forensics_core.training.devices import example_keys
 from forensics_core.training.optimisers import Optimiser, build_optimiser
-from forensics_core.training.state import Arrays, Losses, Mean, TrainState
-from input_pipeline.errors import UsageError
+from forensics_core.training.state import Arrays, Losses, TrainState
 from magjax.training.data import Data
 from magjax.translation.pool import swap_with_pool
 from magjax.translation.translators import build_translator
@@ -91,9 +91,11 @@ class TwoWay(ABC):
         if "pool_size" not in self.config:
             return state
         pools = {side: jnp.zeros((self.config.pool_size, *shown.shape[1:])) for side in _SIDES}
-        return state._replace(moments=state.moments | {"pools": pools})
+        return state._replace(opt_state=state.opt_state | {"pools": pools})
 
-    def step(self, state: TrainState, frozen: Tree, batch: Arrays, mean: Mean) -> tuple[TrainState, Losses]:
+    def step(
+        self, state: TrainState, frozen: Tree, batch: Arrays, axis_name: str | None
+    ) -> tuple[TrainState, Losses]:
         real = from_bytes(batch["authentic"]), from_bytes(batch["spliced"])
         weights = state.params | {STATS: state.batch_stats}
         pair = [networks.variables_of(weights, f"to_{side}") for side in _SIDES]
@@ -109,15 +111,17 @@ class TwoWay(ABC):
             gradients[f"to_{side}"] = jax.tree.map(jnp.add, own[0], other[1])
             stats[f"to_{side}"] = passes[0] + other_passes[1]
             terms |= {f"{name}_to_{side}": value for name, value in found.items()}
-            if "pools" in state.moments:
-                pools[side], fake = self._pooled(state.moments["pools"][side], fake, batch["index"], n, mean)
+            if "pools" in state.opt_state:
+                pools[side], fake = self._pooled(
+                    state.opt_state["pools"][side], fake, batch["index"], n, axis_name
+                )
             cases.append((critics[n], shown, fake))
         critics_part = jax.value_and_grad(functools.partial(self._critic_loss, step=state.step))
         for side, found in zip(_SIDES, _for_both(critics_part, cases), strict=True):
             terms[f"{side}_critic"], gradients[f"{side}_critic"] = found
-        state = self.optimiser.update(state, *mean((gradients, networks.mean_stats(stats))))
-        losses = {f"loss_{name}": value for name, value in mean(terms).items()}
-        return state._replace(moments=state.moments | ({"pools": pools} if pools else {})), losses
+        state = self.optimiser.update(state, *pmean((gradients, networks.mean_stats(stats)), axis_name))
+        losses = {f"loss_{name}": value for name, value in pmean(terms, axis_name).items()}
+        return state._replace(opt_state=state.opt_state | ({"pools": pools} if pools else {})), losses
 
     def judge(self, params: Tree, shown: jax.Array, step: jax.Array) -> Any:
         """The critic's patch scores: an array, or one for each scale."""
@@ -164,12 +168,14 @@ class TwoWay(ABC):
         return 2 * self.critic_weight * _distance(scores, targets)
 
     def _pooled(
-        self, pool: jax.Array, fakes: jax.Array, indices: jax.Array, side: int, mean: Mean
+        self, pool: jax.Array, fakes: jax.Array, indices: jax.Array, side: int, axis_name: str | None
     ) -> tuple[jax.Array, jax.Array]:
         """Every device passes the whole batch through its copy of the pool, so the copies stay alike."""
         size = self.config.batch_size
         rows = indices % size
-        everyone = mean(jnp.zeros((size, *fakes.shape[1:])).at[rows].set(fakes)) * (size // len(fakes))
+        everyone = pmean(jnp.zeros((size, *fakes.shape[1:])).at[rows].set(fakes), axis_name) * (
+            size // len(fakes)
+        )
         numbers = indices[0] - rows[0] + jnp.arange(size, dtype=indices.dtype)
         keys = jax.vmap(jax.random.fold_in, (0, None))(example_keys(self.config.seed, numbers), side)
         pool, seen = swap_with_pool(pool, everyone, numbers, keys)

@@ -6,14 +6,14 @@ from argparse import Namespace
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from forensics_base.errors import UsageError
 from forensics_core import cli
 from forensics_core.cli import Parser
 from forensics_core.cli.evaluation import add_each, each, finish, paired, refuse_repeats
-from input_pipeline.errors import UsageError
 from qnetjax.commands._flags import MODEL, add_data, is_videos, refuse_videos
 
 if TYPE_CHECKING:
-    from input_pipeline.media.files import PathLike
+    from forensics_base.locations import PathLike
     from qnetjax.video.methods import Detector
 
     Paths = PathLike | Sequence[PathLike | None] | None

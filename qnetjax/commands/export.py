@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike, local
 from forensics_core import cli
 from forensics_core.cli import Parser
-from input_pipeline.errors import UsageError
-from input_pipeline.locations import local
-from input_pipeline.media.files import PathLike, listed
+from input_pipeline.media.files import listed
 from qnetjax.commands._flags import add_face_model
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from forensics_core import cli
 from forensics_core.cli import Parser
-from input_pipeline.errors import UsageError
-from input_pipeline.media.files import PathLike
 from qnetjax.commands._flags import add_faces
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from forensics_core import cli
 from forensics_core.cli import Parser
-from input_pipeline.errors import UsageError
-from input_pipeline.media.files import PathLike
 from qnetjax.commands._flags import add_data, is_videos, refuse_videos
 
 if TYPE_CHECKING:

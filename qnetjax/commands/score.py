@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from forensics_base.locations import PathLike
 from forensics_core import cli
 from forensics_core.cli import Parser
-from input_pipeline.media.files import PathLike
 from qnetjax.commands._flags import add_faces
 
 

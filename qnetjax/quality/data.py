@@ -11,9 +11,10 @@ import numpy as np
 from ml_collections import ConfigDict
 from numpy.random import Generator
 
+from forensics_base.errors import BadFile, UsageError
+from forensics_base.progress import progress
 from input_pipeline.batches import Example, Examples, mixture
 from input_pipeline.datasets.generated_faces import prepare_faces, read_faces
-from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.faces import variations
 from input_pipeline.faces.crops import Face, faces_in, network_input
 from input_pipeline.faces.finder import load_finder
@@ -23,7 +24,6 @@ from input_pipeline.faces.self_blends import crude_blend
 from input_pipeline.media.files import images_in
 from input_pipeline.media.images import read_upright
 from input_pipeline.media.resizing import at_most
-from input_pipeline.progress import progress
 from qnetjax.quality.encoding import Encoder
 
 PATHS = ("source", "data_dir", "vgg16", "real")

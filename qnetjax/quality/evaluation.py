@@ -9,13 +9,13 @@ import cv2
 import numpy as np
 from matplotlib.figure import Figure
 
+from forensics_base.errors import BadFile, UsageError
+from forensics_base.progress import progress
 from forensics_core.reports.evaluation import VERSION, write_files
 from forensics_core.reports.pages import Report
 from forensics_core.reports.plots import drawn
 from forensics_core.reports.summary import Layout, Metrics, Summary
-from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.faces.generated import FaceSet, Sample
-from input_pipeline.progress import progress
 from qnetjax.quality import metrics
 from qnetjax.quality.scorer import Scorer
 

@@ -1,10 +1,10 @@
 """Q-Net, for use from Python."""
 
+from forensics_base.locations import PathLike
 from forensics_core.models.loaded import Loaded
 from forensics_core.reports.per_file import Result
 from input_pipeline.faces.crops import faces_in
 from input_pipeline.faces.finder import load_finder
-from input_pipeline.media.files import PathLike
 from input_pipeline.media.images import Picture, read_upright
 from qnetjax.quality.scorer import Scorer, read_model
 from qnetjax.quality.scoring import described

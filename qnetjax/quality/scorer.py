@@ -7,11 +7,11 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from forensics_base.locations import PathLike
 from forensics_core.models.saved import Saved
 from forensics_core.nn import Tree
 from forensics_core.nn.chunks import in_chunks
 from input_pipeline.faces.crops import faces_in, network_input
-from input_pipeline.media.files import PathLike
 from qnetjax.quality.encoding import build_encoder
 from qnetjax.quality.network import Prediction, QNet, build_qnet
 

@@ -9,12 +9,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from forensics_base.locations import PathLike
 from forensics_core.models.saved import SHIPPED
 from forensics_core.reports.out_folder import REPORT_FILES
 from forensics_core.reports.per_file import Command, Job, Outcome, Result
 from input_pipeline.faces.crops import faces_in
 from input_pipeline.faces.finder import Box, load_finder
-from input_pipeline.media.files import PathLike
 from input_pipeline.media.images import read_photo, upright
 from input_pipeline.media.resizing import at_most
 from qnetjax.quality.scorer import SHIPPED_FOLDER, Scorer, read_model

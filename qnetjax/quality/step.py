@@ -11,9 +11,10 @@ import jax.numpy as jnp
 import optax
 
 from forensics_core.nn import Tree
+from forensics_core.nn.layers import pmean
 from forensics_core.training.accumulation import accumulated
 from forensics_core.training.optimisers import Optimiser
-from forensics_core.training.state import Arrays, Losses, Mean, TrainState
+from forensics_core.training.state import Arrays, Losses, TrainState
 from qnetjax.quality.network import QNet, reversal_strength
 
 
@@ -44,7 +45,7 @@ def loss_terms(network: QNet, params: Tree, batch: Arrays, alpha: jax.Array, ran
 
 
 def train_step(
-    recipe: Recipe, state: TrainState, frozen: Tree, batch: Arrays, mean: Mean
+    recipe: Recipe, state: TrainState, frozen: Tree, batch: Arrays, axis_name: str | None
 ) -> tuple[TrainState, Losses]:
     alpha = recipe.reversal * reversal_strength(state.step / recipe.total_steps)
 
@@ -53,5 +54,5 @@ def train_step(
         ranking = recipe.ranking_weight * terms.get("loss_ranking", 0)
         return terms["loss_score"] + recipe.domain_weight * terms["loss_domain"] + ranking, terms
 
-    gradients, losses = mean(accumulated(objective, state.params, batch, recipe.micro_batch_size))
+    gradients, losses = pmean(accumulated(objective, state.params, batch, recipe.micro_batch_size), axis_name)
     return recipe.optimiser.update(state, gradients), losses | {"alpha": alpha}

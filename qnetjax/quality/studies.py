@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from forensics_core.reports.per_file import Outcome, Result
 from forensics_core.study.analysis import share, write_analysis
 from forensics_core.study.page import STUDY_FILES, Design, Item, write_study
 from forensics_core.study.ratings import Ratings
-from input_pipeline.errors import UsageError
 from input_pipeline.faces.crops import crop
 from input_pipeline.faces.finder import Box
-from input_pipeline.media.files import PathLike
 from input_pipeline.media.images import read_upright
 from qnetjax.quality.scoring import Score
 

@@ -2,10 +2,14 @@
 
 from ml_collections import ConfigDict
 
+from forensics_base.locations import PathLike
 from forensics_core.training.tasks import Tasks
-from input_pipeline.media.files import PathLike
 
-TASKS = Tasks("qnetjax", "configs/qnet.py or configs/ffiw.py")
+TASKS = Tasks(
+    "qnetjax",
+    "configs/qnet.py or configs/ffiw.py",
+    {"quality": "qnetjax.tasks.quality", "video": "qnetjax.tasks.video"},
+)
 
 
 def train(config: ConfigDict, workdir: PathLike) -> None:

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from forensics_base.errors import UsageError
 from forensics_core.config import require, require_choice
 from forensics_core.nn import Tree
 from forensics_core.nn.backbones.dinov2 import PATCH
@@ -14,7 +15,6 @@ from forensics_core.nn.backbones.vgg16_weights import pretrained_vgg16
 from forensics_core.training import loop
 from forensics_core.training.optimisers import build_optimiser
 from forensics_core.training.state import TrainState
-from input_pipeline.errors import UsageError
 from input_pipeline.faces.generated import FaceSet
 from qnetjax.quality.data import PATHS, ExampleMaker, open_faces, plain_inputs, real_faces
 from qnetjax.quality.encoding import Encoder, build_encoder

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from forensics_base.errors import UsageError
 from forensics_core.config import differences, require, require_choice
 from forensics_core.nn import Tree, networks
 from forensics_core.reports.ranking import Ranking
@@ -16,7 +17,6 @@ from forensics_core.training import loop
 from forensics_core.training.optimisers import build_optimiser
 from forensics_core.training.state import TrainState
 from input_pipeline.batches import Examples, stream
-from input_pipeline.errors import UsageError
 from input_pipeline.faces.tracking import MARGIN, RATES
 from qnetjax.tasks import TASKS
 from qnetjax.video.aggregators import build_aggregator

@@ -10,15 +10,15 @@ import numpy as np
 from numpy.random import Generator
 from sklearn.metrics import pairwise_distances_argmin
 
+from forensics_base.errors import UsageError
+from forensics_base.progress import progress
 from input_pipeline.batches import Example, Examples
-from input_pipeline.errors import UsageError
 from input_pipeline.faces.crops import Face, tightened
 from input_pipeline.faces.filming import Filming
 from input_pipeline.faces.tracking import MARGIN
 from input_pipeline.faces.tracks import UNKNOWN, Tracks
 from input_pipeline.faces.video_sets import Video
 from input_pipeline.media.resizing import resize
-from input_pipeline.progress import progress
 
 # Gives a track, and a fake of it.
 Twins = Callable[[Sequence[Face], Filming, Generator], tuple[np.ndarray, np.ndarray]]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import expit, log_expit, logit, softmax
 
-from input_pipeline.errors import UsageError
+from forensics_base.errors import UsageError
 from input_pipeline.faces.tracking import RATE
 
 _STRETCH = round(1.6 * RATE)  # faces

@@ -8,11 +8,11 @@ from pathlib import PurePosixPath
 import numpy as np
 from ml_collections import ConfigDict
 
+from forensics_base.errors import BadFile, UsageError
 from forensics_core.training.sources import sources_of, validation_split
 from input_pipeline.batches import Examples, mixture
 from input_pipeline.builders.videos import prepare_videos, read_videos
 from input_pipeline.catalogue import VIDEOS
-from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.faces import video_sets
 from input_pipeline.faces.manifest import open_manifest, training_parts
 from input_pipeline.faces.self_blends import real_and_blended

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from forensics_base.locations import PathLike
 from forensics_core.models.saved import SHIPPED
 from forensics_core.reports import findings, journal
 from forensics_core.reports.findings import Finding
@@ -18,7 +19,6 @@ from forensics_core.reports.ranking import THRESHOLD
 from forensics_core.versioned import read_versioned
 from input_pipeline.faces.finder import Finder, finder_kind, load_finder
 from input_pipeline.faces.tracking import RATE
-from input_pipeline.media.files import PathLike
 from input_pipeline.media.video import SUFFIXES, Frames
 from qnetjax.video.drawing import drawn
 from qnetjax.video.model import SHIPPED_FOLDER, VideoModel, folder_of, read_model

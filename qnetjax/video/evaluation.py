@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from forensics_base.errors import BadFile
+from forensics_base.progress import progress
 from forensics_core.reports.evaluation import Row, Scores, check_distinct, write_sets
 from forensics_core.reports.intervals import Statistic, of_scores, rate
 from forensics_core.reports.pages import Report
 from forensics_core.reports.ranking import Ranking
 from forensics_core.reports.summary import Layout
-from input_pipeline.errors import BadFile
-from input_pipeline.progress import progress
 from qnetjax.video.methods import Method, Trial, Unusable
 from qnetjax.video.sources import Source
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
+from forensics_base.locations import PathLike
 from forensics_core.models.saved import Saved
 from input_pipeline.faces.video_sets import open_cache, open_real, with_faces
-from input_pipeline.media.files import PathLike
 from qnetjax.video.calibration import Calibration
 from qnetjax.video.model import VideoModel
 

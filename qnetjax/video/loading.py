@@ -1,8 +1,8 @@
 """The detector of swapped faces, for use from Python."""
 
+from forensics_base.locations import PathLike
 from forensics_core.models.loaded import Loaded
 from input_pipeline.faces.finder import load_finder
-from input_pipeline.media.files import PathLike
 from input_pipeline.media.images import Picture
 from input_pipeline.media.video import Frames
 from qnetjax.video.model import VideoModel, read_model

@@ -10,12 +10,12 @@ import jax
 import numpy as np
 from scipy.special import expit, logit
 
+from forensics_base.locations import PathLike
 from forensics_core.models.saved import Saved, model_name
 from forensics_core.nn import networks
 from input_pipeline.faces.crops import Face, tightened
 from input_pipeline.faces.tracking import RATE
 from input_pipeline.faces.tracks import Tracks
-from input_pipeline.media.files import PathLike
 from input_pipeline.media.resizing import resize
 from qnetjax.video.aggregators import Logits, build_aggregator
 from qnetjax.video.calibration import Calibration

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from input_pipeline.errors import UsageError
-from input_pipeline.media.files import PathLike
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from input_pipeline.media.tables import read_table
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from forensics_base.errors import BadFile
 from forensics_core.reports.ranking import THRESHOLD
-from input_pipeline.errors import BadFile
 from input_pipeline.faces.finder import Box, Doubtful, Finder, Profile
 from input_pipeline.faces.flaws import flaw, why_not_judged
 from input_pipeline.faces.tracking import PATIENCE, Sighting, follow

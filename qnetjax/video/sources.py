@@ -6,11 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from forensics_base.locations import PathLike
 from input_pipeline.builders.videos import prepare_videos, read_videos
 from input_pipeline.faces.manifest import open_manifest
 from input_pipeline.faces.tracks import TrackCache
 from input_pipeline.faces.video_sets import VideoSet, open_folders
-from input_pipeline.media.files import PathLike, find_inputs
+from input_pipeline.media.files import find_inputs
 from input_pipeline.media.manifest import read_manifest
 from input_pipeline.media.video import SUFFIXES
 from input_pipeline.splices.folders import companions

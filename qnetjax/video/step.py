@@ -11,11 +11,12 @@ from ml_collections import ConfigDict
 from optax import sigmoid_binary_cross_entropy
 
 from forensics_core.nn import Tree, networks
+from forensics_core.nn.layers import pmean
 from forensics_core.nn.networks import STATS
 from forensics_core.training.accumulation import accumulated
 from forensics_core.training.devices import example_keys
 from forensics_core.training.optimisers import Optimiser
-from forensics_core.training.state import Arrays, Losses, Mean, TrainState
+from forensics_core.training.state import Arrays, Losses, TrainState
 from qnetjax.video.aggregators import Logits, aggregate
 from qnetjax.video.encoders import inputs_of
 
@@ -92,7 +93,7 @@ def train_step(
     state: TrainState,
     frozen: Tree,
     batch: Arrays,
-    mean: Mean,
+    axis_name: str | None,
 ) -> tuple[TrainState, Losses]:
     def objective(params: dict[str, Tree], part: Arrays) -> tuple[jax.Array, Tree]:
         logits, stats = detector.train(params | {STATS: state.batch_stats}, frozen, part, config.seed)
@@ -100,5 +101,7 @@ def train_step(
         total = jnp.sum(jnp.array([config.loss[name] * value for name, value in terms.items()]))
         return total, (terms, stats)
 
-    gradients, (terms, stats) = mean(accumulated(objective, state.params, batch, config.micro_batch_size))
+    gradients, (terms, stats) = pmean(
+        accumulated(objective, state.params, batch, config.micro_batch_size), axis_name
+    )
     return optimiser.update(state, gradients, stats), {f"loss_{name}": value for name, value in terms.items()}

@@ -15,8 +15,8 @@ from scipy.special import logit
 import magjax
 import magjax_check
 import qnetjax.main
+from forensics_base.errors import UsageError
 from forensics_core.reports import per_file
-from input_pipeline.errors import UsageError
 from input_pipeline.media.video import Frames
 from magjax_check import command, generated
 from magjax_check.main import main

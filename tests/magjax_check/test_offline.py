@@ -5,9 +5,9 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 
+from forensics_base.downloads import from_hub
+from forensics_base.errors import UsageError
 from forensics_core.nn.backbones import hub
-from input_pipeline.downloads import from_hub
-from input_pipeline.errors import UsageError
 from input_pipeline.faces import finder
 from magjax_check.main import main
 from tests.magjax.commands.test_detect import save

@@ -1,4 +1,4 @@
-"""What users stored with a release goes on opening. tests/input_pipeline/datasets has a stored prepared set."""
+"""What users stored with a release goes on opening."""
 
 import json
 import shutil

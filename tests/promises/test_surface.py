@@ -10,11 +10,12 @@ from tests.promises.surface import COMMANDS, PINNED, parser_of, surface
 from tests.support import ROOT, start
 
 MAY_IMPORT = {
-    "input_pipeline": set(),
-    "forensics_core": {"input_pipeline"},
+    "forensics_base": set(),
+    "input_pipeline": {"forensics_base"},
+    "forensics_core": {"input_pipeline", "forensics_base"},
     "configs": {"forensics_core"},
-    "magjax": {"forensics_core", "input_pipeline"},
-    "qnetjax": {"forensics_core", "input_pipeline"},
+    "magjax": {"forensics_core", "input_pipeline", "forensics_base"},
+    "qnetjax": {"forensics_core", "input_pipeline", "forensics_base"},
 }
 
 

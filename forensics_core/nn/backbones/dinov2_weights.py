@@ -9,10 +9,10 @@ from pathlib import Path
 import flax.linen as nn
 import numpy as np
 
+from forensics_base.errors import UsageError
 from forensics_core.nn import Tree
 from forensics_core.nn.backbones import hub
 from forensics_core.nn.backbones.dinov2 import WIDTH, merge_adapters
-from input_pipeline.errors import UsageError
 
 REPOSITORY = "facebook/dinov2-small"
 _SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"  # exports hold no copy of it

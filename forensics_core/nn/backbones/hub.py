@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from input_pipeline.downloads import REVISIONS, from_hub
-from input_pipeline.errors import UsageError
+from forensics_base.downloads import REVISIONS, from_hub
+from forensics_base.errors import UsageError
 
 VARIABLE = "MAGJAX_BACKBONES"
 _FILE = "model.safetensors"

@@ -4,11 +4,11 @@ import os
 
 import safetensors.numpy
 
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from forensics_core.nn import Tree
 from forensics_core.nn.backbones import hub
 from forensics_core.nn.backbones.imagenet import folded
-from input_pipeline.errors import UsageError
-from input_pipeline.media.files import PathLike
 
 REPOSITORY = "timm/inception_v3.tv_in1k"
 _UNITS = 94

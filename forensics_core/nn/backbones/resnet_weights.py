@@ -2,11 +2,11 @@
 
 import functools
 
+from forensics_base.errors import UsageError
 from forensics_core.nn import Tree
 from forensics_core.nn.backbones import hub
 from forensics_core.nn.backbones.imagenet import folded
 from forensics_core.nn.backbones.resnet import RESNETS
-from input_pipeline.errors import UsageError
 
 
 def pretrained_resnet(depth: int, stages: int = 4) -> Tree:

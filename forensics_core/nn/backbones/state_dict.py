@@ -6,8 +6,8 @@ import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from forensics_base.errors import UsageError
 from forensics_core.nn import Tree
-from input_pipeline.errors import UsageError
 
 _LEAVES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
 

@@ -1,9 +1,9 @@
 """Imports VGG16's ImageNet weights from the layout of torchvision and timm."""
 
+from forensics_base.errors import UsageError
 from forensics_core.nn import Tree
 from forensics_core.nn.backbones import hub
 from forensics_core.nn.backbones.vgg16 import STAGES
-from input_pipeline.errors import UsageError
 
 REPOSITORY = "timm/vgg16.tv_in1k"
 

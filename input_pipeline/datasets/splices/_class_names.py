@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from input_pipeline.errors import UsageError
+from forensics_base.errors import UsageError
 
 # The paper's ten for its other task, and our choice when the download names none.
 DEFAULT_CLASSES = ("person", "car", "truck", "van", "bus", "building", "cat", "dog", "tram", "boat")

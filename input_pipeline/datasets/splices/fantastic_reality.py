@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from forensics_base.errors import UsageError
 from input_pipeline.builders.arrays import read_array
 from input_pipeline.builders.dataset import Request, splice_set
 from input_pipeline.builders.grouping import Shares, source_photos, split_by_source
@@ -14,7 +15,6 @@ from input_pipeline.builders.trees import by_stem, once
 from input_pipeline.datasets._papers import MAG
 from input_pipeline.datasets.splices._class_names import DEFAULT_CLASSES, read_class_names
 from input_pipeline.entries import Entry, masked
-from input_pipeline.errors import UsageError
 from input_pipeline.media.files import files_under
 
 _GROUPED_SHARES = {"train": 0.8, "validation": 0.1, "test": 0.1}

@@ -4,13 +4,13 @@ import re
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
+from forensics_base.errors import UsageError
 from input_pipeline.builders.dataset import Request
 from input_pipeline.builders.grouping import split_by_group
 from input_pipeline.builders.plan import Plan
 from input_pipeline.builders.trees import once
 from input_pipeline.builders.videos import MP4, video_set
 from input_pipeline.entries import Entry
-from input_pipeline.errors import UsageError
 from input_pipeline.media.files import files_under
 
 _FAKE = {"Celeb-real": False, "YouTube-real": False, "Celeb-synthesis": True}

@@ -5,12 +5,12 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
+from forensics_base.errors import UsageError
 from input_pipeline.builders.dataset import Request
 from input_pipeline.builders.plan import Plan
 from input_pipeline.builders.trees import by_stem, subfolders, undoubled
 from input_pipeline.builders.videos import MP4, SPLITS, video_set
 from input_pipeline.entries import Entry
-from input_pipeline.errors import UsageError
 from input_pipeline.media.files import files_under, held_out
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import flax.linen as nn
 
+from forensics_base.registry import Decorated
 from forensics_core.nn import networks
-from input_pipeline.registry import Decorated
 
 ANNOTATORS = networks.Modules("annotator", __name__)
 

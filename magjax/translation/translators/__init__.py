@@ -9,9 +9,9 @@ from typing import Any
 
 import flax.linen as nn
 
+from forensics_base.errors import UsageError
+from forensics_base.registry import Decorated
 from forensics_core.nn import networks
-from input_pipeline.errors import UsageError
-from input_pipeline.registry import Decorated
 
 TRANSLATORS = networks.Modules("translator", __name__)
 

@@ -6,8 +6,8 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
+from forensics_base.errors import UsageError
 from forensics_core.config import require
-from input_pipeline.errors import UsageError
 from magjax.networks.retoucher import blend
 from magjax.networks.unet import UNet
 from magjax.translation.translators import register_translator

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 
+from forensics_base.registry import Decorated
 from forensics_core.nn import networks
-from input_pipeline.registry import Decorated
 
 AGGREGATORS = networks.Modules("aggregator", __name__)
 

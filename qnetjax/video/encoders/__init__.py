@@ -13,13 +13,13 @@ import flax.linen as nn
 import jax
 import numpy as np
 
+from forensics_base.errors import UsageError
+from forensics_base.registry import Decorated
 from forensics_core.models.traces import kept_jit
 from forensics_core.nn import Tree, networks
 from forensics_core.nn.backbones.state_dict import imported, read_state_dict
 from forensics_core.nn.chunks import in_chunks
 from forensics_core.nn.layers import from_bytes
-from input_pipeline.errors import UsageError
-from input_pipeline.registry import Decorated
 
 ENCODERS = networks.Modules("encoder", __name__)
 

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from forensics_base.downloads import from_hub
+from forensics_base.errors import UsageError
 from forensics_core.nn.backbones import hub
 from forensics_core.nn.backbones.adapters import adapted, plain_adapted
 from forensics_core.nn.backbones.dinov2 import Dinov2, merge_adapters
@@ -16,8 +18,6 @@ from forensics_core.nn.backbones.resnet import ResNet50
 from forensics_core.nn.backbones.resnet_weights import pretrained_resnet
 from forensics_core.nn.backbones.vgg16 import Vgg16
 from forensics_core.nn.backbones.vgg16_weights import pretrained_vgg16
-from input_pipeline.downloads import from_hub
-from input_pipeline.errors import UsageError
 from magjax.networks.annotators.mfcn import Mfcn
 from tests.forensics_core.networks.record_references import TAPS, image
 from tests.support import assert_close, random_like

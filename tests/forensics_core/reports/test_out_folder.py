@@ -4,9 +4,9 @@ import time
 
 import pytest
 
+from forensics_base import progress
+from forensics_base.errors import UsageError
 from forensics_core.reports.out_folder import REPORT_FILES, OutFolder
-from input_pipeline import progress
-from input_pipeline.errors import UsageError
 from tests.support import ROOT
 
 NAMES = (*REPORT_FILES, "maps")

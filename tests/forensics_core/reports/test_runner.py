@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import magjax
+from forensics_base.errors import BadFile, UsageError
 from forensics_core.reports import interrupts, per_file, runner
-from input_pipeline.errors import BadFile, UsageError
 from magjax.main import main
 from tests.magjax.commands.test_detect import PIXELS, Page, save
 from tests.support import start

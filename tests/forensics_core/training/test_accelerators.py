@@ -15,6 +15,7 @@ from benchmarks import arithmetic
 from benchmarks.accelerator import made_up
 from benchmarks.accelerator.__main__ import main
 from benchmarks.accelerator.steps import agreement
+from forensics_base.errors import BadFile, RunStopped
 from forensics_core.nn.backbones.resnet import ResNet18
 from forensics_core.nn.backbones.vgg16 import Vgg16
 from forensics_core.nn.chunks import in_chunks
@@ -22,7 +23,6 @@ from forensics_core.nn.convolution import plain_conv
 from forensics_core.nn.precision import computing_in
 from forensics_core.training import accumulation
 from input_pipeline.batches import Examples, batches, stream
-from input_pipeline.errors import BadFile, RunStopped
 from magjax.networks.patchgan import PatchGan
 from magjax.networks.unet import UNet
 from qnetjax.video.data import open_data

@@ -7,8 +7,8 @@ import pytest
 from gcp_storage_emulator.handlers import objects
 from gcp_storage_emulator.server import create_server
 
+from forensics_base.errors import UsageError
 from forensics_core.training import locks
-from input_pipeline.errors import UsageError
 from tests.forensics_core.training.toy import train
 from tests.magjax.translation.conftest import write_streets
 from tests.support import free_port, logged, start
@@ -17,7 +17,7 @@ TRAIN = """
 import sys
 from forensics_core.training import locks
 from forensics_core.training.checkpoints import Checkpoints
-from input_pipeline.locations import location
+from forensics_base.locations import location
 from tests.forensics_core.training.toy import train
 
 locks.BEAT = 0.2

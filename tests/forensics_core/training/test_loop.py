@@ -9,7 +9,7 @@ from filelock import FileLock
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.record_writer import RecordWriter
 
-from input_pipeline.errors import RunStopped, UsageError
+from forensics_base.errors import RunStopped, UsageError
 from tests.forensics_core.training.toy import train
 from tests.support import logged, start
 

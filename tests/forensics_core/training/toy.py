@@ -8,11 +8,12 @@ import jax.numpy as jnp
 import optax
 from ml_collections import ConfigDict
 
+from forensics_base.errors import UsageError
 from forensics_core.cli import exit_status
+from forensics_core.nn.layers import pmean
 from forensics_core.training import loop
 from forensics_core.training.optimisers import Optimiser
 from input_pipeline.batches import Examples
-from input_pipeline.errors import UsageError
 
 
 def train(workdir, signal=0, broken_at=-1, spoilt_at=-1, validating=True, **overrides):
@@ -23,11 +24,11 @@ def train(workdir, signal=0, broken_at=-1, spoilt_at=-1, validating=True, **over
     )
     config.update({"compute_dtype": "float32", "profile_steps": 0} | overrides)
 
-    def step(state, _, batch, mean):
+    def step(state, _, batch, axis_name):
         loss, gradients = jax.value_and_grad(lambda p: ((p["mean"] - batch["x"]) ** 2).mean())(state.params)
         losses = {"loss": loss, "loss_odd": jnp.where(state.step + 1 == broken_at, jnp.nan, 0)}
         gradients = {"mean": jnp.where(state.step + 1 == spoilt_at, jnp.nan, gradients["mean"])}
-        return optimiser.update(state, mean(gradients)), mean(losses)
+        return optimiser.update(state, pmean(gradients, axis_name)), pmean(losses, axis_name)
 
     def validate(state, _):
         if not validating:

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from benchmarks import subtraction
+from forensics_base.errors import UsageError
 from input_pipeline.builders import DATASETS, open_dataset, prepare
 from input_pipeline.builders.dataset import Request
 from input_pipeline.datasets.splices._casia import is_splice, join_masks, to_subtract
-from input_pipeline.errors import UsageError
 from input_pipeline.media.masks import read_mask
 
 

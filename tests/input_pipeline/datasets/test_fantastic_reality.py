@@ -4,11 +4,11 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from forensics_base.errors import UsageError
 from input_pipeline.builders import DATASETS, open_dataset, prepare
 from input_pipeline.builders.dataset import Request
 from input_pipeline.builders.grouping import split_by_source
 from input_pipeline.datasets.splices._class_names import DEFAULT_CLASSES, read_class_names
-from input_pipeline.errors import UsageError
 
 NAME = "fantastic_reality"
 SPLITS = ("train", "validation", "test")

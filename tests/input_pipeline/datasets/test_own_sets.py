@@ -5,9 +5,9 @@ import pytest
 
 import magjax.main
 import qnetjax.main
+from forensics_base.errors import UsageError
 from input_pipeline.builders import open_dataset
 from input_pipeline.builders.videos import read_videos
-from input_pipeline.errors import UsageError
 from tests.qnetjax.video.scenes import RED, film, scene
 from tests.support import ROOT
 

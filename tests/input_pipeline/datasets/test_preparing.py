@@ -13,8 +13,8 @@ import pytest
 import tensorflow_datasets as tfds
 from PIL import ExifTags, Image
 
+from forensics_base.errors import UsageError
 from input_pipeline.builders import DATASETS, open_dataset, prepare, writer
-from input_pipeline.errors import UsageError
 from input_pipeline.media.images import read_photo, upright
 
 MASKS = "DSO-1-Fake-Images-Masks"

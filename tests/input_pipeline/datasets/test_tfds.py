@@ -12,9 +12,9 @@ import tensorflow_datasets as tfds
 
 import input_pipeline.tfds  # noqa: F401
 import magjax
+from forensics_base.errors import UsageError
 from input_pipeline.builders import open_dataset
 from input_pipeline.catalogue import OTHERS, SPLICES, VIDEOS
-from input_pipeline.errors import UsageError
 from tests.qnetjax.video.scenes import RED, film, scene
 
 

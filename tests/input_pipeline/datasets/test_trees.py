@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from forensics_base.errors import UsageError
 from input_pipeline.builders.dataset import Request
 from input_pipeline.catalogue import SPLICES, VIDEOS
-from input_pipeline.errors import UsageError
 
 SPLICE, COPY = "Sp_D_CND_A_pla0005_pla0023_0281", "Sp_S_CNN_A_pla0060_pla0060_0192"
 V2 = "Tp_D_CRN_M_N_pla00035_pla00033_10997"

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from forensics_base.errors import BadFile, UsageError
 from forensics_core.config import load_config
-from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.media.files import files_under, find_inputs, images_in
 from input_pipeline.media.images import encode
 from input_pipeline.media.video import SUFFIXES, Frames

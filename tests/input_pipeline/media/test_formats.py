@@ -10,7 +10,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from input_pipeline.errors import BadFile
+from forensics_base.errors import BadFile
 from input_pipeline.media.images import encode, read_photo, read_upright
 from input_pipeline.media.masks import read_indices
 from tests.support import huge_png, photo, start

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from input_pipeline.errors import BadFile
+from forensics_base.errors import BadFile
 from input_pipeline.media.images import encode, read_photo, read_upright, upright, upright_size
 from tests.support import huge_png, photo
 

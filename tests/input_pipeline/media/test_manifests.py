@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from input_pipeline.errors import BadFile, UsageError
+from forensics_base.errors import BadFile, UsageError
 from input_pipeline.faces import manifest as videos
 from input_pipeline.splices.manifest import open_manifest, training_parts
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from input_pipeline.errors import BadFile, UsageError
+from forensics_base.errors import BadFile, UsageError
 from input_pipeline.media.images import encode
 from input_pipeline.media.masks import open_maps, read_grey, read_mask, read_mask_and_ignored
 from tests.support import photo

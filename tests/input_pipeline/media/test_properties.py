@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 from PIL.ExifTags import IFD, Base
 
-from input_pipeline.errors import BadFile
+from forensics_base.errors import BadFile
 from input_pipeline.media.images import encode, read_photo
 from input_pipeline.media.manifest import read_manifest, rows_of, training_rows
 from input_pipeline.media.masks import MASK_RULES, read_mask, read_mask_and_ignored

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image, ImageOps
 
 import magjax
+from forensics_base.errors import BadFile, UsageError
 from input_pipeline.batches import Examples, batches
-from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.splices.composites import Composer
 from input_pipeline.splices.examples import ExampleSpec, from_labelled
 from input_pipeline.splices.folders import ByName, open_folders

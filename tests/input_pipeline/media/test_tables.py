@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from input_pipeline.errors import UsageError
+from forensics_base.errors import UsageError
 from input_pipeline.media.manifest import read_manifest
 from input_pipeline.media.tables import read_names, read_table
 from qnetjax.video.other_tools import read_scores

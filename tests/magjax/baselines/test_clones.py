@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 import magjax
-from input_pipeline.errors import BadFile
+from forensics_base.errors import BadFile
 from input_pipeline.media.images import as_stored, encode
 from magjax.detection.interface import METHODS, Method
 from tests.support import photo

@@ -5,12 +5,12 @@ import safetensors.numpy
 from PIL import ExifTags, Image
 
 import magjax
+from forensics_base.errors import UsageError
 from forensics_core.config import load_config
 from forensics_core.models.saved import Saved
 from forensics_core.nn import networks
 from forensics_core.nn.backbones.resnet import ResNet18
 from forensics_core.nn.backbones.resnet_weights import pretrained_resnet
-from input_pipeline.errors import UsageError
 from input_pipeline.splices.patches import common_tags
 from magjax.detection.consistency import ConsistencyDetector, mean_shift
 from magjax.networks.consistency import SelfConsistency

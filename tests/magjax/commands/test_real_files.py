@@ -9,7 +9,7 @@ from PIL import Image
 
 import magjax.main
 import qnetjax.main
-from input_pipeline.errors import BadFile
+from forensics_base.errors import BadFile
 from input_pipeline.faces.crops import MAX_FACES
 from input_pipeline.faces.finder import Box
 from input_pipeline.media.images import encode
@@ -130,7 +130,7 @@ def test_input_past_the_limits_is_refused_in_little_memory_and_time(tmp_path):
         )
     script = """
 import resource, sys
-from input_pipeline.errors import BadFile
+from forensics_base.errors import BadFile
 from input_pipeline.media.video import Frames
 
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))

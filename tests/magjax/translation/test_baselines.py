@@ -213,7 +213,7 @@ def on_two_devices(model, state, batch):
 
     def step(state):
         def share(own):
-            return model.step(state, {}, own, lambda tree: jax.lax.pmean(tree, "batch"))
+            return model.step(state, {}, own, "batch")
 
         found = jax.vmap(share, axis_name="batch")({key: x[:, None] for key, x in batch.items()})
         return jax.tree.map(lambda x: x[1], found)

@@ -39,7 +39,7 @@ def test_the_pool_fills_then_swaps_half_and_loses_no_image():
 
 def test_losses_and_gradients_equal_the_plain_formulas():
     model, state, batch = descending(CycleGan)
-    after, losses = jax.jit(lambda state, batch: model.step(state, {}, batch, lambda x: x))(state, batch)
+    after, losses = jax.jit(lambda state, batch: model.step(state, {}, batch, None))(state, batch)
     a, b, p = batch["spliced"] / 127.5 - 1, batch["authentic"] / 127.5 - 1, state.params
     paint, judge = (
         jax.jit(lambda own, x, module=module: module.apply({"params": own}, x))

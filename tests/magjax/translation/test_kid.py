@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from forensics_base.errors import UsageError
 from forensics_core.nn.backbones import hub
 from forensics_core.nn.backbones.inception_weights import REPOSITORY
-from input_pipeline.errors import UsageError
 from magjax.main import main
 from magjax.translation.kid import headline, kid_of, load_features, mmd2
 from tests import support

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from input_pipeline.errors import UsageError
+from forensics_base.errors import UsageError
 from input_pipeline.faces.crops import crop, faces_in
 from input_pipeline.faces.finder import VARIABLE, Box, Doubtful, coarser, load_finder
 from input_pipeline.faces.samples import PORTRAIT_FACE

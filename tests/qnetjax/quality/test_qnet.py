@@ -80,7 +80,7 @@ def run_steps(micro_batch_size):
     @jax.jit
     def step(state):
         traces.append(1)
-        return functools.partial(train_step, recipe)(state, {}, BATCH, lambda x: x)
+        return functools.partial(train_step, recipe)(state, {}, BATCH, None)
 
     state = optimiser.init({"qnet": PARAMS})
     for _ in range(3):

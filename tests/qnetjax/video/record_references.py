@@ -1,4 +1,4 @@
-"""python tests/qnetjax/video/record_references.py writes references.npz. It needs `torch`, `torchvision` and `timm`.
+"""Running this file writes references.npz. It needs `torch`, `torchvision` and `timm`.
 
 Xception is timm's. I3D is torchvision's GoogLeNet, inflated here. C3D is in neither, and is made of PyTorch's
 layers. Each state dict has the names of the published one.

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from input_pipeline.errors import UsageError
+from forensics_base.errors import UsageError
 from qnetjax.video.calibration import Calibration
 
 RATE = 5

@@ -8,7 +8,7 @@ import pytest
 from av.stream import Disposition
 from PIL import Image
 
-from input_pipeline.errors import BadFile
+from forensics_base.errors import BadFile
 from input_pipeline.faces.tracking import follow
 from input_pipeline.media.images import encode, read_photo
 from input_pipeline.media.video import Frames, is_photo, write_video

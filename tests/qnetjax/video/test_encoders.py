@@ -7,8 +7,8 @@ import pytest
 import safetensors.numpy
 
 import qnetjax
+from forensics_base.errors import UsageError
 from forensics_core.nn.pooling import max_pool
-from input_pipeline.errors import UsageError
 from input_pipeline.faces.crops import Face
 from input_pipeline.faces.filming import Filming
 from input_pipeline.faces.warps import real_and_warped, warped

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from forensics_base.errors import UsageError
 from input_pipeline.entries import Entry
-from input_pipeline.errors import UsageError
 from input_pipeline.faces.crops import crop, tightened
 from input_pipeline.faces.filming import Filming, streamed
 from input_pipeline.faces.samples import PORTRAIT_FACE

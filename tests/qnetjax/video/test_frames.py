@@ -2,7 +2,7 @@ import av
 import numpy as np
 import pytest
 
-from input_pipeline.errors import BadFile
+from forensics_base.errors import BadFile
 from input_pipeline.media.video import Frames, write_video
 from tests.qnetjax.video.scenes import RED, film, find_squares, scene
 

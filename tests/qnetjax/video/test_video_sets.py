@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import qnetjax
+from forensics_base.errors import BadFile, UsageError
 from input_pipeline.builders.dataset import Request
 from input_pipeline.builders.videos import prepare_videos, read_videos
 from input_pipeline.datasets.videos import faceforensics
 from input_pipeline.entries import Entry
-from input_pipeline.errors import BadFile, UsageError
 from input_pipeline.faces.tracks import extract
 from input_pipeline.media.images import encode
 from qnetjax.main import main

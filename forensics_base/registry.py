@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
-from input_pipeline.errors import UsageError
+from forensics_base.errors import UsageError
 
 Part = TypeVar("Part")
 Decorated = TypeVar("Decorated")
@@ -18,15 +18,21 @@ def modules_of(package: str) -> list[str]:
 
 
 class Registry(Mapping[str, Part], Generic[Part]):
-    """The built-in part `x` is the module `<package>.x`, which is imported when it is first asked for.
+    """`built_in` gives the module that registers each built-in part. It is imported on first use.
 
     Any other name must have been registered already: a name in a stored file never causes an import.
     """
 
-    def __init__(self, kind: str, package: str) -> None:
-        self._kind, self._package = kind, package
+    def __init__(self, kind: str, built_in: Mapping[str, str] | str) -> None:
+        self._kind, self._given = kind, built_in
         self._parts: dict[str, Part] = {}
         self._origins: dict[str, tuple[str, str]] = {}
+
+    @property
+    def _built_in(self) -> Mapping[str, str]:
+        if isinstance(self._given, str):
+            return {name: f"{self._given}.{name}" for name in modules_of(self._given)}
+        return self._given
 
     def register(
         self, name: str, make: Callable[[Any], Part] | None = None
@@ -39,7 +45,7 @@ class Registry(Mapping[str, Part], Generic[Part]):
 
         def enter(thing: Any) -> Any:
             module, title = getattr(thing, "__module__", ""), getattr(thing, "__qualname__", "")
-            built_in = name in modules_of(self._package) and module != f"{self._package}.{name}"
+            built_in = self._built_in.get(name, module) != module
             # A config file that defines a part is run at each load, and a notebook's cell at each edit.
             if built_in or self._origins.setdefault(name, (module, title)) != (module, title):
                 raise UsageError(f"The {self._kind} {name} exists already. Choose another name.")
@@ -59,14 +65,14 @@ class Registry(Mapping[str, Part], Generic[Part]):
         """Raises `UsageError`."""
         self.require(name)
         if name not in self._parts:
-            importlib.import_module(f"{self._package}.{name}")
+            importlib.import_module(self._built_in[name])
         return self._parts[name]
 
     def __contains__(self, name: object) -> bool:
         return name in list(self)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(dict.fromkeys([*modules_of(self._package), *self._parts]))
+        return iter(dict.fromkeys([*self._built_in, *self._parts]))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

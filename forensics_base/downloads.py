@@ -5,7 +5,7 @@ from pathlib import Path
 
 import huggingface_hub
 
-from input_pipeline.errors import UsageError, is_full_disk
+from forensics_base.errors import UsageError, is_full_disk
 
 
 def download_folder() -> Path:

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from input_pipeline.errors import UsageError
-from input_pipeline.media.files import PathLike
+from forensics_base.errors import UsageError
 
+PathLike = str | os.PathLike[str]
 Location = Any  # a `pathlib.Path`, or an `etils.epath.Path` for gs://
 
 

@@ -1,0 +1,1 @@
+"""What every other package may use: errors, registries, progress, storage and threads. It needs no JAX."""
