@@ -13,6 +13,9 @@ class Entry:
     classes: Path | None = None
     fault: str = ""  # the sentence that says why it cannot be used, when the names show that already
 
+    path = property(lambda self: self.image)
+    forged = property(lambda self: self.spliced)
+
     @property
     def files(self) -> list[Path]:
         return [path for path in (self.image, self.mask, *self.backgrounds, self.classes) if path]

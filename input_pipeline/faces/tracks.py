@@ -15,11 +15,11 @@ import cv2
 import numpy as np
 
 from forensics_base.errors import BadFile
-from input_pipeline.entries import Entry, size_and_time
 from input_pipeline.faces.crops import Face
 from input_pipeline.faces.finder import Box, Finder
 from input_pipeline.faces.flaws import TOO_SMALL, flaw, why_not_judged
 from input_pipeline.faces.tracking import RATE, Sighting, follow, slot
+from input_pipeline.items import Item, size_and_time
 from input_pipeline.media.images import encode, read_upright
 from input_pipeline.media.masks import read_mask
 from input_pipeline.media.video import Frames, is_photo
@@ -69,9 +69,9 @@ class _Row(NamedTuple):
     flaw: str | None  # of the searched face that it is, or leads up to
 
 
-def extract(entry: Entry, finder: Finder | None, rate: int = RATE) -> Tracks:
+def extract(item: Item, finder: Finder | None, rate: int = RATE) -> Tracks:
     """Raises `BadFile`, also for a video that is damaged, whose label may be of the missing part."""
-    frames = Frames(entry.image, rate)
+    frames = Frames(item.path, rate)
     seen = _thinned(follow(frames, finder))
     if frames.fault:
         raise BadFile(frames.fault)
@@ -85,7 +85,7 @@ def extract(entry: Entry, finder: Finder | None, rate: int = RATE) -> Tracks:
     people = sum(not why_not_judged(own, frames.seconds) for own in sizes)
     seen = [row._replace(track=kept.index(row.track)) for row in seen if row.track in kept and not row.flaw]
     return Tracks(
-        np.array(_labels(entry, [row for row in seen if row.searched], people), np.int32),
+        np.array(_labels(item, [row for row in seen if row.searched], people), np.int32),
         np.array([row.track for row in seen], np.int32),
         np.array([row.time for row in seen], np.float32),
         np.array([row.box for row in seen], np.int32).reshape(-1, 4),
@@ -110,21 +110,21 @@ def _thinned(sightings: Iterable[Sighting]) -> list[_Row]:
     return seen
 
 
-def _labels(entry: Entry, rows: list[_Row], people: int) -> list[int]:
+def _labels(item: Item, rows: list[_Row], people: int) -> list[int]:
     """With a mask video, a track is swapped if a quarter of its boxes are a quarter covered."""
     lengths = Counter(row.track for row in rows)
-    if not (entry.spliced and entry.mask):
-        return [UNKNOWN if entry.spliced and people > 1 else int(entry.spliced)] * len(lengths)
+    if not (item.forged and item.mask):
+        return [UNKNOWN if item.forged and people > 1 else int(item.forged)] * len(lengths)
     covered, slots, last = Counter[int](), np.array([slot(row.time) for row in rows]), 0
-    shape = next(iter(Frames(entry.image)))[1].shape[:2]
-    for last, mask in _masks(entry.mask):
+    shape = next(iter(Frames(item.path)))[1].shape[:2]
+    for last, mask in _masks(item.mask):
         if mask.shape != shape:
-            raise BadFile(f"{entry.image} is left out: its mask {entry.mask} has another size.")
+            raise BadFile(f"{item.path} is left out: its mask {item.mask} has another size.")
         for index in np.flatnonzero(slots == last):
             left, top, right, bottom = rows[index].box
             covered[rows[index].track] += mask[top:bottom, left:right].mean() > 0.25
     if slots.max(initial=0) > last + 1:
-        raise BadFile(f"{entry.image} is left out: its mask {entry.mask} ends before it does.")
+        raise BadFile(f"{item.path} is left out: its mask {item.mask} ends before it does.")
     return [int(covered[track] >= lengths[track] / 4) for track in range(len(lengths))]
 
 
@@ -145,14 +145,14 @@ class TrackCache:
     finder_kind: str
     rate: int = RATE
 
-    def __call__(self, entry: Entry) -> Tracks:
-        files = [(os.path.abspath(path), size_and_time(path)) for path in entry.files]
-        key = ascii((_CACHE_VERSION, self.finder_kind, entry.spliced, files, *{self.rate} - {RATE}))
+    def __call__(self, item: Item) -> Tracks:
+        files = [(os.path.abspath(path), size_and_time(path)) for path in item.files]
+        key = ascii((_CACHE_VERSION, self.finder_kind, item.forged, files, *{self.rate} - {RATE}))
         path = self.folder / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.npz"
         try:
             return Tracks.of(np.load(io.BytesIO(path.read_bytes())))
         except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError):
-            tracks = extract(entry, self.finder, self.rate)
+            tracks = extract(item, self.finder, self.rate)
         self.folder.mkdir(parents=True, exist_ok=True)
         partial = self.folder / f".{uuid.uuid4().hex}.npz"
         np.savez(partial, **vars(tracks))
