@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from forensics_base.locations import PathLike
+from forensics_core.intervals import wilson
 from forensics_core.reports import outputs
-from forensics_core.reports.intervals import wilson
 from forensics_core.reports.out_folder import REPORT_FILES, OutFolder
 from forensics_core.reports.pages import Report
 from forensics_core.study.ratings import Ratings

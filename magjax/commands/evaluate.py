@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from forensics_base.errors import UsageError
 from forensics_core import cli
 from forensics_core.cli import Parser
-from forensics_core.cli.evaluation import add_each, each, finish, paired, refuse_repeats
+from forensics_core.evaluation_flags import add_each, each, finish, paired, refuse_repeats
 from magjax.commands._flags import MODEL, add_dataset
 
 if TYPE_CHECKING:
@@ -47,8 +47,8 @@ def evaluate(
     Returns each method's figures or, of several sets, each set's methods. `models` may hold functions of
     your own. The other arguments are the command's flags, with lists for repeated ones. Raises `UsageError`.
     """
+    from forensics_core.evaluation import FILES, named_methods, set_names
     from forensics_core.models.saved import SHIPPED
-    from forensics_core.reports.evaluation import FILES, named_methods, set_names
     from forensics_core.reports.out_folder import OutFolder
     from input_pipeline.builders import DATASETS, open_dataset
     from input_pipeline.splices.folders import open_folders

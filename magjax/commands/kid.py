@@ -6,7 +6,7 @@ from typing import Any
 from forensics_base.locations import PathLike
 from forensics_core import cli
 from forensics_core.cli import Parser
-from forensics_core.cli.evaluation import refuse_repeats
+from forensics_core.evaluation_flags import refuse_repeats
 
 
 def kid(
@@ -17,7 +17,7 @@ def kid(
     `inception` is `timm/inception_v3.tv_in1k` or a file; the default is DINOv2. Raises `UsageError`.
     """
     from forensics_core.reports.out_folder import REPORT_FILES, OutFolder
-    from magjax.translation.kid import compare
+    from magjax.kernel_distance import compare
 
     with OutFolder(out, [*REPORT_FILES, "metrics.json"]) as folder:
         return compare(first, second, inception, folder.draft)
@@ -39,7 +39,7 @@ def main(parser: Parser, arguments: Sequence[str]) -> int:
         help="timm/inception_v3.tv_in1k, or a safetensors file (default: DINOv2)",
     )
     flags = parser.parse_intermixed_args(arguments)
-    from magjax.translation.kid import headline
+    from magjax.kernel_distance import headline
 
     found = kid(**vars(flags))
     print(f"{headline(found)}, on {found['features']}. {found['note']}")

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from forensics_core.reports.evaluation import write_sets
-from forensics_core.reports.intervals import estimate
+from forensics_core.evaluation import write_sets
+from forensics_core.intervals import estimate
 from forensics_core.reports.pages import Report
-from forensics_core.reports.summary import Metrics
+from forensics_core.summary import Metrics
 from input_pipeline.splices.labelled import LabelledSet
 from magjax.evaluation import plots
 from magjax.evaluation.degradations import KINDS

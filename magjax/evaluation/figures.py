@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from forensics_core.reports.evaluation import Row
-from forensics_core.reports.intervals import Statistic, mean, of_scores
-from forensics_core.reports.summary import Layout
+from forensics_core.evaluation import Row
+from forensics_core.intervals import Statistic, mean, of_scores
+from forensics_core.summary import Layout
 from magjax.evaluation.methods import FLOORS
 
 _PIXELS = {"ap": "AP", "f1": "F1", "iou": "IoU", "pixel_auc": "pixel AUC"}

@@ -11,7 +11,7 @@ import numpy as np
 
 from forensics_base.errors import BadFile, UsageError
 from forensics_base.locations import PathLike
-from forensics_core.reports.evaluation import check_distinct
+from forensics_core.evaluation import check_distinct
 from input_pipeline.media.images import Photo, upright
 from input_pipeline.media.masks import open_maps
 from input_pipeline.media.resizing import resize

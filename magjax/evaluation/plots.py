@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from forensics_core.plots import drawn
 from forensics_core.reports.pages import Report
-from forensics_core.reports.plots import drawn
 from magjax.evaluation.degradations import KINDS
 from magjax.evaluation.methods import FLOORS
 from magjax.evaluation.protocols import RECALLS

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from forensics_core.reports.ranking import Ranking
+from forensics_core.metrics import Ranking
 from input_pipeline.media.resizing import resize
 
 PAPER_SIDE = 512

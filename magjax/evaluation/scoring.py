@@ -11,8 +11,8 @@ import numpy as np
 
 from forensics_base.errors import BadFile
 from forensics_base.progress import progress
-from forensics_core.reports.evaluation import Row, Scores
-from forensics_core.reports.ranking import Ranking
+from forensics_core.evaluation import Row, Scores
+from forensics_core.metrics import Ranking
 from input_pipeline.media.images import as_stored, upright
 from input_pipeline.media.mask_rules import is_figure
 from input_pipeline.media.resizing import at_most, resize

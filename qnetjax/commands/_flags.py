@@ -6,7 +6,7 @@ from typing import Any
 
 from forensics_core import cli
 from forensics_core.cli import Parser
-from forensics_core.cli.evaluation import Once
+from forensics_core.evaluation_flags import Once
 from input_pipeline.catalogue import VIDEOS
 from input_pipeline.media.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 

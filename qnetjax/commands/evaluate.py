@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from forensics_base.errors import UsageError
 from forensics_core import cli
 from forensics_core.cli import Parser
-from forensics_core.cli.evaluation import add_each, each, finish, paired, refuse_repeats
+from forensics_core.evaluation_flags import add_each, each, finish, paired, refuse_repeats
 from qnetjax.commands._flags import MODEL, add_data, is_videos, refuse_videos
 
 if TYPE_CHECKING:
     from forensics_base.locations import PathLike
-    from qnetjax.video.methods import Detector
+    from qnetjax.video_methods import Detector
 
     Paths = PathLike | Sequence[PathLike | None] | None
 
@@ -38,12 +38,13 @@ def evaluate_videos(
     video's path to a score, or to a result like `load_detector`'s. `scores` are other tools' CSVs. The other
     arguments are the command's flags, with a list for a repeated one. Raises `UsageError`.
     """
+    from forensics_core.evaluation import FILES, named_methods, set_names
     from forensics_core.models.saved import SHIPPED
-    from forensics_core.reports.evaluation import FILES, named_methods, set_names
     from forensics_core.reports.out_folder import OutFolder
     from input_pipeline.faces.tracking import RATE
     from input_pipeline.faces.video_sets import open_cache
-    from qnetjax.video import evaluation, methods, sources
+    from qnetjax import video_evaluation, video_methods
+    from qnetjax.video import sources
 
     folders, tables = each(data) or [None] * len(each(dataset)), each(manifest)
     names = paired("dataset", dataset, data=folders)
@@ -55,10 +56,10 @@ def evaluate_videos(
             "Give either --dataset, which has splits, or --data with real/ and fake/, which may be "
             "--cropped, or --manifest."
         )
-    with OutFolder(out, [*FILES, evaluation.TABLE]) as folder:
+    with OutFolder(out, [*FILES, video_evaluation.TABLE]) as folder:
         tools = list(dict.fromkeys(each(scores)))
         chosen = named_methods(models) or [("", SHIPPED)] * (not tools)
-        detectors, parts = [methods.load_method(model, name) for name, model in chosen], iter(splits)
+        detectors, parts = [video_methods.load_method(model, name) for name, model in chosen], iter(splits)
         # The face finder is loaded only for a trained model, and a data set loads its own.
         tracked = any(not callable(model) for _, model in chosen) and (tables or not all(names))
         rate = max([RATE, *(each.rate for each in detectors)])
@@ -71,8 +72,8 @@ def evaluate_videos(
         ]
         opened += [sources.of_manifest(path, next(parts), cache) for path in tables]
         sets = dict(zip(set_names(given), opened, strict=True))
-        detectors += [methods.of_table(path, sets) for path in tools]
-        return evaluation.compare(sets, detectors, folder.draft)
+        detectors += [video_methods.of_table(path, sets) for path in tools]
+        return video_evaluation.compare(sets, detectors, folder.draft)
 
 
 def evaluate_quality(
@@ -82,12 +83,12 @@ def evaluate_quality(
 
     `split` is `all`, or the `train` or `validation` samples of a run on this tree. Raises `UsageError`.
     """
+    from forensics_core.evaluation import FILES
     from forensics_core.models.saved import SHIPPED, model_name
-    from forensics_core.reports.evaluation import FILES
     from forensics_core.reports.out_folder import OutFolder
     from input_pipeline.faces import generated
-    from qnetjax.quality.evaluation import compare
     from qnetjax.quality.scorer import Scorer, read_model
+    from qnetjax.quality_evaluation import compare
 
     if split not in ("all", *generated.SPLITS):
         raise UsageError(f"--split must be all, train or validation, not {split}.")

@@ -30,7 +30,7 @@ def make_study(
     """
     from forensics_core.reports.runner import run
     from forensics_core.study.page import check_request
-    from qnetjax.quality.studies import DESIGNS, Study
+    from qnetjax.studies import DESIGNS, Study
 
     if design not in DESIGNS:
         raise UsageError(f"--design must be {' or '.join(DESIGNS)}, not {design!r}.")
@@ -45,7 +45,7 @@ def analyse_study(study: PathLike, ratings: PathLike | Iterable[PathLike], out: 
     `ratings` are the CSVs that raters saved, or folders of them. Raises `UsageError`.
     """
     from forensics_core.study.ratings import read_ratings
-    from qnetjax.quality.studies import DESIGNS, against_pairs, good_faces
+    from qnetjax.studies import DESIGNS, against_pairs, good_faces
 
     found = read_ratings(study, ratings, list(DESIGNS.values()))
     return (against_pairs if found.key["design"] == "pairs" else good_faces)(found, out)

@@ -11,30 +11,32 @@ from matplotlib.figure import Figure
 
 from forensics_base.errors import BadFile, UsageError
 from forensics_base.progress import progress
-from forensics_core.reports.evaluation import VERSION, write_files
+from forensics_core.evaluation import VERSION, write_files
+from forensics_core.plots import drawn
 from forensics_core.reports.pages import Report
-from forensics_core.reports.plots import drawn
-from forensics_core.reports.summary import Layout, Metrics, Summary
+from forensics_core.summary import Layout, Metrics, Summary
 from input_pipeline.faces.generated import FaceSet, Sample
-from qnetjax.quality import metrics
+from qnetjax import quality_metrics
 from qnetjax.quality.scorer import Scorer
 
 FLOOR = "sharpness"
 _GROUP = 64
-_LAYOUT = Layout({"Agreement with training progress": metrics.TITLES}, floors=[FLOOR])
+_LAYOUT = Layout({"Agreement with training progress": quality_metrics.TITLES}, floors=[FLOOR])
 
 
 def compare(faces: FaceSet, scorers: Mapping[str, Scorer], split: str, folder: Path) -> Metrics:
     samples, scores, features, errors = _measure(faces, scorers)
     figures: Metrics = {}
     for name, values in scores.items():
-        each = metrics.by_generator(values, samples)
+        each = quality_metrics.by_generator(values, samples)
         figures[name] = {
             "version": VERSION,
-            **metrics.mean_figures(each),
+            **quality_metrics.mean_figures(each),
             "generators": each,
             "trained_on": list(scorers[name].generators) if name in scorers else [],
-            "probe_accuracy": metrics.probe_accuracy(features[name], samples) if name in scorers else None,
+            "probe_accuracy": quality_metrics.probe_accuracy(features[name], samples)
+            if name in scorers
+            else None,
             "probe_chance": 1 / len(each),
             "faces": len(samples),
             "skipped": len(errors),

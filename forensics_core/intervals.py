@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from forensics_core.reports.ranking import THRESHOLD
+from forensics_core.metrics import THRESHOLD
 
 _Z = 1.959964
 _RESAMPLES, _BLOCK = 1000, 50  # drawn a block at a time, so that memory stays small

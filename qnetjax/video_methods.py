@@ -12,14 +12,14 @@ import numpy as np
 
 from forensics_base.errors import BadFile
 from forensics_base.locations import PathLike
+from forensics_core.evaluation import Row
 from forensics_core.models.saved import model_name
-from forensics_core.reports.evaluation import Row
 from input_pipeline.faces.tracking import RATE
 from input_pipeline.faces.tracks import UNKNOWN, Tracks
 from input_pipeline.faces.video_sets import Video
 from qnetjax.video.model import VideoModel, read_model
-from qnetjax.video.other_tools import read_scores
 from qnetjax.video.sources import Source
+from qnetjax.video_scores import read_scores
 
 Detector = Callable[[str], float | Mapping[str, Any] | None]  # from a path; None says that there is no face
 

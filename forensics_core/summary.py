@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from forensics_core.reports import outputs
-from forensics_core.reports.tables import Cell, Table, as_latex, as_markdown
+from forensics_core.tables import Cell, Table, as_latex, as_markdown
 
 Metrics = dict[str, dict[str, Any]]  # each method's figures on one set
 Titles = Mapping[str, str]  # of figures, by key

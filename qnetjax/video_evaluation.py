@@ -9,13 +9,13 @@ import numpy as np
 
 from forensics_base.errors import BadFile
 from forensics_base.progress import progress
-from forensics_core.reports.evaluation import Row, Scores, check_distinct, write_sets
-from forensics_core.reports.intervals import Statistic, of_scores, rate
+from forensics_core.evaluation import Row, Scores, check_distinct, write_sets
+from forensics_core.intervals import Statistic, of_scores, rate
+from forensics_core.metrics import Ranking
 from forensics_core.reports.pages import Report
-from forensics_core.reports.ranking import Ranking
-from forensics_core.reports.summary import Layout
-from qnetjax.video.methods import Method, Trial, Unusable
+from forensics_core.summary import Layout
 from qnetjax.video.sources import Source
+from qnetjax.video_methods import Method, Trial, Unusable
 
 TABLE = "videos.csv"
 _ALL = "_with_no_face"

@@ -9,11 +9,11 @@ from typing import Any
 
 from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
+from forensics_core.intervals import Statistic, difference, estimate
 from forensics_core.reports import outputs
-from forensics_core.reports.intervals import Statistic, difference, estimate
 from forensics_core.reports.out_folder import REPORT_FILES
 from forensics_core.reports.pages import Report
-from forensics_core.reports.summary import Layout, Metrics, Summary
+from forensics_core.summary import Layout, Metrics, Summary
 from forensics_core.versioned import write_json
 
 VERSION = 1
