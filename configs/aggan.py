@@ -6,12 +6,23 @@ AGGAN, a baseline for modern→retro translation, with the settings of its autho
 
 from ml_collections import ConfigDict
 
-from forensics_core.config import load_config
+from forensics_core.config import with_defaults
 
 
 def get_config() -> ConfigDict:
-    own = {"epochs": 100, "generator.width": 32, "optimiser.learning_rate": 1e-4}
-    config = load_config("cyclegan", own | {"translator.kind": "aggan"}).unlock()
-    del config.loss["identity"]
-    config.attention = ConfigDict({"epochs": 30, "threshold": 0.1})
-    return config.lock()
+    return with_defaults(
+        {
+            "task": "translation",
+            "translator": {"kind": "aggan"},
+            "epochs": 100,
+            "pool_size": 50,
+            "data": {"size": 256},
+            "generator": {"width": 32, "blocks": 9},
+            "attention": {
+                "epochs": 30,  # after which it is frozen
+                "threshold": 0.1,  # the critics then see only the pixels with more attention
+            },
+            "loss": {"fool": 1.0, "cycle": 10.0},  # as in cyclegan.py
+            "optimiser": {"learning_rate": 1e-4},
+        }
+    )

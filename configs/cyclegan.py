@@ -6,14 +6,23 @@ CycleGAN, the baseline for modern→retro translation, with the settings of its 
 
 from ml_collections import ConfigDict
 
-from forensics_core.config import load_config
+from forensics_core.config import with_defaults
 
 
 def get_config() -> ConfigDict:
-    config = load_config("modern_to_retro", {"epochs": 200, "data.size": 256, "data.max_classes": 0}).unlock()
-    del config["annotator"], config["retoucher"]
-    config.translator.kind = "cyclegan"
-    config.generator = ConfigDict({"width": 64, "blocks": 9})
-    config.loss = ConfigDict({"fool": 1.0, "cycle": 10.0, "identity": 5.0})
-    config.pool_size = 50
-    return config.lock()
+    return with_defaults(
+        {
+            "task": "translation",
+            "translator": {"kind": "cyclegan"},
+            "epochs": 200,
+            "pool_size": 50,  # earlier translations that the critics are shown again
+            "data": {"size": 256},
+            "generator": {"width": 64, "blocks": 9},  # a ResNet's first width, and its residual blocks
+            "loss": {
+                "fool": 1.0,  # the least-squares GAN loss
+                "cycle": 10.0,  # L1 between a photo and its translation there and back
+                "identity": 5.0,  # L1 between a photo and its translation into its own style
+            },
+            "optimiser": {"learning_rate": 2e-4},
+        }
+    )

@@ -1,111 +1,72 @@
-"""magjax --config=configs/mag.py --config.data.source=FantasticReality_v1
+"""python -m magjax.main --config=configs/mag.py --config.data.source=FantasticReality_v1
 
-The paper's recipe: U-Net-UC at 512×512, Adam 2e-4, 400 epochs. Meant for an accelerator. The other splice
-configs start from this one, and docs/training.md explains the keys.
+MAG (Kniaz et al. 2019) at its published size, for an accelerator. Each value is from the paper's supplement
+("paper"), from the authors' code ("authors"), or our choice ("ours"). Every other key takes its default from
+forensics_core/defaults.py, and can be set with --config.KEY=VALUE.
 
 Other data: --config.data.photos=DIR, or --config.data.images=DIR --config.data.masks=DIR
 """
 
 from ml_collections import ConfigDict
-from ml_collections.config_dict import placeholder
+
+from forensics_core.config import with_defaults
 
 
 def get_config() -> ConfigDict:
-    widths = (64, 64, 128, 256, 512, 512, 512, 512, 512)
-    return ConfigDict(
+    widths = (64, 64, 128, 256, 512, 512, 512, 512, 512)  # paper: U-Net-UC's encoder, down to 1×1
+    return with_defaults(
         {
-            "task": "splices",
-            "seed": 0,
-            "epochs": 400,
-            "num_steps": placeholder(int),  # overrides the epochs
-            "batch_size": placeholder(int),  # global; unset, it is one image a device
-            "checkpoint_every": 2000,
-            "keep_checkpoints": 3,
-            "log_every": 50,
-            "validate_every": 2000,
-            "threads": 8,  # that make batches,
-            "processes": 0,  # unless this is over 1; 0 is 1 on a CPU, and else all cores but two
-            "compute_dtype": "float32",
-            "profile_steps": 0,
+            "task": "splices",  # ours: chooses the training step and the defaults
+            "epochs": 400,  # paper
+            "batch_size": None,  # paper: 1; unset, it is one image for each device
+            "checkpoint_every": 2000,  # ours, in steps
+            "validate_every": 2000,  # ours, in steps
+            "log_every": 50,  # ours, in steps
             "data": {
-                "size": 512,
-                "edge_width": 8,
-                "max_classes": 10,
-                "turned_share": 0.0,
-                "validation_share": 0.05,
-                "validation_examples": 16,
-                # A data set as downloaded,
-                "dataset": "fantastic_reality",
-                "source": "",
-                "data_dir": "",
-                "train_list": "",
-                "test_list": "",
-                "copy_moves": False,
-                # or folders of images and masks, or a CSV that lists them,
-                "images": "",
-                "masks": "",
-                "authentic": "",
-                "manifest": "",
-                "mask_rule": "",
-                # or composites,
-                "photos": (),
-                "annotations": "",
-                "object_masks": (),
-                "samples": False,
-                "untouched_share": 0.0,
-                "blending": "mixed",  # or rough, or realistic
-                "edit_share": 0.0,
-                "caption_share": 0.0,
-                "web_share": 0.0,
-                "shallow_share": 0.0,
-                "in_place_share": 0.0,
-                # or several sources as KIND:PATH, with how often each is drawn.
-                "sources": (),
-                "weights": (),
-                "validation": "",  # a KIND:PATH, in place of what the sources hold out
-                "start": "",  # a model whose annotator is trained further
+                "dataset": "fantastic_reality",  # paper
+                "source": "",  # ours: the folder of your download
+                "size": 512,  # paper: the side of a crop
+                "rescale": False,  # authors: crops are cut without rescaling, which keeps pixel traces
+                "blank_spliced_classes": True,  # authors: class targets are blank inside the splice
+                "max_classes": 10,  # ours: the most object classes, as in the paper's translation
+                "edge_width": 8,  # ours: the pixels of the band around the splice's border
             },
+            # G_A, which finds the splice.
             "annotator": {
-                "kind": "unet",
-                "widths": widths,  # unet
-                "dropout": 0.5,  # unet
-                "norm": "instance",  # unet
-                "rank": 16,  # dinov2
-                "imagenet": True,  # mfcn
+                "kind": "unet",  # paper
+                "widths": widths,  # paper
+                "dropout": 0.5,  # authors
             },
-            "retoucher": {"enabled": True, "widths": widths, "dropout": 0.5, "guided": False},
-            "discriminator": {"width": 64, "norm": "instance"},
+            # G_R, which hides it.
+            "retoucher": {
+                "widths": widths,  # paper
+                "dropout": 0.5,  # authors
+            },
+            # D_A and D_R.
+            "discriminator": {"width": 64},  # authors: a 70×70 PatchGAN's first layer
             "loss": {
-                "supervised": "balanced_l1",
-                "mask": 0.6,
-                "edge": 0.24,
-                "each_class": 0.24,
-                "image": 0.0,  # whether there is a splice at all
+                # L_bal, which compares an annotation with the truth.
+                "supervised": "balanced_l1",  # authors
+                "mask": 0.6,  # authors
+                "edge": 0.24,  # authors
+                "each_class": 0.24,  # authors
                 # The annotator's terms.
-                "on_retouched": 1.0,
-                "on_spliced": 1.0,
-                "on_authentic": 1.0,
-                "fool_annotation_critic": 1.0,  # 0 switches D_A off
+                "on_retouched": 1.0,  # authors (0 in their script): L_bal on the retouched image
+                "on_spliced": 1.0,  # authors: L_bal on the spliced image
+                "on_authentic": 1.0,  # authors: L_bal on the authentic image
+                "fool_annotation_critic": 1.0,  # authors; 0 switches D_A off
                 # The retoucher's terms.
-                "fool_annotator": 10.0,
-                "hiding": "l1",  # that term's form
-                "semantic": 10.0,
-                "reconstruction": 10.0,
-                "structure": 0.0,
-                "palette": 0.0,
-                "fool_image_critic": 0.1,  # 0 switches D_R off
+                "fool_annotator": 10.0,  # authors: the retouched image is annotated as authentic
+                "semantic": 10.0,  # authors: its objects keep their classes
+                "reconstruction": 10.0,  # authors (1 in their script): L1 to the spliced image
+                "fool_image_critic": 0.1,  # authors; 0 switches D_R off
             },
+            # Adam, one for each network.
             "optimiser": {
-                "learning_rate": 2e-4,
-                "beta1": 0.5,
-                "beta2": 0.999,
-                "weight_decay": 0.0,
-                "clip_norm": 0.0,
-                "warmup_steps": 0,
-                "decay_from": 0.5,
-                "average_decay": 0.0,
+                "learning_rate": 2e-4,  # paper
+                "beta1": 0.5,  # authors
+                "beta2": 0.999,  # authors
+                "decay_from": 0.5,  # authors: the rate falls to 0 over the second half of the run
             },
-            # A side of 0 is data.size.
-            "inference": {"sides": (0,), "keep_shape": False, "mirror": False, "smoothing": 0.0},
         }
-    ).lock()
+    )

@@ -20,6 +20,8 @@ def get_config() -> ConfigDict:
             "threads": 1,
             "data.dataset": "",
             "data.size": 196,
+            "data.rescale": True,
+            "data.blank_spliced_classes": False,
             "data.edge_width": 6,
             "data.max_classes": 0,
             "data.turned_share": 0.08,

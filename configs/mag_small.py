@@ -20,6 +20,8 @@ def get_config() -> ConfigDict:
             "threads": 1,
             "data.dataset": "",
             "data.size": 128,
+            "data.rescale": True,
+            "data.blank_spliced_classes": False,
             "data.blending": "rough",
             "data.edge_width": 4,
             "data.max_classes": 1,

@@ -14,6 +14,8 @@ def get_config() -> ConfigDict:
         "mag",
         {
             "epochs": 40,
+            "data.rescale": True,
+            "data.blank_spliced_classes": False,
             "data.max_classes": 0,
             "annotator.kind": "mfcn",
             "retoucher.enabled": False,

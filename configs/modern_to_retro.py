@@ -8,26 +8,22 @@ Classes of the modern photos: --config.data.class_maps=DIR, or --config.data.ann
 
 from ml_collections import ConfigDict
 
-from forensics_core.config import load_config
+from forensics_core.config import with_defaults
 
 
 def get_config() -> ConfigDict:
-    config = load_config(
-        "mag",
+    return with_defaults(
         {
-            "loss.supervised": "cross_entropy_dice",
-            "loss.mask": 0.0,
-            "loss.edge": 0.0,
-            "loss.on_authentic": 0.0,
-            "loss.fool_annotation_critic": 0.0,
-            "loss.fool_annotator": 0.0,
-            "loss.reconstruction": 1.0,
-            "loss.fool_image_critic": 1.0,
-        },
-    ).unlock()
-    del config["inference"]
-    config.task, config.translator = "translation", ConfigDict({"kind": "mag"})
-    kept = ("size", "max_classes", "annotations", "data_dir", "validation_share", "validation_examples")
-    data = {"modern": "", "retro": "", "class_maps": ""} | {key: config["data"][key] for key in kept}
-    config.data = ConfigDict(data)
-    return config.lock()
+            "task": "translation",
+            "translator": {"kind": "mag"},
+            "epochs": 400,
+            "data": {"size": 512, "max_classes": 10},
+            # The networks and the optimiser are those of mag.py, which also explains the terms.
+            "loss": {
+                "supervised": "cross_entropy_dice",
+                "semantic": 10.0,
+                "reconstruction": 1.0,
+                "fool_image_critic": 1.0,
+            },
+        }
+    )

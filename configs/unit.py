@@ -6,16 +6,25 @@ Adam 1e-4. The schedule is CycleGAN's. Meant for an accelerator; see docs/traini
 
 from ml_collections import ConfigDict
 
-from forensics_core.config import load_config
+from forensics_core.config import with_defaults
 
 
 def get_config() -> ConfigDict:
-    own = {"generator.blocks": 4, "optimiser.learning_rate": 1e-4, "optimiser.weight_decay": 1e-4}
-    config = load_config("cyclegan", own | {"translator.kind": "unit"}).unlock()
-    del config["pool_size"]
-    config.discriminator.scales = 3
-    config.generator.same_start = False  # for both ways, which suits a short run
-    config.loss = ConfigDict(
-        {"fool": 1.0, "reconstruction": 10.0, "kl": 0.01, "cycle": 10.0, "cycle_kl": 0.01}
+    return with_defaults(
+        {
+            "task": "translation",
+            "translator": {"kind": "unit"},
+            "epochs": 200,
+            "data": {"size": 256},
+            "generator": {"width": 64, "blocks": 4},
+            "discriminator": {"scales": 3},  # at which a critic sees a picture
+            "loss": {
+                "fool": 1.0,  # the least-squares GAN loss
+                "reconstruction": 10.0,  # L1 between a photo and its own decoding
+                "kl": 0.01,  # on its latent
+                "cycle": 10.0,  # L1 between a photo and its translation there and back
+                "cycle_kl": 0.01,  # on the translation's latent
+            },
+            "optimiser": {"learning_rate": 1e-4, "weight_decay": 1e-4},
+        }
     )
-    return config.lock()

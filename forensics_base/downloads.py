@@ -9,6 +9,7 @@ from forensics_base.errors import UsageError, is_full_disk
 
 
 def download_folder() -> Path:
+    """Returns the folder in which downloads are kept."""
     return Path(huggingface_hub.constants.HF_HUB_CACHE)
 
 
@@ -17,7 +18,7 @@ REVISIONS = {"facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 
 
 def from_hub(repository: str, file: str, way_round: str) -> str:
-    """Its local path. A file that was fetched before needs no network."""
+    """Returns a file's local path, downloading it once. An error ends with `way_round`, to do without it."""
     revision = REVISIONS.get(repository, "main")
     if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, file, None, revision), str):
         return cached

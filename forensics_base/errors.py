@@ -1,10 +1,20 @@
 """Faults that are the user's to mend. Their messages are shown without a traceback."""
 
 import errno
+from collections.abc import Sequence
 
 
 class UsageError(Exception):
     """The call was wrong, so nothing can be done: exit status 2."""
+
+
+class NoData(UsageError):
+    """A run has no data. `flags` would have it train on the built-in samples."""
+
+    def __init__(self, problem: str, flags: Sequence[str]) -> None:
+        super().__init__(f"{problem}\nTo train this config on the built-in samples, add: {' '.join(flags)}")
+        self.problem = problem
+        self.flags = flags
 
 
 class BadFile(Exception):
@@ -20,11 +30,11 @@ class RunStopped(Exception):
 
 
 class Terminated(SystemExit):
-    """SIGTERM, once what was done has been saved. Uncaught, it ends the process with status 143."""
+    """SIGTERM came, and what was done has been saved. Uncaught, it ends the process with status 143."""
 
 
 def is_full_disk(error: BaseException | None) -> bool:
-    """Also if it lies behind another error, as when PyAV then fails to close its file."""
+    """Returns whether a full disk caused the error, even through another, as PyAV's can."""
     if error is None:
         return False
     full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
@@ -32,7 +42,7 @@ def is_full_disk(error: BaseException | None) -> bool:
 
 
 def cause(error: BaseException) -> str:
-    """In one line, to follow a colon."""
+    """Returns what went wrong as a phrase of one line, to follow a colon."""
     if is_full_disk(error):
         return "the disk is full"
     text = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"

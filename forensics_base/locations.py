@@ -1,6 +1,8 @@
 """Folders that may be in a Cloud Storage bucket, where a file is written whole and there are no locks."""
 
+import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +13,12 @@ Location = Any  # a `pathlib.Path`, or an `etils.epath.Path` for gs://
 
 
 def is_remote(path: PathLike) -> bool:
+    """Returns whether the path is a URL."""
     return "://" in os.fspath(path)
 
 
 def location(path: PathLike) -> Location:
+    """Returns a path object for a local or a gs:// path."""
     if not is_remote(path):
         return Path(path).expanduser()
     if not os.fspath(path).startswith("gs://"):
@@ -28,6 +32,7 @@ def location(path: PathLike) -> Location:
 
 
 def local(path: PathLike) -> Path:
+    """Returns a path that must not be in a bucket, or raises `UsageError`."""
     if is_remote(path):
         raise UsageError(
             f"Only a workdir or a data directory may be in a bucket. Give a local folder, not {path}."
@@ -36,11 +41,12 @@ def local(path: PathLike) -> Path:
 
 
 def is_bucket_error(error: BaseException) -> bool:
-    """The storage clients' errors share no base."""
+    """Returns whether a storage client raised the error. Their errors share no base class."""
     return type(error).__module__.startswith(("gcsfs.", "google.", "aiohttp."))
 
 
 def write_atomically(path: Location, content: bytes) -> None:
+    """Writes a file so that a reader, or a crash, never sees a part of it."""
     if is_remote(path):
         path.write_bytes(content)  # an object appears whole or not at all
         return
@@ -49,5 +55,11 @@ def write_atomically(path: Location, content: bytes) -> None:
     os.replace(partial, path)
 
 
+def write_json(path: Location, content: Mapping[str, Any]) -> None:
+    """Writes strict JSON atomically."""
+    write_atomically(path, (json.dumps(content, indent=1, allow_nan=False) + "\n").encode())
+
+
 def cache_folder() -> Path:
+    """Returns the user's folder for what can be made again."""
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "magjax")

@@ -14,8 +14,8 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 FIRST_LINE, LONGEST_SILENCE = 30.0, 300.0  # seconds; the wait between lines doubles from one to the other
 
 
-class _Unseen(tqdm):
-    """Counts, and draws nothing."""
+class _Counter(tqdm):
+    """A bar that counts and draws nothing."""
 
     def display(self, *_: Any, **__: Any) -> None:
         pass
@@ -23,7 +23,7 @@ class _Unseen(tqdm):
 
 @contextmanager
 def progress_bar(total: int, title: str | None = None, unit: str = "file", **options: Any) -> Iterator[tqdm]:
-    """To `update` by hand. `options` are tqdm's, such as `initial` and `disable`."""
+    """Yields a bar to `update` by hand. `options` are tqdm's, such as `initial` and `disable`."""
     options |= {"desc": title, "total": total, "unit": unit}
     if options.get("disable") or (sys.stderr and sys.stderr.isatty()):
         log = logging.getLogger("magjax")
@@ -38,7 +38,7 @@ def progress_bar(total: int, title: str | None = None, unit: str = "file", **opt
             print(bar, file=sys.stderr, flush=True)
             wait = min(2 * wait, LONGEST_SILENCE)
 
-    with _Unseen(**options, ncols=0, delay=math.inf) as bar:
+    with _Counter(**options, ncols=0, delay=math.inf) as bar:
         threading.Thread(target=speak, daemon=True).start()
         try:
             yield bar
@@ -47,6 +47,7 @@ def progress_bar(total: int, title: str | None = None, unit: str = "file", **opt
 
 
 def progress(items: Iterable[Any], total: int, title: str | None = None, unit: str = "file") -> Iterator[Any]:
+    """Yields the items, and shows how many are done."""
     with progress_bar(total, title, unit) as bar:
         for item in items:
             yield item

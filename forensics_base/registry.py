@@ -1,8 +1,15 @@
-"""Names for the parts that can be exchanged. Built-in parts and users' own register alike."""
+"""Finding code by name: registries of exchangeable parts, users' plug-ins, and lazy public names."""
 
+import ast
 import importlib
+import importlib.util
+import os
 import pkgutil
+import runpy
+import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from forensics_base.errors import UsageError
@@ -18,9 +25,10 @@ def modules_of(package: str) -> list[str]:
 
 
 class Registry(Mapping[str, Part], Generic[Part]):
-    """`built_in` gives the module that registers each built-in part. It is imported on first use.
+    """The parts of one kind, such as annotators, by name. Built-in parts and users' own register alike.
 
-    Any other name must have been registered already: a name in a stored file never causes an import.
+    `built_in` gives the module that registers each built-in part, which is imported on first use. Any other
+    name must have been registered already, so a name in a stored file never causes an import.
     """
 
     def __init__(self, kind: str, built_in: Mapping[str, str] | str) -> None:
@@ -37,17 +45,18 @@ class Registry(Mapping[str, Part], Generic[Part]):
     def register(
         self, name: str, make: Callable[[Any], Part] | None = None
     ) -> Callable[[Decorated], Decorated]:
-        """A decorator that enters a function or class, or what `make` makes of it, and leaves it as it is."""
+        """Returns a decorator that enters a function or class, or what `make` makes of it, under `name`."""
         if not (isinstance(name, str) and name.isidentifier() and name.isascii()):
             raise UsageError(
                 f'Give the {self._kind} a name of letters, digits and _, such as ("mine"), not {name!r}.'
             )
 
         def enter(thing: Any) -> Any:
-            module, title = getattr(thing, "__module__", ""), getattr(thing, "__qualname__", "")
-            built_in = self._built_in.get(name, module) != module
-            # A config file that defines a part is run at each load, and a notebook's cell at each edit.
-            if built_in or self._origins.setdefault(name, (module, title)) != (module, title):
+            module = getattr(thing, "__module__", "")
+            origin = module, getattr(thing, "__qualname__", "")
+            is_built_in = self._built_in.get(name, module) != module
+            # The same definition may come again: a config file is run at each load, and a cell at each edit.
+            if is_built_in or self._origins.setdefault(name, origin) != origin:
                 raise UsageError(f"The {self._kind} {name} exists already. Choose another name.")
             self._parts[name] = make(thing) if make else thing
             return thing
@@ -55,6 +64,7 @@ class Registry(Mapping[str, Part], Generic[Part]):
         return enter
 
     def require(self, name: str) -> None:
+        """Raises `UsageError` if there is no such part, without importing it."""
         if name not in self:
             raise UsageError(
                 f"There is no {self._kind} {name!r}. Choose from {', '.join(self)}, or give the file that "
@@ -62,7 +72,6 @@ class Registry(Mapping[str, Part], Generic[Part]):
             )
 
     def __getitem__(self, name: str) -> Part:
-        """Raises `UsageError`."""
         self.require(name)
         if name not in self._parts:
             importlib.import_module(self._built_in[name])
@@ -76,3 +85,54 @@ class Registry(Mapping[str, Part], Generic[Part]):
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
+
+
+def load_plugin(name: str) -> None:
+    """Runs a Python file, or imports a module, so that it registers its parts."""
+    file = Path(name)
+    is_module_name = all(part.isidentifier() and part != "py" for part in name.split("."))
+    if not file.is_file() and not is_module_name:
+        raise UsageError(f"There is no plug-in {name}. Give a Python file, or a module's name.")
+    allow_imports_beside(file)
+    with running_users_code(f"The plug-in {name} cannot be loaded"):
+        if not file.is_file():
+            importlib.import_module(name)
+            return
+        # It is imported if its name leads to it, so that a config which imports it gets the same module.
+        found = importlib.util.find_spec(file.stem) if file.stem.isidentifier() else None
+        if found and found.has_location and file.samefile(str(found.origin)):
+            importlib.import_module(file.stem)
+        else:
+            runpy.run_path(name, run_name=str(file.resolve()))
+
+
+def allow_imports_beside(file: Path) -> None:
+    """Lets a user's file import what lies beside it or in the working directory. Installed modules win."""
+    sys.path += [folder for folder in (str(file.resolve().parent), os.getcwd()) if folder not in sys.path]
+
+
+@contextmanager
+def running_users_code(fault: str) -> Iterator[None]:
+    """Turns any exception into a `UsageError` of one line, which begins with `fault`."""
+    try:
+        yield
+    except Exception as error:
+        raise UsageError(f"{fault}: {type(error).__name__}: {' '.join(str(error).split())}") from error
+
+
+def lazy_imports(package: str, file: str) -> Callable[[str], Any]:
+    """Returns a package's `__getattr__`, which runs each import of its `TYPE_CHECKING` block on use."""
+    (block,) = (node for node in ast.parse(Path(file).read_bytes()).body if isinstance(node, ast.If))
+    targets = {
+        alias.asname or alias.name: f"{statement.module}:{alias.name}"
+        for statement in block.body
+        if isinstance(statement, ast.ImportFrom)
+        for alias in statement.names
+    }
+
+    def find(name: str) -> Any:
+        if name not in targets:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return pkgutil.resolve_name(targets[name])
+
+    return find

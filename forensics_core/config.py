@@ -1,5 +1,6 @@
-"""Loading, overriding and comparing configs."""
+"""Loading a config, changing its keys as flags do, and checking and comparing its values."""
 
+import copy
 import difflib
 import math
 import os
@@ -10,42 +11,118 @@ from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
 
 from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
-from forensics_core.plugins import SHIPPED_CONFIGS, users_code
-from forensics_core.upgrades import upgrade
+from forensics_base.registry import allow_imports_beside, running_users_code
+from forensics_core.defaults import defaults_for, name_task
 
-_WORDS = {"true": True, "1": True, "false": False, "0": False}
-_KINDS = {bool: "true or false", int: "a whole number", float: "a number", tuple: "a list"}
+# It is found by its place and has no `__init__.py`, so that it never hides a user's own `configs`.
+_SHIPPED_FOLDER = Path(__file__).resolve().parents[1] / "configs"
+_OPTIONAL_COUNTS = ("num_steps", "batch_size")  # the only keys that may be None
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+_TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", tuple: "a list"}
+_NAMES_FOR_PATHS = {"start": r"shipped(_\w+)?", "face_model": "cascade"}  # keys that also take a name
 
 
 def shipped_configs() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(SHIPPED_CONFIGS.glob("[!_]*.py"))}
+    """Returns the file of each config that comes with the package, by name."""
+    return {path.stem: path for path in sorted(_SHIPPED_FOLDER.glob("[!_]*.py"))}
 
 
 def load_config(name: PathLike, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
-    """The locked config of a file, or of a shipped name such as `mag_demo`.
+    """Returns the locked config of a file, or of a shipped name such as `mag_demo`.
 
-    `overrides` has dotted keys. Text values are parsed, as from a command line. Raises `UsageError`.
+    Keys that the file leaves out take their task's defaults. `overrides` has dotted keys, and its text values
+    are parsed as on a command line. Raises `UsageError`.
     """
     shipped = shipped_configs()
     path = Path(name) if Path(name).is_file() else shipped.get(os.fspath(name))
     if path is None:
         raise UsageError(f"There is no config {name}. Give a file, or one of {', '.join(shipped)}.")
-    with users_code(path, f"{path} is not a working Python file with get_config()"):
-        config = runpy.run_path(str(path))["get_config"]()
-    if not isinstance(config, ConfigDict):
+    if path.resolve().parent != _SHIPPED_FOLDER:
+        allow_imports_beside(path)
+    with running_users_code(f"{path} is not a working Python file with get_config()"):
+        written = runpy.run_path(str(path))["get_config"]()
+    if not isinstance(written, ConfigDict):
         raise UsageError(f"get_config() in {path} must return an ml_collections.ConfigDict.")
-    upgrade(config.unlock())
-    config.lock()
+    config = with_defaults(written)
     for key, value in (overrides or {}).items():
         _override(config, key, value)
+        if key in ("task", "translator.kind"):  # these choose the defaults
+            _add_defaults(config)
     return config
 
 
+def with_defaults(values: Mapping[str, Any] | ConfigDict) -> ConfigDict:
+    """Returns a locked copy, in which every key that is left out has its task's default."""
+    config = copy.deepcopy(values if isinstance(values, ConfigDict) else ConfigDict(values)).unlock()
+    name_task(config)
+    _add_defaults(config)
+    return config
+
+
+def _add_defaults(config: ConfigDict) -> None:
+    config.unlock()
+    for key, default in defaults_for(config).items():
+        section, _, leaf = key.rpartition(".")
+        if section and section not in config:
+            config[section] = {}
+        parent = config[section] if section else config
+        if leaf not in parent:
+            parent[leaf] = placeholder(int) if default is None else default
+        elif isinstance(default, float) and type(value := parent[leaf]) is int:
+            del parent[leaf]  # a weight that is written as 1 must still take 0.5 from a flag
+            parent[leaf] = float(value)
+    config.lock()
+
+
+def _override(config: ConfigDict, key: str, value: Any) -> None:
+    values = dict(flatten(config))
+    if key not in values:
+        close = difflib.get_close_matches(key, values, n=1) or [k for k in values if k.endswith(f".{key}")]
+        raise UsageError(f"The config has no key {key}." + (f" Did you mean {close[0]}?" if close else ""))
+    section, _, leaf = key.rpartition(".")
+    parent = config[section] if section else config
+    kind = int if key in _OPTIONAL_COUNTS else parent.get_type(leaf)
+    kind = {list: tuple, type(None): str}.get(kind, kind)
+    if isinstance(value, os.PathLike):
+        value = (os.fspath(value),) if kind is tuple else os.fspath(value)
+    elif isinstance(value, list | tuple):
+        value = tuple(os.fspath(item) if isinstance(item, os.PathLike) else item for item in value)
+    try:
+        parent[leaf] = _parse(value, kind, values[key]) if isinstance(value, str) else value
+    except (ValueError, TypeError, KeyError) as error:
+        raise UsageError(f"--config.{key} must be {_TYPE_NAMES.get(kind, 'text')}, not {value!r}.") from error
+
+
+def _parse(text: str, kind: type, current: Any) -> Any:
+    if kind is bool:
+        return _BOOLEANS[text.lower()]
+    if kind is int and text == "None":
+        return None
+    if kind is not tuple:
+        return kind(text)
+    text = text.strip()
+    if text[:1] + text[-1:] in ("()", "[]") and not os.path.exists(text):
+        text = text[1:-1]
+    unquoted = (re.sub(r"""^(['"])(.*)\1$""", r"\2", item.strip()) for item in text.split(","))
+    item_type = type(current[0]) if current else str
+    return tuple(item_type(item) for item in unquoted if item)
+
+
+def as_flag(key: str, value: Any) -> str:
+    """Returns the flag that sets a key to a value, before any quoting for a shell."""
+    if isinstance(value, bool):
+        value = str(value).lower()
+    elif isinstance(value, list | tuple):
+        value = ",".join(map(str, value))
+    return f"--config.{key}={value}"
+
+
 def flatten(values: Mapping[str, Any] | ConfigDict, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Dotted keys with their values, lists as tuples."""
+    """Yields each dotted key with its value. Lists become tuples."""
     for key, value in values.items():
         if isinstance(value, Mapping | ConfigDict):
             yield from flatten(value, f"{prefix}{key}.")
@@ -53,48 +130,54 @@ def flatten(values: Mapping[str, Any] | ConfigDict, prefix: str = "") -> Iterato
             yield prefix + key, tuple(value) if isinstance(value, list) else value
 
 
-def differences(stored: Mapping[str, Any], config: ConfigDict, free: Collection[str]) -> list[str]:
-    """A phrase for each key that differs. A key that only one side has is of another release: no fault."""
+def changed_keys(stored: Mapping[str, Any], config: ConfigDict, free: Collection[str]) -> dict[str, Any]:
+    """Returns the stored value of each key that the config sets otherwise, apart from the `free` keys."""
     now = dict(flatten(config))
-    return [
-        f"{key} was {value!r} and is now {now[key]!r}"
-        for key, value in flatten(stored)
-        if key not in free and now.get(key, value) != value
-    ]
+    return {key: value for key, value in flatten(stored) if key not in free and now.get(key, value) != value}
+
+
+def differences(stored: Mapping[str, Any], config: ConfigDict, free: Collection[str]) -> list[str]:
+    """Returns a phrase for each of the `changed_keys`."""
+    now = dict(flatten(config))
+    changed = changed_keys(stored, config, free)
+    return [f"{key} was {value!r} and is now {now[key]!r}" for key, value in changed.items()]
 
 
 def require(config: ConfigDict, key: str, holds: bool, wanted: str) -> None:
+    """Raises `UsageError` unless `holds`, saying that the key must be `wanted`."""
     if not holds:
         raise UsageError(f"--config.{key} must be {wanted}, not {config[key]!r}.")
 
 
 def require_choice(config: ConfigDict, key: str, choices: Collection[str]) -> None:
+    """Raises `UsageError` unless the key has one of the `choices`."""
     require(config, key, config[key] in choices, f"one of {', '.join(choices)}")
 
 
 def require_sane_numbers(config: ConfigDict, under_one: tuple[str, ...]) -> None:
-    """All keys are set and no number is negative. `under_one` lists the endings of keys that are shares."""
+    """Refuses unset keys, negative numbers, and 1 or more for a key that ends in one of `under_one`."""
     for key, value in flatten(config):
-        require(config, key, value is not None or key in ("num_steps", "batch_size"), "set")
+        require(config, key, value is not None or key in _OPTIONAL_COUNTS, "set")
         if isinstance(value, int | float):
             require(config, key, math.isfinite(value) and value >= 0, "0 or more")
             require(config, key, value < 1 or not key.endswith(under_one), "under 1")
 
 
 def make_absolute(section: ConfigDict, keys: Collection[str]) -> None:
-    """So that a run can be resumed from another folder."""
+    """Makes the paths under these keys absolute, so that a run can be resumed from another folder."""
     for key in keys:
-        section[key] = _each_path(_absolute, key, section[key])
+        if not (key in _NAMES_FOR_PATHS and re.fullmatch(_NAMES_FOR_PATHS[key], section[key])):
+            section[key] = _map_paths(_absolute, key, section[key])
 
 
 def without_folders(section: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
-    """Each path cut to its last part, so that a shared model does not show its maker's disk."""
-    return section | {key: _each_path(os.path.basename, key, section[key]) for key in keys}
+    """Returns a copy with each path cut to its last part, so that a shared model hides its maker's disk."""
+    return section | {key: _map_paths(os.path.basename, key, section[key]) for key in keys}
 
 
-def _each_path(change: Callable[[str], str], key: str, value: Any) -> Any:
+def _map_paths(change: Callable[[str], str], key: str, value: Any) -> Any:
     if not isinstance(value, str):
-        return tuple(_each_path(change, key, each) for each in value)
+        return tuple(_map_paths(change, key, each) for each in value)
     if key in ("sources", "validation"):  # KIND:PATH
         kind, colon, path = value.partition(":")
         return kind + colon + change(path)
@@ -102,34 +185,4 @@ def _each_path(change: Callable[[str], str], key: str, value: Any) -> Any:
 
 
 def _absolute(path: str) -> str:
-    is_word = path in ("", "shipped", "shipped_self_blends", "cascade")
-    return path if is_word or "://" in path else os.path.abspath(os.path.expanduser(path))
-
-
-def _override(config: ConfigDict, key: str, value: Any) -> None:
-    keys = dict(flatten(config))
-    if key not in keys:
-        close = difflib.get_close_matches(key, keys, n=1) or [k for k in keys if k.endswith(f".{key}")]
-        raise UsageError(f"The config has no key {key}." + (f" Did you mean {close[0]}?" if close else ""))
-    section, _, leaf = key.rpartition(".")
-    parent = config[section] if section else config
-    kind = parent.get_type(leaf)
-    if isinstance(value, os.PathLike):
-        value = (os.fspath(value),) if kind is tuple else os.fspath(value)
-    elif isinstance(value, list | tuple):
-        value = tuple(os.fspath(item) if isinstance(item, os.PathLike) else item for item in value)
-    try:
-        parent[leaf] = _parse(value, kind, keys[key]) if isinstance(value, str) else value
-    except (ValueError, TypeError, KeyError) as error:
-        raise UsageError(f"--config.{key} must be {_KINDS.get(kind, 'text')}, not {value!r}.") from error
-
-
-def _parse(text: str, kind: type, default: Any) -> Any:
-    if kind is bool:
-        return _WORDS[text.lower()]
-    if kind is tuple:
-        bare = text.strip()
-        bare = bare[1:-1] if bare[:1] + bare[-1:] in ("()", "[]") and not os.path.exists(bare) else bare
-        items = (re.sub(r"""^(['"])(.*)\1$""", r"\2", item.strip()) for item in bare.split(","))
-        return tuple((type(default[0]) if default else str)(item) for item in items if item)
-    return None if text == "None" and kind is int else kind(text)
+    return path if not path or "://" in path else os.path.abspath(os.path.expanduser(path))

@@ -12,24 +12,25 @@ import numpy as np
 import psutil
 
 from forensics_base.errors import BadFile, RunStopped, UsageError
-from forensics_base.parallel import in_order
-from input_pipeline.workers import workers
+from forensics_base.parallel import in_order, workers
 
 Example = dict[str, np.ndarray]
 Batch = dict[str, np.ndarray]
 _REDRAWS = 200
-_PROCESS_BYTES = 2**29  # of its libraries
+_PROCESS_BYTES = 2**29  # what a worker's libraries take
 log = logging.getLogger("magjax")
 
 
 @dataclass(frozen=True)
 class Examples:
+    """A task's examples, each made from an item's number and a random generator."""
+
     count: int  # the length of an epoch
     make: Callable[[int, np.random.Generator], Example]  # may raise BadFile
     _named: set[str] = field(default_factory=set)
 
     def draw(self, item: int, seed: int, index: int) -> Example:
-        """Example number `index` of a run, made from `item` or, if a file is bad, from another."""
+        """Returns example number `index` of a run, made from `item` or, if a file is bad, from another."""
         rng = np.random.default_rng([seed, index])
         for _ in range(_REDRAWS):
             try:
@@ -41,13 +42,14 @@ class Examples:
         raise UsageError(f"Too few of the files can be used. The last tried: {fault}")
 
     def warn_once(self, warning: str) -> None:
+        """Logs a warning, unless it has been logged before."""
         if warning not in self._named:
             self._named.add(warning)
             log.warning("%s", warning)
 
 
 def mixture(parts: Sequence[Examples], weights: Sequence[float] = ()) -> Examples:
-    """An epoch is as long as the parts' together. Without weights it has each of their examples once."""
+    """Joins several sets of examples. Without weights, an epoch has each of their examples once."""
     ends = np.cumsum([part.count for part in parts])
 
     def make(item: int, rng: np.random.Generator) -> Example:
@@ -61,7 +63,7 @@ def mixture(parts: Sequence[Examples], weights: Sequence[float] = ()) -> Example
 
 
 def stream(examples: Examples, seed: int) -> grain.MapDataset:
-    """Shuffled epochs without end."""
+    """Returns shuffled epochs without end."""
     order = grain.MapDataset.range(examples.count).shuffle(seed).repeat()
     return order.map_with_index(lambda index, item: examples.draw(item, seed, index))
 
@@ -78,11 +80,12 @@ def batches(
     host: int = 0,
     hosts: int = 1,
 ) -> Iterator[Iterator[Batch]]:
-    """The batches of `steps`, which count from 0. A host makes only its share.
+    """Yields an iterator over the batches of `steps`, which count from 0. A host makes only its share.
 
     They are made ahead by `processes` if that is over 1, and else by `threads`, and are the same either way.
     """
-    share, size = slice(steps.start * batch_size + host, steps.stop * batch_size, hosts), batch_size // hosts
+    share = slice(steps.start * batch_size + host, steps.stop * batch_size, hosts)
+    size = batch_size // hosts
     with ExitStack() as stack:
         if processes > 1 and (made := _from_processes(examples, seed, share, size, processes, stack)):
             yield made
@@ -94,15 +97,16 @@ def batches(
 
 
 def most_processes(examples: Examples, batch_size: int) -> int:
-    """All cores but two, or as many as a third of the memory holds, each with a batch in three copies."""
-    each = _PROCESS_BYTES + 3 * batch_size * sum(x.nbytes for x in examples.draw(0, 0, 0).values())
+    """Returns the number of cores less two, or as many workers as a third of the memory holds."""
+    batch_bytes = batch_size * sum(x.nbytes for x in examples.draw(0, 0, 0).values())
+    each = _PROCESS_BYTES + 3 * batch_bytes  # a batch is copied twice on its way
     return max(min(loky.cpu_count() - 2, psutil.virtual_memory().total // 3 // each), 1)
 
 
 def _from_processes(
     examples: Examples, seed: int, share: slice, size: int, count: int, stack: ExitStack
 ) -> Iterator[Batch] | None:
-    """None if the examples cannot be copied to another process, as those of a user's own class may not."""
+    """Returns batches made by workers, or None if the examples cannot be copied to another process."""
 
     def make(part: slice) -> Batch:
         made = list(stream(examples, seed)[part].to_iter_dataset(grain.ReadOptions(0, 0)))
@@ -132,4 +136,5 @@ def _from_processes(
 
 
 def stacked(made: Sequence[Example]) -> Batch:
+    """Returns the examples as one batch."""
     return {key: np.stack([example[key] for example in made]) for key in made[0]}

@@ -2,14 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from forensics_core.lazy import on_first_use
+from forensics_base.registry import lazy_imports
 
 if TYPE_CHECKING:
     from forensics_base.errors import BadFile, RunStopped, UsageError
     from forensics_core.config import load_config
     from magjax.commands.detect import detect
     from magjax.commands.evaluate import evaluate
-    from magjax.commands.export import export
     from magjax.commands.kid import kid
     from magjax.commands.prepare import prepare, register_dataset
     from magjax.commands.retouch import retouch
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
     from magjax.commands.translate import translate
     from magjax.detection.interface import Detection, register_method
     from magjax.detection.models import load_model
+    from magjax.exporting import export
     from magjax.networks.annotators import register_annotator
     from magjax.tasks import train
     from magjax.translation.translators import register_translator
@@ -44,27 +44,5 @@ __all__ = [
     "translate",
 ]
 
-# Imported on first use, so that a command waits only for what it needs.
-_HOMES = {
-    "BadFile": "forensics_base.errors.BadFile",
-    "Detection": "magjax.detection.interface.Detection",
-    "RunStopped": "forensics_base.errors.RunStopped",
-    "UsageError": "forensics_base.errors.UsageError",
-    "analyse_study": "magjax.commands.study.analyse_study",
-    "detect": "magjax.commands.detect.detect",
-    "evaluate": "magjax.commands.evaluate.evaluate",
-    "export": "magjax.commands.export.export",
-    "kid": "magjax.commands.kid.kid",
-    "load_config": "forensics_core.config.load_config",
-    "load_model": "magjax.detection.models.load_model",
-    "make_study": "magjax.commands.study.make_study",
-    "prepare": "magjax.commands.prepare.prepare",
-    "register_dataset": "magjax.commands.prepare.register_dataset",
-    "register_annotator": "magjax.networks.annotators.register_annotator",
-    "register_method": "magjax.detection.interface.register_method",
-    "register_translator": "magjax.translation.translators.register_translator",
-    "retouch": "magjax.commands.retouch.retouch",
-    "train": "magjax.tasks.train",
-    "translate": "magjax.commands.translate.translate",
-}
-__getattr__ = on_first_use(__name__, _HOMES)
+# Each name is imported on first use, so that a command waits only for what it needs.
+__getattr__ = lazy_imports(__name__, __file__)

@@ -1,15 +1,15 @@
-"""The `magjax` program. Its commands are the files of `magjax.commands`."""
+"""The `magjax` program. With no command it trains."""
 
 import sys
 from collections.abc import Sequence
 
 import magjax
-from forensics_core.cli.program import run_program
+from forensics_core.cli import run_program
 
 _COMMANDS = {
     "detect": "magjax.commands.detect.main",
     "evaluate": "magjax.commands.evaluate.main",
-    "export": "magjax.commands.export.main",
+    "export": "magjax.exporting.main",
     "kid": "magjax.commands.kid.main",
     "prepare": "magjax.commands.prepare.main",
     "retouch": "magjax.commands.retouch.main",
@@ -23,6 +23,7 @@ _EXAMPLES = """
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs the program, and returns its exit status."""
     return run_program(magjax, _COMMANDS, "magjax.tasks.TASKS", arguments, _EXAMPLES)
 
 

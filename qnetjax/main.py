@@ -1,15 +1,15 @@
-"""The `qnetjax` program. Its commands are the files of `qnetjax.commands`."""
+"""The `qnetjax` program. With no command it trains."""
 
 import sys
 from collections.abc import Sequence
 
 import qnetjax
-from forensics_core.cli.program import run_program
+from forensics_core.cli import run_program
 
 _COMMANDS = {
     "detect": "qnetjax.commands.detect.main",
     "evaluate": "qnetjax.commands.evaluate.main",
-    "export": "qnetjax.commands.export.main",
+    "export": "qnetjax.exporting.main",
     "filter": "qnetjax.commands.filter.main",
     "prepare": "qnetjax.commands.prepare.main",
     "score": "qnetjax.commands.score.main",
@@ -22,6 +22,7 @@ _EXAMPLES = """
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs the program, and returns its exit status."""
     return run_program(qnetjax, _COMMANDS, "qnetjax.tasks.TASKS", arguments, _EXAMPLES)
 
 

@@ -1,4 +1,4 @@
-"""`magjax export`."""
+"""`magjax export`, which saves a trained model as safetensors and JSON."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,8 +28,7 @@ def export(
         raise UsageError(f"--false_alarms is a share from 0.001 to 0.5, and not {false_alarms}.")
     if false_alarms != _FALSE_ALARMS and not calibrate:
         raise UsageError("--false_alarms needs --calibrate, which sets the threshold.")
-    from forensics_core.models.export import check_target
-    from forensics_core.models.saved import Saved
+    from forensics_core.models import SavedModel, check_target
     from magjax.detection.calibration import calibration_for
     from magjax.detection.interface import METHODS
     from magjax.detection.models import SHIPPED_FOLDER
@@ -37,7 +36,7 @@ def export(
     from magjax.tasks import TASKS
     from magjax.translation.translators import TRANSLATORS
 
-    saved = Saved.named(model, SHIPPED_FOLDER, ["splices"] if calibrate else TASKS, list(METHODS), step)
+    saved = SavedModel.named(model, SHIPPED_FOLDER, ["splices"] if calibrate else TASKS, list(METHODS), step)
     saved.require_known(annotator=ANNOTATORS, translator=TRANSLATORS)
     check_target(local(out))
     weights = {name: values for name, values in saved.weights.items() if not name.endswith("critic")}
@@ -50,13 +49,8 @@ def main(parser: Parser, arguments: Sequence[str]) -> int:
 
     magjax export --model=runs/mag_dino --out=my_model --calibrate
     """
-    cli.add_export_flags(parser)
-    parser.add_argument("--step", type=int, help="of the checkpoint (default: the newest)")
     parser.add_argument("--calibrate", action="store_true", help="fit map and score on the held-out photos")
     parser.add_argument(
         "--false_alarms", type=float, default=_FALSE_ALARMS, help="with --calibrate (default: %(default)s)"
     )
-    flags = parser.parse_args(arguments)
-    export(**vars(flags))
-    print(f"Exported. To use it, give --model={flags.out}")
-    return 0
+    return cli.run_export(export, parser, arguments)

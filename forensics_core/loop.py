@@ -1,4 +1,4 @@
-"""The one training loop. It knows tasks, and nothing of any model."""
+"""The one training loop. A task hands it a state, a pure step, examples and a validation."""
 
 import logging
 import math
@@ -16,16 +16,16 @@ from ml_collections import ConfigDict
 from forensics_base.errors import RunStopped, UsageError
 from forensics_base.locations import Location, PathLike
 from forensics_base.progress import progress_bar
-from forensics_core.config import require, require_choice
-from forensics_core.nn import Tree
-from forensics_core.nn.platforms import on_cpu
-from forensics_core.nn.precision import DTYPES
-from forensics_core.training import devices, hosts, process
-from forensics_core.training.checkpoints import Checkpoints
-from forensics_core.training.logbook import Logbook
-from forensics_core.training.profiler import Profiler
-from forensics_core.training.state import Losses, TrainState
-from forensics_core.training.workdir import Workdir
+from forensics_base.registry import Decorated, Registry
+from forensics_core import devices, process
+from forensics_core.checkpoints import Checkpoints
+from forensics_core.config import make_absolute, require, require_choice, require_sane_numbers, with_defaults
+from forensics_core.defaults import PROGRAMS
+from forensics_core.fast_cpu import DTYPES, on_cpu
+from forensics_core.layers import Tree
+from forensics_core.logbook import Logbook, Profiler
+from forensics_core.optimisers import Losses, TrainState
+from forensics_core.workdir import Workdir
 from input_pipeline.batches import Examples, batches, most_processes
 
 Validation = tuple[dict[str, float], dict[str, np.ndarray]]  # figures, and uint8 (H, W, 3) pictures
@@ -34,6 +34,8 @@ log = logging.getLogger("magjax")
 
 @dataclass(frozen=True)
 class Task:
+    """Everything that the loop needs to train one model."""
+
     init: Callable[[jax.Array, Tree], TrainState]  # from a random key and the frozen weights
     step: devices.Step
     examples: Examples
@@ -42,12 +44,53 @@ class Task:
     facts: Mapping[str, Any] = field(default_factory=dict)  # what the model's shape takes from the data
 
 
+@dataclass(frozen=True)
+class TaskKind:
+    """What is registered for one value of a config's `task`."""
+
+    build: Callable[[ConfigDict], Task]  # it checks the config before it opens any data
+    command: str  # the one that uses the trained model
+    paths: tuple[str, ...]  # the keys under `data` that name files
+    free: tuple[str, ...] = ()  # the keys that may change between starts, beside those of every task
+    under_one: tuple[str, ...] = ()  # the endings of the task's own keys that must be under 1
+
+
+class Tasks(Registry[TaskKind]):
+    """The tasks of one program. `example` is a config file to start from."""
+
+    def __init__(self, program: str, example: str, modules: Mapping[str, str]) -> None:
+        super().__init__("task", modules)
+        self._program = program
+        self._example = example
+
+    def task(self, name: str, **fields: Any) -> Callable[[Decorated], Decorated]:
+        """Returns a decorator that registers a `TaskKind` from its `build` and these other fields."""
+        return self.register(name, lambda build: TaskKind(build, **fields))
+
+    def train(self, config: ConfigDict, workdir: PathLike) -> None:
+        """Trains the config's task. The config itself is left as it is."""
+        config = with_defaults(config)
+        if config.task not in self:
+            if config.task in PROGRAMS:
+                advice = f"Its task is {config.task}, so give it to {PROGRAMS[config.task]}"
+            else:
+                advice = f"Set its task to one of {', '.join(self)}, or start from a copy of {self._example}"
+            raise UsageError(f"This is no {self._program} config. {advice}.")
+        kind = self[config.task]
+        require_sane_numbers(
+            config, ("dropout", "momentum", "beta1", "beta2", "average_decay", *kind.under_one)
+        )
+        make_absolute(config.data, kind.paths)
+        run(config, workdir, kind.build, kind.free)
+
+
 def total_steps(config: ConfigDict, examples: Examples) -> int:
+    """Returns the length of the whole run."""
     return config.num_steps or math.ceil(config.epochs * examples.count / config.batch_size)
 
 
 def first_state(task: Task, key: jax.Array, frozen: Tree) -> TrainState:
-    """It runs once, and optimising its random draws would take longer than making them."""
+    """Returns the state of a new run. Optimising the code that draws it would take longer than running it."""
     return jax.jit(task.init, compiler_options={"xla_backend_optimization_level": 0})(key, frozen)
 
 
@@ -62,17 +105,18 @@ def run(
     _check(config)
     workdir = Workdir(folder)
     with ExitStack() as stack:
-        with hosts.together():
+        with devices.hosts_together():
             workdir.resolve(config, jax.device_count(), free)
             devices.check_batch_size(config.batch_size)
-            task, key = build(config), jax.random.key(config.seed)
+            task = build(config)
+            key = jax.random.key(config.seed)
             shapes = jax.eval_shape(task.init, key, task.frozen)
-        with hosts.together():
-            if hosts.is_first():
+        with devices.hosts_together():
+            if devices.is_first_host():
                 stack.enter_context(workdir.claim(config, task.facts, task.examples.count))
         checkpoints = stack.enter_context(closing(Checkpoints(workdir.checkpoints)))
-        frozen, state = devices.place(task.frozen), checkpoints.resume(shapes, config.keep_checkpoints)
-        state = state or first_state(task, key, frozen)
+        frozen = devices.place(task.frozen)
+        state = checkpoints.resume(shapes, config.keep_checkpoints) or first_state(task, key, frozen)
         steps = range(int(state.step), total_steps(config, task.examples))
         if not steps:
             log.info("%s is at step %d, so there is nothing left to train.", folder, steps.start)
@@ -98,35 +142,35 @@ def _train(
 ) -> None:
     log.info("The first step is compiled, which can take a minute or two.")
     advance = devices.compile_step(task.step, config.compute_dtype)
-    logbook = Logbook(folder, steps.start) if hosts.is_first() else None
+    logbook = Logbook(folder, steps.start) if devices.is_first_host() else None
     profiler = Profiler(folder, config.profile_steps if logbook else 0)
-    share = {"host": jax.process_index(), "hosts": jax.process_count(), "threads": config.threads}
-    share["processes"] = config.processes or (
-        1 if on_cpu() else most_processes(task.examples, config.batch_size)
+    source = batches(
+        task.examples,
+        seed=config.seed,
+        batch_size=config.batch_size,
+        steps=steps,
+        threads=config.threads,
+        processes=config.processes or (1 if on_cpu() else most_processes(task.examples, config.batch_size)),
+        host=jax.process_index(),
+        hosts=jax.process_count(),
     )
-    source = batches(task.examples, seed=config.seed, batch_size=config.batch_size, steps=steps, **share)
     # Agreeing on a stop makes the hosts wait for each other, so they do not ask at every step.
     ask_every = 1 if jax.process_count() == 1 else 10
-    look = {
-        "initial": steps.start,
-        "smoothing": 0.05,
-        "mininterval": 2,
-        "leave": True,
-        "disable": not logbook,
-    }
+    look = {"initial": steps.start, "smoothing": 0.05, "mininterval": 2, "leave": True}
     with (
         _catching_signals() as caught,
         source as made,
         devices.placed_ahead(made, len(steps)) as stream,
-        progress_bar(steps.stop, None, "step", **look) as bar,
+        progress_bar(steps.stop, None, "step", disable=not logbook, **look) as bar,
     ):
         for step, batch in enumerate(profiler.watch(stream), start=steps.start + 1):
             state, losses = advance(state, frozen, batch)
             if on_cpu():  # where a second step in flight would hold its memory too
                 jax.block_until_ready(state)
             _finite(profiler.latest, step - 1)  # a step late, so that the device never waits for the check
-            profiler.latest, last = losses, step == steps.stop
-            stopping = step % ask_every == 0 and hosts.any_host(bool(caught))
+            profiler.latest = losses
+            last = step == steps.stop
+            stopping = step % ask_every == 0 and devices.any_host(bool(caught))
             validating = last or step % config.validate_every == 0
             if validating or step % config.log_every == 0:
                 scalars = _finite(losses, step)
@@ -149,7 +193,7 @@ def _train(
 
 
 def _validated(task: Task, state: TrainState, frozen: Tree) -> Validation:
-    """Bad held-out files must not cost the steps that are not saved yet."""
+    """Validates, or warns of bad held-out files, which must not cost the steps that are not saved yet."""
     try:
         return task.validate(state, frozen)
     except UsageError as error:
@@ -158,6 +202,7 @@ def _validated(task: Task, state: TrainState, frozen: Tree) -> Validation:
 
 
 def _finite(losses: Losses, step: int) -> dict[str, float]:
+    """Returns the losses as numbers, or stops the run at the first that is not finite."""
     values = {name: float(value) for name, value in sorted(jax.device_get(losses).items())}
     for name, value in values.items():
         if not math.isfinite(value):

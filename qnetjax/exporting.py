@@ -1,4 +1,4 @@
-"""`qnetjax export`."""
+"""`qnetjax export`, which saves a trained model as safetensors and JSON."""
 
 from collections.abc import Sequence
 
@@ -24,8 +24,7 @@ def export(
     `calibrate` are folders of honest videos and photos that a video detector was not trained on. Its scores
     are then set to flag about 5% of such files, whatever their length and their number of people.
     """
-    from forensics_core.models.export import check_target
-    from forensics_core.models.saved import Saved
+    from forensics_core.models import SavedModel, check_target
     from qnetjax.tasks import TASKS
     from qnetjax.video.aggregators import AGGREGATORS
     from qnetjax.video.encoders import ENCODERS
@@ -33,7 +32,7 @@ def export(
 
     if calibrate is True:  # type: ignore[comparison-overlap]  # as magjax's export takes it
         raise UsageError("calibrate takes folders of honest videos and photos.")
-    saved = Saved.read(model, ["video"] if calibrate else TASKS, step)
+    saved = SavedModel.read(model, ["video"] if calibrate else TASKS, step)
     saved.require_known(encoder=ENCODERS, aggregator=AGGREGATORS)
     if calibrate:
         check_target(local(out))
@@ -46,8 +45,6 @@ def main(parser: Parser, arguments: Sequence[str]) -> int:
 
     qnetjax export --model=runs/qnet --out=my_model
     """
-    cli.add_export_flags(parser)
-    parser.add_argument("--step", type=int, help="of the checkpoint (default: the newest)")
     parser.add_argument(
         "--calibrate",
         nargs="+",
@@ -57,7 +54,4 @@ def main(parser: Parser, arguments: Sequence[str]) -> int:
     )
     add_face_model(parser)
     cli.add_data_dir(parser)
-    flags = parser.parse_args(arguments)
-    export(**vars(flags))
-    print(f"Exported. To use it, give --model={flags.out}")
-    return 0
+    return cli.run_export(export, parser, arguments)

@@ -1,4 +1,4 @@
-"""All use of Orbax. Arrays are read whole, so any count of devices and hosts can read them."""
+"""Saving and restoring with Orbax. Arrays are read whole, so any count of devices and hosts can read them."""
 
 import logging
 import shutil
@@ -16,26 +16,29 @@ from etils import epath
 from forensics_base.errors import RunStopped, UsageError
 from forensics_base.locations import Location, is_bucket_error, is_remote
 from forensics_base.parallel import read_ahead
-from forensics_core.nn import Tree
-from forensics_core.nn.networks import STATS
-from forensics_core.nn.platforms import on_cpu
-from forensics_core.training import hosts
-from forensics_core.training.state import TrainState
+from forensics_core import devices
+from forensics_core.fast_cpu import on_cpu
+from forensics_core.layers import Tree
+from forensics_core.networks import STATS
+from forensics_core.optimisers import TrainState
 
 log = logging.getLogger("magjax")
 
 
 class Checkpoints:
-    """`<folder>/<step>/` has the weights apart, so that predicting does not read the optimiser's moments."""
+    """A run's checkpoints, one in each `<folder>/<step>/`.
+
+    The weights lie apart from the optimiser's state, which predicting need not read. Restoring them writes
+    nothing, so a live run's folder can be read.
+    """
 
     def __init__(self, folder: Location) -> None:
-        """Reading writes nothing, so a live run's folder can be read."""
         self._folder = epath.Path(folder if is_remote(folder) else folder.resolve())
         self._manager: ocp.CheckpointManager | None = None
-        self._saving = 0  # the step
+        self._saving = 0  # the step that is being written
 
     def restore_weights(self, step: int | None = None) -> tuple[int, dict[str, Tree]]:
-        """That step or the newest whole one, and each network's weights to predict with."""
+        """Returns the step, by default the newest undamaged one, and each network's predicting weights."""
         if step is not None and step not in (steps := self._steps()):
             raise UsageError(
                 f"{self._folder} has no step {step}. It has: {', '.join(map(str, steps)) or 'none'}."
@@ -47,18 +50,16 @@ class Checkpoints:
         return step, saved.pop("params") | (saved.pop("average") or {}) | saved
 
     def resume(self, shapes: TrainState, keep: int) -> TrainState | None:
-        """The newest whole state, as NumPy arrays; None if there is none. Saving may begin after it."""
-        with hosts.together():
+        """Returns the newest undamaged state as NumPy arrays, or None. It must be called before `save`."""
+        with devices.hosts_together():
             step, items = self._newest(_items(shapes))
-        if len(set(steps := hosts.of_each(step))) > 1:
+        if len(set(steps := devices.from_each_host(step))) > 1:
             raise UsageError(
                 f"The hosts would resume at different steps, {steps}. Do all see {self._folder}?"
             )
-        with hosts.together():
-            for later in [each for each in self._steps() if each > step] if hosts.is_first() else []:
-                aside = self._folder.parent / f"damaged-{later}-{uuid.uuid4().hex[:6]}"
-                (self._folder / str(later)).rename(aside)
-                log.warning("The damaged checkpoint is now %s, which you may delete.", aside)
+        with devices.hosts_together():
+            if devices.is_first_host():
+                self._set_aside_after(step)
         # On a CPU a background write would take the step's cores, and memory for a second state.
         options = ocp.CheckpointManagerOptions(
             max_to_keep=keep, cleanup_tmp_directories=True, enable_async_checkpointing=not on_cpu()
@@ -70,11 +71,12 @@ class Checkpoints:
         return shapes._replace(**items["weights"], step=training["step"], opt_state=training["moments"])
 
     def save(self, state: TrainState, wait: bool = True) -> None:
-        """Without `wait`, an accelerator goes on while a copy is written, and the next call tells a fault."""
+        """Saves the state. Without `wait`, an accelerator goes on, and the next call reports any fault."""
         assert self._manager, "resume comes first"
         with self._writing():
             self._manager.wait_until_finished()
-        parts = {name: ocp.args.StandardSave(item) for name, item in _items(hosts.shared(state)).items()}
+        items = _items(devices.as_global_arrays(state))
+        parts = {name: ocp.args.StandardSave(item) for name, item in items.items()}
         if not all(_each_leaf(lambda leaf: np.isfinite(leaf).all(), state)):
             raise RunStopped(
                 f"Weights are not finite after step {int(state.step)}. Earlier checkpoints are kept.", 1
@@ -100,14 +102,21 @@ class Checkpoints:
             ) from error
 
     def close(self) -> None:
+        """Waits for the last save to end."""
         if self._manager:
             with self._writing():
                 self._manager.close()
 
+    def _set_aside_after(self, step: int) -> None:
+        for damaged in (each for each in self._steps() if each > step):
+            aside = self._folder.parent / f"damaged-{damaged}-{uuid.uuid4().hex[:6]}"
+            (self._folder / str(damaged)).rename(aside)
+            log.warning("The damaged checkpoint is now %s, which you may delete.", aside)
+
     def _check_room(self, state: TrainState) -> None:
-        """When a write fails, Orbax prints a traceback for every array."""
+        """Refuses a save that cannot fit, for which Orbax would print a traceback for every array."""
         needed = sum(leaf.nbytes for leaf in jax.tree.leaves(state)) + 2**20
-        if hosts.any_host(not is_remote(self._folder) and shutil.disk_usage(self._folder).free < needed):
+        if devices.any_host(not is_remote(self._folder) and shutil.disk_usage(self._folder).free < needed):
             raise OSError(f"The disk is full: a checkpoint needs {needed / 1e6:.0f} MB")
 
     def _steps(self) -> list[int]:
@@ -117,21 +126,21 @@ class Checkpoints:
         damaged = []
         for step in reversed(self._steps()) if only is None else [only]:
             # A second try tells a passing fault from damage.
-            if not (items := self._whole(step, shapes) or self._whole(step, shapes)):
+            if not (items := self._try_to_read(step, shapes) or self._try_to_read(step, shapes)):
                 damaged.append(step)
                 continue
             for later in damaged:
                 log.warning("%s is damaged, so step %d is used.", self._folder / str(later), step)
             return step, items
         if damaged:
-            raise UsageError(
-                f"{self._folder / str(damaged[0])} is damaged or is of another model"
-                f"{', and no earlier checkpoint is whole' * (only is None)}. Nothing was changed."
-            )
+            fault = f"{self._folder / str(damaged[0])} is damaged or is of another model"
+            if only is None:
+                fault += ", and no earlier checkpoint is whole"
+            raise UsageError(f"{fault}. Nothing was changed.")
         return 0, {}
 
-    def _whole(self, step: int, shapes: Mapping[str, Tree]) -> dict[str, Tree]:
-        """Empty if it is damaged."""
+    def _try_to_read(self, step: int, shapes: Mapping[str, Tree]) -> dict[str, Tree]:
+        """Returns the items of a checkpoint that `shapes` names, or nothing if it is damaged."""
         try:
             return {name: self._read(step, name, item) for name, item in shapes.items()}
         except Exception as error:  # as in `_writing`
@@ -151,7 +160,7 @@ class Checkpoints:
 
 
 def _checksum(item: Tree) -> int:
-    """TensorStore does not notice every changed byte. A sum does not depend on the leaves' order."""
+    """Returns the sum of the leaves' CRCs, since TensorStore does not notice every changed byte."""
     return sum(_each_leaf(lambda leaf: zlib.crc32(np.ascontiguousarray(leaf).data), item))
 
 

@@ -16,7 +16,7 @@ _keeping = threading.Event()
 
 
 def keep_freed_memory(up_to: int | None = None) -> None:
-    """glibc hands large buffers back to the kernel after every step, which costs a CPU up to 3× in speed."""
+    """Has glibc keep freed buffers, or those of `up_to` bytes. Fetching them at every step is 3× as slow."""
     if platform.libc_ver()[0] == "glibc":
         _keeping.set()
         mallopt = ctypes.CDLL(None).mallopt
@@ -56,7 +56,7 @@ def tidy_heap() -> None:
 
 
 def start_and_end_quickly() -> None:
-    """For a command. It must be called before NumPy is imported."""
+    """Tunes the garbage collector and OpenBLAS for a command. Call it before NumPy is imported."""
     gc.set_threshold(*gc.get_threshold()[:2], 100)  # no full collection during the imports,
     atexit.register(gc.freeze)  # and none at the exit
     # Idle threads spin for 2**28 cycles after each product, on the cores that the network needs.
@@ -71,4 +71,5 @@ def cache_compilations() -> None:
 
 
 def compilation_cache() -> str:
+    """Returns the folder in which commands keep compiled networks."""
     return str(cache_folder() / "compiled")

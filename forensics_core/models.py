@@ -1,0 +1,160 @@
+"""Trained models: reading one from a name, a workdir, a checkpoint or an export, and writing an export.
+
+An export is a folder with `model.json` and `weights.safetensors`.
+"""
+
+import hashlib
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import safetensors.numpy
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from forensics_base.errors import UsageError
+from forensics_base.locations import Location, PathLike, local, location, write_atomically, write_json
+from forensics_base.registry import Registry
+from forensics_core.config import without_folders
+from forensics_core.defaults import PROGRAMS
+from forensics_core.layers import Tree
+from forensics_core.migrations import MODEL_MIGRATIONS, MODEL_VERSION, Record, read_migrated
+from forensics_core.workdir import Workdir, find_checkpoint
+from input_pipeline.media.images import Picture
+
+SHIPPED = "shipped"  # the name of the model that is used when none is given
+_DESCRIPTION, _WEIGHTS = "model.json", "weights.safetensors"
+Result = TypeVar("Result")
+
+
+def model_name(model: PathLike | None) -> str:
+    """Returns a `--model` as text."""
+    return SHIPPED if model is None else os.fspath(model)
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """A trained model's settings and weights."""
+
+    config: dict[str, Any]
+    facts: dict[str, Any]  # what the model's shape took from the data, such as class names
+    step: int
+    weights: dict[str, Any]  # by network
+    calibration: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def named(
+        cls,
+        model: PathLike | None,
+        shipped: Mapping[str, Path] | Path,
+        tasks: Collection[str],
+        others: Sequence[str] = (),
+        step: int | None = None,
+    ) -> "SavedModel":
+        """Reads a model by one of the names in `shipped`, or else from a folder.
+
+        A name wins over a folder of that name, which `./name` reaches. `others` are the names of methods that
+        have no weights.
+        """
+        shipped = {SHIPPED: shipped} if isinstance(shipped, Path) else shipped
+        name = model_name(model)
+        if name in others:
+            raise UsageError(f"{name} is not a trained model.")
+        if name not in shipped and not location(name).is_dir():
+            names = ", ".join([*shipped, *others])
+            hint = " A method of your own needs --plugin=FILE." if others else ""
+            raise UsageError(f"There is no model {name}. Give a workdir, an export or a name: {names}.{hint}")
+        return cls.read(shipped.get(name, name), tasks, step)
+
+    @classmethod
+    def read(cls, folder: PathLike, tasks: Collection[str], step: int | None = None) -> "SavedModel":
+        """Reads a folder's model of one of `tasks`, at `step` or else the newest. Raises `UsageError`."""
+        read = _read_export if holds_an_export(location(folder)) else _read_run
+        record, weights = read(location(folder), step)
+        if step not in (None, record["step"]):
+            raise UsageError(f"{folder} holds step {record['step']}, and has no step {step}.")
+        if (task := record["config"]["task"]) not in tasks:
+            raise UsageError(
+                f"{folder} holds a model for another command: {PROGRAMS.get(task, 'a plug-in')} trained it "
+                f"for the task {task}."
+            )
+        return cls(record["config"], record["facts"], record["step"], weights, record.get("calibration", {}))
+
+    def require_known(self, **registries: Registry[Any]) -> None:
+        """Refuses a network that is not registered. Each registry is named by its config section."""
+        for section in registries.keys() & self.config.keys():
+            registries[section].require(self.config[section]["kind"])
+
+    def export(self, folder: PathLike, paths: Collection[str]) -> None:
+        """Writes an export. `paths` are the keys under `data` that name files, which lose their folders."""
+        folder = local(folder)
+        check_target(folder)
+        arrays = flatten_dict(self.weights, sep="/")
+        content = safetensors.numpy.save({name: np.ascontiguousarray(x) for name, x in arrays.items()})
+        description = {
+            "version": MODEL_VERSION,
+            "sha256": hashlib.sha256(content).hexdigest(),
+            "step": self.step,
+            "facts": self.facts,
+            "calibration": self.calibration,
+            "config": self.config | {"data": without_folders(self.config["data"], paths)},
+        }
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / _WEIGHTS, content)
+        write_json(folder / _DESCRIPTION, description)
+
+
+@dataclass(frozen=True, repr=False)
+class LoadedModel(Generic[Result]):
+    """A model that is ready to be called with a picture.
+
+    `module.apply(variables, ...)` runs its Flax module as it was trained, on a batch of any size.
+    """
+
+    examine: Callable[[Picture], Result]
+    module: Any
+    params: Tree
+    variables: Tree  # `params`, and `batch_stats` or a frozen backbone if it has them
+    step: int
+
+    def __call__(self, picture: Picture) -> Result:
+        return self.examine(picture)
+
+    def batch(self, pictures: Iterable[Picture]) -> list[Result]:
+        """Returns a result for each of some paths, pictures of any sizes, or rows of uint8 (N, H, W, 3)."""
+        return [self(picture) for picture in pictures]
+
+
+def holds_an_export(folder: Location) -> bool:
+    """Returns whether the folder has both files of an export."""
+    return (folder / _DESCRIPTION).is_file() and (folder / _WEIGHTS).is_file()
+
+
+def check_target(folder: Path) -> None:
+    """Refuses to export into a folder that holds anything but another export."""
+    if folder.is_file() or (any(folder.glob("[!.]*")) and not holds_an_export(folder)):
+        raise UsageError(f"{folder} exists and holds no export. Choose another --out.")
+
+
+def _read_export(folder: Location, _step: int | None) -> tuple[Record, Tree]:
+    record = read_migrated(folder / _DESCRIPTION, MODEL_MIGRATIONS)
+    content = (folder / _WEIGHTS).read_bytes()
+    if hashlib.sha256(content).hexdigest() != record.get("sha256"):
+        raise UsageError(
+            f"{folder / _WEIGHTS} is damaged, or does not belong to the {_DESCRIPTION} beside it."
+        )
+    return record, unflatten_dict(safetensors.numpy.load(content), sep="/")
+
+
+def _read_run(folder: Location, step: int | None) -> tuple[Record, Tree]:
+    workdir = Workdir(folder)
+    if not workdir.holds_a_run():
+        workdir, own_step = find_checkpoint(folder)
+        step = step if own_step is None else own_step
+    record = workdir.read()
+    from forensics_core.checkpoints import Checkpoints  # Orbax takes seconds to import
+
+    step, weights = Checkpoints(workdir.checkpoints).restore_weights(step)
+    return record | {"step": step}, weights

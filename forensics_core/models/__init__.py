@@ -1,1 +1,0 @@
-"""Trained models: exports, and loading from an export or a workdir."""
