@@ -4,13 +4,13 @@ import os
 
 from forensics_base.errors import cause, is_full_disk
 from forensics_base.locations import PathLike
+from forensics_core.provenance.credentials import Credentials, CredentialsReader
+from forensics_core.provenance.metadata import Claims, read_claims
 from forensics_core.reports.findings import Finding
 from forensics_core.reports.outputs import log
 from forensics_core.reports.per_file import Job
-from input_pipeline.media.credentials import Credentials, CredentialsReader
 from input_pipeline.media.images import Photo
-from input_pipeline.media.metadata import Claims, read_claims
-from input_pipeline.media.resizing import at_most
+from input_pipeline.media.pixels import at_most
 
 
 class Provenance:

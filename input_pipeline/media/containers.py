@@ -1,4 +1,7 @@
-"""Video containers: opening one, choosing its stream, and telling whether it is whole."""
+"""Opens video containers, chooses the stream to show, and tells whether a file is whole.
+
+PyAV is imported inside the functions that use it, so that a command on photos does not wait for it.
+"""
 
 from __future__ import annotations
 
@@ -13,12 +16,10 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, cast
 
 from forensics_base.locations import PathLike
-from input_pipeline.media.names import VIDEO_SUFFIXES
+from input_pipeline.media import VIDEO_SUFFIXES
 
 if TYPE_CHECKING:
     import av
-else:
-    from input_pipeline.media import lazy_av as av
 
 _PACKED = "it has pictures packed inside, as a ZIP or a PDF has. Take them out first"
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
@@ -28,32 +29,61 @@ _LONGEST_OGG_PAGE = 65307
 
 @contextmanager
 def open_container(path: PathLike, **options: str) -> Iterator[av.container.InputContainer]:
+    """Opens a video file with FFmpeg's `options`. It never opens another file or an address."""
+    import av
+
     with open(path, "rb") as file:
         if not (named := Path(path).suffix.lower() in VIDEO_SUFFIXES):
-            # Or FFmpeg goes by the ending, and takes `.txt` for a video of its text.
+            # FFmpeg would go by the ending, and take `.txt` for a video of its text.
             cast(io.FileIO, file.raw).name = ""
+        # PyAV 18, the last for Python 3.11, needs this for a title that is not UTF-8. Later ones refuse it.
+        lenient: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
         # No protocol is allowed, so a playlist under a video's name reaches no other file or host.
-        with av.open(file, "r", options={"protocol_whitelist": "none", **options}, **_any_title()) as video:
+        with av.open(file, "r", options={"protocol_whitelist": "none", **options}, **lenient) as video:
             if video.format.name == "mjpeg" and not named:  # FFmpeg finds JPEGs inside any file
                 raise av.InvalidDataError(errno.EINVAL, _PACKED)
             yield video
 
 
-def _any_title() -> dict[str, Any]:
-    """PyAV 18, the last for Python 3.11, needs this for a title that is not UTF-8. Later ones refuse it."""
-    return {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
-
-
 def main_stream(video: av.container.InputContainer) -> av.VideoStream | None:
-    """The one that a player shows: no cover art, a moving one before a still, and the default one first."""
-    kinds = av.stream.Disposition
-    art = kinds.attached_pic | kinds.timed_thumbnails
+    """Returns the stream that a player shows: never cover art, and the default moving one if it can."""
+    from av.stream import Disposition
+
+    art = Disposition.attached_pic | Disposition.timed_thumbnails
     streams = [s for s in video.streams.video if s.codec_context is not None and not s.disposition & art]
-    return min(streams, key=lambda s: (s.frames == 1, not s.disposition & kinds.default), default=None)
+    return min(streams, key=lambda s: (s.frames == 1, not s.disposition & Disposition.default), default=None)
+
+
+def is_video(path: PathLike) -> bool:
+    """Returns whether FFmpeg finds a moving picture near the start of a file."""
+    import av
+
+    try:
+        with open_container(path, formatprobesize="65536", probesize="500000") as video:
+            stream = main_stream(video)
+            still = video.format.name.endswith("_pipe") or video.format.name in ("image2", "tty")
+            return stream is not None and stream.codec_context.width > 0 and not still
+    except (av.FFmpegError, OSError):
+        return False
+
+
+def plays_in_browsers(path: PathLike) -> bool:
+    """Returns whether every browser plays a file as it is, with a clock that starts at zero."""
+    import av
+
+    try:
+        with open_container(path) as video:
+            (stream,) = video.streams.video
+            codec = stream.codec_context
+            start = (stream.start_time or 0) * (stream.time_base or 0)
+            plain = codec is not None and codec.name == "h264" and codec.pix_fmt in ("yuv420p", "yuvj420p")
+            return plain and "mp4" in video.format.name and start < 0.1
+    except (av.FFmpegError, OSError, ValueError):  # the reader says what is wrong
+        return False
 
 
 def promised_seconds(stream: av.VideoStream) -> float:
-    """By the header; 0 if it does not say. The file's own duration may be that of a longer sound track."""
+    """Returns a stream's length by its header, or 0. The file's own may be that of a longer sound track."""
     tick, format = stream.time_base or 0, stream.container.format.name
     if format == "avi":  # FFmpeg shortens the duration of a cut file to fit
         return float(stream.frames * tick)
@@ -66,7 +96,7 @@ def promised_seconds(stream: av.VideoStream) -> float:
 
 
 def is_cut(path: PathLike, format: str) -> bool:
-    """Whether the file ends before its own structure does. `format` is FFmpeg's name for it."""
+    """Returns whether a file ends before its own structure does. `format` is FFmpeg's name for it."""
     with open(path, "rb") as file:
         head, size = file.read(4096), file.seek(0, os.SEEK_END)
         file.seek(max(size - _LONGEST_OGG_PAGE, 0))
@@ -97,7 +127,7 @@ def is_cut(path: PathLike, format: str) -> bool:
 
 
 def _last_box_end(file: IO[bytes], size: int, riff: bool) -> int:
-    """What cameras and programs append to a file is no box that we know, and is passed over."""
+    """Returns where an MP4's or AVI's last box ends. What cameras append after the boxes is passed over."""
     place = 0
     while place + 16 <= size:
         file.seek(place)
@@ -114,28 +144,29 @@ def _last_box_end(file: IO[bytes], size: int, riff: bool) -> int:
 
 
 def _last_element_end(file: IO[bytes], size: int) -> int:
-    """Of Matroska. A live recording's segment and clusters have all ones for a length, and are entered."""
+    """Returns where the last Matroska element ends. One of unknown length (live video) is entered."""
     place = 0
     while place < size:
         file.seek(place)
-        name, (length, width) = _ebml_number(file)[0], _ebml_number(file)
+        name, _ = _ebml_number(file)
+        length, width = _ebml_number(file)
         if not name:  # padding
             break
         known = length != 2 ** (7 * width) - 1
-        place = file.tell() + length * known
+        place = file.tell() + (length if known else 0)
         if name == _MATROSKA_SEGMENT and known:
             break
     return place
 
 
 def _ebml_number(file: IO[bytes]) -> tuple[int, int]:
-    """Its value, and its width in bytes, which the leading zeros give."""
+    """Reads a Matroska number, and returns its value and its width in bytes."""
     first = file.read(1)
     width = 9 - int.from_bytes(first).bit_length()
     return int.from_bytes(first + file.read(width - 1)) % 2 ** (7 * width), width
 
 
 def is_cut_mp4(path: PathLike) -> bool:
-    """For one that FFmpeg cannot open, since its index was to come last."""
+    """Returns whether a file is a cut MP4. FFmpeg cannot open one whose index was to come last."""
     with open(path, "rb") as file:
         return file.read(8)[4:] == b"ftyp" and is_cut(path, "mov")

@@ -1,23 +1,20 @@
-"""Finding the user's files."""
+"""Finds the user's files in folders, and says why any is passed over."""
 
 import logging
 import os
+import posixpath
+import re
 import zlib
-from collections.abc import Collection, Iterable
-from pathlib import Path
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path, PurePath, PurePosixPath
 from typing import NamedTuple
 
 from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
-from input_pipeline.media.names import IMAGE_SUFFIXES, RAW_SUFFIXES, VIDEO_SUFFIXES
+from input_pipeline.media import IMAGE_SUFFIXES, IS_RAW, IS_VIDEO, RAW_SUFFIXES, VIDEO_SUFFIXES
 
 _MEDIA_SUFFIXES = (
     IMAGE_SUFFIXES | VIDEO_SUFFIXES | RAW_SUFFIXES | {".exr", ".hdr", ".jxl", ".jxr", ".psd", ".raw"}
-)
-# Why a file is not read; each follows its name.
-IS_RAW = "is a camera's raw file, which is not read. Export it as TIFF, PNG or JPEG."
-IS_VIDEO = (
-    "is a video, and this command takes photos. `qnetjax detect` takes videos, and `magjax-check` both."
 )
 _IS_PHOTO = "is a photo, and this command takes videos."
 _IS_HIDDEN = "is hidden, or in a hidden folder. Rename it, or give its own path."
@@ -25,16 +22,18 @@ _IS_UNDECODED = "is damaged, or in a format for which there is no decoder. Save 
 _IS_OTHER = "is no photo or video that a decoder knows."
 _IS_NO_CSV = "is not named as a CSV file."
 _LITTER = ("._", ".ds_store", "__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini")
-_MOST_NAMED = 5  # in the log, of one folder's files that are left out
+_MOST_NAMED = 5  # of a folder's unread files are named in the log
 
 
 def listed(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
+    """Returns one path, or several, as a list."""
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
 def _walk(folder: PathLike) -> tuple[list[Path], dict[Path, str]]:
-    """Every file but the litter of archives, sorted; and the folders that cannot be read, with the reason."""
-    found, unread, trees = [], {}, [Path(folder).resolve()]
+    """Returns every file but the litter of archives, sorted, and why any folder could not be read."""
+    found, unread = [], {}
+    trees = [Path(folder).resolve()]
 
     def is_new(path: Path) -> bool:
         """A link is followed unless it is hidden, or leads into or above a tree that is read anyway."""
@@ -48,11 +47,11 @@ def _walk(folder: PathLike) -> tuple[list[Path], dict[Path, str]]:
         trees.append(target)
         return True
 
-    def note(error: OSError) -> None:
+    def record_error(error: OSError) -> None:
         if not isinstance(error, FileNotFoundError):
             unread[Path(error.filename)] = f"cannot be opened: {error.strerror}."
 
-    for parent, folders, names in os.walk(folder, onerror=note, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=record_error, followlinks=True):
         kept = (name for name in sorted(folders) if not name.lower().startswith(_LITTER))
         folders[:] = [name for name in kept if is_new(Path(parent, name))]
         found += [Path(parent, name) for name in names if not name.lower().startswith(_LITTER)]
@@ -63,10 +62,11 @@ def _is_hidden(path: Path, folder: PathLike) -> bool:
     return any(part.startswith(".") for part in path.parts[len(Path(folder).parts) :])
 
 
-def _sort_out(folder: PathLike, suffixes: Collection[str]) -> tuple[list[Path], dict[Path, str]]:
-    """The files to read, and the others with the reason. Under another ending, the header decides."""
+def _select_files(folder: PathLike, suffixes: Collection[str]) -> tuple[list[Path], dict[Path, str]]:
+    """Returns the files to read, and why each other one is not. Under an odd ending, the header decides."""
     paths, passed_over = _walk(folder)
-    found, photos, videos = [], ".jpg" in suffixes, ".mp4" in suffixes
+    photos, videos = ".jpg" in suffixes, ".mp4" in suffixes
+    found = []
     for path in paths:
         suffix = path.suffix.lower()
         if _is_hidden(path, folder):
@@ -85,7 +85,7 @@ def _sort_out(folder: PathLike, suffixes: Collection[str]) -> tuple[list[Path], 
 
 
 def _why_not_read(path: Path, photos: bool, videos: bool) -> str | None:
-    from input_pipeline.media.kinds import kind_of  # here, so that `--help` needs no decoder
+    from input_pipeline.media.images import kind_of  # `--help` must not wait for the decoders
 
     if not photos and path.suffix.lower() in IMAGE_SUFFIXES:  # a video set may hold its frames by the million
         return _IS_PHOTO
@@ -104,16 +104,16 @@ def _why_not_read(path: Path, photos: bool, videos: bool) -> str | None:
 
 
 def files_under(folder: PathLike, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
-    """Files of a folder and its subfolders, sorted. Photos and videos that are left out are logged.
+    """Returns the files of a folder and its subfolders, sorted, and logs pictures that are left out.
 
-    Where `suffixes` are those of photos or videos, such files are found under any other ending too.
+    If `suffixes` are those of photos or videos, such files are found under any other ending too.
     """
-    found, passed_over = _sort_out(folder, suffixes)
-    _log_pictures(folder, passed_over)
+    found, passed_over = _select_files(folder, suffixes)
+    _log_unread(folder, passed_over)
     return found
 
 
-def _log_pictures(folder: PathLike, passed_over: dict[Path, str]) -> None:
+def _log_unread(folder: PathLike, passed_over: dict[Path, str]) -> None:
     lines = [f"{path} {reason}" for path, reason in passed_over.items() if reason != _IS_OTHER]
     if len(lines) > _MOST_NAMED + 1:
         lines[_MOST_NAMED:] = [f"{len(lines) - _MOST_NAMED} more photos or videos in {folder}."]
@@ -122,18 +122,20 @@ def _log_pictures(folder: PathLike, passed_over: dict[Path, str]) -> None:
 
 
 def images_in(folder: PathLike, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
-    """The images of a folder that must exist and hold some."""
-    found, passed_over = _some_in(folder, suffixes)
-    _log_pictures(folder, passed_over)
+    """Returns `files_under` a folder. Raises `UsageError` if the folder is missing or has none."""
+    found, passed_over = _select_some(folder, suffixes)
+    _log_unread(folder, passed_over)
     return found
 
 
-def _some_in(folder: PathLike, suffixes: Collection[str]) -> tuple[list[Path], dict[Path, str]]:
+def _select_some(folder: PathLike, suffixes: Collection[str]) -> tuple[list[Path], dict[Path, str]]:
     if not Path(folder).is_dir():
         raise UsageError(f"{folder} is not a folder.")
-    found, passed_over = _sort_out(folder, suffixes)
+    found, passed_over = _select_files(folder, suffixes)
     if not found:
-        kind = "CSV files" if ".csv" in suffixes else "images" + " or videos" * (".mp4" in suffixes)
+        kind = "images or videos" if ".mp4" in suffixes else "images"
+        if ".csv" in suffixes:
+            kind = "CSV files"
         examples = {reason: path for path, reason in reversed(passed_over.items()) if reason != _IS_OTHER}
         causes = "".join(f" {path} {reason}" for reason, path in examples.items())
         raise UsageError(f"{folder} holds no {kind}.{causes}")
@@ -141,11 +143,13 @@ def _some_in(folder: PathLike, suffixes: Collection[str]) -> tuple[list[Path], d
 
 
 class Inputs(NamedTuple):
+    """The files that a command was given, with its folders expanded."""
+
     files: list[str]
     passed_over: dict[str, str]  # a folder's other files, each with the reason
 
     def notes(self) -> tuple[str, ...]:
-        """For a table of figures, which travels without the log. The example is a picture if it can be."""
+        """Returns a sentence on the files that were passed over, with a picture as its example if any is."""
         if not self.passed_over:
             return ()
         path, why = min(self.passed_over.items(), key=lambda each: each[1].endswith(_IS_OTHER))
@@ -153,11 +157,12 @@ class Inputs(NamedTuple):
 
 
 def find_inputs(paths: Iterable[PathLike], suffixes: Collection[str] = IMAGE_SUFFIXES) -> Inputs:
-    """Each file as typed, and each folder as typed joined with its files' places in it; none twice."""
-    files, reasons = dict[str, None](), dict[str, str]()
+    """Expands folders into their files, keeping paths as they were typed and listing none twice."""
+    files: dict[str, None] = {}  # an ordered set
+    reasons: dict[str, str] = {}
     for path in (os.fspath(each) for each in paths):
         if os.path.isdir(path):
-            found, passed_over = _some_in(path, suffixes)
+            found, passed_over = _select_some(path, suffixes)
             files |= {os.path.join(path, file.relative_to(path)): None for file in found}
             reasons |= {os.path.join(path, file.relative_to(path)): why for file, why in passed_over.items()}
         elif os.path.exists(path):
@@ -167,8 +172,15 @@ def find_inputs(paths: Iterable[PathLike], suffixes: Collection[str] = IMAGE_SUF
     return Inputs(list(files), {path: f"It {why}" for path, why in reasons.items() if path not in files})
 
 
+def below_common_folder(files: Sequence[PurePath]) -> list[PurePosixPath]:
+    """Returns absolute paths relative to their common folder, or to their drives if they share none."""
+    paths = [PurePosixPath(re.sub(r"\W+", "_", file.drive).strip("_"), *file.parts[1:]) for file in files]
+    common = posixpath.commonpath([path.parent for path in paths])
+    return [path.relative_to(common) for path in paths]
+
+
 def held_out(names: Iterable[str], share: float) -> set[str]:
-    """A fixed `share` of the names, chosen by hash so that order and machine do not matter.
+    """Returns a fixed `share` of the names, chosen by hash so that order and machine do not matter.
 
     With two names or more and a share over 0, neither side is empty.
     """

@@ -1,40 +1,60 @@
-"""The one image reader."""
+"""Tells what a file is by its header, and decodes photos as a viewer shows them."""
 
+import contextlib
 import io
+import logging
 import os
+import re
 import struct
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import IO, Any
+from pathlib import Path
+from typing import IO, Any, Literal
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+import pillow_heif
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from forensics_base.errors import BadFile
 from forensics_base.locations import PathLike
-from input_pipeline.media import jpeg, kinds, tiff
-from input_pipeline.media.colours import HLG, PQ, over_white, to_eight_bits, tone_mapped
-from input_pipeline.media.files import IS_RAW, IS_VIDEO
+from input_pipeline.media import IMAGE_SUFFIXES, IS_RAW, IS_VIDEO, RAW_SUFFIXES, VIDEO_SUFFIXES, tiff
+from input_pipeline.media.containers import is_video
+from input_pipeline.media.pixels import HLG, PQ, as_stored, over_white, to_eight_bits, tone_mapped, upright
 
 Picture = PathLike | np.ndarray  # a file, or uint8 (H, W, 3) in RGB
+Kind = Literal["photo", "animation", "video", "raw"]
 
 MAX_PIXELS = 150_000_000
 _EXIF_FIELDS = ("Make", "Model", "LensModel", "Software", "DateTimeOriginal", "DateTime")
-# EXIF orientation: (mirror left to right, then this many quarter turns anticlockwise).
-_TO_UPRIGHT = {
-    2: (True, 0),
-    3: (False, 2),
-    4: (True, 2),
-    5: (True, 1),
-    6: (False, 3),
-    7: (True, 3),
-    8: (False, 1),
+_ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
+# Pillow knows these by their headers, but has no decoder for them, or starts another program.
+_NO_PHOTOS = ("BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF")
+# Olympus, Panasonic, Fujifilm, Minolta and Sigma; then Canon's CRW, CR2 and CR3, and Phase One.
+_RAW_SIGNATURES = {
+    0: (b"IIRO", b"IIRS", b"MMOR", b"IIU\0", b"FUJIFILMCCD-RAW", b"\0MRM", b"FOVb"),
+    6: (b"HEAPCCDR",),
+    8: (b"CR\2\0", b"crx ", b"IIII"),
 }
+_JPEG_END = b"\xff\xd9"
+_NOISE = bytes(range(0xB7, 0, -7))  # it starts unlike the zeros that libjpeg makes up
+# After each restart marker too, since a file that was cut at one would pass over bare noise.
+_FILLING = _NOISE + b"".join(bytes([0xFF, marker]) + _NOISE for marker in range(0xD0, 0xD8))
+
+pillow_heif.register_heif_opener()
+Image.init()
+# Pillow would refuse a picture with 1 MB of compressed text, which editors can leave. The total limit stays.
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
+# Pillow warns of damaged metadata, and of sizes under our limit. A filter around each call is not safe in
+# threads, so this one stays.
+warnings.filterwarnings("ignore", module=r"PIL\.")
+logging.getLogger("PIL").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)
 class Photo:
+    """A decoded still picture, with what its file says of it."""
+
     pixels: np.ndarray  # uint8 (H, W, 3) as stored, which is where the JPEG grid and the Bayer pattern are
     orientation: int
     exif: dict[str, str]  # camera, software and date fields
@@ -43,41 +63,71 @@ class Photo:
     header: dict[Any, Any] = field(default_factory=dict)  # see `header_of`
 
 
-def upright(stored: np.ndarray, orientation: int) -> np.ndarray:
-    """Turns an (H, W, ...) array from the stored layout to the one that a viewer shows."""
-    mirror, turns = _TO_UPRIGHT.get(orientation, (False, 0))
-    return np.ascontiguousarray(np.rot90(stored[:, ::-1] if mirror else stored, turns))
+def kind_of(path: PathLike) -> Kind | None:
+    """Returns what a file is by its header, or `None` if no decoder knows it. No pixels are decoded."""
+    if not Path(path).is_file():  # a pipe can be read only once, and may keep us waiting
+        return None
+    try:
+        with open(path, "rb") as file:
+            if _is_raw(file, path):
+                return "raw"
+            kind = _picture_kind(file)
+    except OSError:
+        return None
+    if kind == "photo" and Path(path).suffix.lower() in (".mjpeg", ".mjpg"):  # one JPEG after another
+        return "video"
+    return kind or ("video" if is_video(path) else None)
 
 
-def upright_box(
-    box: tuple[int, int, int, int], shape: tuple[int, ...], orientation: int
-) -> tuple[int, int, int, int]:
-    """Where `upright` takes the left, top, right and bottom of a part of an array of this shape."""
-    mirror, turns = _TO_UPRIGHT.get(orientation, (False, 0))
-    (left, top, right, bottom), (height, width) = box, shape[:2]
-    if mirror:
-        left, right = width - right, width - left
-    for _ in range(turns):
-        left, top, right, bottom, height, width = top, width - right, bottom, width - left, width, height
-    return left, top, right, bottom
+def _is_raw(file: IO[bytes], name: PathLike) -> bool:
+    """Tells a camera's raw file by its header, or by its name unless a decoder knows the header."""
+    head, named = _first_bytes(file), Path(name).suffix.lower() in RAW_SUFFIXES
+    if head.startswith(tiff.SIGNATURES) and not named:
+        with contextlib.suppress(Exception):  # damage is named when the file is decoded
+            named = tiff.holds_sensor_data(tiff.parsed(file))
+    elif named and not head.startswith(tiff.SIGNATURES):
+        named = _picture_kind(file) is None
+    signed = any(head.startswith(signatures, place) for place, signatures in _RAW_SIGNATURES.items())
+    return named or (signed and (head[:2] in (b"II", b"MM", b"\0\0", b"\0M", b"FU", b"FO")))
 
 
-def as_stored(shown: np.ndarray, orientation: int) -> np.ndarray:
-    """The inverse of `upright`."""
-    mirror, turns = _TO_UPRIGHT.get(orientation, (False, 0))
-    turned = np.rot90(shown, -turns)
-    return np.ascontiguousarray(turned[:, ::-1] if mirror else turned)
+def _first_bytes(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    return file.read(32)
 
 
-@contextmanager
+def _picture_kind(file: IO[bytes]) -> Kind | None:
+    if _first_bytes(file).startswith(tiff.SIGNATURES):
+        return "photo"
+    try:
+        image = Image.open(file, formats=_photo_formats())
+    except Image.DecompressionBombError:
+        return "photo"
+    except Exception:  # Pillow's readers raise many kinds
+        return None
+    try:
+        animated = image.format in _ANIMATED_FORMATS and getattr(image, "is_animated", False)
+    except Exception:  # a GIF that is damaged in its second frame
+        animated = True
+    return "animation" if animated else "photo"
+
+
+def is_photo(path: PathLike) -> bool:
+    """Returns whether a file is a still picture: by its header, or by its ending if no decoder knows it."""
+    if kind := kind_of(path):
+        return kind in ("photo", "raw")
+    return Path(path).suffix.lower() in IMAGE_SUFFIXES - VIDEO_SUFFIXES
+
+
+@contextlib.contextmanager
 def opened(source: PathLike | bytes) -> Iterator[Image.Image]:
-    """Whatever goes wrong, also while the caller decodes the image, is a `BadFile`."""
+    """Opens an image. Whatever goes wrong, also while the caller decodes it, raises `BadFile`."""
     name = "The image" if isinstance(source, bytes) else source
     try:
         # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that is turned.
         with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as given:
             file = given if given.seekable() else io.BytesIO(given.read())  # a pipe
-            if kinds.is_raw(file, name):
+            if _is_raw(file, name):
                 raise BadFile(f"{name} {IS_RAW}")
             with _open(file) as image:
                 yield image
@@ -86,7 +136,7 @@ def opened(source: PathLike | bytes) -> Iterator[Image.Image]:
             f"{name} has more than {MAX_PIXELS // 10**6} million pixels, which is the limit."
         ) from error
     except UnidentifiedImageError as error:
-        video = not isinstance(source, bytes) and kinds.kind_of(source) == "video"
+        video = not isinstance(source, bytes) and kind_of(source) == "video"
         raise BadFile(f"{name} {IS_VIDEO if video else 'is empty, damaged or not an image.'}") from error
     except (BadFile, MemoryError):
         raise
@@ -97,7 +147,7 @@ def opened(source: PathLike | bytes) -> Iterator[Image.Image]:
 
 
 def _open(file: IO[bytes]) -> Image.Image:
-    if (head := kinds.first_bytes(file)).startswith(tiff.SIGNATURES):
+    if (head := _first_bytes(file)).startswith(tiff.SIGNATURES):
         pages = tiff.full_pages(tiff.parsed(file))
         _check_size(pages[0].imagewidth * pages[0].imagelength * pages[0].imagedepth)
         image = tiff.decoded(pages[0], file)
@@ -105,22 +155,52 @@ def _open(file: IO[bytes]) -> Image.Image:
         image.info["pages"] = len(pages) * pages[0].imagedepth
         return image
     file.seek(-min(file.seek(0, os.SEEK_END), 2), os.SEEK_END)
-    last_bytes, image = file.read(), Image.open(file, formats=kinds.photo_formats())
+    last_bytes = file.read()
+    image = Image.open(file, formats=_photo_formats())
     _check_size(image.width * image.height)
     if image.format == "PNG":
         image.info["bits"] = head[24]
-    if image.format in ("JPEG", "MPO") and last_bytes != jpeg.END:
+    if image.format in ("JPEG", "MPO") and last_bytes != _JPEG_END:
         try:
             image.load()  # phones put more after the marker
         except OSError:
             file.seek(0)
-            return jpeg.with_end_marker(file.read())
+            return _with_end_marker(file.read())
     return image
+
+
+def _photo_formats() -> list[str]:
+    return [format for format in Image.ID if format not in _NO_PHOTOS]
 
 
 def _check_size(pixels: int) -> None:
     if pixels > MAX_PIXELS:
         raise Image.DecompressionBombError
+
+
+def _with_end_marker(content: bytes) -> Image.Image:
+    """Opens a JPEG that lacks its end marker. Raises `ValueError` if more than that is missing.
+
+    Given the marker, libjpeg makes up whatever is missing. Nothing is missing if every scan has begun, and
+    if it makes no difference what stands before the marker.
+    """
+    content = content.rstrip(b"\xff")
+    image = Image.open(file := io.BytesIO(content + _JPEG_END))
+    scans = content[content.rfind(b"\xff\xda", 0, file.tell()) :]
+    unfinished = image.info.get("progressive") and _finished_coefficients(scans) < 64 * len(image.getbands())
+    if unfinished or image.tobytes() != Image.open(io.BytesIO(content + _FILLING + _JPEG_END)).tobytes():
+        raise ValueError("it is truncated")
+    return image
+
+
+def _finished_coefficients(scans: bytes) -> int:
+    """Counts the coefficients, over all components, whose last bit a progressive JPEG's scans hold."""
+    count = 0
+    for scan in re.finditer(rb"\xff\xda\0.([\1-\4])", scans, re.DOTALL):
+        components = scan[1][0]
+        first, last, bits = scans[scan.end() + 2 * components :][:3].ljust(3, b"\1")
+        count += components * (last - first + 1) * (bits % 16 == 0)
+    return count
 
 
 def eight_bits(image: Image.Image) -> Image.Image:
@@ -130,7 +210,7 @@ def eight_bits(image: Image.Image) -> Image.Image:
 
 
 def shown_colours(image: Image.Image) -> tuple[np.ndarray, np.ndarray | None]:
-    """uint8 (H, W, 3) as a viewer shows it on a white page and an ordinary screen, and the alpha if any."""
+    """Returns uint8 (H, W, 3) as a viewer shows it on a white page, and the alpha if there is any."""
     if image.mode in ("La", "RGBa"):
         image = image.convert(image.mode.upper())
     alpha, plain = _alpha(image), eight_bits(image)
@@ -153,7 +233,7 @@ def _alpha(image: Image.Image) -> np.ndarray | None:
 
 
 def animation_frames(image: Image.Image) -> range:
-    """A PNG may start with a picture for viewers that cannot animate, which the others never show."""
+    """Returns an animation's frame indices, without the still that a PNG may hold for old viewers."""
     return range(bool(image.info.get("default_image")), getattr(image, "n_frames", 1))
 
 
@@ -164,7 +244,7 @@ def _what_is_left_out(image: Image.Image) -> str | None:
         count, parts = sum("Thumbnail" not in each for each in types), "pictures"
     elif image.format in ("HEIF", "DCX"):
         count, parts = getattr(image, "n_frames", 1), "pictures"
-    elif image.format in kinds.ANIMATED_FORMATS:
+    elif image.format in _ANIMATED_FORMATS:
         try:
             count, parts = len(animation_frames(image)), "frames"
         except (OSError, IndexError, struct.error):  # a GIF's frames are counted by reading them
@@ -174,7 +254,7 @@ def _what_is_left_out(image: Image.Image) -> str | None:
 
 
 def remaining_orientation(image: Image.Image) -> int:
-    """What is still to be applied after decoding, in which Pillow turns a TIFF by itself.
+    """Decodes an image, and returns the orientation still to be applied. Pillow turns a TIFF by itself.
 
     `ImageOps.exif_transpose` is no use here: it also rewrites the EXIF, and fails on a mistyped tag.
     """
@@ -183,7 +263,7 @@ def remaining_orientation(image: Image.Image) -> int:
 
 
 def header_of(image: Image.Image) -> dict[Any, Any]:
-    """Pillow's `info`, with the `format`, the EXIF as `tags`, and a JPEG's `quantization` tables."""
+    """Returns Pillow's `info`, with the `format`, the EXIF as `tags`, and a JPEG's `quantization`."""
     known = {
         "format": image.format,
         "tags": image.getexif(),
@@ -210,7 +290,8 @@ def read_photo(source: Picture | bytes) -> Photo:
         orientation = tags.get(ExifTags.Base.Orientation, 1)
         fields = {name: str(tags.get(ExifTags.Base[name], "")).strip("\0 ") for name in _EXIF_FIELDS}
         done = orientation if remaining_orientation(image) != orientation else 1
-        (decoded, alpha), header = shown_colours(image), header_of(image)
+        decoded, alpha = shown_colours(image)
+        header = header_of(image)
     transparent = None if alpha is None or alpha.all() else as_stored(alpha == 0, done)
     if transparent is not None:
         note = f"{note or ''} What lies under its transparent part was not judged.".lstrip()
@@ -219,19 +300,19 @@ def read_photo(source: Picture | bytes) -> Photo:
 
 
 def read_upright(source: Picture | bytes) -> np.ndarray:
-    """uint8 (H, W, 3), as a viewer shows it."""
+    """Returns a picture as a viewer shows it, as uint8 (H, W, 3)."""
     photo = read_photo(source)
     return upright(photo.pixels, photo.orientation)
 
 
 def upright_size(source: PathLike | bytes) -> tuple[int, int]:
-    """Width and height as a viewer shows the image. Decodes it, so a damaged file raises `BadFile`."""
+    """Returns the width and height that a viewer shows. A damaged file raises `BadFile`."""
     with opened(source) as image:
         return (image.height, image.width) if remaining_orientation(image) in (5, 6, 7, 8) else image.size
 
 
 def encode(pixels: np.ndarray, format: str, **options: object) -> bytes:
-    """The bytes of a uint8 or bool picture saved as `format`, with Pillow's options for it."""
+    """Returns the bytes of a uint8 or bool picture saved as `format`, with Pillow's options for it."""
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, format, **options)
     return buffer.getvalue()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
-from input_pipeline.media.names import IMAGE_SUFFIXES
+from input_pipeline.media import IMAGE_SUFFIXES
 
 FILE_HEADINGS = ("image", "path", "file", "filename", "file_name", "name")
 
@@ -26,12 +26,14 @@ Rows = list[tuple[int, list[str]]]  # each row's line number and cells
 
 
 class Table(NamedTuple):
+    """The rows of a CSV file, by column."""
+
     rows: list[tuple[int, dict[str, str]]]  # a line number, and the cells of the columns that are there
     unread: list[str]  # the other headings
 
 
 def read_table(path: PathLike, columns: Sequence[str]) -> Rows:
-    """Each row under the headings that is not empty: its line number, and its cells of `columns`.
+    """Returns the line number and the cells of `columns` for each row under the headings that is not empty.
 
     Accents are composed (NFC), since a Mac spells file names the other way. Raises `UsageError`.
     """
@@ -40,7 +42,7 @@ def read_table(path: PathLike, columns: Sequence[str]) -> Rows:
 
 
 def read_columns(path: PathLike, headings: Mapping[str, Sequence[str]], required: Collection[str]) -> Table:
-    """`headings` has each column's spellings, best first. Their case, spaces and hyphens do not matter."""
+    """Reads the columns whose spellings `headings` lists, best first, ignoring case and separators."""
     text, best = _text(path), None
     for delimiter in _DELIMITERS:
         rows = _rows(text, delimiter, path)
@@ -53,13 +55,11 @@ def read_columns(path: PathLike, headings: Mapping[str, Sequence[str]], required
     if best is None or any(best[1].count(best[1][place]) > 1 for place in best[0].values()):
         wanted = best[0] if best else required
         names = ", ".join(headings[column][0] for column in wanted)
-        raise UsageError(
-            f"{path} needs a row that names the column{'s' * (len(wanted) > 1)} {names}, each once."
-        )
+        noun = "columns" if len(wanted) > 1 else "column"
+        raise UsageError(f"{path} needs a row that names the {noun} {names}, each once.")
     places, header, rows = best
-    table = Table(
-        [], [cell for place, cell in enumerate(rows[0][1]) if cell and place not in places.values()]
-    )
+    unread = [cell for place, cell in enumerate(rows[0][1]) if cell and place not in places.values()]
+    table = Table([], unread)
     for line, cells in _closed(rows, path)[1:]:
         if _spelled(cells) == header or _is_comment(cells, len(places)):
             continue
@@ -71,7 +71,7 @@ def read_columns(path: PathLike, headings: Mapping[str, Sequence[str]], required
 
 
 def read_names(path: PathLike) -> list[str]:
-    """The file names in a list, without their folders: the first of each row. Raises `UsageError`.
+    """Returns the first file name of each row of a list, without its folder. Raises `UsageError`.
 
     A name may lack its ending. Rows above the first name are a title or headings.
     """
@@ -116,7 +116,7 @@ def _name_in(cells: list[str]) -> str:
 
 
 def _is_comment(cells: list[str], width: int) -> bool:
-    """A file or a rater may be called `#1`."""
+    """Returns whether a row is a comment, and not that of a file or a rater called `#1`."""
     return cells[0].startswith("#") and sum(map(bool, cells)) < max(width, 2) and not _name_in(cells)
 
 
@@ -148,7 +148,6 @@ def _rows(text: str, delimiter: str, path: PathLike) -> Rows:
 
 def _closed(rows: Rows, path: PathLike) -> Rows:
     if not rows or rows[-1][1] != [_END]:
-        raise UsageError(
-            f"{path}{f', line {rows[-1][0]},' if rows else ''} has a quote that is never closed."
-        )
+        place = f"{path}, line {rows[-1][0]}," if rows else path
+        raise UsageError(f"{place} has a quote that is never closed.")
     return rows[:-1]

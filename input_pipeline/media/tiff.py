@@ -1,4 +1,4 @@
-"""The TIFFs that Pillow garbles or cannot open: planar, signed, 32-bit, floating-point and the like."""
+"""Decodes TIFFs, including those that Pillow garbles: planar, signed, 32-bit and floating-point ones."""
 
 import logging
 from typing import IO
@@ -8,7 +8,7 @@ import tifffile
 from PIL import ExifTags, Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, PREDICTOR, SAMPLEFORMAT
 
-from input_pipeline.media.colours import to_eight_bits
+from input_pipeline.media.pixels import to_eight_bits
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _DNG_VERSION = 50706
@@ -30,11 +30,12 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())  # it remarks on
 
 
 def parsed(file: IO[bytes]) -> tifffile.TiffFile:
+    """Parses a TIFF's structure, without decoding its pixels."""
     return tifffile.TiffFile(file, name="image.tif", offset=0)
 
 
 def holds_sensor_data(tiff: tifffile.TiffFile) -> bool:
-    """Most cameras' raw files are TIFFs whose first page is a thumbnail."""
+    """Returns whether a TIFF is a camera's raw file, whose first page is usually a thumbnail."""
     first = tiff.pages.first
     pages = (page.keyframe for page in (*tiff.pages[:8], *(first.pages or ())))
     return _DNG_VERSION in first.tags or any(
@@ -43,7 +44,7 @@ def holds_sensor_data(tiff: tifffile.TiffFile) -> bool:
 
 
 def full_pages(tiff: tifffile.TiffFile) -> list[tifffile.TiffPage]:
-    """Without thumbnails and masks. Raises `ValueError` if there is none, or if the first is not whole."""
+    """Returns the pages but thumbnails and masks. Raises `ValueError` unless there is a whole first one."""
     pages = [page for each in tiff.pages if not (page := each.aspage()).subfiletype & 0b101]
     if not pages and tiff.pages and not tiff.pages.first.subifds:  # some scanners mark their only page so
         pages = [tiff.pages.first]
@@ -59,7 +60,7 @@ def full_pages(tiff: tifffile.TiffFile) -> list[tifffile.TiffPage]:
 
 
 def decoded(page: tifffile.TiffPage, file: IO[bytes]) -> Image.Image:
-    """Grey keeps its depth, since it may be a class map. Raises `ValueError` with the cause."""
+    """Decodes a page, or raises `ValueError`. Grey keeps its depth, since it may be a class map."""
     if _suits_pillow(page):
         return _by_pillow(page, file)
     mode = _MODES.get(page.photometric)
@@ -78,7 +79,7 @@ def decoded(page: tifffile.TiffPage, file: IO[bytes]) -> Image.Image:
 
 
 def _joined(samples: np.ndarray, mode: str, alpha: str) -> Image.Image:
-    """As RGB or RGBA. `alpha` is "a" if the colours were multiplied by it."""
+    """Joins samples into an RGB or RGBA image. `alpha` is "a" if the colours were multiplied by it."""
     if alpha == "a":
         opacity = samples[..., -1:]
         shares = np.divide(
@@ -98,7 +99,7 @@ def _extras(page: tifffile.TiffPage) -> int:
 
 
 def _suits_pillow(page: tifffile.TiffPage) -> bool:
-    """Whether it gives the right pixels, if any."""
+    """Returns whether Pillow gives this page's right pixels, if it gives any."""
     if page.sampleformat != SAMPLEFORMAT.UINT or page.bitspersample not in (1, 2, 4, 8, 16):
         return False
     compressed = page.compression != COMPRESSION.NONE  # then it leaves the work to libtiff
@@ -113,7 +114,7 @@ def _suits_pillow(page: tifffile.TiffPage) -> bool:
 
 
 def _suits_tifffile(page: tifffile.TiffPage) -> bool:
-    """It leaves LZW, JPEG and more to a package that is no dependency of ours."""
+    """Returns whether tifffile decodes this page without `imagecodecs`, which is no dependency of ours."""
     plain = (COMPRESSION.NONE, COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE, COMPRESSION.PACKBITS)
     return (
         page.compression in (*plain, COMPRESSION.LZMA)
@@ -134,7 +135,7 @@ def _by_pillow(page: tifffile.TiffPage, file: IO[bytes]) -> Image.Image:
 
 
 def _samples(page: tifffile.TiffPage, file: IO[bytes]) -> tuple[np.ndarray, int]:
-    """(H, W, samples) as the file has them, and the orientation that is still to be applied."""
+    """Returns (H, W, samples) as the file has them, and the orientation that is still to be applied."""
     if _suits_tifffile(page):
         planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # (planes, H, W, samples in a plane)
         samples = np.moveaxis(planes, 0, 2).reshape(*planes.shape[1:3], -1)
@@ -146,17 +147,17 @@ def _samples(page: tifffile.TiffPage, file: IO[bytes]) -> tuple[np.ndarray, int]
 
 
 def _full_range(samples: np.ndarray, bits: int) -> np.ndarray:
-    """As float32, or as uint8 or uint16 whose highest value is white."""
+    """Returns samples as float32, or as uint8 or uint16 whose highest value is white."""
     if samples.dtype.kind == "f":
         return samples.astype(np.float32)
     low, high, signed = int(samples.min()), int(samples.max()), samples.dtype.kind == "i"
     if not signed and bits in (8, 16):
         return samples
-    for narrow in np.uint8, np.uint16:  # programs put 8 or 16 bits into a wider type, unscaled
-        if 0 <= low <= high <= np.iinfo(narrow).max and bits >= 2 * np.iinfo(narrow).bits:
-            return samples.astype(narrow)
+    for dtype in np.uint8, np.uint16:  # programs put 8 or 16 bits into a wider type, unscaled
+        if 0 <= low <= high <= np.iinfo(dtype).max and bits >= 2 * np.iinfo(dtype).bits:
+            return samples.astype(dtype)
     if signed or (bits > 16 and high < 2 ** (bits - 4)):
-        kind = f"{'signed ' * signed}{bits}-bit"
+        kind = f"signed {bits}-bit" if signed else f"{bits}-bit"
         raise ValueError(f"its {kind} values run from {low} to {high}, which does not say what white is")
     return (samples * np.float32(65535 / (2**bits - 1))).round().astype(np.uint16)
 
@@ -167,8 +168,9 @@ def _text_tags(page: tifffile.TiffPage) -> dict[int, str]:
 
 def _unsupported(page: tifffile.TiffPage) -> str:
     photometric, compression = (getattr(tag, "name", tag) for tag in (page.photometric, page.compression))
+    kind = "planar TIFF" if page.planarconfig == PLANARCONFIG.SEPARATE else "TIFF"
     return (
-        f"it is a {'planar ' * (page.planarconfig == PLANARCONFIG.SEPARATE)}TIFF with {page.samplesperpixel} "
+        f"it is a {kind} with {page.samplesperpixel} "
         f"× {page.bitspersample}-bit{_NUMBERS.get(page.sampleformat, ' complex')} samples ({photometric}, "
         f"compression {compression}), which is not supported. Save it as PNG"
     )

@@ -1,4 +1,4 @@
-"""The one video reader, and a writer. Frames are upright uint8 (H, W, 3), and times are in seconds."""
+"""Reads and writes videos. Frames are upright uint8 (H, W, 3), and times are in seconds."""
 
 from __future__ import annotations
 
@@ -8,32 +8,28 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
-from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from forensics_base.errors import BadFile
 from forensics_base.locations import PathLike
-from input_pipeline.media.colours import HLG, PQ, over_white, tone_mapped
+from input_pipeline.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from input_pipeline.media.containers import is_cut, is_cut_mp4, main_stream, open_container, promised_seconds
 from input_pipeline.media.images import (
     Picture,
     animation_frames,
+    is_photo,
+    kind_of,
     opened,
     read_photo,
     remaining_orientation,
     shown_colours,
-    upright,
 )
-from input_pipeline.media.kinds import Kind, kind_of
-from input_pipeline.media.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES
-from input_pipeline.media.resizing import letterboxed, resize
+from input_pipeline.media.pixels import HLG, PQ, letterboxed, over_white, resize, tone_mapped, upright
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a command on photos does not wait for PyAV
     import av
-else:
-    from input_pipeline.media import lazy_av as av
 
 SUFFIXES = VIDEO_SUFFIXES | IMAGE_SUFFIXES
 MAX_FRAME_PIXELS = 8192 * 4352
@@ -48,15 +44,6 @@ Frame = tuple[float, np.ndarray]
 _Pending = tuple[float, Callable[[], np.ndarray]]  # most frames are passed over, and need no colours
 
 
-def is_photo(path: PathLike) -> bool:
-    """By its header, or by its ending if no decoder knows it. An animation is no photo."""
-    return _is_photo(path, kind_of(path))
-
-
-def _is_photo(path: PathLike, kind: Kind | None) -> bool:
-    return kind in ("photo", "raw") if kind else Path(path).suffix.lower() in IMAGE_SUFFIXES - VIDEO_SUFFIXES
-
-
 class Frames:
     """Streams a video, or a photo as one frame. Iterating raises `BadFile` if no frame can be read."""
 
@@ -65,20 +52,23 @@ class Frames:
         self._path, self._rate = path, rate
         self.seconds = 0.0  # the time of the last frame that was decoded
         self.fault: str | None = None  # set at the end, if the video is damaged or cut short
-        self.note: str | None = None  # a photo's
+        self.note: str | None = None  # what the user should know of how a photo was read
 
     def __str__(self) -> str:
         return "The picture" if isinstance(self._path, np.ndarray) else str(self._path)
 
     def __iter__(self) -> Iterator[Frame]:
-        if isinstance(self._path, np.ndarray) or _is_photo(self._path, kind := kind_of(self._path)):
+        if isinstance(self._path, np.ndarray) or is_photo(self._path):
             photo = read_photo(self._path)
             self.note = photo.note
             yield 0.0, upright(photo.pixels, photo.orientation)
             return
-        self.seconds, self.fault, slot = 0.0, None, None
+        import av
+
+        self.seconds, self.fault = 0.0, None
+        slot = None  # the 1/rate seconds in which the last frame lay
         try:
-            for time, pixels in self._frames(self._path, kind):
+            for time, pixels in self._frames(self._path):
                 if time > MAX_HOURS * 3600:  # its header did not say so
                     self.fault = self._too_long()
                     return
@@ -107,8 +97,8 @@ class Frames:
         if width * height > MAX_FRAME_PIXELS:
             raise BadFile(f"{self} has frames larger than 8K, which is the limit.")
 
-    def _frames(self, path: PathLike, kind: Kind | None) -> Iterator[_Pending]:
-        if kind == "animation":
+    def _frames(self, path: PathLike) -> Iterator[_Pending]:
+        if kind_of(path) == "animation":
             with opened(path) as image:
                 self._check_size(*image.size)
                 if image.format != "GIF":  # which FFmpeg reads faster
@@ -134,7 +124,8 @@ class Frames:
             not broadcast or os.path.getsize(path) > promised * _LEAST_BYTE_RATE
         ):
             raise BadFile(self._too_long())
-        start, end, damage = None, 0.0, list[float]()
+        start, end = None, 0.0
+        damage: list[float] = []
         size, aspect = (codec.width, codec.height), stream.sample_aspect_ratio
         period, coded_aspect = 1 / float(stream.guessed_rate or 25), codec.sample_aspect_ratio
         for frame in self._decoded(video, stream, damage):
@@ -149,10 +140,11 @@ class Frames:
                 if coded_aspect != (coded_aspect := codec.sample_aspect_ratio):
                     aspect = coded_aspect
             yield time - start, functools.partial(_pixels, frame, aspect or 1)
-        read, promised = max(end - (start or 0), self.seconds), 0 if broadcast else promised
+        read = max(end - (start or 0), self.seconds)
+        promised = 0 if broadcast else promised
         broken_off = broadcast and damage and damage[0] > self.seconds - 0.5
         if read + 0.5 < promised or broken_off or (os.path.isfile(path) and is_cut(path, video.format.name)):
-            whole = f" of {promised:.1f} s" * (promised > read + 0.1)
+            whole = f" of {promised:.1f} s" if promised > read + 0.1 else ""
             self.fault = f"{self} is cut short: it was read up to {read:.1f} s{whole}."
         elif damage:
             self.fault = (
@@ -162,7 +154,9 @@ class Frames:
     def _decoded(
         self, video: av.container.InputContainer, stream: av.VideoStream, damage: list[float]
     ) -> Iterator[av.VideoFrame]:
-        """Puts the time of the first damage into `damage`."""
+        """Yields the frames that can be decoded, and puts the time of the first damage into `damage`."""
+        import av
+
         codec = stream.codec_context
         tags = {key.lower(): value for key, value in stream.metadata.items()}
         if tags.get("alpha_mode") == "1" and _ALPHA_DECODERS.get(codec.name) in av.codecs_available:
@@ -178,7 +172,7 @@ class Frames:
 
 
 def _pixels(frame: av.VideoFrame, aspect: Fraction | int) -> np.ndarray:
-    """FFmpeg follows the frame's colour matrix and range."""
+    """Returns a frame as a player shows it. FFmpeg follows its colour matrix and range."""
     if frame.color_trc in (PQ, HLG):
         pixels = tone_mapped(frame.to_ndarray(format="rgb48le"), frame.color_trc, frame.color_primaries)
     else:
@@ -189,7 +183,7 @@ def _pixels(frame: av.VideoFrame, aspect: Fraction | int) -> np.ndarray:
 
 
 def _as_shown(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
-    """The display matrix may turn a frame, and mirror it."""
+    """Applies the frame's display matrix, which may turn it and mirror it."""
     if "DISPLAYMATRIX" not in frame.side_data:
         return pixels
     a, b, _, c, d = np.frombuffer(bytes(frame.side_data["DISPLAYMATRIX"]), np.int32)[:5].tolist()
@@ -199,6 +193,7 @@ def _as_shown(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
 
 
 def write_video(path: PathLike, frames: Iterable[Frame], quality: int = 20) -> None:
+    """Writes timed frames to an MP4 through `video_writer`."""
     with video_writer(path, quality) as write:
         for time, pixels in frames:
             write(time, pixels)
@@ -206,18 +201,21 @@ def write_video(path: PathLike, frames: Iterable[Frame], quality: int = 20) -> N
 
 @contextmanager
 def video_writer(path: PathLike, quality: int) -> Iterator[Callable[[float, np.ndarray], None]]:
-    """An MP4 of H.264 without sound, at the frames' own times. A lower `quality` is better.
+    """Yields a function that adds a timed frame to a silent H.264 MP4. A lower `quality` is better.
 
     Frames of another size than the first are fitted into it, between black bars.
     """
+    import av
+
     with open(path, "wb") as file, av.open(file, "w", "mp4") as video:
         stream = video.add_stream("libx264", 25, {"crf": str(quality), "preset": "veryfast", "bf": "0"})
-        codec, last = stream.codec_context, -1
+        codec = stream.codec_context
         codec.time_base = _CLOCK
         # Untagged, players guess the matrix from the size. As H.273 numbers them: BT.601's matrix and limited
         # range, which FFmpeg converts to, with BT.709's primaries and curve.
         codec.colorspace, codec.color_range, codec.color_primaries, codec.color_trc = 6, 1, 1, 1
         height = width = 0
+        last = -1  # the last frame's time, in ticks
 
         def write(time: float, pixels: np.ndarray) -> None:
             nonlocal last, height, width

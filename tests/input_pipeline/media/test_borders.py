@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from skimage import data
 
-from input_pipeline.media.borders import content_box
 from input_pipeline.media.images import encode, read_upright
+from input_pipeline.media.pixels import content_box
 
 PICTURE = data.chelsea()[::2, ::2]
 HEIGHT, WIDTH = PICTURE.shape[:2]

@@ -5,7 +5,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from forensics_base.errors import BadFile
-from input_pipeline.media.images import encode, read_photo, read_upright, upright, upright_size
+from input_pipeline.media.images import encode, read_photo, read_upright, upright_size
+from input_pipeline.media.pixels import upright
 from tests.support import huge_png, photo
 
 PIXELS = photo()[:48, 200:264]

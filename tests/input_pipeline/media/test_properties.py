@@ -12,10 +12,10 @@ from PIL import Image
 from PIL.ExifTags import IFD, Base
 
 from forensics_base.errors import BadFile
+from forensics_core.provenance.metadata import read_claims
 from input_pipeline.media.images import encode, read_photo
 from input_pipeline.media.manifest import read_manifest, rows_of, training_rows
 from input_pipeline.media.masks import MASK_RULES, read_mask, read_mask_and_ignored
-from input_pipeline.media.metadata import read_claims
 from input_pipeline.media.tables import read_names
 from tests.input_pipeline.media.test_tables import as_saved
 

@@ -10,8 +10,8 @@ from PIL import Image
 
 from forensics_base.errors import BadFile
 from input_pipeline.faces.tracking import follow
-from input_pipeline.media.images import encode, read_photo
-from input_pipeline.media.video import Frames, is_photo, write_video
+from input_pipeline.media.images import encode, is_photo, read_photo
+from input_pipeline.media.video import Frames, write_video
 from tests.qnetjax.video.scenes import RED, find_squares, scene
 
 NOISE = np.random.default_rng(0).integers(256, size=(50, 48, 64, 3), dtype=np.uint8)

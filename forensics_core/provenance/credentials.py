@@ -11,7 +11,7 @@ import c2pa
 
 from forensics_base.errors import UsageError, cause
 from forensics_base.locations import PathLike
-from input_pipeline.media.metadata import PART, generator_in_source_type, shortened
+from forensics_core.provenance.metadata import PART, generator_in_source_type, shortened
 
 State = Literal["none", "intact", "altered", "invalid", "remote"]
 

@@ -18,9 +18,8 @@ from PIL.ExifTags import GPS, IFD, Base
 from forensics_base.errors import BadFile
 from forensics_base.locations import PathLike
 from input_pipeline.media.containers import main_stream, open_container
-from input_pipeline.media.images import Photo, encode, header_of, opened, read_photo, upright
-from input_pipeline.media.kinds import kind_of
-from input_pipeline.media.resizing import at_most, resize
+from input_pipeline.media.images import Photo, encode, header_of, kind_of, opened, read_photo
+from input_pipeline.media.pixels import at_most, resize, upright
 
 WHOLE, PART = "it", "it or a part of it"  # what a generator is said to have made
 _LONGEST_READ, _LONGEST_SHOWN, _MOST_FIELDS = 2 * 10**6, 1500, 60

@@ -1,0 +1,1 @@
+"""The provenance check: a file's Content Credentials, and what its metadata says of it."""
