@@ -2,20 +2,29 @@
 
 import json
 import os
+import re
+import shlex
 import socket
 import struct
 import subprocess
 import sys
 import zlib
+from argparse import ArgumentParser
+from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
 
+import magjax.main
+import magjax_check.main
+import qnetjax.main
 from input_pipeline.media.images import encode, read_photo
 from input_pipeline.splices.samples import sample_photo
 
 ROOT = Path(__file__).parents[1]
+PROGRAMS = {"magjax": magjax.main.main, "qnetjax": qnetjax.main.main, "magjax-check": magjax_check.main.main}
 # Overrides of `mag`: the paper's losses and dropout, on the smallest networks that have every part.
 TINY = {
     "num_steps": 6,
@@ -41,6 +50,27 @@ def start(*arguments, **environment):
     """Python in a process of its own."""
     command, env = [sys.executable, *map(str, arguments)], os.environ | environment
     return subprocess.Popen(command, cwd=ROOT, env=env, stderr=subprocess.PIPE, text=True)
+
+
+def parse(command):
+    """Fails unless a command line's flags and config keys exist. It runs nothing, and loads no plug-in."""
+    program, *words = shlex.split(command, comments=True)
+    parsed = []
+
+    def parse_and_stop(parser, arguments, parse=ArgumentParser.parse_intermixed_args):
+        parsed.append(parse(parser, arguments))
+        raise SystemExit
+
+    with (
+        mock.patch.multiple(ArgumentParser, parse_args=parse_and_stop, parse_intermixed_args=parse_and_stop),
+        mock.patch("forensics_core.cli.load_plugin"),
+        suppress(SystemExit),
+    ):
+        PROGRAMS[program](words)
+    assert parsed, command
+    if hasattr(parsed[0], "config"):
+        keys = (re.fullmatch(r"--config\.(.*?)=(.*)", word) for word in words)
+        assert magjax.load_config(parsed[0].config, dict(key.groups() for key in keys if key)).is_locked
 
 
 def logged(workdir):

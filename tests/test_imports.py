@@ -1,4 +1,4 @@
-"""The rules of docs/contributing.md below the top level. tests/promises has those between packages."""
+"""The rules of docs/contributing.md on what may import what."""
 
 import ast
 import graphlib
@@ -6,27 +6,24 @@ import importlib
 
 import pytest
 
+from forensics_base.registry import Registry
 from tests.support import ROOT, start
 
-PACKAGES = "forensics_base", "forensics_core", "input_pipeline", "magjax", "magjax_check", "qnetjax"
-ROOMS = "nn", "training", "models", "reports", "study", "cli"  # each may import those before it
+MAY_IMPORT = {
+    "forensics_base": set(),
+    "input_pipeline": {"forensics_base"},
+    "forensics_core": {"input_pipeline", "forensics_base"},
+    "magjax": {"forensics_core", "input_pipeline", "forensics_base"},
+    "qnetjax": {"forensics_core", "input_pipeline", "forensics_base"},
+    "magjax_check": {"magjax", "qnetjax", "forensics_core", "input_pipeline", "forensics_base"},
+}
+PACKAGES = tuple(MAY_IMPORT)
+WITHOUT_JAX = "forensics_base", "input_pipeline"
 PURE = (  # models, losses and steps
-    *("forensics_core.nn.layers", "forensics_core.nn.networks", "forensics_core.training.optimisers"),
-    *("magjax.networks", "magjax.training.losses", "magjax.training.step", "magjax.translation.cyclegan"),
-    *("magjax.translation.translators", "qnetjax.quality.network", "qnetjax.quality.step"),
-    *("qnetjax.video.aggregators", "qnetjax.video.encoders", "qnetjax.video.step"),
+    *("forensics_core.layers", "forensics_core.networks", "forensics_core.optimisers"),
+    *("magjax.models", "magjax.losses", "magjax.step", "qnetjax.qnet", "qnetjax.detector"),
 )
-IO = (
-    "os",
-    "pathlib",
-    "shutil",
-    "logging",
-    "PIL",
-    "av",
-    "orbax",
-    "input_pipeline.media",
-    "forensics_core.reports",
-)
+IO = "os", "pathlib", "shutil", "logging", "PIL", "av", "orbax", "input_pipeline", "forensics_core.reports"
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): ast.parse(
         path.read_text()
@@ -45,26 +42,24 @@ def imports(nodes):
             yield from (name if name in FILES else node.module for name in names)
 
 
-def within(module, places):
-    return any(f"{module}.".startswith(f"{place}.") for place in places)
+def imported(tree, places):
+    """The modules that a file imports, also inside functions, from some modules or packages."""
+    return [each for each in imports(ast.walk(tree)) if any(f"{each}.".startswith(f"{p}.") for p in places)]
 
 
-@pytest.mark.parametrize("room", ROOMS)
-def test_a_room_of_the_core_imports_only_those_below_it(room):
-    above = [f"forensics_core.{each}" for each in ROOMS[ROOMS.index(room) + 1 :]]
+@pytest.mark.parametrize("package", PACKAGES)
+def test_imports_run_one_way(package):
+    barred = {*PACKAGES, "configs", "benchmarks", "tests", "torch", "tensorflow"} - MAY_IMPORT[package]
+    if package in WITHOUT_JAX:
+        barred |= {"jax", "flax", "optax", "orbax"}
     for module, tree in FILES.items():
-        if within(module, [f"forensics_core.{room}"]):
-            assert not [each for each in imports(ast.walk(tree)) if within(each, above)], module
+        if module.partition(".")[0] == package:
+            assert not imported(tree, barred - {package}), module
 
 
-def test_nothing_imports_the_package_that_sees_both_programs():
-    for module, tree in FILES.items():
-        barred = (
-            ["benchmarks", "tests", "torch", "tensorflow"]
-            if within(module, ["magjax_check"])
-            else ["magjax_check"]
-        )
-        assert not [each for each in imports(ast.walk(tree)) if within(each, barred)], module
+def test_a_config_imports_neither_program():
+    for path in ROOT.glob("configs/*.py"):
+        assert set(imported(ast.parse(path.read_text()), PACKAGES)) == {"forensics_core.config"}, path
 
 
 def test_no_import_runs_in_a_circle_even_inside_a_function():
@@ -76,44 +71,38 @@ def test_no_import_runs_in_a_circle_even_inside_a_function():
     graphlib.TopologicalSorter(needs).prepare()
 
 
-def test_models_losses_and_steps_do_no_input_or_output():
-    for module, tree in FILES.items():
-        if within(module, PURE):
-            assert not [each for each in imports(ast.walk(tree)) if within(each, IO)], module
-            assert not {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} & {"open", "print"}
+@pytest.mark.parametrize("module", PURE)
+def test_models_losses_and_steps_do_no_input_or_output(module):
+    assert not imported(FILES[module], IO)
+    assert not {node.id for node in ast.walk(FILES[module]) if isinstance(node, ast.Name)} & {"open", "print"}
 
 
-@pytest.mark.parametrize(
-    "registry",
-    [
-        "magjax.detection.interface.METHODS",
-        "magjax.networks.annotators.ANNOTATORS",
-        "magjax.tasks.TASKS",
-        "magjax.translation.translators.TRANSLATORS",
-        "qnetjax.tasks.TASKS",
-        "qnetjax.video.aggregators.AGGREGATORS",
-        "qnetjax.video.encoders.ENCODERS",
-        "input_pipeline.catalogue.SPLICES",
-        "input_pipeline.catalogue.VIDEOS",
-    ],
-)
-def test_each_file_of_a_registry_registers_its_name(registry):
-    module, _, name = registry.rpartition(".")
-    parts = getattr(importlib.import_module(module), name)
-    assert len(list(parts.values())) == len(parts) >= 2
+def test_every_module_imports_and_every_registry_has_the_parts_that_it_names():
+    modules = [importlib.import_module(name) for name in FILES if not name.endswith("__main__")]
+    registries = {id(x): x for module in modules for x in vars(module).values() if isinstance(x, Registry)}
+    assert len(registries) >= 7
+    for parts in registries.values():
+        assert len(list(parts.values())) == len(parts) >= 2
 
 
-def test_checking_a_file_does_not_import_what_only_training_needs():
-    modules = "magjax_check.command, magjax.networks.annotators.dinov2, qnetjax.video.loading"
-    script = (
-        f"import sys, {modules}; assert not {{'orbax', 'grain', 'tensorflow_datasets'}} & set(sys.modules)"
-    )
-    process = start("-c", script)
-    assert process.communicate()[1] == "" and process.returncode == 0
+@pytest.mark.parametrize("package", ["magjax", "qnetjax", "magjax_check"])
+def test_every_public_name_is_documented_and_hidden_by_no_module(package):
+    module = importlib.import_module(package)
+    for name in module.__all__:
+        assert f"{package}.{name}" not in FILES
+        assert callable(getattr(module, name)) and getattr(module, name).__doc__, name
 
 
-def test_detecting_in_a_photo_does_not_import_what_is_slow_and_seldom_needed():
-    modules = "forensics_core.reports.runner, magjax.detection.command, magjax.networks.annotators.dinov2"
-    script = f"import sys, {modules}; assert not {{'av', 'cryptography', 'scipy'}} & set(sys.modules)"
-    process = start("-c", script)
-    assert process.communicate()[1] == "" and process.returncode == 0
+@pytest.mark.usefixtures("dinov2")
+def test_checking_a_photo_imports_nothing_that_is_slow_and_seldom_needed(tmp_path):
+    photo, out = ROOT / "tests/promises/release_2/photo.png", f"--out={tmp_path}"
+    script = """
+import sys, magjax.main, magjax_check.main
+assert magjax.main.main(["detect", *sys.argv[1:]]) == 0
+assert not (found := {"av", "cryptography", "scipy"} & set(sys.modules)), found
+assert magjax_check.main.main(sys.argv[1:]) == 0
+assert not (found := {"av", "orbax", "grain", "tensorflow_datasets"} & set(sys.modules)), found
+"""
+    process = start("-c", script, photo, out, QNETJAX_FACE_MODEL="cascade")
+    errors = process.communicate()[1]
+    assert process.returncode == 0, errors

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath, PureWindowsPath
 import pytest
 from packaging.requirements import Requirement
 
-from input_pipeline.media.names import below_common_folder
+from input_pipeline.media.files import below_common_folder
 from tests.magjax.commands.test_detect import save
 from tests.qnetjax.video.scenes import GREEN, film, scene
 from tests.support import ROOT, TINY_FLAGS, start

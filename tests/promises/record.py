@@ -17,7 +17,7 @@ import magjax.main
 import magjax_check
 import qnetjax.main
 from input_pipeline.faces import finder
-from tests.forensics_core.training.faults import tasks
+from tests.forensics_core.faults import tasks
 from tests.qnetjax.video.scenes import find_squares
 from tests.support import photo
 

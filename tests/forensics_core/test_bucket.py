@@ -8,19 +8,19 @@ from gcp_storage_emulator.handlers import objects
 from gcp_storage_emulator.server import create_server
 
 from forensics_base.errors import UsageError
-from forensics_core.training import locks
-from tests.forensics_core.training.toy import train
+from forensics_core import workdir
+from tests.forensics_core.toy import train
 from tests.magjax.translation.conftest import write_streets
 from tests.support import free_port, logged, start
 
 TRAIN = """
 import sys
-from forensics_core.training import locks
-from forensics_core.training.checkpoints import Checkpoints
+from forensics_core import workdir
+from forensics_core.checkpoints import Checkpoints
 from forensics_base.locations import location
-from tests.forensics_core.training.toy import train
+from tests.forensics_core.toy import train
 
-locks.BEAT = 0.2
+workdir.BEAT = 0.2
 run = location("gs://bucket/runs/toy")
 train(str(run), num_steps=4)
 (run / ".lease").write_bytes(b"of a killed run")
@@ -109,8 +109,8 @@ def test_a_set_prepared_into_a_bucket_opens_on_another_host(tmp_path, in_bucket)
 
 
 def test_a_live_lease_refuses_a_second_run(tmp_path, monkeypatch):
-    monkeypatch.setattr(locks, "BEAT", 0.5)
+    monkeypatch.setattr(workdir, "BEAT", 0.5)
     threads = threading.active_count()
-    with locks._lease(tmp_path), pytest.raises(UsageError, match="Another run"), locks._lease(tmp_path):
+    with workdir._lease(tmp_path), pytest.raises(UsageError, match="Another run"), workdir._lease(tmp_path):
         pytest.fail("two runs hold the folder")
     assert not any(tmp_path.iterdir()) and threading.active_count() <= threads

@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 import time
 
@@ -7,16 +8,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-import magjax
-from forensics_core.config import shipped_configs
-from forensics_core.models.saved import Saved
+from forensics_core.models import SavedModel
 from magjax.main import main
 from tests.forensics_core.training.test_step import TRAINS
 from tests.support import TINY_FLAGS, assert_close, logged, photo, start
 
 
 def weights(workdir):
-    return Saved.read(workdir, ["splices"]).weights
+    return SavedModel.read(workdir, ["splices"]).weights
 
 
 def test_a_workdir_has_losses_events_and_a_grid(tiny_run):
@@ -105,16 +104,16 @@ def test_a_wrong_call_gets_one_line_and_writes_nothing(tmp_path, refused, flag, 
     assert not (tmp_path / "run").exists()
 
 
-def test_without_data_the_papers_config_says_how_to_go_on(tmp_path, capsys):
-    assert main(["--config=mag", f"--workdir={tmp_path}/run", f"--config.data.data_dir={tmp_path}/data"]) == 2
+def test_without_data_the_papers_config_ends_with_a_command_that_trains(tmp_path, capsys):
+    flags = [
+        flag for flag in TINY_FLAGS if not flag.startswith(("--config.data.samples", "--config.data.dataset"))
+    ]
+    assert main([*flags, "--workdir", f"{tmp_path}/run", f"--config.data.data_dir={tmp_path}/my data"]) == 2
     message = capsys.readouterr().err
-    assert all(words in message for words in ("ColorFakeImages", "CAT-Net", "--config=mag_demo"))
-
-
-@pytest.mark.parametrize("name", shipped_configs())
-def test_shipped_configs_are_locked_and_open_with_their_command(name):
-    assert magjax.load_config(name).is_locked
-    assert f"--config=configs/{name}.py" in shipped_configs()[name].read_text().splitlines()[0]
+    assert all(words in message for words in ("ColorFakeImages", "CAT-Net"))
+    program, *command = shlex.split(message.splitlines()[-1])
+    assert program == "magjax" and main(command) == 0
+    assert logged(tmp_path / "run_samples")[-1]["step"] == 6 and not (tmp_path / "run").exists()
 
 
 def test_bfloat16_gives_nearly_the_same_losses_and_keeps_float32_parameters(tmp_path, tiny_run):

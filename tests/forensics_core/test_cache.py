@@ -5,11 +5,11 @@ import jax
 import numpy as np
 import pytest
 
-from forensics_core.models import cache
-from forensics_core.models.traces import kept_jit
-from forensics_core.nn.layers import Conv
+from forensics_core import cache
+from forensics_core.cache import kept_jit
+from forensics_core.layers import Conv
+from forensics_core.process import compilation_cache
 from forensics_core.reports import pages
-from forensics_core.training.process import compilation_cache
 from tests.support import start
 
 X = np.arange(3, dtype=np.float32)
@@ -39,7 +39,7 @@ def test_other_code_libraries_or_settings_trace_again(monkeypatch):
     assert is_traced()
     with jax.default_matmul_precision("highest"):
         assert is_traced()
-    for name in "forensics_core.models.cache._SOURCE", "flax.__version__", "jaxlib.__version__":
+    for name in "forensics_core.cache._SOURCE", "flax.__version__", "jaxlib.__version__":
         monkeypatch.setattr(name, "another")
         assert is_traced() and not is_traced()
 
@@ -77,8 +77,8 @@ def test_a_cache_that_cannot_be_written_is_done_without(folder):
 def test_a_kept_trace_runs_in_a_new_process():
     script = (
         "import sys, jax, numpy as np\n"
-        "from forensics_core.models.traces import kept_jit\n"
-        "from forensics_core.nn.layers import Conv\n"
+        "from forensics_core.cache import kept_jit\n"
+        "from forensics_core.layers import Conv\n"
         "x = np.float32([[2]])\n"
         "assert kept_jit(lambda x: x @ x, Conv(1))(x) == 4\n"
         "assert kept_jit(lambda x: jax.numpy.linalg.inv(x), Conv(1))(x) == 0.5"

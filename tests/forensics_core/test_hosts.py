@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from forensics_core.models.saved import Saved
-from forensics_core.training.process import cache_compilations
+from forensics_core.models import SavedModel
+from forensics_core.process import cache_compilations
 from magjax.main import main
 from tests.support import TINY_FLAGS, assert_close, free_port, logged, start
 
@@ -39,7 +39,7 @@ def test_two_hosts_match_one_and_a_run_moves_between_them(tmp_path, tiny_run):
     }
     for two, one in zip(logged(workdir), logged(tiny_run), strict=True):
         assert two == pytest.approx(one, rel=1e-3)
-    assert_close(*(Saved.read(folder, ["splices"]).weights for folder in (workdir, tiny_run)), 0.01)
+    assert_close(*(SavedModel.read(folder, ["splices"]).weights for folder in (workdir, tiny_run)), 0.01)
 
     # A signal to one host stops both at the same step, and one process goes on from there.
     hosts = two_hosts(
@@ -52,7 +52,7 @@ def test_two_hosts_match_one_and_a_run_moves_between_them(tmp_path, tiny_run):
         time.sleep(0.05)
     hosts[1].terminate()
     assert [status for _, status in ended(hosts)] == [143, 143]
-    saved = Saved.read(workdir, ["splices"]).step
+    saved = SavedModel.read(workdir, ["splices"]).step
     assert main([*TINY_FLAGS, f"--workdir={workdir}", f"--config.num_steps={saved + 1}"]) == 0
     assert [line["step"] for line in logged(workdir)] == list(range(1, saved + 2))
 

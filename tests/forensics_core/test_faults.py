@@ -1,4 +1,4 @@
-from tests.forensics_core.training.faults import try_faults
+from tests.forensics_core.faults import try_faults
 from tests.support import TINY_FLAGS
 
 

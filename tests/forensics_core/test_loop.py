@@ -10,7 +10,7 @@ from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.record_writer import RecordWriter
 
 from forensics_base.errors import RunStopped, UsageError
-from tests.forensics_core.training.toy import train
+from tests.forensics_core.toy import train
 from tests.support import logged, start
 
 
@@ -37,7 +37,7 @@ def test_a_run_counts_epochs_and_keeps_the_newest_checkpoints(unbroken):
     [(signal.SIGINT, 130, 6), (signal.SIGTERM, 143, 6), (signal.SIGKILL, -9, 3)],
 )
 def test_a_stopped_run_ends_with_the_unbroken_losses(tmp_path, unbroken, number, status, saved):
-    process = start("-m", "tests.forensics_core.training.toy", tmp_path, int(number))
+    process = start("-m", "tests.forensics_core.toy", tmp_path, int(number))
     assert "Traceback" not in process.communicate()[1]
     assert (process.returncode, saved_steps(tmp_path)[-1]) == (status, saved)
     train(tmp_path)

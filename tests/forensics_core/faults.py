@@ -1,4 +1,4 @@
-"""python -m tests.forensics_core.training.faults [SMALL_DISK] [--only TASK ...] [--kills=N] [--no_memory]
+"""python -m tests.forensics_core.faults [SMALL_DISK] [--only TASK ...] [--kills=N] [--no_memory]
 
 Puts a tiny run of every task through the faults of a pre-emptible machine, and prints a table of counts.
 SMALL_DISK is an empty folder on a file system of some megabytes, which is filled to the brim. Without it, a
@@ -42,7 +42,7 @@ _FORKS.set_forkserver_preload(
         "qnetjax.tasks.quality",
         "qnetjax.tasks.video",
         "input_pipeline.builders.reading",
-        "tests.forensics_core.training.faults",
+        "tests.forensics_core.faults",
     ]
 )
 
@@ -186,7 +186,7 @@ def memory(task, folder, steps=2000):
 
 
 if __name__ == "__main__":
-    from tests.forensics_core.training import faults  # a forked run looks its function up by this name
+    from tests.forensics_core import faults  # a forked run looks its function up by this name
 
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("small_disk", nargs="?", type=Path)
