@@ -1,3 +1,4 @@
+import functools
 import re
 import shutil
 from pathlib import Path
@@ -10,14 +11,17 @@ import safetensors.numpy
 
 from forensics_base.downloads import from_hub
 from forensics_base.errors import UsageError
-from forensics_core.nn.backbones import hub
-from forensics_core.nn.backbones.adapters import adapted, plain_adapted
-from forensics_core.nn.backbones.dinov2 import Dinov2, merge_adapters
-from forensics_core.nn.backbones.dinov2_weights import REPOSITORY, pretrained_dinov2
-from forensics_core.nn.backbones.resnet import ResNet50
-from forensics_core.nn.backbones.resnet_weights import pretrained_resnet
-from forensics_core.nn.backbones.vgg16 import Vgg16
-from forensics_core.nn.backbones.vgg16_weights import pretrained_vgg16
+from forensics_core.backbones import read_weights
+from forensics_core.backbones.dinov2 import (
+    REPOSITORY,
+    Dinov2,
+    adapted_matmul,
+    merge_adapters,
+    pretrained_dinov2,
+)
+from forensics_core.backbones.resnet import ResNet50, pretrained_resnet
+from forensics_core.backbones.vgg16 import Vgg16, pretrained_vgg16
+from forensics_core.fast_cpu import CpuOps
 from magjax.networks.annotators.mfcn import Mfcn
 from tests.forensics_core.networks.record_references import TAPS, image
 from tests.support import assert_close, random_like
@@ -33,7 +37,7 @@ def supply(monkeypatch, folder, repository, arrays):
 
 def test_dinov2_equals_transformers(dinov2):
     wanted = np.load(Path(__file__).with_name("dinov2_reference.npz"))["tokens"]
-    assert_close(jax.jit(Dinov2(TAPS).apply)({"backbone": dinov2}, image()), list(wanted))
+    assert_close(jax.jit(Dinov2(TAPS, ops=CpuOps()).apply)({"backbone": dinov2}, image()), list(wanted))
 
 
 def test_merged_adapters_change_nothing(dinov2):
@@ -49,7 +53,7 @@ def test_adapted_layer_equals_plain():
     inputs = random_like([np.empty(shape) for shape in ((7, 5), (5, 6), (5, 2), (2, 6))])
     fast, plain = (
         jax.jit(jax.value_and_grad(lambda *x, f=f: (f(*x) ** 3).sum(), (0, 2, 3)))
-        for f in (adapted, plain_adapted)
+        for f in (functools.partial(adapted_matmul, CpuOps()), lambda x, w, down, up: x @ w + x @ down @ up)
     )
     assert_close(fast(*inputs), plain(*inputs))
 
@@ -73,7 +77,7 @@ def test_vgg16_import_equals_a_plain_forward_pass(tmp_path, monkeypatch):
     supply(monkeypatch, tmp_path, "timm/vgg16.tv_in1k", arrays)
     params = pretrained_vgg16()
     assert sum(leaf.size for leaf in jax.tree.leaves(params)) == 14_714_688
-    assert_close(jax.jit(Vgg16().apply)({"params": params}, pixels)[-1].ravel(), x.ravel())
+    assert_close(jax.jit(Vgg16(CpuOps()).apply)({"params": params}, pixels)[-1].ravel(), x.ravel())
 
     output, variables = jax.eval_shape(Mfcn().init_with_output, KEY, np.zeros((1, 64, 96, 3), np.float32))
     assert output.shape == (1, 64, 96, 2)
@@ -101,7 +105,7 @@ def test_another_models_file_is_refused(tmp_path, monkeypatch):
 
 def test_a_changed_backbone_gets_a_warning_and_the_hubs_none(dinov2, tmp_path, monkeypatch):
     monkeypatch.setattr("logging.Logger.warning", lambda _, *words: said.append(words[0] % words[1:]))
-    said, (path, arrays) = [], hub.read_weights(REPOSITORY)
+    said, (path, arrays) = [], read_weights(REPOSITORY)
     pretrained_dinov2()
     supply(monkeypatch, tmp_path, REPOSITORY, arrays | {"layernorm.bias": arrays["layernorm.bias"] + 1})
     pretrained_dinov2()
@@ -123,7 +127,7 @@ def test_resnet50_equals_timm():
     except UsageError as error:
         pytest.skip(str(error))
     wanted = np.load(Path(__file__).with_name("resnet50_reference.npz"))["features"]
-    assert_close(jax.jit(ResNet50().apply)({"params": params}, image()), wanted)
+    assert_close(jax.jit(ResNet50(ops=CpuOps()).apply)({"params": params}, image()), wanted)
     shapes = jax.eval_shape(ResNet50().init, jax.random.key(0), image())["params"]
     assert jax.tree.map(np.shape, shapes) == jax.tree.map(np.shape, params)
     assert sum(leaf.size for leaf in jax.tree.leaves(params)) == 23_508_032
