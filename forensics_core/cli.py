@@ -72,6 +72,12 @@ def add_repeated(parser: Parser, flag: str, name: str, metavar: str, help: str) 
     parser.add_argument(flag, dest=name, metavar=metavar, action="extend", nargs="+", default=[], help=text)
 
 
+def add_with_originals(parser: Parser) -> None:
+    """Adds `--with_originals`."""
+    text = "put the files' private metadata and full paths in the report"
+    parser.add_argument("--with_originals", action="store_true", help=text)
+
+
 def add_data_dir(parser: Parser) -> None:
     """Adds `--data_dir`."""
     parser.add_argument("--data_dir", metavar="DIR", help="for prepared sets (default: TFDS's own)")

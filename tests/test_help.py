@@ -4,15 +4,14 @@ import re
 
 import pytest
 
+import magjax.main
+import qnetjax.main
 from input_pipeline.builders import DATASETS
 from tests.support import PROGRAMS, ROOT, parse, start
 
 COMMANDS = [
-    *(
-        f"magjax {name}"
-        for name in ["detect", "evaluate", "prepare", "retouch", "translate", "kid", "study", "export"]
-    ),
-    *(f"qnetjax {name}" for name in ["detect", "score", "filter", "evaluate", "prepare", "study", "export"]),
+    *(f"magjax {name}" for name in magjax.main._COMMANDS),
+    *(f"qnetjax {name}" for name in qnetjax.main._COMMANDS),
     *PROGRAMS,
 ]
 
@@ -54,9 +53,8 @@ def test_the_help_names_every_data_set(capsys):
 
 
 def test_every_command_in_the_manual_has_flags_that_exist():
-    commands = commands_in(
-        "\n".join(page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
-    )
+    pages = ROOT / "README.md", *ROOT.glob("docs/*.md")
+    commands = commands_in("\n".join(page.read_text() for page in pages))
     assert len(commands) > 30
     for command in commands:
         parse(command)

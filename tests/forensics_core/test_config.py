@@ -64,9 +64,8 @@ def test_a_papers_config_says_whose_each_value_is(name):
 
 
 def test_only_mag_follows_its_authors_in_cropping_and_class_targets():
-    configs = {name: load_config(name) for name in shipped_configs()} | {
-        "": with_defaults({"task": "splices"})
-    }
+    configs = {name: load_config(name) for name in shipped_configs()}
+    configs["the defaults"] = with_defaults({"task": "splices"})
     for name, config in configs.items():
         if config.task == "splices":
             assert (config.data.blank_spliced_classes, config.data.rescale) == (name == "mag", name != "mag")

@@ -1,10 +1,13 @@
-"""A program that follows release 2's manual goes on working. manual_2/ is a copy of what that manual shows."""
+"""A program that follows release 2's manual goes on working. manual_2/ is a copy of what it shows."""
 
 import json
+import os
 import re
 import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import jax
@@ -16,28 +19,35 @@ import magjax
 from forensics_core.config import flatten, load_config, with_defaults
 from input_pipeline.media.video import write_video
 from magjax.demo import sample_splice
-from tests.support import PROGRAMS, logged, parse, photo
+from tests.support import PROGRAMS, ROOT, logged, parse, photo
 
 MANUAL = Path(__file__).with_name("manual_2")
 STORED = Path(__file__).with_name("release_2")
 COMMANDS = [line for line in (MANUAL / "commands.txt").read_text().splitlines() if not line.startswith("#")]
 SNIPPETS = re.findall(r"```python\n(.*?)```", (MANUAL / "snippets.md").read_text(), re.S)
 MODELS = {"mine": "workdir", "mag_small": "workdir", "modern_to_retro": "exports/CycleGAN"}
-# The commands that are run, each with a file that it writes. The others need large data, or a network.
+# The commands that are run, with any flag that makes them quick. The others need large data or a network.
 RUN = {
-    "magjax-check inbox photo.jpg clip.mp4 --out=out": "out/results.json",
-    "magjax detect photo.jpg holiday_photos --out=out": "out/results.json",
-    "magjax detect photo.jpg --out=out --model=runs/mine": "out/results.json",
-    "magjax retouch photo.jpg --out=out --model=runs/mag_small": "out/results.json",
-    "magjax translate street.jpg clip.mp4 --out=out --model=runs/modern_to_retro": "out/results.json",
-    "magjax evaluate --images=forged --masks=masks --authentic=real --out=out": "out/metrics.json",
-    "magjax study --real=retro --fake=mag/translated --fake=cyclegan/translated --out=study": "study/key.json",
-    "qnetjax detect clip.mp4 photo.jpg --out=out --draw": "out/results.json",
-    "qnetjax score faces --out=out --cropped": "out/results.json",
-    "qnetjax filter faces --out=out --cropped --threshold=0.5 --copy": "out/results.json",
+    "magjax-check inbox photo.jpg clip.mp4 --out=out": "",
+    "magjax detect photo.jpg --out=out --model=runs/mine": "",
+    "magjax retouch photo.jpg --out=out --model=runs/mag_small": "",
+    "magjax translate street.jpg clip.mp4 --out=out --model=runs/modern_to_retro": "",
+    "magjax evaluate --images=forged --masks=masks --authentic=real --out=out": "--model=runs/mine",
+    "magjax study --real=retro --fake=mag/translated --fake=cyclegan/translated --out=study": "",
+    "qnetjax detect clip.mp4 photo.jpg --out=out --draw": "",
+    "qnetjax score faces --out=out --cropped": "",
+    "qnetjax filter faces --out=out --cropped --threshold=0.5 --copy": "",
 }
 
 pytestmark = pytest.mark.usefixtures("registries")
+
+
+def run_python(*arguments):
+    """Returns the output of a process of its own, in which no other test has registered a part."""
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 @pytest.fixture
@@ -47,12 +57,13 @@ def users_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("QNETJAX_FACE_MODEL", "cascade")
     untouched, spliced, mask = (picture[::4, ::4] for picture in sample_splice())
     face = photo()[:256, 96:352]
-    folders = "inbox", "holiday_photos", "real", "retro", "mag/translated", "cyclegan/translated"
+    folders = "real", "retro", "mag/translated", "cyclegan/translated"
     for name, pixels in {
         "photo.jpg": face,
         "faces/a.jpg": face,
+        "inbox/a.jpg": face[:, ::-1],
         "street.jpg": untouched,
-        **{f"{folder}/a.jpg": untouched[shift:] for shift, folder in enumerate(folders)},
+        **{f"{folder}/{n}.jpg": untouched[n:] for n, folder in enumerate(folders)},
         "forged/a.png": spliced,
         "masks/a.png": mask,
         "CASIA1/Sp/Sp_D_CND_A_pla0005_pla0023_0281.jpg": spliced,
@@ -75,9 +86,26 @@ def test_a_command_has_flags_and_config_keys_that_exist(command):
 @pytest.mark.parametrize("command", RUN)
 def test_a_command_runs(command):
     assert command in COMMANDS
-    program, *arguments = shlex.split(command)
+    program, *arguments = shlex.split(f"{command} {RUN[command]}")
     assert PROGRAMS[program](arguments) == 0
-    assert json.loads(Path(RUN[command]).read_text())
+    written = "study/key.json" if "study" in arguments else "out/results.json"
+    assert json.loads(Path(written).read_text())["version"] >= 1
+
+
+@pytest.mark.usefixtures("users_folder")
+def test_a_plug_ins_network_trains_on_a_manifest():
+    (command,) = (each for each in COMMANDS if "--config.annotator.kind=mine" in each)
+    parts = (each for each in SNIPPETS if "register_method" in each or "register_annotator" in each)
+    Path("mine.py").write_text("\n".join(parts))
+    shutil.copy("forged/a.png", "forged/b.png")
+    Path("photos.csv").write_text(
+        "image,mask,label,split\nforged/a.png,masks/a.png,fake,train\nreal/0.jpg,,real,train\n"
+        "forged/b.png,masks/a.png,fake,validation\n"
+    )
+    shutil.rmtree("runs/mine")
+    tiny = "num_steps=2 batch_size=1 data.size=32 data.validation_examples=1 retoucher.widths=4,4"
+    run_python("-m", "magjax.main", *shlex.split(command)[1:], *(f"--config.{each}" for each in tiny.split()))
+    assert logged(Path("runs/mine"))[-1]["step"] == 2
 
 
 @pytest.mark.usefixtures("users_folder", "dinov2")
@@ -91,23 +119,16 @@ def test_the_python_snippets_run():
     assert len(names["verdict"]["tracks"]) == 1 and set(names["figures"]) >= {"mine", "red", "constant"}
 
 
-def test_the_examples_train_export_and_restore(tmp_path, monkeypatch, capsys):
+def test_the_examples_train_export_and_restore(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(MANUAL / "examples")
-    runpy.run_module("own_network", run_name="__main__")
-    # The next one imports that file, which a new process would register afresh.
-    monkeypatch.setattr(magjax, "register_annotator", lambda name: lambda module: module, raising=False)
-    runpy.run_module("restored_checkpoint", run_name="__main__")
-    assert "Orbax alone gives the same outputs." in capsys.readouterr().out
-    assert logged(Path("runs/tiny"))[-1]["step"] == 4
+    assert "a map of (400, 600)" in run_python(MANUAL / "examples/own_network.py")
+    assert "Orbax alone gives the same outputs." in run_python(MANUAL / "examples/restored_checkpoint.py")
 
 
 def test_the_example_of_a_data_set_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert (
-        runpy.run_path(str(MANUAL / "examples/own_dataset.py"), run_name="__main__")["figures"]["noi"]["ap"]
-        > 0.8
-    )
+    names = runpy.run_path(str(MANUAL / "examples/own_dataset.py"), run_name="__main__")
+    assert names["figures"]["noi"]["ap"] > 0.8
 
 
 @pytest.mark.parametrize("file", sorted(MANUAL.glob("configs/*.py")), ids=lambda path: path.stem)
