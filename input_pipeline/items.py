@@ -1,13 +1,15 @@
-"""The labelled item: one photo or video with its label, from a folder, a manifest, a data set or a plug-in."""
+"""Labelled photos and videos, in the one form that folders, manifests, data sets and plug-ins share."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from forensics_base.errors import UsageError
+import numpy as np
+
+from forensics_base.errors import BadFile, UsageError
 
 _AUTHENTIC = ("0", "real", "authentic", "false", "no", "genuine", "original", "pristine")
 _FORGED = ("1", "fake", "spliced", "true", "yes", "forged", "forgery", "tampered", "manipulated", "deepfake")
@@ -26,11 +28,58 @@ class Item:
     backgrounds: tuple[Path, ...] = ()  # photos to try subtracting, when there is no mask
     classes: Path | None = None  # its class map, or the annotations that the map is drawn from
     fault: str = ""  # a sentence that says why it cannot be used, if that is known without reading it
+    dataset: str = ""  # the prepared data set that holds it and its mask, if one does
+    line: int = 0  # its line in a manifest
 
     @property
     def files(self) -> list[Path]:
         """Every file that the item names."""
         return [path for path in (self.path, self.mask, *self.backgrounds, self.classes) if path]
+
+
+@dataclass(frozen=True)
+class LabelledImage:
+    """A loaded photo with its labels. All arrays are as the file stores them, before any EXIF turn."""
+
+    name: str
+    pixels: np.ndarray  # uint8 (H, W, 3)
+    mask: np.ndarray | None = None  # bool (H, W), true where spliced; None if authentic or without a mask
+    classes: np.ndarray | None = None  # uint8 (H, W): 0 for no object, k for class_names[k - 1]
+    orientation: int = 1
+    ignored: np.ndarray | None = None  # bool (H, W): pixels that the mask leaves undecided
+    transparent: np.ndarray | None = None  # bool (H, W)
+    note: str | None = None  # a remark of the image reader
+
+
+@dataclass(frozen=True)
+class ItemSet:
+    """The items of a source, and the way to load them."""
+
+    items: Sequence[Item]
+    read: Callable[[Item], Any]
+    notes: tuple[str, ...] = ()  # sentences on what was left out on purpose, or derived
+    class_names: tuple[str, ...] = ()
+    splits: tuple[str, ...] = ()  # of the whole source
+
+    @property
+    def usable(self) -> list[Item]:
+        """The items that have no known fault."""
+        return [item for item in self.items if not item.fault]
+
+    @property
+    def skipped(self) -> list[Item]:
+        """The items that have a known fault."""
+        return [item for item in self.items if item.fault]
+
+    def load(self, item: Item) -> Any:
+        """Returns a photo's `LabelledImage` or a video's `Tracks`, or raises `BadFile`."""
+        if item.fault:
+            raise BadFile(item.fault)
+        return self.read(item)
+
+    def subset(self, items: Iterable[Item]) -> "ItemSet":
+        """Returns the same set with only these items."""
+        return replace(self, items=list(items))
 
 
 def masked(image: Path, mask: Path | None, expected: Path | str, classes: Path | None = None) -> Item:

@@ -7,13 +7,15 @@ import numpy as np
 
 from forensics_base.errors import BadFile
 from input_pipeline.faces.finder import Box, Finder
-from input_pipeline.media.resizing import resize
+from input_pipeline.media.pixels import resize
 
 MAX_FACES = 200
 MARGIN = 1.5  # a crop's side over the face's, which frames it about as face generators do
 
 
 class Face(NamedTuple):
+    """A face's box in its picture, and a square crop around it."""
+
     box: Box
     pixels: np.ndarray  # uint8 (S, S, 3)
     frame: tuple[float, ...]  # the box within `pixels`, in shares of their side
@@ -22,7 +24,7 @@ class Face(NamedTuple):
 def faces_in(
     pixels: np.ndarray, finder: Finder | None, margin: float = MARGIN, name: object = "The picture"
 ) -> list[Face]:
-    """Largest first. Without a finder the picture is one face already, and its middle square is taken."""
+    """Returns the faces, largest first. Without a finder the picture's middle square is the one face."""
     boxes = finder(pixels) if finder else [Box(0, 0, *pixels.shape[1::-1])]
     if len(boxes) > MAX_FACES:
         raise BadFile(f"{name} shows {len(boxes)} faces at once, and the limit is {MAX_FACES}. Crop it.")
@@ -30,7 +32,7 @@ def faces_in(
 
 
 def crop(pixels: np.ndarray, box: Box, margin: float = MARGIN) -> Face:
-    """A square around the box's centre. It shrinks and moves to stay within the picture."""
+    """Cuts a square around the box's centre, which shrinks and moves to stay within the picture."""
     height, width = pixels.shape[:2]
     side = min(round(margin * box.side), height, width)
     left = min(max((box.left + box.right - side) // 2, 0), width - side)
@@ -40,7 +42,7 @@ def crop(pixels: np.ndarray, box: Box, margin: float = MARGIN) -> Face:
 
 
 def tightened(face: Face, margin: float) -> Face:
-    """Cut down to a smaller margin. A crop that is within a few pixels of it stays as it is."""
+    """Cuts a crop down to a smaller margin. One that is within a few pixels of it stays as it is."""
     box = Box(*np.round(np.multiply(face.frame, len(face.pixels))).astype(int).tolist())
     if margin * box.side > len(face.pixels) - 3:
         return face
@@ -48,7 +50,7 @@ def tightened(face: Face, margin: float) -> Face:
 
 
 def network_input(face: np.ndarray, size: int, detail: int) -> np.ndarray:
-    """(size, size, 3). A `detail` over 0 is a size that it passes through, which hides finer resolution."""
+    """Resizes a face to (size, size, 3). A `detail` over 0 is a size that it passes through first."""
     if detail:
         face = cv2.GaussianBlur(resize(face, detail, detail), (0, 0), 0.5)
     return resize(face, size, size)

@@ -1,23 +1,95 @@
-"""Training fakes from real faces alone: a face is blended with a changed copy of itself.
+"""Makes training fakes from real faces alone, by blending a face with a changed copy of itself.
 
-After Shiohara and Yamasaki 2022. The changes, the masks and their odds are ours. Each function draws the same
-numbers for faces of any size, so one seed treats all frames of a track alike.
+Self-blends follow Shiohara and Yamasaki 2022, with changes, masks and odds of our own. Warps follow FWA (Li
+and Lyu 2019). Each function draws the same numbers for any face, so one seed treats a track's frames alike.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import cast
 
+import av
 import cv2
 import numpy as np
 from numpy.random import Generator
 
+from input_pipeline import augmentations
 from input_pipeline.faces.crops import Face, tightened
-from input_pipeline.faces.filming import Filming
-from input_pipeline.media.resizing import resize
-from input_pipeline.splices import history
+from input_pipeline.faces.tracking import MARGIN
+from input_pipeline.media.pixels import resize
+
+_WORKING_SIDE = 160
+# FWA's authors place their square by 68 landmarks. We have a box, so ours is given in shares of that.
+_SQUARE = np.array([[0.1, 0.25], [0.9, 0.9]])  # from the brows to under the lips
+# The polygon is in shares of the square.
+_POLYGON = np.array([[0, 0.11], [0.18, 0], [0.82, 0], [1, 0.11], [0.74, 0.8], [0.5, 0.91], [0.26, 0.8]])
+
+
+@dataclass(frozen=True)
+class Filming:
+    """What happens to real and swapped faces alike, between the camera and a detector."""
+
+    size: int
+    margin: float = MARGIN  # a crop's side over the face's
+    codecs: bool = False  # WebP, AVIF, H.264 and H.265 beside JPEG
+
+    def working(self, face: Face) -> np.ndarray:
+        """Returns a face's pixels at the size at which they are changed."""
+        return resize(face.pixels, _WORKING_SIDE, _WORKING_SIDE)
+
+    def twins(self, pairs: Sequence[Sequence[np.ndarray]], rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Turns each frame's real and fake face into two uint8 (T, size, size, 3) tracks, treated alike."""
+        seed = rng.integers(2**63)
+        frames = []
+        for pair in pairs:
+            shake = rng.normal(0, 0.012, 2)
+            frames.append([self._filmed(pixels, shake, np.random.default_rng(seed)) for pixels in pair])
+        real, fake = np.swapaxes(frames, 0, 1)
+        return real, fake
+
+    def _filmed(self, pixels: np.ndarray, shake: np.ndarray, rng: Generator) -> np.ndarray:
+        """Changes the framing, light, resolution and compression."""
+        side = len(pixels)
+        zoom = rng.uniform(1, round(self.margin + 0.1, 6))
+        matrix = cv2.getRotationMatrix2D((side / 2, side / 2), rng.normal(0, 4), zoom)
+        matrix[:, 2] += side * (shake + rng.uniform(-0.4, 0.4, 2) * (zoom - 1))
+        pixels = cv2.warpAffine(
+            pixels, matrix, (side, side), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT
+        )
+        pixels = augmentations.tone(cv2.flip(pixels, 1) if rng.random() < 0.5 else pixels, rng, 1.2)
+        if rng.random() < 0.3:
+            pixels = cv2.convertScaleAbs(pixels, alpha=rng.uniform(0.45, 0.9))
+        if rng.random() < 0.25:
+            pixels = augmentations.focus(pixels, rng)
+        if rng.random() < 0.1:
+            pixels = augmentations.grain(pixels, rng)
+        filmed_at = round(augmentations.log_uniform(rng, 60, side)) if rng.random() < 0.3 else side
+        return resize(self._saved(resize(pixels, filmed_at, filmed_at), rng), self.size, self.size)
+
+    def _saved(self, pixels: np.ndarray, rng: Generator) -> np.ndarray:
+        if self.codecs and rng.random() < 0.55:
+            return augmentations.web_codec(pixels, rng) if rng.random() < 0.5 else video_codec(pixels, rng)
+        return augmentations.jpeg(pixels, rng, 45) if rng.random() < 0.6 else pixels
+
+
+def video_codec(pixels: np.ndarray, rng: Generator) -> np.ndarray:
+    """Compresses a picture as a key frame of H.264 or H.265, after cutting its sides to even lengths."""
+    library, name = (("libx264", "h264"), ("libx265", "hevc"))[rng.integers(2)]
+    frame = av.VideoFrame.from_ndarray(pixels[len(pixels) % 2 :, pixels.shape[1] % 2 :].copy(), "rgb24")
+    encoder = cast(av.VideoCodecContext, av.CodecContext.create(library, "w"))
+    decoder = cast(av.VideoCodecContext, av.CodecContext.create(name, "r"))
+    encoder.width, encoder.height, encoder.pix_fmt = frame.width, frame.height, "yuv420p"
+    encoder.time_base = Fraction(1, 25)
+    encoder.thread_count = decoder.thread_count = 1
+    quiet = {"x265-params": "log-level=none:pools=none"} if name == "hevc" else {}
+    encoder.options = {"preset": "veryfast", "qp": str(rng.integers(22, 38)), **quiet}
+    packets = *encoder.encode(frame), *encoder.encode(None), None
+    return next(each for packet in packets for each in decoder.decode(packet)).to_ndarray(format="rgb24")
 
 
 def real_and_blended(faces: Sequence[Face], film: Filming, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
-    """A track twice, each uint8 (T, size, size, 3). The two differ by the blend alone."""
+    """Returns a track and its self-blend, each uint8 (T, size, size, 3). They differ by the blend alone."""
     blending = rng.integers(2**63)
     pairs = [
         self_blend(film.working(face), face.frame, np.random.default_rng(blending))
@@ -27,11 +99,11 @@ def real_and_blended(faces: Sequence[Face], film: Filming, rng: Generator) -> tu
 
 
 def self_blend(pixels: np.ndarray, frame: Sequence[float], rng: Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The target, and the target with the source's face on it. `frame` is the face's box, in shares."""
-    if rng.random() < 0.5:  # the training photos are soft, and most video is not
+    """Returns the target, and the target with the source's face on it. `frame` is as in `Face`."""
+    if rng.random() < 0.5:  # The training photos are soft, and most video is not.
         pixels = _sharpened(pixels, rng)
     source, target = _recoloured(pixels, rng), pixels
-    if rng.random() < 0.3:  # or the odd colour itself would be the clue
+    if rng.random() < 0.3:  # Otherwise the odd colour itself would be the clue.
         source, target = target, source
     way = rng.random()  # A model that meets only blurred faces looks for nothing else, and misses seams.
     if way < 0.4:
@@ -46,32 +118,32 @@ def self_blend(pixels: np.ndarray, frame: Sequence[float], rng: Generator) -> tu
 
 
 def crude_blend(pixels: np.ndarray, frame: Sequence[float], amount: float, rng: Generator) -> np.ndarray:
-    """A self-blend whose colours, detail and fit are all the worse as `amount` goes from 0 to 1."""
+    """Returns a self-blend whose colours, detail and fit get worse as `amount` goes from 0 to 1."""
     side = len(pixels)
     small = round(side / (1 + 5 * amount * rng.uniform(0.4, 1)))
-    source = history.resample(resize(pixels, small, small), (side, side), rng)
-    source = history.tone(_moved(source, rng, amount), rng, 1.2 * amount)
+    source = augmentations.resample(resize(pixels, small, small), (side, side), rng)
+    source = augmentations.tone(_moved(source, rng, amount), rng, 1.2 * amount)
     alpha = _mask(side, frame, rng)
     return cv2.blendLinear(source, pixels, alpha, 1 - alpha)
 
 
 def _recoloured(pixels: np.ndarray, rng: Generator) -> np.ndarray:
     strength = rng.uniform(0.4, 1.1)
-    shifted = history.tone(pixels, rng, strength) + strength * rng.normal(0, 6, 3).astype(np.float32)
-    return history.to_bytes(shifted)
+    shifted = augmentations.tone(pixels, rng, strength) + strength * rng.normal(0, 6, 3).astype(np.float32)
+    return augmentations.to_bytes(shifted)
 
 
 def _sharpened(pixels: np.ndarray, rng: Generator) -> np.ndarray:
-    return history.sharpened(pixels, amount=rng.uniform(0.5, 1.8), radius=rng.uniform(0.8, 1.6))
+    return augmentations.sharpened(pixels, amount=rng.uniform(0.5, 1.8), radius=rng.uniform(0.8, 1.6))
 
 
 def _regenerated(pixels: np.ndarray, rng: Generator) -> np.ndarray:
-    """As a face generator leaves it: with less detail, and often with flatter shading."""
+    """Imitates a face generator, which leaves less detail and often flatter shading."""
     side = len(pixels)
-    small = round(side / history.log_uniform(rng, 1.15, 3.2))
-    pixels = history.resample(resize(pixels, small, small), (side, side), rng)
+    small = round(side / augmentations.log_uniform(rng, 1.15, 3.2))
+    pixels = augmentations.resample(resize(pixels, small, small), (side, side), rng)
     if rng.random() < 0.6:
-        pixels = history.sharpened(pixels, rng.uniform(3, 10), -rng.uniform(0.05, 0.35))
+        pixels = augmentations.sharpened(pixels, rng.uniform(3, 10), -rng.uniform(0.05, 0.35))
     return pixels
 
 
@@ -86,7 +158,7 @@ def _moved(pixels: np.ndarray, rng: Generator, amount: float = 1.0) -> np.ndarra
 
 
 def _mask(side: int, frame: Sequence[float], rng: Generator) -> np.ndarray:
-    """Soft and deformed: from the forehead or the brows to the chin, or over the lower face alone."""
+    """Returns a soft, deformed mask from the forehead or brows to the chin, or over the lower face."""
     top = rng.uniform(0.12, 0.36) if rng.random() < 0.94 else rng.uniform(0.45, 0.58)
     bottom, reach, chin = rng.uniform(0.8, 0.98), rng.uniform(0.27, 0.47), rng.uniform(0.4, 0.95)
     across = reach * np.array(
@@ -97,4 +169,38 @@ def _mask(side: int, frame: Sequence[float], rng: Generator) -> np.ndarray:
     points = np.stack([0.5 + across, down], axis=1) + rng.normal(0, 0.025, (len(down), 2))
     mask = np.zeros((side, side), np.float32)
     cv2.fillPoly(mask, [(side * (corner + points * (far - corner))).astype(np.int32)], (1,))
-    return cv2.GaussianBlur(mask, (0, 0), side * history.log_uniform(rng, 0.002, 0.03))
+    return cv2.GaussianBlur(mask, (0, 0), side * augmentations.log_uniform(rng, 0.002, 0.03))
+
+
+def real_and_warped(faces: Sequence[Face], film: Filming, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Returns a track and FWA's fake of it, each uint8 (T, size, size, 3). They differ by the warp alone."""
+    side = int(rng.integers(64, 128))
+    polygon = rng.random() < 0.5
+    framing = rng.integers(2**63)
+    cut = (tightened(face, film.margin) for face in faces)
+    pairs = [(face.pixels, warped(face, side, polygon)) for face in cut]
+    real, fake = (
+        np.array([_framed(pixels, film.size, np.random.default_rng(framing)) for pixels in track])
+        for track in zip(*pairs, strict=True)
+    )
+    return real, fake
+
+
+def warped(face: Face, side: int, polygon: bool) -> np.ndarray:
+    """Blurs the face's square at a size of `side` pixels, and pastes back all of it or only the polygon."""
+    corner, far = np.reshape(face.frame, (2, 2)) * len(face.pixels)
+    (left, top), (right, bottom) = (corner + _SQUARE * (far - corner)).clip(0, len(face.pixels)).astype(int)
+    pixels = face.pixels.copy()
+    shape = right - left, bottom - top
+    square = pixels[top:bottom, left:right]
+    blurred = cv2.resize(cv2.GaussianBlur(cv2.resize(square, (side, side)), (5, 5), 0), shape)
+    mask = np.full(square.shape[:2], not polygon, np.uint8)
+    cv2.fillConvexPoly(mask, (_POLYGON * shape).astype(np.int32), (1,))
+    square[mask > 0] = blurred[mask > 0]
+    return pixels
+
+
+def _framed(pixels: np.ndarray, size: int, rng: Generator) -> np.ndarray:
+    """Changes the margin on each side, and the colours."""
+    top, left, bottom, right = (len(pixels) * rng.uniform((0, 0, 0.9, 0.9), (0.1, 0.1, 1, 1))).astype(int)
+    return augmentations.tone(resize(pixels[top:bottom, left:right], size, size), rng, 0.7)

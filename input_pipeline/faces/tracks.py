@@ -1,12 +1,14 @@
-"""A video's face tracks as flat arrays, which the cache and the TFDS records both store."""
+"""Extracts a video's labelled face tracks, as flat arrays that the cache and the TFDS records both store."""
 
 import hashlib
 import io
+import logging
 import os
 import uuid
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,16 +17,22 @@ import cv2
 import numpy as np
 
 from forensics_base.errors import BadFile
+from forensics_base.locations import PathLike
+from forensics_base.parallel import read_ahead
+from forensics_base.progress import progress
 from input_pipeline.faces.crops import Face
-from input_pipeline.faces.finder import Box, Finder
+from input_pipeline.faces.finder import Box, Finder, finder_kind, load_finder
 from input_pipeline.faces.flaws import TOO_SMALL, flaw, why_not_judged
 from input_pipeline.faces.tracking import RATE, Sighting, follow, slot
-from input_pipeline.items import Item, size_and_time
-from input_pipeline.media.images import encode, read_upright
+from input_pipeline.homes import home_of
+from input_pipeline.items import Item, ItemSet, size_and_time
+from input_pipeline.media.images import encode, is_photo, read_upright
 from input_pipeline.media.masks import read_mask
-from input_pipeline.media.video import Frames, is_photo
+from input_pipeline.media.video import Frames
 
-UNKNOWN = -1
+log = logging.getLogger("magjax")
+
+UNKNOWN = -1  # the label of a track that may or may not be swapped
 _CACHE_VERSION = 2
 _MOST_FACES = 4000  # about 130 MB of large ones
 _RUN = 16  # searched frames in a row, which are kept or dropped together
@@ -32,7 +40,7 @@ _RUN = 16  # searched frames in a row, which are kept or dropped together
 
 @dataclass(frozen=True)
 class Tracks:
-    """Only what can be judged. All but `labels` and `jpegs` have a row for each face."""
+    """A video's faces that can be judged. All arrays but `labels` and `jpegs` have a row for each face."""
 
     labels: np.ndarray  # int32, a track: 1 for swapped, 0 for real, or UNKNOWN
     track: np.ndarray  # int32, an index of `labels`
@@ -44,10 +52,11 @@ class Tracks:
 
     @classmethod
     def of(cls, arrays: Mapping[str, Any]) -> "Tracks":
+        """Returns the tracks that a stored record or archive holds."""
         return cls(**{field.name: np.asarray(arrays[field.name]) for field in fields(cls)})
 
     def rows(self, track: int, rate: int | None = None) -> np.ndarray:
-        """In order of time. With a `rate`, only those that a reading at that rate would have given."""
+        """Returns a track's rows in order of time. A `rate` keeps those that a reading at it would give."""
         rows = np.flatnonzero(self.track == track)
         if not rate:
             return rows
@@ -55,6 +64,7 @@ class Tracks:
         return rows[np.unique([slot(time, rate) for time in times], return_index=True)[1]]
 
     def face(self, row: int) -> Face:
+        """Decodes the face in one row."""
         content = self.jpegs[self.ends[row - 1] if row else 0 : self.ends[row]].tobytes()
         return Face(Box(*self.boxes[row].tolist()), read_upright(content), tuple(self.frames[row].tolist()))
 
@@ -70,7 +80,7 @@ class _Row(NamedTuple):
 
 
 def extract(item: Item, finder: Finder | None, rate: int = RATE) -> Tracks:
-    """Raises `BadFile`, also for a video that is damaged, whose label may be of the missing part."""
+    """Finds and labels a video's tracks. A damaged video raises `BadFile`: the lost part may be the fake."""
     frames = Frames(item.path, rate)
     seen = _thinned(follow(frames, finder))
     if frames.fault:
@@ -96,7 +106,7 @@ def extract(item: Item, finder: Finder | None, rate: int = RATE) -> Tracks:
 
 
 def _thinned(sightings: Iterable[Sighting]) -> list[_Row]:
-    """A long video gives runs of frames that are spread evenly over it, so that memory does not grow."""
+    """Encodes the faces. Of a long video it keeps evenly spread runs, so that memory does not grow."""
     seen, stride = [], 1
     for track, last, found, between in sightings:
         fault = flaw(found)
@@ -111,11 +121,13 @@ def _thinned(sightings: Iterable[Sighting]) -> list[_Row]:
 
 
 def _labels(item: Item, rows: list[_Row], people: int) -> list[int]:
-    """With a mask video, a track is swapped if a quarter of its boxes are a quarter covered."""
+    """Labels the tracks. With a mask, one is swapped if a quarter of its boxes are a quarter covered."""
     lengths = Counter(row.track for row in rows)
     if not (item.forged and item.mask):
         return [UNKNOWN if item.forged and people > 1 else int(item.forged)] * len(lengths)
-    covered, slots, last = Counter[int](), np.array([slot(row.time) for row in rows]), 0
+    covered = Counter[int]()
+    slots = np.array([slot(row.time) for row in rows])
+    last = 0
     shape = next(iter(Frames(item.path)))[1].shape[:2]
     for last, mask in _masks(item.mask):
         if mask.shape != shape:
@@ -138,7 +150,7 @@ def _masks(path: Path) -> Iterable[tuple[int, np.ndarray]]:
 
 @dataclass(frozen=True)
 class TrackCache:
-    """A file for each video, keyed by its path, size and time, so that nothing is decoded twice."""
+    """Loads an item's tracks, and keeps them in a file keyed by the video's path, size and time."""
 
     folder: Path
     finder: Finder | None
@@ -147,7 +159,8 @@ class TrackCache:
 
     def __call__(self, item: Item) -> Tracks:
         files = [(os.path.abspath(path), size_and_time(path)) for path in item.files]
-        key = ascii((_CACHE_VERSION, self.finder_kind, item.forged, files, *{self.rate} - {RATE}))
+        unusual_rate = () if self.rate == RATE else (self.rate,)
+        key = ascii((_CACHE_VERSION, self.finder_kind, item.forged, files, *unusual_rate))
         path = self.folder / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.npz"
         try:
             return Tracks.of(np.load(io.BytesIO(path.read_bytes())))
@@ -158,3 +171,51 @@ class TrackCache:
         np.savez(partial, **vars(tracks))
         os.replace(partial, path)
         return tracks
+
+
+class _PicklableFinder:
+    """A face finder that can go to a process that makes batches, where it is loaded again."""
+
+    def __init__(self, face_model: PathLike | None) -> None:
+        self._face_model = face_model
+        self._find = load_finder(face_model)
+
+    def __call__(self, pixels: np.ndarray) -> list[Box]:
+        return self._find(pixels)
+
+    def __reduce__(self) -> tuple[type, tuple[PathLike | None]]:
+        return _PicklableFinder, (self._face_model,)
+
+
+def open_cache(
+    data_dir: PathLike | None, face_model: PathLike | None, cropped: bool = False, rate: int | None = None
+) -> TrackCache:
+    """Returns the cache in `<data_dir>/face_tracks`. With `cropped`, each frame is one face already."""
+    folder = home_of(data_dir, "face_tracks").local
+    if cropped:
+        return TrackCache(folder, None, "cropped", rate or RATE)
+    return TrackCache(folder, _PicklableFinder(face_model), finder_kind(face_model), rate or RATE)
+
+
+def read_tracks(videos: ItemSet, title: str) -> Iterator[tuple[Item, Callable[[], Tracks]]]:
+    """Yields each item with a function that returns its tracks or raises. Loading runs on all cores."""
+    with closing(read_ahead(videos.load, videos.items)) as futures:
+        for item, future in progress(zip(videos.items, futures, strict=True), len(videos.items), title):
+            yield item, future.result
+
+
+def with_faces(videos: ItemSet) -> Iterator[tuple[Item, Tracks]]:
+    """Yields each item that has a face to judge, with its tracks, and logs the others."""
+    faceless = []
+    for item, get_tracks in read_tracks(videos, "Reading face tracks"):
+        try:
+            tracks = get_tracks()
+        except BadFile as error:
+            log.warning("Skipped: %s", error)
+            continue
+        if len(tracks.labels):
+            yield item, tracks
+        else:
+            faceless.append(item.name)
+    if faceless:
+        log.warning("Left out for want of a face to judge: %d, such as %s.", len(faceless), faceless[0])

@@ -1,29 +1,27 @@
-"""Splices made on the fly from any photos."""
+"""Makes splices on the fly from any photos. Pictures are uint8 (H, W, 3), and mattes float32 (H, W)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
-from input_pipeline.splices import cutouts, history, shapes
-from input_pipeline.splices.blending import healed, match_light, painted_out, repasted
-from input_pipeline.splices.captions import captioned
-from input_pipeline.splices.cutouts import Cutout
-from input_pipeline.splices.labelled import Labelled
-from input_pipeline.splices.sources import Source
+from input_pipeline import augmentations
+from input_pipeline.items import LabelledImage
+from input_pipeline.splices import cutouts
+from input_pipeline.splices.cutouts import Cutout, SourcePhoto
 
-_BORDERS = {"mixed": shapes.soften, "rough": shapes.alias, "realistic": shapes.feather}
-BLENDINGS = tuple(_BORDERS)
-_AREAS = 0.015, 0.42  # of the picture, for the first piece
-_PIECES = (1, 2, 3), (0.5, 0.32, 0.18)  # counts and their odds; more pieces teach more for the same work
-_EDITS = ("background", "healed", "painted out"), (0.55, 0.3, 0.15)
+_SMALLEST_AREA, _LARGEST_AREA = 0.015, 0.42  # of the first piece, in shares of the picture
+_PIECE_COUNTS = {1: 0.5, 2: 0.32, 3: 0.18}  # with their odds; more pieces teach more for the same work
+_EDITS = {"background": 0.55, "healed": 0.3, "painted out": 0.15}  # with their odds
+
+Window = tuple[slice, slice]  # rows and columns
 
 
 class Extras(NamedTuple):
-    """Shares of the pictures."""
+    """The shares of the pictures that get each optional edit."""
 
     edits: float = 0.0  # of the spliced: a new background, a healed paste or a region painted out
     captions: float = 0.0  # which are not marked as spliced
@@ -45,87 +43,67 @@ class Composer:
 
     def __init__(
         self,
-        sources: Sequence[Source],
+        sources: Sequence[SourcePhoto],
         class_names: Sequence[str] = (),
         blending: str = "mixed",
         extras: Extras | None = None,
     ) -> None:
-        self.sources, self._blending, self._extras = sources, blending, extras or Extras()
+        self.sources = sources
+        self._blending = blending
+        self._extras = extras or Extras()
         self._labels = {name: label for label, name in enumerate(class_names, start=1)}
         self._objects = cutouts.Objects(sources)
 
-    def make(self, item: int, size: tuple[int, int], rng: Generator, *, spliced: bool = True) -> Labelled:
-        """A picture of (width, height) with photo `item` as its host."""
+    def make(
+        self, item: int, size: tuple[int, int], rng: Generator, *, spliced: bool = True
+    ) -> LabelledImage:
+        """Makes a picture of (width, height) whose host is photo number `item`."""
         source = self.sources[item]
         # The forger works at another size than the detector sees.
-        ratio = 1.0 if rng.random() < 0.3 else history.log_uniform(rng, 0.65, 1.7)
+        ratio = 1.0 if rng.random() < 0.3 else augmentations.log_uniform(rng, 0.65, 1.7)
         canvas = round(size[0] * ratio), round(size[1] * ratio)
-        pixels, classes, scale, subject = self._host(source, canvas, rng)
+        window, zoom = _host_window(source.pixels().shape[:2], canvas, rng)
+        pixels = augmentations.resample(source.pixels()[window], canvas, rng)
+        if source.instances and _happens(self._extras.shallow, rng):
+            pixels = augmentations.shallow_focus(pixels, _subject_matte(source, window, canvas), rng)
+        pixels = augmentations.before_splicing(pixels, rng)
+        classes = None
+        if self._labels and source.annotations is not None:
+            classes = source.class_map(list(self._labels))[window]
+            classes = cv2.resize(classes, canvas, interpolation=cv2.INTER_NEAREST_EXACT)
+
         matte = np.zeros(pixels.shape[:2], np.float32)
         if spliced:
-            area = matte.size * rng.uniform(_AREAS[0] ** 0.25, _AREAS[1] ** 0.25) ** 4
-            edit = rng.choice(_EDITS[0], p=_EDITS[1]) if _happens(self._extras.edits, rng) else ""
+            area = matte.size * rng.uniform(_SMALLEST_AREA**0.25, _LARGEST_AREA**0.25) ** 4
+            edit = _choose(_EDITS, rng) if _happens(self._extras.edits, rng) else ""
             if _happens(self._extras.in_place, rng):
-                pixels, matte = repasted(pixels, subject(), area, rng, classes)
+                pixels, matte = repasted(pixels, _subject_matte(source, window, canvas), area, rng, classes)
             elif edit == "background" and self._objects:
-                self._paste(self._subject(canvas, rng), pixels, matte, classes, rng)
+                # The object is so large that the host is only its new background.
+                cutout = self._objects.cut(matte.size * rng.uniform(0.25, 0.9), rng)
+                self._paste(cutout, pixels, matte, classes, rng)
             elif edit == "painted out":
                 pixels, matte = painted_out(pixels, area / 2, rng)
             else:
-                for _ in range(rng.choice(_PIECES[0], p=_PIECES[1])):
-                    self._paste(
-                        self._cut(item, area, scale, rng), pixels, matte, classes, rng, edit == "healed"
-                    )
-                    area = matte.size * history.log_uniform(rng, 0.015, 0.1)
+                for _ in range(_choose(_PIECE_COUNTS, rng)):
+                    cutout = self._cut(item, area, 1 / zoom, rng)
+                    self._paste(cutout, pixels, matte, classes, rng, heal=edit == "healed")
+                    area = matte.size * augmentations.log_uniform(rng, 0.015, 0.1)
 
         if _happens(self._extras.captions, rng):
-            pixels = captioned(pixels, rng)
-        pixels = history.later_life(pixels, size, rng)
+            pixels = augmentations.captioned(pixels, rng)
+        pixels = augmentations.after_splicing(pixels, size, rng)
         if _happens(self._extras.web, rng):
-            pixels = history.served(pixels, rng)
+            pixels = augmentations.web_codec(pixels, rng)
         mask = cv2.resize(matte, size) > 0.4 if spliced else None
         if classes is not None:
             classes = cv2.resize(classes, size, interpolation=cv2.INTER_NEAREST_EXACT)
-        return Labelled(source.name, pixels, mask, classes)
-
-    def _host(
-        self, source: Source, canvas: tuple[int, int], rng: Generator
-    ) -> tuple[np.ndarray, np.ndarray | None, float, Callable[[], np.ndarray]]:
-        """A part of the photo at the canvas's size, its class map, its scale and its subject's matte."""
-
-        def subject() -> np.ndarray:
-            if not source.instances:
-                return np.zeros(canvas[::-1], np.float32)
-            mask = source.mask(max(source.instances, key=lambda each: each.area), photo.shape)
-            return cv2.resize(mask[window].astype(np.float32), canvas)
-
-        photo = source.pixels()
-        shape = np.array(canvas[::-1]) * (history.log_uniform(rng, 0.87, 1.15), 1)
-        widest = (photo.shape[:2] / shape).min()
-        zoom = min(max(widest * rng.uniform(0.45, 1.1), 0.8), widest)
-        height, width = np.maximum((shape * zoom).astype(int), 1)
-        top, left = rng.integers(photo.shape[0] - height + 1), rng.integers(photo.shape[1] - width + 1)
-        window = np.s_[top : top + height, left : left + width]
-        pixels = history.resample(photo[window], canvas, rng)
-        if source.instances and _happens(self._extras.shallow, rng):
-            pixels = history.shallow_focus(pixels, subject(), rng)
-        pixels = history.earlier_life(pixels, rng)
-        if not self._labels or source.annotations is None:
-            return pixels, None, 1 / zoom, subject
-
-        classes = source.class_map(list(self._labels))
-        classes = cv2.resize(classes[window], canvas, interpolation=cv2.INTER_NEAREST_EXACT)
-        return pixels, classes, 1 / zoom, subject
-
-    def _subject(self, canvas: tuple[int, int], rng: Generator) -> Cutout:
-        """An object so large that the host is only its new background."""
-        cutout = self._objects.cut(canvas[0] * canvas[1] * rng.uniform(0.25, 0.9), rng)
-        return cutouts.turn(replace(cutout, pixels=history.earlier_life(cutout.pixels, rng)), rng)
+        return LabelledImage(source.name, pixels, mask, classes)
 
     def _cut(self, host: int, area: float, host_scale: float, rng: Generator) -> Cutout:
         others = len(self.sources) - 1
         donor = self.sources[(host + 1 + int(rng.integers(max(others, 1)))) % len(self.sources)]
-        scale = min(host_scale * history.log_uniform(rng, 0.6, 1.5), 1.5)
+        scale = min(host_scale * augmentations.log_uniform(rng, 0.6, 1.5), 1.5)
         kind = rng.random()
         if self._objects and kind < 0.72:
             cutout = self._objects.cut(area, rng)
@@ -135,7 +113,7 @@ class Composer:
             # A piece of the host itself has the host's colours and subject, so only its seam shows.
             donor = self.sources[host] if kind > 0.93 else donor
             cutout = cutouts.cut_region(donor.pixels(), area, scale, rng)
-        return cutouts.turn(replace(cutout, pixels=history.earlier_life(cutout.pixels, rng)), rng)
+        return cutout
 
     def _paste(
         self,
@@ -146,36 +124,158 @@ class Composer:
         rng: Generator,
         heal: bool = False,
     ) -> None:
-        """Changes the picture, its matte and its class map in place."""
-        (rows, piece_rows), (columns, piece_columns) = (
-            _place(whole, piece, rng) for whole, piece in zip(matte.shape, cutout.alpha.shape, strict=True)
-        )
+        """Gives a cutout its own history and pastes it, changing the picture, matte and classes in place."""
+        cutout = cutouts.turn(replace(cutout, pixels=augmentations.before_splicing(cutout.pixels, rng)), rng)
+        rows, piece_rows = _place(matte.shape[0], cutout.alpha.shape[0], rng)
+        columns, piece_columns = _place(matte.shape[1], cutout.alpha.shape[1], rng)
         alpha = _BORDERS[self._blending](cutout.alpha, rng)[piece_rows, piece_columns]
         piece, under = cutout.pixels[piece_rows, piece_columns], pixels[rows, columns]
         if heal:
             share = rng.uniform(0.4, 1)
             piece = cv2.addWeighted(healed(piece, alpha, under), share, piece, 1 - share, 0)
         elif self._blending == "rough":
-            piece = history.tone(piece, rng, strength=2.5)
+            piece = augmentations.tone(piece, rng, strength=2.5)
         elif self._blending == "realistic":
-            piece = match_light(piece, alpha > 0.5, under, rng.uniform(0.5, 0.8), rng.uniform(0.6, 0.9))
+            piece = _match_light(piece, alpha > 0.5, under, rng.uniform(0.5, 0.8), rng.uniform(0.6, 0.9))
         elif rng.random() < 0.6:
             scene = under if rng.random() < 0.5 else pixels
-            piece = match_light(piece, alpha > 0.5, scene, rng.uniform(0, 0.6), rng.uniform(0.1, 0.8))
+            piece = _match_light(piece, alpha > 0.5, scene, rng.uniform(0, 0.6), rng.uniform(0.1, 0.8))
         pixels[rows, columns] = cv2.blendLinear(piece, under, alpha, 1 - alpha)
         matte[rows, columns] = np.maximum(matte[rows, columns], alpha)
         if classes is not None:
             classes[rows, columns][alpha > 0.5] = self._labels.get(cutout.category, 0)
 
 
+def _host_window(shape: tuple[int, ...], canvas: tuple[int, int], rng: Generator) -> tuple[Window, float]:
+    """Returns a random part of a photo of this shape, and its size over the canvas's."""
+    stretched = np.array(canvas[::-1]) * (augmentations.log_uniform(rng, 0.87, 1.15), 1)
+    widest = (shape / stretched).min()
+    zoom = min(max(widest * rng.uniform(0.45, 1.1), 0.8), widest)
+    height, width = np.maximum((stretched * zoom).astype(int), 1)
+    top, left = rng.integers(shape[0] - height + 1), rng.integers(shape[1] - width + 1)
+    return np.s_[top : top + height, left : left + width], zoom
+
+
+def _subject_matte(source: SourcePhoto, window: Window, canvas: tuple[int, int]) -> np.ndarray:
+    """Returns the matte of the photo's largest object on the canvas, which is empty if it has none."""
+    if not source.instances:
+        return np.zeros(canvas[::-1], np.float32)
+    mask = source.mask(max(source.instances, key=lambda each: each.area), source.pixels().shape)
+    return cv2.resize(mask[window].astype(np.float32), canvas)
+
+
+def _choose(odds: Mapping[Any, float], rng: Generator) -> Any:
+    return rng.choice(list(odds), p=list(odds.values()))
+
+
 def _happens(share: float, rng: Generator) -> bool:
-    """A share of 0 draws no number, and so changes no other choice."""
+    """Returns True for `share` of the calls. A share of 0 draws no number, and so changes no other draw."""
     return share > 0 and rng.random() < share
 
 
 def _place(whole: int, piece: int, rng: Generator) -> tuple[slice, slice]:
-    """Where a piece lies along one axis, and which part of it shows. Up to a fifth hangs over the frame."""
+    """Returns where a piece lies along one axis, and which part of it shows. Up to a fifth hangs over."""
     limits = sorted((-piece // 5, whole - piece + piece // 5))
     start = int(np.clip(rng.integers(limits[0], limits[1] + 1), 1 - piece, whole - 1))
     first, last = max(start, 0), min(start + piece, whole)
     return slice(first, last), slice(first - start, last - start)
+
+
+def _match_light(
+    piece: np.ndarray, inside: np.ndarray, scene: np.ndarray, light: float, colour: float
+) -> np.ndarray:
+    """Moves a piece's brightness, contrast and colour cast these shares of the way to the scene's."""
+    ycc = cv2.cvtColor(piece, cv2.COLOR_RGB2YCrCb)
+    mean, spread = cv2.meanStdDev(ycc, mask=inside.astype(np.uint8))
+    goal_mean, goal_spread = cv2.meanStdDev(cv2.cvtColor(scene, cv2.COLOR_RGB2YCrCb))
+    share = np.array([[light], [colour], [colour]])
+    gain = ((goal_spread + 2) / (spread + 2)).clip(0.5, 1.6) ** share
+    offset = mean + share * (goal_mean - mean) - gain * mean
+    return cv2.cvtColor(cv2.transform(ycc, np.hstack([np.diag(gain[:, 0]), offset])), cv2.COLOR_YCrCb2RGB)
+
+
+def healed(piece: np.ndarray, alpha: np.ndarray, under: np.ndarray) -> np.ndarray:
+    """Spreads the step in colour at a piece's border over its inside, much as Poisson blending does."""
+    rim = cv2.morphologyEx(np.pad(alpha, 1), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))[1:-1, 1:-1, None]
+    weighted = np.dstack([rim * (under.astype(np.float32) - piece), rim])
+    reach = max(float(alpha.sum()) ** 0.5 / 16, 1)
+    spread = sum(cv2.blur(weighted, (round(reach * k) | 1,) * 2) / k for k in (1.5, 4, 12, 32))
+    return augmentations.to_bytes(piece + np.asarray(spread)[..., :3] / (np.asarray(spread)[..., 3:] + 1e-6))
+
+
+def painted_out(pixels: np.ndarray, area: float, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Inpaints about `area` pixels, or heals them from elsewhere. Returns the picture and their matte."""
+    shape = np.array(pixels.shape[:2])
+    aspect = augmentations.log_uniform(rng, 0.5, 2) ** 0.5
+    height, width = ((2 * area) ** 0.5 * np.array([aspect, 1 / aspect])).clip(4, 0.6 * shape).astype(int)
+    window, other = (
+        np.s_[top : top + height, left : left + width]
+        for top, left in rng.integers(shape - (height, width) + 1, size=(2, 2))
+    )
+    under = pixels[window]
+    mask = cutouts.free_form(height, width, rng)
+    alpha = _feathered_border(mask.astype(np.float32), rng)
+    if rng.random() < 0.5:
+        fill = cv2.inpaint(under, mask, 3, cv2.INPAINT_TELEA)
+    else:
+        fill = healed(pixels[other][:, ::-1], alpha, under)
+    painted, matte = pixels.copy(), np.zeros(shape, np.float32)
+    painted[window], matte[window] = cv2.blendLinear(fill, under, alpha, 1 - alpha), alpha
+    return painted, matte
+
+
+def repasted(
+    pixels: np.ndarray, subject: np.ndarray, area: float, rng: Generator, classes: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Covers a part with a slightly larger copy that has another history. Returns the picture and matte.
+
+    Such a splice fits its scene, as a good forgery does. The part is `subject`, or else has `area` pixels.
+    `classes` is changed in place.
+    """
+    shape, size = np.array(pixels.shape[:2]), pixels.shape[1::-1]
+    if not 0.02 < subject.mean() < 0.5:
+        height, width = np.minimum((2 * area) ** 0.5 * rng.uniform(0.75, 1.3, 2), shape).clip(4).astype(int)
+        top, left = rng.integers(shape - (height, width) + 1)
+        window = np.s_[top : top + height, left : left + width]
+        subject = np.zeros(shape, np.float32)
+        outline = cutouts.free_form(height, width, rng)
+        subject[window] = cutouts.snap(outline, pixels[window], height // 10 + 2)
+    x, y, width, height = cv2.boundingRect((subject > 0.5).astype(np.uint8))
+    move = cv2.getRotationMatrix2D((x + width / 2, y + height / 2), rng.normal(0, 4), rng.uniform(1.05, 1.3))
+    copy = augmentations.before_splicing(augmentations.tone(pixels, rng, 0.7), rng)
+    copy = cv2.warpAffine(copy, move, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    alpha = _any_border(cv2.warpAffine(subject, move, size, borderMode=cv2.BORDER_REPLICATE), rng)
+    if classes is not None:
+        moved = cv2.warpAffine(classes, move, size, flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+        np.copyto(classes, moved, where=alpha > 0.5)
+    return cv2.blendLinear(copy, pixels, alpha, 1 - alpha), alpha
+
+
+def _any_border(alpha: np.ndarray, rng: Generator) -> np.ndarray:
+    """Gives a matte a hard, an anti-aliased or a feathered border."""
+    way = rng.random()
+    if way < 0.25:
+        return (alpha > 0.5).astype(np.float32)
+    if way < 0.55:
+        return alpha
+    return _blurred(alpha, rng.uniform(0.5, 1.3) if way < 0.88 else rng.uniform(1.3, 4))
+
+
+def _aliased_border(alpha: np.ndarray, rng: Generator) -> np.ndarray:
+    """Gives a matte a hard border, in steps of one to three pixels."""
+    step = int(rng.integers(1, 4))
+    coarse = (alpha[::step, ::step] > 0.5).astype(np.float32)
+    return coarse.repeat(step, 0).repeat(step, 1)[: alpha.shape[0], : alpha.shape[1]]
+
+
+def _feathered_border(alpha: np.ndarray, rng: Generator) -> np.ndarray:
+    return _blurred(alpha, rng.uniform(0.7, 1.8))
+
+
+def _blurred(alpha: np.ndarray, sigma: float) -> np.ndarray:
+    """Blurs a matte inwards, so that little of the old background shows."""
+    return ((cv2.GaussianBlur(alpha, (0, 0), sigma) - 0.15) / 0.85).clip(0, 1)
+
+
+_BORDERS = {"mixed": _any_border, "rough": _aliased_border, "realistic": _feathered_border}
+BLENDINGS = tuple(_BORDERS)

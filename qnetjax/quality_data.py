@@ -1,50 +1,51 @@
-"""From a config's `data` section to the faces that Q-Net trains on."""
+"""Makes Q-Net's training examples from a config's `data` section."""
 
 import itertools
 import logging
 import os
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from ml_collections import ConfigDict
 from numpy.random import Generator
 
-from forensics_base.errors import BadFile, UsageError
+from forensics_base.errors import BadFile, NoData, UsageError
 from forensics_base.progress import progress
 from input_pipeline.batches import Example, Examples, mixture
-from input_pipeline.datasets.generated_faces import prepare_faces, read_faces
-from input_pipeline.faces import variations
+from input_pipeline.faces import generated
 from input_pipeline.faces.crops import Face, faces_in, network_input
 from input_pipeline.faces.finder import load_finder
-from input_pipeline.faces.generated import BEST_LABEL, TREE, FaceSet, Sample, split
-from input_pipeline.faces.samples import sample_faces
+from input_pipeline.faces.generated import BEST_LABEL, TREE, FaceSet, Sample
 from input_pipeline.faces.self_blends import crude_blend
 from input_pipeline.media.files import images_in
 from input_pipeline.media.images import read_upright
-from input_pipeline.media.resizing import at_most
-from qnetjax.quality.encoding import Encoder
+from input_pipeline.media.pixels import at_most
+
+log = logging.getLogger("magjax")
 
 PATHS = ("source", "data_dir", "vgg16", "real")
-_GROUP = 64
+_GROUP = 64  # faces that are encoded at once
 _LARGEST = 256  # the side of a real face that is kept
 
 
 def open_faces(data: ConfigDict) -> tuple[FaceSet, FaceSet]:
-    """For training and for validation. A generator that is `left_out` is all of the validation."""
+    """Returns the faces to train and to validate on. A generator that is `left_out` is all the validation."""
     if data.source:
+        from input_pipeline.datasets.generated_faces import prepare_faces, read_faces
+
         prepared = prepare_faces(data.source, data.data_dir or None)
         for sentence in prepared.skipped:
-            logging.getLogger("magjax").warning("Skipped: %s", sentence)
+            log.warning("Skipped: %s", sentence)
         training, validation = read_faces(prepared).values()
     elif data.samples:
-        training, validation = split(sample_faces()).values()
+        training, validation = generated.split(generated.sample_faces()).values()
     else:
-        raise UsageError(
+        raise NoData(
             f"This config needs faces saved while generators trained, as {TREE}. The paper's were never "
-            "released. Name your folder with --config.data.source=DIR. With no data at all, run: "
-            "qnetjax --config=qnet_demo"
+            "released. Name your folder with --config.data.source=DIR.",
+            ["--config.data.samples=true"],
         )
     if data.left_out:
         if data.left_out not in training.generators:
@@ -57,10 +58,12 @@ def open_faces(data: ConfigDict) -> tuple[FaceSet, FaceSet]:
 
 
 def real_faces(folders: Sequence[str]) -> list[Face]:
-    """The largest face of each photo."""
+    """Returns the largest face of each photo in the folders."""
     if not folders:
         return []
-    paths, finder, faces = [path for folder in folders for path in images_in(folder)], load_finder(), []
+    paths = [path for folder in folders for path in images_in(folder)]
+    finder = load_finder()
+    faces = []
     for path in progress(paths, len(paths), "Finding faces"):
         try:
             found = faces_in(read_upright(path), finder, name=path)
@@ -68,37 +71,41 @@ def real_faces(folders: Sequence[str]) -> list[Face]:
                 raise BadFile(f"{path} shows no face.")
             faces.append(found[0]._replace(pixels=at_most(found[0].pixels, _LARGEST).copy()))
         except BadFile as error:
-            logging.getLogger("magjax").warning("Skipped: %s", error)
+            log.warning("Skipped: %s", error)
     if not faces:
         raise UsageError(f"No face was found in data.real: {', '.join(folders)}.")
     return faces
 
 
 def plain_inputs(faces: FaceSet, samples: Sequence[Sample], data: ConfigDict) -> np.ndarray:
-    """As `score --cropped` makes them."""
+    """Returns the samples as uint8 (N, S, S, 3), prepared as `score --cropped` prepares them."""
     return np.array([network_input(_square(faces, sample), data.size, data.detail) for sample in samples])
 
 
 @dataclass(frozen=True)
 class ExampleMaker:
-    """Makes training examples."""
+    """Makes examples with `inputs`, a `label`, a `domain` and a `run`.
+
+    The last two number the generator, or are −1 for none. A damaged face keeps its run but has no domain.
+    """
 
     faces: FaceSet
     data: ConfigDict
     real: Sequence[Face] = ()
 
     def fresh(self) -> Examples:
-        """Each example is made when it is needed."""
+        """Returns examples that are made when they are needed."""
         domains, samples = self.faces.generators, self.faces.samples
-        generated = Examples(len(samples), lambda i, rng: self._make(samples[i], domains, rng))
+        fakes = Examples(len(samples), lambda i, rng: self._make(samples[i], domains, rng))
         real = Examples(2 * len(self.real), lambda i, rng: self._of_real(self.real[i // 2], i % 2, rng))
-        return mixture([generated, real]) if self.real else generated
+        return mixture([fakes, real]) if self.real else fakes
 
-    def encoded(self, encode: Encoder) -> Examples:
-        """`data.views` versions of each face go through the frozen backbone once, and stay in memory."""
+    def encoded(self, encode: Callable[[np.ndarray], np.ndarray]) -> Examples:
+        """Returns `data.views` examples of each face, encoded once by a frozen backbone, in memory."""
         count = len(self.faces.samples) * self.data.views + 2 * len(self.real)
-        stream, made = progress(self._views(), count, "Encoding faces"), []
-        while group := [example for _, example in zip(range(_GROUP), stream, strict=False)]:
+        stream = progress(self._views(), count, "Encoding faces")
+        made = []
+        while group := list(itertools.islice(stream, _GROUP)):
             features = encode(np.array([example["inputs"] for example in group]))
             made += [example | {"inputs": row} for example, row in zip(group, features, strict=True)]
         return Examples(count, lambda item, _: made[item])
@@ -112,20 +119,21 @@ class ExampleMaker:
             yield self._of_real(self.real[index], blended, np.random.default_rng([index, blended]))
 
     def _make(self, sample: Sample, domains: Sequence[str], rng: Generator) -> Example:
-        face, label, domain = _square(self.faces, sample), sample.label, domains.index(sample.generator)
-        face, run = self._varied(face, rng), domain
+        face = self._varied(_square(self.faces, sample), rng)
+        domain = domains.index(sample.generator)
         if rng.random() < self.data.damaged_share:
-            (face, label), domain = variations.damaged(face, label, rng), -1
-        return self._example(face, label, domain, run)
+            face, label = generated.damaged(face, sample.label, rng)
+            return self._example(face, label, domain=-1, run=domain)
+        return self._example(face, sample.label, domain, run=domain)
 
     def _of_real(self, face: Face, blended: int, rng: Generator) -> Example:
         """A real face has the best label, and its self-blend a lower one the cruder it is."""
         amount = blended * rng.random()
         pixels = crude_blend(face.pixels, face.frame, amount, rng) if blended else face.pixels
-        return self._example(self._varied(pixels, rng), BEST_LABEL * (1 - amount), -1, -1)
+        return self._example(self._varied(pixels, rng), BEST_LABEL * (1 - amount), domain=-1, run=-1)
 
     def _varied(self, face: np.ndarray, rng: Generator) -> np.ndarray:
-        change = variations.varied if rng.random() < self.data.varied_share else variations.mirrored
+        change = generated.varied if rng.random() < self.data.varied_share else generated.mirrored
         return change(face, rng)
 
     def _example(self, face: np.ndarray, label: float, domain: int, run: int) -> Example:

@@ -1,28 +1,34 @@
-"""What cameras, editors and web sites do to a picture. Arrays are uint8 (H, W, 3)."""
+"""What cameras, editors and web sites do to a picture, honest or not. Pictures are uint8 (H, W, 3)."""
 
+import string
 from statistics import NormalDist
 
 import cv2
 import numpy as np
 from numpy.random import Generator
+from PIL import Image, ImageDraw, ImageFont
 
 from input_pipeline.media.images import encode, read_upright
 
 _FILTERS = (cv2.INTER_AREA, cv2.INTER_AREA, cv2.INTER_CUBIC, cv2.INTER_LINEAR)
 _QUANTILES = np.array([NormalDist().inv_cdf((index + 0.5) / 256) for index in range(256)])
 _CHROMA = (cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
+_ALPHABETS = string.ascii_uppercase + "   ", string.ascii_lowercase + "    ", string.digits + "/: "
+_CAPTION_HEIGHTS = (0, 0.1), (0.75, 0.95), (0.75, 0.95), (0, 0.9)  # ranges, in shares of the picture
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:
+    """Draws a number whose logarithm is uniform."""
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def to_bytes(values: np.ndarray) -> np.ndarray:
+    """Rounds and clips values from 0 to 255 to uint8."""
     return (values.clip(0, 255) + 0.5).astype(np.uint8)
 
 
 def resample(pixels: np.ndarray, size: tuple[int, int], rng: Generator) -> np.ndarray:
-    """To (width, height), by one of the filters that programs use."""
+    """Resizes to (width, height) with a random one of the filters that programs use."""
     shrinks_much = size[0] < 0.6 * pixels.shape[1]
     choice = _FILTERS[rng.integers(len(_FILTERS))]
     if choice == cv2.INTER_AREA and size[0] > pixels.shape[1]:
@@ -31,7 +37,7 @@ def resample(pixels: np.ndarray, size: tuple[int, int], rng: Generator) -> np.nd
 
 
 def jpeg(pixels: np.ndarray, rng: Generator, lowest: int) -> np.ndarray:
-    """Saved at a random quality, on a randomly shifted grid."""
+    """Compresses as JPEG at a random quality from `lowest`, on a randomly shifted grid."""
     top, left = (int(shift) for shift in rng.integers(8, size=2))
     shifted = cv2.copyMakeBorder(pixels, top, 0, left, 0, cv2.BORDER_REFLECT)
     quality = int(rng.triangular(lowest, 88, 100))
@@ -41,15 +47,15 @@ def jpeg(pixels: np.ndarray, rng: Generator, lowest: int) -> np.ndarray:
     return np.ascontiguousarray(np.asarray(cv2.imdecode(saved, cv2.IMREAD_COLOR_RGB))[top:, left:])
 
 
-def served(pixels: np.ndarray, rng: Generator) -> np.ndarray:
-    """Saved as WebP or AVIF, as web sites serve pictures."""
+def web_codec(pixels: np.ndarray, rng: Generator) -> np.ndarray:
+    """Compresses as WebP or AVIF, as web sites serve pictures."""
     if rng.random() < 0.5:
         return read_upright(encode(pixels, "WEBP", quality=int(rng.integers(40, 92)), method=2))
     return read_upright(encode(pixels, "AVIF", quality=int(rng.integers(35, 85)), speed=9, max_threads=1))
 
 
 def tone(pixels: np.ndarray, rng: Generator, strength: float = 1.0) -> np.ndarray:
-    """Another exposure, contrast, white balance and saturation."""
+    """Changes the exposure, contrast, white balance and saturation."""
     gamma, gain, contrast, saturation = np.exp(strength * rng.normal(0, (0.15, 0.08, 0.12, 0.25)))
     balance = np.exp(strength * rng.normal(0, 0.035, 3))
     levels = np.linspace(0, 1, 256)[:, None] ** gamma * gain * balance
@@ -58,31 +64,34 @@ def tone(pixels: np.ndarray, rng: Generator, strength: float = 1.0) -> np.ndarra
 
 
 def saturate(pixels: np.ndarray, amount: float) -> np.ndarray:
+    """Scales the saturation; an `amount` of 0 gives grey."""
     return cv2.transform(pixels, amount * np.eye(3) + (1 - amount) * np.array([0.299, 0.587, 0.114]))
 
 
 def sharpened(pixels: np.ndarray, radius: float, amount: float) -> np.ndarray:
-    """An unsharp mask. A negative amount blurs, and −1 wholly."""
+    """Applies an unsharp mask. A negative `amount` blurs, and −1 gives the plain Gaussian blur."""
     return cv2.addWeighted(pixels, 1 + amount, cv2.GaussianBlur(pixels, (0, 0), radius), -amount, 0)
 
 
 def focus(pixels: np.ndarray, rng: Generator) -> np.ndarray:
-    """Blurred or sharpened."""
+    """Blurs or sharpens a little."""
     radius, amount = rng.uniform(0.4, 1.1), rng.uniform(0.3, 1.3)
     return sharpened(pixels, radius, -1 if rng.random() < 0.5 else amount)
 
 
 def shallow_focus(pixels: np.ndarray, subject: np.ndarray, rng: Generator) -> np.ndarray:
-    """As a wide lens or a phone's portrait mode gives it. `subject`, a float32 matte, stays sharp."""
+    """Blurs all but `subject`, a float32 matte, as a wide lens or a phone's portrait mode does."""
     sharp = cv2.GaussianBlur(subject, (0, 0), rng.uniform(0.7, 2.5))
-    side, behind = 2 * round(len(pixels) * log_uniform(rng, 0.004, 0.03)) + 1, (1.01 - sharp)[..., None]
+    side = 2 * round(len(pixels) * log_uniform(rng, 0.004, 0.03)) + 1
+    behind = (1.01 - sharp)[..., None]
     sums = cv2.blur(cv2.blur(np.dstack([behind * pixels, behind]), (side, side)), (side // 2 | 1,) * 2)
     return cv2.blendLinear(pixels, to_bytes(sums[..., :3] / sums[..., 3:]), sharp, 1 - sharp)
 
 
 def grain(pixels: np.ndarray, rng: Generator) -> np.ndarray:
-    """Gaussian. Random bytes through a table of quantiles take a fifth of the time of normal draws."""
-    height, width, channels = *pixels.shape[:2], 1 if rng.random() < 0.5 else 3
+    """Adds Gaussian noise. A table of quantiles takes a fifth of the time of normal draws."""
+    height, width = pixels.shape[:2]
+    channels = 1 if rng.random() < 0.5 else 3
     drawn = np.frombuffer(rng.bytes(height * width * channels), np.uint8).reshape(height, -1)
     noise = cv2.LUT(drawn, np.round(log_uniform(rng, 1, 6) * _QUANTILES).astype(np.int8))
     noise = cv2.merge([noise] * 3) if channels == 1 else noise.reshape(pixels.shape)
@@ -90,7 +99,7 @@ def grain(pixels: np.ndarray, rng: Generator) -> np.ndarray:
 
 
 def demosaic(pixels: np.ndarray, rng: Generator) -> np.ndarray:
-    """As a camera would give it: one colour a pixel, the others interpolated."""
+    """Keeps one colour of each pixel and interpolates the others, as a camera does."""
     if min(pixels.shape[:2]) < 8:
         return pixels
     top, left = (int(shift) for shift in rng.integers(2, size=2))
@@ -100,8 +109,8 @@ def demosaic(pixels: np.ndarray, rng: Generator) -> np.ndarray:
     return np.ascontiguousarray(cv2.cvtColor(raw, cv2.COLOR_BayerRGGB2RGB_EA)[2 + top : -2, 2 + left : -2])
 
 
-def earlier_life(pixels: np.ndarray, rng: Generator) -> np.ndarray:
-    """What happened to one source before the splice. Host and donor draw from the same odds."""
+def before_splicing(pixels: np.ndarray, rng: Generator) -> np.ndarray:
+    """Gives a host or a donor a random history. Both draw from the same odds."""
     if rng.random() < 0.6:
         pixels = tone(pixels, rng)
     if rng.random() < 0.2:
@@ -113,8 +122,8 @@ def earlier_life(pixels: np.ndarray, rng: Generator) -> np.ndarray:
     return jpeg(pixels, rng, 55) if rng.random() < 0.5 else pixels
 
 
-def later_life(pixels: np.ndarray, size: tuple[int, int], rng: Generator) -> np.ndarray:
-    """What happens to the whole picture, spliced or not, on its way to a detector of this input size."""
+def after_splicing(pixels: np.ndarray, size: tuple[int, int], rng: Generator) -> np.ndarray:
+    """Gives the whole picture, spliced or not, a random history, and resizes it to (width, height)."""
     if rng.random() < 0.5:
         pixels = tone(pixels, rng)
     if rng.random() < 0.3:
@@ -128,3 +137,37 @@ def later_life(pixels: np.ndarray, size: tuple[int, int], rng: Generator) -> np.
     if pixels.shape[1::-1] != size:
         pixels = resample(pixels, size, rng)
     return jpeg(pixels, rng, 50) if rng.random() < 0.15 else pixels
+
+
+def captioned(pixels: np.ndarray, rng: Generator) -> np.ndarray:
+    """Adds one or two captions, watermarks or badges, mostly near the top or the bottom."""
+    picture = Image.fromarray(pixels).convert("RGBA")
+    for _ in range(rng.integers(1, 3)):
+        layer = Image.new("RGBA", picture.size)
+        _draw_caption(ImageDraw.Draw(layer), picture.size, rng)
+        picture.alpha_composite(layer)
+    return np.array(picture.convert("RGB"))
+
+
+def _draw_caption(draw: ImageDraw.ImageDraw, size: tuple[int, int], rng: Generator) -> None:
+    def colour() -> tuple[int, ...]:
+        grey = [255 if rng.random() < 0.7 else 0] * 3
+        return (*(grey if rng.random() < 0.6 else rng.integers(256, size=3).tolist()), opacity)
+
+    opacity = 255 if rng.random() < 0.7 else int(rng.integers(90, 220))
+    style = rng.random()
+    badge = style < 0.25
+    height = max(size[1] * log_uniform(rng, 0.04, 0.16), 4)
+    font = ImageFont.load_default(height)
+    alphabet = list(_ALPHABETS[rng.integers(len(_ALPHABETS))])
+    text = "".join(rng.choice(alphabet, rng.integers(1, 5) if badge else rng.integers(4, 22)))
+    down = rng.uniform(*_CAPTION_HEIGHTS[rng.integers(len(_CAPTION_HEIGHTS))])
+    place = rng.uniform(0, 0.8 if badge else 0.4) * size[0], down * size[1]
+    left, top, right, bottom = draw.textbbox(place, text, font) + height * np.array([-0.4, -0.4, 0.4, 0.4])
+    if badge:
+        draw.rounded_rectangle((left, top, right, bottom), int(rng.uniform(0, height)), colour())
+    elif style < 0.45:
+        draw.rectangle((0, top, size[0], bottom), colour())
+    ink = colour()
+    rim = ink if rng.random() < 0.5 else colour()
+    draw.text(place, text, ink, font, stroke_width=round(height * rng.uniform(0, 0.07)), stroke_fill=rim)
