@@ -3,13 +3,16 @@ BIN := .venv/bin
 READY := .venv/.ready
 BENCH := .venv/.bench
 
-.PHONY: demo test lint install wheel-check bench-step bench-qnet bench-inference bench-accelerator accelerator-check
+.PHONY: demo test test-quick lint install wheel-check bench-step bench-qnet bench-inference bench-accelerator accelerator-check
 
 demo: $(READY)
 	$(BIN)/python -m magjax.demo
 
 test: $(READY)
 	$(BIN)/python -m pytest -n logical --maxprocesses=4 --dist=loadfile
+
+test-quick: $(READY)
+	$(BIN)/python -m pytest -n logical --maxprocesses=4 --dist=loadfile -m "not slow"
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests import slow
+
 # Compiling is most of the suite's time, so it is done without optimising, and once for all processes.
 _WORKER = os.environ.get("PYTEST_XDIST_WORKER", "")
 _CACHE = os.environ["JAX_COMPILATION_CACHE_DIR"] if _WORKER else tempfile.mkdtemp()
@@ -28,6 +30,14 @@ os.environ |= {
 }
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    listed = set(slow.LISTED.read_text().split())
+    for item in items:
+        if item.originalname in listed or slow.FIXTURES & set(item.fixturenames):
+            item.add_marker("slow")
 
 
 def pytest_unconfigure():

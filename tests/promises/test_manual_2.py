@@ -15,7 +15,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-import magjax
 from forensics_core.config import flatten, load_config, with_defaults
 from input_pipeline.media.video import write_video
 from magjax.demo import sample_splice
