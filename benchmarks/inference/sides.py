@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from forensics_core.training import process
+from forensics_core import process
 
 Cases = dict[str, tuple[Any, np.ndarray]]  # by network: its variables, and uint8 (N, H, W, 3)
 _passes: dict[str, Callable[[], Any]] = {}
@@ -20,12 +20,12 @@ def start_jax() -> Cases:
     process.keep_freed_memory()
     import jax
 
+    from input_pipeline.folders import sample_photo
     from input_pipeline.media.images import read_upright
-    from input_pipeline.media.resizing import resize
-    from input_pipeline.splices.samples import sample_photo
+    from input_pipeline.media.pixels import resize
     from magjax.detection.models import read_model
     from magjax.detection.trained import TrainedDetector
-    from qnetjax.video import model as video
+    from qnetjax import video_model as video
 
     portrait = read_upright(sample_photo("skimage/data", "astronaut.png"))
     splices: Any = TrainedDetector(saved := read_model(None))

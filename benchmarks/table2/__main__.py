@@ -11,8 +11,7 @@ from pathlib import Path
 
 from benchmarks.table2 import ablation, methods, tiled
 from forensics_base.errors import RunStopped, UsageError
-from forensics_core.training import process
-from qnetjax.video.model import SELF_BLENDS
+from forensics_core import process
 
 
 def main() -> None:
@@ -20,7 +19,9 @@ def main() -> None:
     parser.add_argument("source", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--steps", type=int, default=200, help="of each method (default: 200)")
-    parser.add_argument("--encoder", default=SELF_BLENDS, help="the ablation's; it must not know these clips")
+    parser.add_argument(
+        "--encoder", default="shipped_self_blends", help="the ablation's; it must not know these clips"
+    )
     rows = ["ablation", *methods.SMALL]
     parser.add_argument("--only", nargs="+", choices=rows, default=rows)
     flags = parser.parse_args()

@@ -12,15 +12,14 @@ import qnetjax
 from benchmarks.table2.figures import TITLES, cells, markdown, resampled
 from forensics_base.locations import write_atomically
 from forensics_base.progress import progress
-from forensics_core.nn import networks
-from forensics_core.training.optimisers import build_optimiser
-from forensics_core.training.state import Arrays, TrainState
+from forensics_core import networks
+from forensics_core.optimisers import Arrays, TrainState, build_optimiser
 from input_pipeline.faces.video_sets import open_cache, open_folders
-from qnetjax.video import bags
-from qnetjax.video.aggregators import Logits, build_aggregator
-from qnetjax.video.encoders import build_encoder, compiled
-from qnetjax.video.model import read_model
-from qnetjax.video.step import Detector, train_step
+from qnetjax import video_data
+from qnetjax.detector import Logits
+from qnetjax.train_detector import BagModel, train_step
+from qnetjax.video_model import read_model
+from qnetjax.video_networks import build_aggregator, build_encoder, compile_encoder
 
 _FRAMES, _COMPONENTS, _SEEDS = 4, 128, 3
 _SHARED = {
@@ -72,14 +71,14 @@ def features(out: Path, side: str, model: str, path: Path) -> Arrays:
         videos, saved = open_folders(out / side, open_cache(out, None)).videos, read_model(model)
         encoder, size = build_encoder(saved.config["encoder"]), saved.config["data"]["size"]
         variables = networks.variables_of(saved.weights, "encoder", networks.frozen_variables(encoder))
-        encode = compiled(encoder, variables, _FRAMES)
-        shape = bags.Shape(size, max(len(video.tracks().labels) for video in videos), _FRAMES, False)
+        encode = compile_encoder(encoder, variables, _FRAMES)
+        shape = video_data.BagShape(size, max(len(video.tracks().labels) for video in videos), _FRAMES, False)
 
-        def make(item: int, rng: np.random.Generator) -> bags.Bag:
-            bag = bags.from_videos(videos, shape).make(item, rng)
+        def make(item: int, rng: np.random.Generator) -> video_data.Bag:
+            bag = video_data.from_videos(videos, shape).make(item, rng)
             return bag._replace(tracks=list(map(encode, bag.tracks)))
 
-        examples = bags.padded(bags.Bags(len(videos), make), shape)
+        examples = video_data.padded(video_data.Bags(len(videos), make), shape)
         made = [examples.draw(i, 0, i) for i in progress(range(len(videos)), len(videos), f"Encoding {side}")]
         _save(
             path, jax.tree.map(lambda *x: np.stack(x), *made) | {"path": np.array([v.name for v in videos])}
@@ -100,7 +99,7 @@ def trained(changes: dict[str, Any], training: Arrays, test: Arrays) -> np.ndarr
     """`resampled` for each seed. The steps are the product's, scanned, so that the seeds compile once."""
     config = qnetjax.load_config("ffiw", _SHARED | changes)
     detector, optimiser = (
-        Detector(None, build_aggregator(config.aggregator)),
+        BagModel(None, build_aggregator(config.aggregator)),
         build_optimiser(config, config.num_steps),
     )
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from benchmarks.table2.tiled import person_of
-from forensics_core.reports.evaluation import Row
-from forensics_core.reports.ranking import THRESHOLD, Ranking
+from forensics_core.evaluation import Row
+from forensics_core.metrics import THRESHOLD, Ranking
 
 TITLES = ("accuracy", "AUC", "localisation mAP")
 _RESAMPLES = 500

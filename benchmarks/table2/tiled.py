@@ -14,7 +14,7 @@ from input_pipeline.catalogue import VIDEOS
 from input_pipeline.entries import Entry
 from input_pipeline.faces.crops import crop
 from input_pipeline.faces.finder import Box, load_finder
-from input_pipeline.media.resizing import resize
+from input_pipeline.media.pixels import resize
 from input_pipeline.media.video import Frames
 
 _PAIRS = {"train": 99, "test": 45}  # of a real video and its fake

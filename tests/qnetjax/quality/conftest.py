@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from input_pipeline.faces.samples import sample_faces
+from input_pipeline.faces.generated import sample_faces
 from input_pipeline.media.images import encode
 from qnetjax.main import main
 

@@ -1,4 +1,3 @@
-import functools
 import json
 import math
 
@@ -8,16 +7,18 @@ import numpy as np
 import pytest
 
 import qnetjax
-from forensics_core.training.optimisers import build_optimiser
+from forensics_core.fast_cpu import CpuOps
+from forensics_core.optimisers import build_optimiser
 from input_pipeline.faces.crops import crop
-from input_pipeline.faces.samples import PORTRAIT_FACE
+from input_pipeline.faces.generated import PORTRAIT_FACE
 from input_pipeline.faces.self_blends import crude_blend
 from qnetjax.main import main
-from qnetjax.quality.network import QNet, reversal_strength, reverse_gradient
-from qnetjax.quality.step import Recipe, loss_terms, ranking_loss, train_step
+from qnetjax.qnet import QNet, alpha_schedule, qnet_loss, reverse_gradient
+from qnetjax.quality_model import Dinov2Neck, build_qnet
+from qnetjax.train_qnet import ranking_loss, train_step
 from tests.support import assert_close, logged, photo, random_like
 
-SMALL = QNet(domains=3, backbone="dinov2", head_width=8)
+SMALL = QNet(Dinov2Neck(8), domains=3, head_width=8)
 BATCH = {
     "inputs": np.random.default_rng(0).normal(size=(6, 5)).astype(np.float32),
     "label": np.array([0, 0.9, 0.3, 0.45, 0.6, 0.1], np.float32),
@@ -26,13 +27,24 @@ BATCH = {
 PARAMS = random_like(jax.eval_shape(SMALL.init, jax.random.key(0), BATCH["inputs"])["params"])
 
 
+def loss_and_terms(params, alpha):
+    prediction = SMALL.apply({"params": params}, BATCH["inputs"], alpha)
+    return qnet_loss(prediction, BATCH["label"], BATCH["domain"], domain_weight=0.5)
+
+
 def test_the_papers_network_has_its_shapes_and_parameter_count():
     images = jax.ShapeDtypeStruct((2, 224, 224, 3), jnp.uint8)
-    found, variables = jax.eval_shape(QNet(3).init_with_output, jax.random.key(0), images)
+    found, variables = jax.eval_shape(
+        build_qnet(qnetjax.load_config("qnet").qnet, 3).init_with_output, jax.random.key(0), images
+    )
     counts = {key: sum(x.size for x in jax.tree.leaves(tree)) for key, tree in variables["params"].items()}
     hidden = 513 * 1024 + 1025 * 1024
     assert counts == {"vgg16": 14_714_688, "score": hidden + 1025 * 2, "domain": hidden + 1025 * 3}
     assert [part.shape for part in found] == [(2,), (2, 3), (2, 512)]
+
+
+def test_a_built_network_has_the_devices_operations():
+    assert build_qnet(qnetjax.load_config("qnet").qnet, 3, "bfloat16").backbone.ops == CpuOps("bfloat16")
 
 
 def test_the_papers_config_is_the_papers_recipe():
@@ -48,16 +60,16 @@ def test_the_papers_config_is_the_papers_recipe():
 
 @pytest.mark.parametrize(("progress", "alpha"), [(0, 0), (0.1, 0.462117), (0.5, 0.986614), (1, 0.999909)])
 def test_alpha_schedule(progress, alpha):
-    assert reversal_strength(progress) == pytest.approx(alpha, abs=1e-6)
+    assert alpha_schedule(progress) == pytest.approx(alpha, abs=1e-6)
 
 
 def test_reversal_scales_the_backbones_gradient_and_leaves_the_heads(monkeypatch):
     def gradient():
-        return jax.grad(lambda params: loss_terms(SMALL, params, BATCH, 0.7)["loss_domain"])(PARAMS)
+        return jax.grad(lambda params: loss_and_terms(params, 0.7)[1]["domain"])(PARAMS)
 
     assert reverse_gradient(jnp.array(3.0), 0.7) == 3
     turned = gradient()
-    monkeypatch.setattr("qnetjax.quality.network.reverse_gradient", lambda x, alpha: x)
+    monkeypatch.setattr("qnetjax.qnet.reverse_gradient", lambda x, alpha: x)
     plain = gradient()
     assert np.abs(plain["neck"]["kernel"]).max() > 1e-4
     assert_close(turned["neck"], jax.tree.map(lambda g: -0.7 * g, plain["neck"]))
@@ -68,19 +80,22 @@ def test_reversal_scales_the_backbones_gradient_and_leaves_the_heads(monkeypatch
 def test_losses_by_hand():
     params = jax.tree.map(np.zeros_like, PARAMS)
     params["score"]["fc3"]["bias"] = np.log([1, 3], dtype=np.float32)  # every score is 0.75
-    terms = loss_terms(SMALL, params, BATCH, 1.0)
-    assert terms["loss_score"] == pytest.approx((0.75 + 0.15 + 0.45 + 0.3 + 0.15 + 0.65) / 6)
-    assert terms["loss_domain"] == pytest.approx(5 / 6 * math.log(3))
+    loss, terms = loss_and_terms(params, 1.0)
+    assert terms["score"] == pytest.approx((0.75 + 0.15 + 0.45 + 0.3 + 0.15 + 0.65) / 6)
+    assert terms["domain"] == pytest.approx(5 / 6 * math.log(3))
+    assert loss == pytest.approx(terms["score"] + terms["domain"] / 2)
 
 
 def run_steps(micro_batch_size):
-    optimiser = build_optimiser(qnetjax.load_config("qnet", {"optimiser.learning_rate": 0.1}), 10)
-    traces, recipe = [], Recipe(SMALL, optimiser, 10, 1.0, 1.0, micro_batch_size)
+    config = qnetjax.load_config(
+        "qnet", {"optimiser.learning_rate": 0.1, "micro_batch_size": micro_batch_size}
+    )
+    optimiser, traces = build_optimiser(config, 10), []
 
     @jax.jit
     def step(state):
         traces.append(1)
-        return functools.partial(train_step, recipe)(state, {}, BATCH, None)
+        return train_step(SMALL, optimiser, config, 10, state, {}, BATCH, None)
 
     state = optimiser.init({"qnet": PARAMS})
     for _ in range(3):

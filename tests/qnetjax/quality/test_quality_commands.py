@@ -12,11 +12,10 @@ import qnetjax
 from forensics_core.config import differences
 from forensics_core.nn.backbones.vgg16 import STAGES
 from input_pipeline.faces.finder import Box
-from input_pipeline.faces.samples import PORTRAIT_FACE
-from input_pipeline.faces.variations import DAMAGES
+from input_pipeline.faces.generated import DAMAGES, PORTRAIT_FACE
 from input_pipeline.media.images import encode
 from qnetjax.main import main
-from qnetjax.quality.scorer import SHIPPED_FOLDER, Scorer, read_model
+from qnetjax.quality_model import SHIPPED_FOLDER, Scorer, read_model
 from tests.forensics_core.reports.test_runner import contents, stopping
 from tests.magjax.commands.test_detect import Page
 from tests.support import assert_close, logged, photo, start

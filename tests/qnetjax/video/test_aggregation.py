@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from qnetjax.video.aggregators import AGGREGATORS, Logits, aggregate, build_aggregator
-from qnetjax.video.aggregators.paper import PARTS, long_term
-from qnetjax.video.encoders import ENCODERS
-from qnetjax.video.step import loss_terms
+from forensics_core.layers import from_uint8
+from qnetjax.detector import Aggregator, Detector, Logits, detector_loss
+from qnetjax.train_detector import BagModel, aggregate, loss_terms
+from qnetjax.video_networks import AGGREGATORS, ENCODERS, PARTS, build_aggregator
 from tests.support import assert_close, random_like
 
 X = np.random.default_rng(0).normal(size=(3, 6, 5)).astype(np.float32)
@@ -44,7 +44,8 @@ def test_padding_and_the_order_of_tracks_change_nothing(kind):
 def test_long_term_aggregation_by_a_loop():
     s = X[0]
     weights = np.array([[math.exp(a @ b / 5**0.5) for b in s] for a in s])
-    assert_close(long_term(X[:1], SEEN[:1])[0], s + weights @ s / weights.sum(1, keepdims=True))
+    found = Aggregator().apply({}, X[:1], SEEN[:1], method="aggregate_long_term")
+    assert_close(found[0], s + weights @ s / weights.sum(1, keepdims=True))
 
 
 def short_term_by_a_loop(x, p, dilation):
@@ -89,7 +90,7 @@ def test_patches_average_their_probabilities_and_each_has_a_loss():
     tracks = [expit(track[seen]) for track, seen in zip(X, SEEN, strict=True)]
     assert_close(expit(found.tracks), np.array([track.mean() for track in tracks]))
     batch = {"label": np.float32([1]), "track_labels": labels[None], "seen": SEEN[None]}
-    loss = loss_terms(jax.tree.map(lambda x: x[None], found), batch)["track"]
+    loss = loss_terms(jax.tree.map(lambda x: x[None], found), batch, patches=X[None])["track"]
     assert loss == pytest.approx(-(np.log(tracks[0]).mean() + np.log(1 - tracks[1]).mean()) / 2, rel=1e-5)
 
 
@@ -104,6 +105,19 @@ def test_losses_by_hand():
     verdict = Logits(np.log([3.0]), np.log([[3.0, 1, 99]]), np.array([[0.5, 0.5, 0]]))
     terms = loss_terms(verdict, {"label": np.float32([1]), "track_labels": np.float32([[0, 1, -1]])})
     assert_close(terms, {"video": math.log(4 / 3), "track": math.log(8) / 2, "entropy": math.log(2)})
+    assert detector_loss(verdict, np.ones(1))[0] == pytest.approx(math.log(4 / 3) + 0.001 * math.log(2))
+
+
+def test_the_papers_detector_takes_a_runs_weights_and_gives_its_logits():
+    encoder, aggregator = ENCODERS["mesonet"](), build_aggregator({"kind": "paper", "width": 4})
+    model = BagModel(encoder, aggregator)
+    faces = np.random.default_rng(0).integers(256, size=(2, 3, 6, 32, 32, 3), dtype=np.uint8)
+    seen = np.stack([SEEN, SEEN[::-1]])
+    weights = random_like(jax.eval_shape(model.init, jax.random.key(0), {}, {"faces": faces[0]}))
+    wanted = jax.jit(model.predict)(weights, {}, {"faces": faces, "seen": seen})
+    detector = Detector(encoder, Aggregator(width=4))
+    assert_close(jax.jit(detector.apply)({"params": weights}, from_uint8(faces), seen), wanted)
+    assert np.ptp(wanted.tracks) > 1e-3
 
 
 def test_mesonet_has_the_published_layers():

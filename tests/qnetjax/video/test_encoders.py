@@ -8,13 +8,11 @@ import safetensors.numpy
 
 import qnetjax
 from forensics_base.errors import UsageError
-from forensics_core.nn.pooling import max_pool
+from forensics_core.fast_cpu import CpuOps
 from input_pipeline.faces.crops import Face
-from input_pipeline.faces.filming import Filming
-from input_pipeline.faces.warps import real_and_warped, warped
-from qnetjax.video.aggregators import build_aggregator
-from qnetjax.video.encoders import ENCODERS, build_encoder, inputs_of, pretrained_variables
-from qnetjax.video.step import Detector
+from input_pipeline.faces.self_blends import Filming, real_and_warped, warped
+from qnetjax.train_detector import BagModel, pretrained_variables
+from qnetjax.video_networks import ENCODERS, build_aggregator, build_encoder, encoder_inputs
 from tests.qnetjax.video.record_references import C3D_NARROWING, FILE, INPUTS, inputs, random_state
 from tests.support import assert_close
 
@@ -48,7 +46,7 @@ def test_each_config_has_its_published_size(name, size, features, count):
         jax.ShapeDtypeStruct((config.data.frames, size, size, 3), "u1"),
     )
     x, shapes = jax.eval_shape(
-        lambda x: encoder.init_with_output(jax.random.key(0), inputs_of(encoder, x)), track
+        lambda x: encoder.init_with_output(jax.random.key(0), encoder_inputs(encoder, x)), track
     )
     assert (config.data.size, x.shape) == (size, (1, features))
     assert sum(leaf.size for leaf in jax.tree.leaves(shapes["params"])) == count
@@ -56,22 +54,43 @@ def test_each_config_has_its_published_size(name, size, features, count):
 
 @pytest.mark.parametrize("kind", INPUTS)
 def test_imported_weights_give_pytorchs_features(kind, tmp_path):
-    encoder, x = ENCODERS[kind](narrowing=C3D_NARROWING if kind == "c3d" else 1), INPUTS[kind]
+    encoder, x = (
+        build_encoder({"kind": kind, "narrowing": C3D_NARROWING if kind == "c3d" else 1}),
+        INPUTS[kind],
+    )
     variables = pretrained_variables(encoder, published(kind, tmp_path), x.shape[-2], 16)
     assert_close(jax.jit(encoder.apply, compiler_options=QUICKLY)(variables, x), REFERENCES[kind])
     assert (REFERENCES[kind] > 0).mean() > 0.3
 
 
+@pytest.mark.parametrize(
+    "kind", ["resnet50", "resnet18", "dinov2", "xception", "mesonet", "patch_forensics", "c3d", "i3d"]
+)
+def test_every_layer_of_a_built_encoder_has_the_devices_operations(kind, request):
+    def record(call, arguments, options, context):
+        if hasattr(context.module, "ops"):
+            used.append(context.module.ops)
+        return call(*arguments, **options)
+
+    used, encoder = [], build_encoder({"kind": kind, "blocks": 1}, "bfloat16")
+    frozen = {"backbone": {"dinov2": request.getfixturevalue("dinov2")}} if kind == "dinov2" else {}
+    example = {"faces": np.zeros((1, 2, 56, 56, 3), np.uint8)}
+    model = BagModel(encoder, build_aggregator({"kind": "plain"}))
+    with nn.intercept_methods(record):
+        jax.eval_shape(model.init, jax.random.key(0), frozen, example)
+    assert len(used) > 1 and set(used) == {CpuOps("bfloat16")}
+
+
 def test_i3ds_training_pass_gives_each_track_a_logit_and_moves_every_statistic():
     config = qnetjax.load_config("i3d", {"encoder.blocks": 1})
-    detector = Detector(build_encoder(config.encoder), build_aggregator(config.aggregator))
+    detector = BagModel(build_encoder(config.encoder), build_aggregator(config.aggregator))
     batch = {
         "faces": np.zeros((2, 3, 4, 32, 32, 3), "u1"),
         "seen": np.ones((2, 3, 4), bool),
         "index": np.arange(2),
     }
     weights = jax.eval_shape(detector.init, jax.random.key(0), {}, {"faces": batch["faces"][0]})
-    logits, stats = jax.eval_shape(lambda weights: detector.train(weights, {}, batch, 0), weights)
+    logits, _, stats = jax.eval_shape(lambda weights: detector.train(weights, {}, batch, 0, None), weights)
     assert logits.tracks.shape == (2, 3)
     assert jax.tree.structure(stats) == jax.tree.structure(weights["batch_stats"])
 
@@ -85,7 +104,7 @@ def test_patch_forensics_classifies_each_patch_of_timms_second_block(tmp_path):
 
 
 def test_weights_that_do_not_fit_are_refused_with_the_cause(tmp_path):
-    path, narrow = published("c3d", tmp_path, only="conv"), ENCODERS["c3d"](C3D_NARROWING)
+    path, narrow = published("c3d", tmp_path, only="conv"), ENCODERS["c3d"](narrowing=C3D_NARROWING)
     (tmp_path / "w.pth").write_bytes(b"PK\3\4")
     for encoder, file, cause in (
         (narrow, path, r"needs fc6\.bias .* lacks it"),
@@ -104,7 +123,7 @@ def test_max_pool_equals_flaxs(padding):
             jax.value_and_grad(lambda x, f=f: (f(x, (3, 2), (2, 1), padding) ** 3).sum()),
             compiler_options=QUICKLY,
         )
-        for f in (max_pool, nn.max_pool)
+        for f in (CpuOps().max_pool, nn.max_pool)
     )
     assert_close(fast(inputs(8, 5)), plain(inputs(8, 5)))
 

@@ -1,14 +1,14 @@
-"""A file for each value of a config's `task`. Each checks the config, and hands its pieces to the loop."""
+"""Names the module that trains each value of a config's `task`, without importing it."""
 
 from ml_collections import ConfigDict
 
 from forensics_base.locations import PathLike
-from forensics_core.training.tasks import Tasks
+from forensics_core.loop import Tasks
 
 TASKS = Tasks(
     "qnetjax",
     "configs/qnet.py or configs/ffiw.py",
-    {"quality": "qnetjax.tasks.quality", "video": "qnetjax.tasks.video"},
+    {"quality": "qnetjax.train_qnet", "video": "qnetjax.train_detector"},
 )
 
 

@@ -1,0 +1,63 @@
+"""Loads Q-Net and the video detector for use from Python."""
+
+from forensics_base.locations import PathLike
+from forensics_core.models import LoadedModel
+from input_pipeline.faces.crops import faces_in
+from input_pipeline.faces.finder import load_finder
+from input_pipeline.media.images import Picture, read_upright
+from input_pipeline.media.video import Frames
+from qnetjax import quality_model, video_model
+from qnetjax.quality.scoring import described
+from qnetjax.video.people import Result, examine
+
+
+def load_scorer(
+    model: PathLike | None = None,
+    *,
+    cropped: bool = False,
+    face_model: PathLike | None = None,
+    step: int | None = None,
+) -> LoadedModel[list[Result]]:
+    """Loads a Q-Net's workdir or export or, by default, the shipped model. Raises `UsageError`.
+
+    The result is called with a path or with uint8 (H, W, 3) RGB pixels, and may raise `BadFile`. It gives
+    each face's `box`, `small` and `quality`, the largest first. `batch`, `module`, `params`, `variables` and
+    `step` are as in `magjax.load_model`.
+    """
+    finder = None if cropped else load_finder(face_model)
+    saved = quality_model.read_model(model, step)
+    scorer = quality_model.Scorer(saved)
+
+    def score(picture: Picture) -> list[Result]:
+        faces = faces_in(read_upright(picture), finder)
+        scored = zip(faces, scorer([face.pixels for face in faces]), strict=True)
+        return [described(face.box) | {"quality": quality} for face, quality in scored]
+
+    params = saved.weights["qnet"]
+    return LoadedModel(score, scorer.network, params, {"params": params}, saved.step)
+
+
+def load_detector(
+    model: PathLike | None = None,
+    *,
+    cropped: bool = False,
+    face_model: PathLike | None = None,
+    step: int | None = None,
+) -> LoadedModel[Result]:
+    """Loads a video detector's workdir, export or name or, by default, the shipped one. Raises `UsageError`.
+
+    The result is called with the path of a video or photo, or with uint8 (H, W, 3) RGB pixels, and may raise
+    `BadFile`. It gives `score`, `tracks`, `note`, `seconds` and `error`, as `results.json` has them. `batch`
+    and `step` are as in `magjax.load_model`; `module`, `params` and `variables` are dicts of `encoder` and
+    `aggregator`.
+    """
+    finder = None if cropped else load_finder(face_model)
+    saved = video_model.read_model(model, step)
+    detector = video_model.VideoModel(saved)
+
+    def judge(source: Picture) -> Result:
+        frames = Frames(source, detector.rate)
+        return examine(frames, finder, detector, lambda _: 0)[0] | {"error": frames.fault}
+
+    params = {name: variables["params"] for name, variables in detector.variables.items()}
+    return LoadedModel(judge, detector.modules, params, detector.variables, saved.step)

@@ -1,0 +1,173 @@
+"""A trained video detector, which judges tracks of any length, and the fitting of its calibration."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from scipy.special import expit, logit
+
+from forensics_base.locations import PathLike
+from forensics_core import networks
+from forensics_core.models import SavedModel, model_name
+from input_pipeline.faces.crops import Face, tightened
+from input_pipeline.faces.tracking import RATE
+from input_pipeline.faces.tracks import Tracks
+from input_pipeline.media.pixels import resize
+from qnetjax.calibration import Calibration
+from qnetjax.detector import Logits
+from qnetjax.video_networks import build_aggregator, build_encoder, compile_encoder, takes_clips
+
+SHIPPED_FOLDER = Path(__file__).parent / "shipped" / "video"
+SHIPPED_MODELS = {"shipped": SHIPPED_FOLDER, "shipped_self_blends": SHIPPED_FOLDER.with_name("self_blends")}
+SELF_BLENDS = "shipped_self_blends"
+
+
+def folder_of(model: PathLike | None) -> PathLike | None:
+    return SHIPPED_MODELS[SELF_BLENDS] if model_name(model) == SELF_BLENDS else model
+
+
+def read_model(model: PathLike | None, step: int | None = None) -> SavedModel:
+    """Reads a video detector's workdir, export or name. None is the shipped model. Raises `UsageError`."""
+    return SavedModel.named(model, SHIPPED_MODELS, ["video"], step=step)
+
+
+class VideoModel:
+    """A trained encoder and aggregator. Each track's faces go into an `Evidence`, and those to `judge`."""
+
+    def __init__(self, saved: SavedModel) -> None:
+        data = saved.config["data"]
+        encoder = build_encoder(saved.config["encoder"])
+        aggregator = build_aggregator(saved.config["aggregator"])
+        # A mean over single frames does not depend on the window, so it can have one that encodes quickly.
+        any_window = getattr(aggregator, "averages", False) and not takes_clips(encoder)
+        self.window: int = 4 if any_window else data["frames"]
+        self.rate: int = data["rate"]
+        self.over_windows: str = getattr(aggregator, "over_windows", "mean")
+        self.calibration = Calibration(**saved.calibration) if saved.calibration else None
+        self.modules = {"encoder": encoder, "aggregator": aggregator}
+        self.variables = {
+            name: networks.variables_of(saved.weights, name, networks.frozen_variables(module))
+            for name, module in self.modules.items()
+        }
+        self.encode = compile_encoder(encoder, self.variables["encoder"], self.window)
+        self._pool, self._decide = self._compile("pool"), self._compile("decide")
+        self._size, self._margin = data["size"], data["margin"]
+        self._crowd_discount = saved.config["crowd_discount"]
+
+    def _compile(self, method: str) -> Callable[..., Any]:
+        aggregator = self.modules["aggregator"]
+        apply = functools.partial(networks.apply, aggregator, method=getattr(type(aggregator), method))
+        return functools.partial(jax.jit(apply), jax.device_put(self.variables["aggregator"]))
+
+    def view(self, face: Face) -> np.ndarray:
+        """Returns the part of a face's crop that the model was trained on."""
+        return tightened(face, self._margin).pixels
+
+    def watch(self, found: Tracks) -> list["Evidence"]:
+        """Returns the evidence of each of a video's stored tracks."""
+        tracks = [Evidence(self) for _ in found.labels]
+        for track, evidence in enumerate(tracks):
+            searched, between = set(found.rows(track, RATE)), []
+            for row in found.rows(track, self.rate):
+                between.append(self.view(found.face(row)))
+                if row in searched:
+                    evidence.add(between.pop(), between)
+                    between = []
+        return tracks
+
+    def judge(self, tracks: Sequence["Evidence"]) -> tuple[float, list[float], list[float]]:
+        """Returns the video's score, and each track's score and attention, calibrated if the model is."""
+        score, scores, attention = self.decide([track.y() for track in tracks])
+        if self.calibration:
+            scores = [max(track.timeline) for track in tracks]
+            score = self.calibration.among(max(scores), len(scores))
+        return score, scores, attention
+
+    def pool(self, faces: Sequence[np.ndarray]) -> np.ndarray:
+        """Returns the vector Y of up to `window` faces in a row."""
+        x = self.encode(np.array([resize(face, self._size, self._size) for face in faces]))
+        padded = np.resize(x, (1, self.window, x.shape[1]))
+        return np.asarray(self._pool(padded, np.arange(self.window)[None] < len(faces)))[0]
+
+    def decide(self, ys: Sequence[np.ndarray]) -> tuple[float, list[float], list[float]]:
+        """Returns the video's score, and each track's score and attention, before any calibration."""
+        count = len(ys)
+        rows = max(8, 2 ** math.ceil(math.log2(count)))  # With padding, few shapes are compiled.
+        padded = np.resize(ys, (rows, len(ys[0])))
+        found = Logits(*jax.device_get(self._decide(padded, np.arange(rows) < count)))
+        # A crowd must not be flagged by chance, so the odds are those of the mean track and not the highest.
+        # One speaker who scores alike in many shots loses nothing by that.
+        logits = found.tracks[:count].astype(float)
+        discount = self._crowd_discount * math.log(np.exp(logits - logits.max()).mean())
+        score = float(expit(float(found.video) + discount))
+        return score, expit(logits).tolist(), found.attention[:count].tolist()
+
+
+class Evidence:
+    """Takes one track's faces, and pools them a window at a time, so that few are held in memory."""
+
+    def __init__(self, detector: VideoModel) -> None:
+        self.detector = detector
+        self.scores: list[float] = []  # Each added face has the score of its window.
+        self._waiting: list[np.ndarray] = []
+        self._added = self._pooled = 0
+        self._sum: np.ndarray | float = 0.0
+        self._highest: np.ndarray | float = -math.inf
+
+    def add(self, face: np.ndarray, between: Sequence[np.ndarray] = ()) -> None:
+        """Adds a face. `between` are the faces since the last one, which count and get no score."""
+        for each in between:
+            self._queue(each)
+        self._added += 1
+        self._queue(face)
+
+    def _queue(self, face: np.ndarray) -> None:
+        self._waiting.append(face)
+        if len(self._waiting) == self.detector.window:
+            self.flush()
+
+    def flush(self) -> None:
+        """Pools and scores the faces that are waiting, even if they do not fill a window."""
+        if count := len(self._waiting):
+            y = self.detector.pool(self._waiting)
+            _, (score,), _ = self.detector.decide([y])
+            self.scores += [score] * (self._added - len(self.scores))
+            self._sum += count * y
+            self._highest = np.maximum(self._highest, y)
+            self._pooled += count
+            self._waiting = []
+
+    def logits(self) -> np.ndarray:
+        """Returns each added face's logit, before any calibration."""
+        self.flush()
+        return logit(np.clip(self.scores, 1e-15, 1 - 1e-15))
+
+    @functools.cached_property
+    def timeline(self) -> list[float]:
+        """Each added face's score, calibrated if the model is. Read it only once the track has ended."""
+        self.flush()
+        calibration = self.detector.calibration
+        return calibration.timeline(self.logits()).tolist() if calibration else self.scores
+
+    def y(self) -> np.ndarray:
+        """Returns the track's vector Y: the maximum or the mean of its windows'."""
+        self.flush()
+        return np.asarray(self._highest if self.detector.over_windows == "max" else self._sum / self._pooled)
+
+
+def calibrated(
+    saved: SavedModel, folders: Sequence[PathLike], data_dir: PathLike | None, face_model: PathLike | None
+) -> SavedModel:
+    """Returns the model with a calibration that is fitted on folders of honest videos and photos."""
+    # Checking a file must not wait for the imports that reading a whole set needs.
+    from input_pipeline.faces.video_sets import open_cache, open_real, with_faces
+
+    detector = VideoModel(saved)
+    videos = open_real(folders, open_cache(data_dir, face_model, rate=detector.rate)).videos
+    tracks = [track.logits() for _, found in with_faces(videos) for track in detector.watch(found)]
+    return replace(saved, calibration=asdict(Calibration.of(tracks)))
