@@ -2,6 +2,7 @@
 
 import copy
 import difflib
+import logging
 import math
 import os
 import re
@@ -21,6 +22,7 @@ from forensics_core.defaults import defaults_for, name_task
 # It is found by its place and has no `__init__.py`, so that it never hides a user's own `configs`.
 _SHIPPED_FOLDER = Path(__file__).resolve().parents[1] / "configs"
 _OPTIONAL_COUNTS = ("num_steps", "batch_size")  # the only keys that may be None
+_NETWORK_SECTIONS = ("annotator.", "generator.", "encoder.", "aggregator.")  # where a plug-in adds keys
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", tuple: "a list"}
 _NAMES_FOR_PATHS = {"start": r"shipped(_\w+)?", "face_model": "cascade"}  # keys that also take a name
@@ -59,8 +61,30 @@ def with_defaults(values: Mapping[str, Any] | ConfigDict) -> ConfigDict:
     """Returns a locked copy, in which every key that is left out has its task's default."""
     config = copy.deepcopy(values if isinstance(values, ConfigDict) else ConfigDict(values)).unlock()
     name_task(config)
+    _check_spelling(config)
     _add_defaults(config)
     return config
+
+
+def _check_spelling(config: ConfigDict) -> None:
+    """Keeps a mistyped key from passing unnoticed while the key that was meant takes its default."""
+    written = dict(flatten(config)).keys() - {"task"}
+    known = defaults_for(config).keys()
+    if not (left_out := known - written):
+        return
+    for key in sorted(written - known):
+        if key.startswith(_NETWORK_SECTIONS):
+            continue
+        if meant := _closest(key, left_out, 0.85):
+            raise UsageError(f"The task {config.task} has no key {key}. Did you mean {meant}?")
+        logging.getLogger("magjax").warning("The task %s does not read the key %s.", config.task, key)
+
+
+def _closest(key: str, keys: Collection[str], likeness: float) -> str | None:
+    close = difflib.get_close_matches(key, keys, 1, likeness) or sorted(
+        k for k in keys if k.endswith(f".{key}")
+    )
+    return close[0] if close else None
 
 
 def _add_defaults(config: ConfigDict) -> None:
@@ -70,8 +94,10 @@ def _add_defaults(config: ConfigDict) -> None:
         if section and section not in config:
             config[section] = {}
         parent = config[section] if section else config
-        if leaf not in parent:
-            parent[leaf] = placeholder(int) if default is None else default
+        if default is None and parent.get(leaf) is None:
+            parent[leaf] = placeholder(int)
+        elif leaf not in parent:
+            parent[leaf] = default
         elif isinstance(default, float) and type(value := parent[leaf]) is int:
             del parent[leaf]  # a weight that is written as 1 must still take 0.5 from a flag
             parent[leaf] = float(value)
@@ -81,8 +107,8 @@ def _add_defaults(config: ConfigDict) -> None:
 def _override(config: ConfigDict, key: str, value: Any) -> None:
     values = dict(flatten(config))
     if key not in values:
-        close = difflib.get_close_matches(key, values, n=1) or [k for k in values if k.endswith(f".{key}")]
-        raise UsageError(f"The config has no key {key}." + (f" Did you mean {close[0]}?" if close else ""))
+        meant = _closest(key, values, 0.6)
+        raise UsageError(f"The config has no key {key}." + (f" Did you mean {meant}?" if meant else ""))
     section, _, leaf = key.rpartition(".")
     parent = config[section] if section else config
     kind = int if key in _OPTIONAL_COUNTS else parent.get_type(leaf)

@@ -85,6 +85,30 @@ def test_a_flag_is_read_by_the_keys_meaning_however_the_file_wrote_it(tmp_path):
     assert [found[key] for key in flags] == [2, 0.5, (32, 96)]
 
 
+@pytest.mark.parametrize(
+    ("values", "meant"),
+    [
+        ({"optimizer": {"learning_rate": 0.1}}, "optimiser.learning_rate"),
+        ({"learning_rate": 0.1}, "optimiser.learning_rate"),
+        ({"num_step": 3}, "num_steps"),
+    ],
+)
+def test_a_mistyped_key_in_a_file_does_not_give_way_to_a_default(values, meant):
+    with pytest.raises(magjax.UsageError, match=f"Did you mean {meant}"):
+        with_defaults({"task": "splices"} | values)
+
+
+def test_a_plug_ins_key_passes_and_any_other_unknown_one_is_named(caplog):
+    config = with_defaults({"task": "splices", "annotator": {"width": 8}, "optimiser": {"lr": 0.1}})
+    assert config.annotator.width == 8
+    assert caplog.messages == ["The task splices does not read the key optimiser.lr."]
+
+
+def test_an_unset_count_takes_only_a_whole_number():
+    with pytest.raises(magjax.UsageError, match="batch_size must be a whole number"):
+        load_config("mag", {"batch_size": 2.5})
+
+
 def test_train_fills_in_a_bare_config_and_leaves_it_as_it_was(tmp_path, monkeypatch):
     trained = []
     monkeypatch.setattr("forensics_core.loop.run", lambda config, *_: trained.append(config))
