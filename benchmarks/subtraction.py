@@ -9,36 +9,27 @@ from pathlib import Path
 import numpy as np
 
 from forensics_base.errors import BadFile, UsageError
-from input_pipeline.builders import DATASETS
-from input_pipeline.builders.dataset import Request
-from input_pipeline.builders.plan import Plan
-from input_pipeline.builders.records import to_record
-from input_pipeline.datasets.splices._casia import to_subtract
+from input_pipeline.datasets.casia import Casia1, Casia2, to_subtract
 from input_pipeline.media.masks import read_mask
 
 
-def plan_of(folder: Path) -> Plan:
-    dataset = DATASETS["casia2" if any(folder.rglob("Tp_*")) else "casia1"]
-    plan = dataset.survey(Request(folder))
-    if plan.config != "given_masks":
+def scores(folder: Path) -> np.ndarray:
+    """Returns the IoU of each splice that has a usable third-party mask, or 0 if subtraction fails."""
+    builder = (Casia2 if any(folder.rglob("Tp_*")) else Casia1)(open_latest=False)
+    listing = builder.survey(folder)
+    if listing.config != "given_masks":
         raise UsageError(f"{folder} has no third-party masks to compare with.")
-    return plan
-
-
-def scores(plan: Plan) -> np.ndarray:
-    """The IoU of each splice that has a usable third-party mask; 0 where subtraction gives none."""
-    entries = plan.splits["test"]
-    splices = [entry for entry in entries if entry.spliced]
-    photos = [entry.image for entry in entries if not entry.spliced]
+    splices = [item for item in listing.splits["test"] if item.forged]
+    photos = [item.path for item in listing.splits["test"] if not item.forged]
     found = []
-    for given, derived in zip(splices, to_subtract([entry.image for entry in splices], photos), strict=True):
+    for given, derived in zip(splices, to_subtract([item.path for item in splices], photos), strict=True):
         try:
-            truth = read_mask(to_record(given, plan)["mask"])
+            truth = read_mask(builder.record_of(given)["mask"])
         except BadFile as error:
             print(f"Not compared: {error}")
             continue
         try:
-            mask = read_mask(to_record(derived, plan)["mask"])
+            mask = read_mask(builder.record_of(derived)["mask"])
         except BadFile as error:
             print(f"Scored as 0: {error}")
             mask = np.zeros_like(truth)
@@ -53,7 +44,7 @@ def main() -> None:
     parser.add_argument("folders", nargs="+", type=Path, help="CASIA v1 or v2, with third-party masks")
     for folder in parser.parse_args().folders:
         try:
-            iou = scores(plan_of(folder.resolve()))
+            iou = scores(folder.resolve())
         except UsageError as error:
             parser.exit(2, f"{error}\n")
         if not len(iou):

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from input_pipeline.builders import dataset
-from input_pipeline.catalogue import SPLICES, VIDEOS
+from input_pipeline.datasets import SPLICES, VIDEOS, store
 from tests.qnetjax.video.scenes import find_squares
 
 
@@ -92,6 +91,6 @@ def offline_and_unwarned(monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", refuse)
     monkeypatch.setattr(socket.socket, "connect", refuse)
-    dataset.say_once.cache_clear()
+    store.say_once.cache_clear()
     yield
     assert not attempts

@@ -6,10 +6,10 @@ import pytest
 
 from benchmarks import subtraction
 from forensics_base.errors import UsageError
-from input_pipeline.builders import DATASETS, open_dataset, prepare
-from input_pipeline.builders.dataset import Request
-from input_pipeline.datasets.splices._casia import is_splice, join_masks, to_subtract
+from input_pipeline.datasets import prepare
+from input_pipeline.datasets.casia import is_splice, join_masks, to_subtract
 from input_pipeline.media.masks import read_mask
+from tests.input_pipeline.datasets.splits import open_dataset, survey
 
 
 def iou(a, b):
@@ -55,8 +55,8 @@ def test_real_v1_joins_every_mask_by_name(real_data):
     root = real_data / "casia1"
     with (root / "pairs.csv").open() as file:
         answer = {root / row["image"]: root / row["mask"] for row in csv.DictReader(file)}
-    entries = DATASETS["casia1"].plan(root, Request(root)).splits["test"]
-    assert {entry.image: entry.mask for entry in entries if entry.spliced} == answer
+    items = survey("casia1", root).splits["test"]
+    assert {item.path: item.mask for item in items if item.forged} == answer
 
 
 def test_real_v1_builds(real_data, data_dir):
@@ -86,15 +86,15 @@ def test_real_v2_names(real_data, real_names, misnamed):
 
 def test_every_real_v2_splice_names_its_background(real_names):
     splices = [Path(name) for name in real_names("casia2_tampered") if is_splice(Path(name), None)]
-    entries = to_subtract(splices, [Path(name) for name in real_names("casia2_authentic")])
-    assert len(entries) == 1828
-    for entry in entries:
-        assert entry.backgrounds[0].stem[3:].replace("_", "") == entry.image.name.split("_")[5]
+    items = to_subtract(splices, [Path(name) for name in real_names("casia2_authentic")])
+    assert len(items) == 1828
+    for item in items:
+        assert item.backgrounds[0].stem[3:].replace("_", "") == item.path.name.split("_")[5]
 
 
 @pytest.mark.parametrize("name", ["casia1", "casia2"])
 def test_subtraction_agrees_with_third_party_masks(real_data, name):
-    assert subtraction.scores(subtraction.plan_of(real_data / name)).mean() > 0.9
+    assert subtraction.scores(real_data / name).mean() > 0.9
 
 
 def test_a_set_with_copy_moves_is_never_taken_for_one_without(make, data_dir):

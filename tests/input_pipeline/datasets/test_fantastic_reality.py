@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 
 from forensics_base.errors import UsageError
-from input_pipeline.builders import DATASETS, open_dataset, prepare
-from input_pipeline.builders.dataset import Request
-from input_pipeline.builders.grouping import split_by_source
-from input_pipeline.datasets.splices._class_names import DEFAULT_CLASSES, read_class_names
+from input_pipeline.datasets import prepare
+from input_pipeline.datasets.fantastic_reality import DEFAULT_CLASSES, read_class_names, split_by_source
+from tests.input_pipeline.datasets.splits import open_dataset, survey
 
 NAME = "fantastic_reality"
 SPLITS = ("train", "validation", "test")
@@ -84,7 +83,7 @@ def test_class_maps(make, source, data_dir):
     make.array(f"SegmentationFakeClass/{FAKES[0]}.npz", make.mask[None] * 2)
     make.array(f"SegmentationFakeClass/{FAKES[1]}.npz", make.mask * 99)
     make.array(f"SegmentationRealClass/{FAKES[0][12:]}.npz", make.mask)
-    assert DATASETS[NAME].plan(make.root, Request(source)).class_names == DEFAULT_CLASSES
+    assert survey(NAME, make.root).class_names == DEFAULT_CLASSES
     make.path("classes.json").write_text('["cat", "dog"]')
     found = open_dataset(NAME, "train", source, data_dir)
     assert found.class_names == ("cat", "dog")

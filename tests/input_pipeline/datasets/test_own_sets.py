@@ -6,8 +6,11 @@ import pytest
 import magjax.main
 import qnetjax.main
 from forensics_base.errors import UsageError
-from input_pipeline.builders import open_dataset
-from input_pipeline.builders.videos import read_videos
+from input_pipeline.datasets import SPLICES
+from input_pipeline.datasets.listing import Listing
+from input_pipeline.datasets.records import ImageBuilder
+from input_pipeline.items import Item
+from tests.input_pipeline.datasets.splits import load_split, open_dataset
 from tests.qnetjax.video.scenes import RED, film, scene
 from tests.support import ROOT
 
@@ -104,8 +107,20 @@ def test_own_videos(make, data_dir):
     with pytest.raises(UsageError, match="the label None"):
         qnetjax.prepare_videos("mine", make.root, data_dir)
     register([{"video": "a.mp4", "label": "fake", "split": "test"}], qnetjax)
-    (video,) = read_videos(qnetjax.prepare_videos("mine", make.root, data_dir), "test").videos
-    assert video.fake and video.tracks().labels == [1]
+    (tracks,) = load_split(qnetjax.prepare_videos("mine", make.root, data_dir), "test").spliced
+    assert tracks.labels == [1]
+
+
+def test_a_users_own_builder_class(make, data_dir):
+    @SPLICES.register("mine")
+    class Mine(ImageBuilder, skip_registration=True):
+        def list_items(self, root):
+            item = Item(root / "x.png", True, root / "mask.png", classes=root / "classes.png")
+            return Listing(root, {"test": [item]}, class_names=("cat", "dog"))
+
+    make.photo("x.png"), make.white_mask("mask.png"), make.picture("classes.png", make.mask * np.uint8(2))
+    (found,) = open_dataset("mine", "test", make.root, data_dir).spliced
+    assert np.array_equal(found.mask, make.mask) and np.array_equal(found.classes, make.mask * 2)
 
 
 def test_the_example(tmp_path, monkeypatch, capsys):

@@ -14,8 +14,12 @@ import tensorflow_datasets as tfds
 from PIL import ExifTags, Image
 
 from forensics_base.errors import UsageError
-from input_pipeline.builders import DATASETS, open_dataset, prepare, writer
-from input_pipeline.media.images import read_photo, upright
+from input_pipeline.datasets import SPLICES, builder, prepare
+from input_pipeline.datasets.reading import read_items
+from input_pipeline.media.images import read_photo
+from input_pipeline.media.pixels import upright
+from input_pipeline.sources import Source, open_source
+from tests.input_pipeline.datasets.splits import open_dataset
 
 MASKS = "DSO-1-Fake-Images-Masks"
 
@@ -26,7 +30,7 @@ def python(code, *arguments):
     return subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, cwd=Path(__file__).parents[3])
 
 
-@pytest.mark.parametrize("name", DATASETS)
+@pytest.mark.parametrize("name", SPLICES)
 def test_a_missing_set_gets_its_tree_and_origin(make, data_dir, name):
     for source in (None, make.root, make.root / "absent"):
         with pytest.raises(UsageError, match=r"(?s)should look like this:\n  \S+/.*http"):
@@ -38,7 +42,7 @@ def test_wrong_calls(make, data_dir):
     with pytest.raises(UsageError, match="Choose from carvalho, casia1"):
         prepare("casia3", make.root, data_dir)
     with pytest.raises(UsageError, match=r"no split 'train'\. It has: test"):
-        open_dataset("carvalho", "train", make.root, data_dir)
+        open_source(Source("dataset", make.root, dataset="carvalho", data_dir=data_dir), "train")
     with pytest.raises(UsageError, match="List files are for"):
         prepare("carvalho", make.root, data_dir, test_list="x")
     with pytest.raises(UsageError, match="both list files"):
@@ -60,9 +64,9 @@ def test_records_are_plain_tfds_with_the_original_bytes(make, data_dir, monkeypa
     monkeypatch.setenv("TFDS_DATA_DIR", str(data_dir))
     folder = prepare("carvalho", make.root).folder
     assert folder.is_relative_to(data_dir)
-    builder = tfds.builder_from_directory(folder)
-    assert "carvalho2013" in builder.info.citation and builder.info.file_format.value == "array_record"
-    record = builder.as_data_source("test", decoders={"image": tfds.decode.SkipDecoding()})[0]
+    stored = tfds.builder_from_directory(folder)
+    assert "carvalho2013" in stored.info.citation and stored.info.file_format.value == "array_record"
+    record = stored.as_data_source("test", decoders={"image": tfds.decode.SkipDecoding()})[0]
     assert record["image"] == image.read_bytes()
     assert np.array_equal(record["mask"][..., 0] > 0, make.mask)
 
@@ -79,7 +83,7 @@ def test_masks_are_drawn_upright_and_come_back_as_stored(make, data_dir, orienta
 
 
 def test_bad_files_are_named_and_remembered(make, data_dir, monkeypatch):
-    monkeypatch.setattr(writer, "_SHARD_BYTES", 1)  # so that whole shards are empty
+    monkeypatch.setattr(builder, "_SHARD_BYTES", 1)  # so that whole shards are empty
     make.carvalho(6)
     make.path("DSO-1/splicing-01.png").write_bytes(make.path("DSO-1/splicing-01.png").read_bytes()[:200])
     make.path(f"{MASKS}/splicing-02.png").unlink()
@@ -108,12 +112,12 @@ def test_a_set_without_one_usable_splice_is_refused(make, data_dir):
 def test_a_changed_download_is_prepared_again(make, data_dir, caplog):
     make.carvalho()
     first = prepare("carvalho", make.root, data_dir)
-    before = open_dataset("carvalho", "test", make.root, data_dir)
+    before = read_items(first)
     assert prepare("carvalho", make.root.parent, data_dir) == first
 
     make.picture(f"{MASKS}/splicing-01.png", make.mask)
     assert np.array_equal(open_dataset("carvalho", "test", make.root, data_dir).spliced[0].mask, ~make.mask)
-    assert np.array_equal(before.spliced[0].mask, make.mask)
+    assert np.array_equal(before.load(before.items[0]).mask, make.mask)
 
     other = shutil.copytree(make.root, make.root.with_name("other"))
     for source in (other, make.root):
@@ -130,21 +134,26 @@ def test_a_damaged_set_says_so(make, data_dir, lost):
 
 
 def test_threads_and_copies_read_alike(make, data_dir, monkeypatch):
-    monkeypatch.setattr(writer, "_SHARD_BYTES", 8000)
+    monkeypatch.setattr(builder, "_SHARD_BYTES", 8000)
     make.carvalho(8)
-    found = open_dataset("carvalho", "test", make.root, data_dir).spliced
+    prepared = prepare("carvalho", make.root, data_dir)
+    assert len(list(prepared.folder.glob("*array_record*"))) > 2
+    found = read_items(prepared)
     with ThreadPoolExecutor(8) as pool:
-        levels = list(pool.map(lambda index: found[index % 8].pixels.min(), range(160)))
+        levels = list(pool.map(lambda index: found.load(found.items[index % 8]).pixels.min(), range(160)))
     assert levels == list(range(1, 9)) * 20
-    assert pickle.loads(pickle.dumps(found))[-1].name == found[7].name
+    assert pickle.loads(pickle.dumps(found)).load(found.items[7]).pixels.min() == 8
 
 
 def test_a_killed_build_leaves_nothing_finished(make, data_dir):
     make.carvalho()
     code = """if True:
         import os, sys
-        from input_pipeline.builders import prepare, writer
-        writer.Writer._log_download_done = lambda self: os._exit(9)  # the last moment of the build
+        import tensorflow_datasets as tfds
+        from input_pipeline.datasets import prepare
+        write = tfds.core.DatasetInfo.write_to_directory
+        # This is the last moment of the build, when every file is written.
+        tfds.core.DatasetInfo.write_to_directory = lambda *arguments: (write(*arguments), os._exit(9))
         prepare("carvalho", *sys.argv[1:])"""
     process = python(code, make.root, data_dir)
     process.communicate()
@@ -153,13 +162,14 @@ def test_a_killed_build_leaves_nothing_finished(make, data_dir):
         prepare("carvalho", None, data_dir)
     folder = prepare("carvalho", make.root, data_dir).folder
     assert set(os.listdir(data_dir / "carvalho")) <= {".lock", folder.parent.name}
+    assert os.listdir(folder.parent) == [folder.name]
 
 
 def test_two_processes_prepare_at_once_and_quietly(make, data_dir):
     make.carvalho()
     code = """if True:
         import logging, sys
-        from input_pipeline.builders import open_dataset
+        from tests.input_pipeline.datasets.splits import open_dataset
         assert "tensorflow_datasets" not in sys.modules
         print(len(list(open_dataset("carvalho", "test", *sys.argv[1:]).spliced)))
         assert not logging.root.handlers and not {"jax", "tensorflow"} & set(sys.modules)"""

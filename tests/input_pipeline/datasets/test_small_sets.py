@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from input_pipeline.builders import DATASETS, open_dataset
-from input_pipeline.builders.dataset import Request
 from input_pipeline.media.images import read_photo
 from input_pipeline.media.masks import read_mask
+from tests.input_pipeline.datasets.splits import open_dataset, survey
 
 
 @pytest.mark.parametrize("named", [".", "..", "DSO-1"])
@@ -61,7 +60,7 @@ def test_realistic_tampering_counts_grey(make, data_dir):
 def test_real_names_pair_up(make, real_names, name, listing):
     pairs = dict(line.split(",") for line in real_names(listing))
     make.empty([*pairs, *pairs.values()])
-    entries = DATASETS[name].plan(make.root, Request(make.root)).splits["test"]
-    assert {entry.image: entry.mask for entry in entries} == {
+    items = survey(name, make.root).splits["test"]
+    assert {item.path: item.mask for item in items} == {
         make.root / a: make.root / b for a, b in pairs.items()
     }

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
-import input_pipeline.tfds  # noqa: F401
+import input_pipeline.tfds
 import magjax
 from forensics_base.errors import UsageError
-from input_pipeline.builders import open_dataset
-from input_pipeline.catalogue import OTHERS, SPLICES, VIDEOS
+from input_pipeline.datasets import OTHERS, SPLICES, VIDEOS
+from tests.input_pipeline.datasets.splits import open_dataset
 from tests.qnetjax.video.scenes import RED, film, scene
 
 
@@ -76,7 +76,7 @@ def test_tfds_build_makes_both_of_casias_configs(make, data_dir, monkeypatch):
         make.photo(f"Tp/Tp_{name}.jpg", forged=True)
         make.white_mask(f"Gt/Tp_{name}_gt.png")
     monkeypatch.setattr(sys, "argv", ["", "casia2", f"--manual_dir={make.root}", f"--data_dir={data_dir}"])
-    runpy.run_module("input_pipeline.tfds", run_name="__main__")
+    runpy.run_path(input_pipeline.tfds.__file__, run_name="__main__")
     assert [len(tfds.data_source(name, split="test")) for name in ("casia2", "casia2/copy_moves")] == [1, 2]
 
 
@@ -98,3 +98,36 @@ def test_the_other_kinds_of_set(make):
 
     magjax.register_dataset("late")(lambda folder: [{"image": "modern/x.png", "mask": "modern_labels/x.png"}])
     assert len(build("late", make.root).as_data_source("test")) == 1
+
+
+@pytest.mark.parametrize("name", [*SPLICES, *VIDEOS, *OTHERS])
+def test_builders_are_ordinary_classes(name):
+    builder_class = tfds.builder_cls(name)
+    assert builder_class.name == name and issubclass(builder_class, tfds.core.GeneratorBasedBuilder)
+    assert pickle.loads(pickle.dumps(builder_class)) is builder_class
+    ours = {
+        key for each in builder_class.__mro__ if "input_pipeline" in each.__module__ for key in vars(each)
+    }
+    theirs = {*dir(tfds.core.GeneratorBasedBuilder), *dir(tfds.core.ShardBasedBuilder)} - {"_abc_impl"}
+    private = {key for key in ours & theirs if key.startswith("_") and not key.startswith("__")}
+    # These are the abstract methods that TFDS asks a builder to write.
+    assert private == {"_info", "_split_generators", "_generate_examples", "_shard_iterators_per_split"}
+
+
+def test_a_split_larger_than_tfdss_buffer_needs_no_tensorflow(make, monkeypatch):
+    monkeypatch.setattr("tensorflow_datasets.core.shuffle.MAX_MEM_BUFFER_SIZE", 1)
+    make.carvalho()
+    assert len(build("carvalho", make.root).as_data_source("test")) == 4 and "tensorflow" not in sys.modules
+
+
+def test_a_pickled_builder_keeps_its_options():
+    assert pickle.loads(pickle.dumps(tfds.builder("ffiw", face_model="mine.onnx"))).face_model == "mine.onnx"
+    assert pickle.loads(pickle.dumps(tfds.builder("casia1/copy_moves"))).copy_moves
+
+
+def test_tfds_build_takes_a_plug_in(make, data_dir, monkeypatch):
+    make.photo("x.png"), make.white_mask("x_gt.png")
+    magjax.register_dataset("mine")(lambda folder: [{"image": "x.png", "mask": "x_gt.png"}])
+    monkeypatch.setattr(sys, "argv", ["", "mine", f"--manual_dir={make.root}", f"--data_dir={data_dir}"])
+    runpy.run_path(input_pipeline.tfds.__file__, run_name="__main__")
+    assert len(pickle.loads(pickle.dumps(tfds.data_source("mine", split="test")))) == 1

@@ -5,8 +5,7 @@ import json
 import pytest
 
 from forensics_base.errors import UsageError
-from input_pipeline.builders.dataset import Request
-from input_pipeline.catalogue import SPLICES, VIDEOS
+from tests.input_pipeline.datasets.splits import survey
 
 SPLICE, COPY = "Sp_D_CND_A_pla0005_pla0023_0281", "Sp_S_CNN_A_pla0060_pla0060_0192"
 V2 = "Tp_D_CRN_M_N_pla00035_pla00033_10997"
@@ -38,20 +37,16 @@ TREES = {
 }
 
 
-def survey(name, source, **options):
-    return (VIDEOS if name in VIDEOS else SPLICES)[name].survey(Request(source, **options))
-
-
-def read(plan, root):
-    """The files of each entry that can be used, the authentic ones first."""
-    entries = sorted(
-        (e for part in plan.splits.values() for e in part if not e.fault), key=lambda e: e.spliced
+def read(listing, root):
+    """The files of each item that can be used, the authentic ones first."""
+    items = sorted(
+        (e for part in listing.splits.values() for e in part if not e.fault), key=lambda e: e.forged
     )
-    return [path.relative_to(root).as_posix() for entry in entries for path in entry.files]
+    return [path.relative_to(root).as_posix() for item in items for path in item.files]
 
 
-def splits(plan):
-    return {split: sorted(entry.image.stem for entry in entries) for split, entries in plan.splits.items()}
+def splits(listing):
+    return {split: sorted(item.path.stem for item in items) for split, items in listing.splits.items()}
 
 
 @pytest.mark.parametrize("above", ["", "x/x/y/"])
@@ -60,13 +55,13 @@ def splits(plan):
 def test_every_file_is_read_or_counted(make, name, doubled, above):
     files = [above + (file.split("/")[0] + "/") * doubled + file for file in TREES[name]]
     make.empty([*files, f"{above}Thumbs.db", f"{above}__MACOSX/{TREES[name][1]}"])
-    plan = survey(name, make.root)
-    assert read(plan, make.root) == files and not any("left out" in note for note in plan.notes)
-    assert [entry.spliced for part in plan.splits.values() for entry in part].count(True) == 1
+    listing = survey(name, make.root)
+    assert read(listing, make.root) == files and not any("left out" in note for note in listing.notes)
+    assert [item.forged for part in listing.splits.values() for item in part].count(True) == 1
 
     make.empty([f"{above}cover.jpg", f"{above}trailer.mp4"])
-    plan = survey(name, make.root)
-    assert read(plan, make.root) == files and plan.notes[-1].endswith(
+    listing = survey(name, make.root)
+    assert read(listing, make.root) == files and listing.notes[-1].endswith(
         f": 2, such as {make.root / above}/cover.jpg."
     )
 
@@ -79,8 +74,8 @@ def test_naming_a_part_reads_the_whole(make, named):
 
 def test_an_archive_unpacked_twice_counts_once(make):
     make.empty([*TREES["casia2"], f"Tp/Tp/{V2}.tif", "Au/Au/Au_pla_00035.jpg"])
-    plan = survey("casia2", make.root)
-    assert read(plan, make.root) == list(TREES["casia2"]) and "second copies" in plan.notes[0]
+    listing = survey("casia2", make.root)
+    assert read(listing, make.root) == list(TREES["casia2"]) and "second copies" in listing.notes[0]
 
 
 def test_a_set_without_authentic_photos_says_so(make):
@@ -94,13 +89,13 @@ def test_casia1s_trees(make, top, masks):
     photo, splice, copy = "set/Au/Au/Au_pla_0005.jpg", f"set/{top}Sp/{SPLICE}.jpg", f"set/{top}CM/{COPY}.jpg"
     drawn = f"{masks}/Sp/{SPLICE}_gt.png", f"{masks}/CM/{COPY}.png"
     make.empty([photo, splice, copy, *drawn, f"set/Original Tp/Tp/Sp/{SPLICE}x.jpg"])
-    plan = survey("casia1", make.root)
-    assert read(plan, make.root) == [photo, splice, drawn[0]]
-    assert plan.notes == (
+    listing = survey("casia1", make.root)
+    assert read(listing, make.root) == [photo, splice, drawn[0]]
+    assert listing.notes == (
         "Copy-moves left out: 1. --copy_moves counts them.",
         "Pictures of Original Tp left out in favour of their renamed copies: 1.",
     )
-    assert read(survey("casia1", make.root, copy_moves=True), make.root) == [
+    assert read(survey("casia1", make.root, config="copy_moves"), make.root) == [
         photo,
         copy,
         drawn[1],
@@ -111,15 +106,15 @@ def test_casia1s_trees(make, top, masks):
 
 def test_masks_outside_the_named_folder_are_pointed_out(make):
     make.empty([f"set/{file}" for file in TREES["casia2"][:2]] + [TREES["casia2"][2]])
-    plan = survey("casia2", make.root / "set")
-    assert plan.config == "subtracted_masks" and f"name {make.root} as the download" in plan.notes[1]
+    listing = survey("casia2", make.root / "set")
+    assert listing.config == "subtracted_masks" and f"name {make.root} as the download" in listing.notes[1]
 
 
 def test_real_casia2_names_are_all_counted(make, real_names):
     make.empty(f"Tp/{name}" for name in real_names("casia2_tampered"))
-    plan = survey("casia2", make.root)
-    assert len(plan.splits["test"]) == 1828 and "Copy-moves left out: 3295." in plan.notes[1]
-    assert len(survey("casia2", make.root, copy_moves=True).splits["test"]) == 5123
+    listing = survey("casia2", make.root)
+    assert len(listing.splits["test"]) == 1828 and "Copy-moves left out: 3295." in listing.notes[1]
+    assert len(survey("casia2", make.root, config="copy_moves").splits["test"]) == 5123
 
 
 @pytest.mark.parametrize("main", ["{0}/", "{0}/{0}/"])
@@ -130,11 +125,14 @@ def test_ffiws_test_folder(make, main, test):
     release = "FFIW10K-v1-release"
     make.empty(main.format(release) + file for file in TREES["ffiw"])
     make.empty(test.format(release, kind) + "test_0.mp4" for kind in ("source", "target", "target_mask"))
-    plan = survey("ffiw", make.root)
+    listing = survey("ffiw", make.root)
     assert (
-        splits(plan) == {"train": [], "validation": ["val_0"] * 2, "test": ["test_0"] * 2} and not plan.notes
+        splits(listing) == {"train": [], "validation": ["val_0"] * 2, "test": ["test_0"] * 2}
+        and not listing.notes
     )
-    assert len({plan.name_of(entry) for entries in plan.splits.values() for entry in entries}) == 4
+    assert (
+        len({item.path.relative_to(listing.root) for items in listing.splits.values() for item in items}) == 4
+    )
 
 
 def test_faceforensics_counts_its_other_levels_and_sets(make):
@@ -148,23 +146,23 @@ def test_celebdfs_list_has_1_for_real(make):
     make.empty(f"Celeb-real/id{n}_0000.mp4" for n in range(11))
     make.empty(f"Celeb-synthesis/id{n}_id{face}_0000.mp4" for n in range(11) for face in (20, 21))
     assert sorted(map(len, survey("celebdf", make.root).splits.values())) == [3, 3, 27]
-    listing = make.path("List_of_testing_videos.txt")
+    test_list = make.path("List_of_testing_videos.txt")
     lines = [
         "1 Celeb-real/id0_0000",
         "0 Celeb-synthesis\\id0_id20_0000",
         "1 Celeb-synthesis/id0_id21_0000",
         "1 YouTube-real/00001",
     ]
-    listing.write_text("".join(f"{line}.mp4\r\n" for line in lines) + "\n", "utf-8-sig")
-    plan = survey("celebdf", make.root)
-    real, fake, contrary, absent = plan.splits["test"]
-    assert (real.spliced, fake.spliced, real.fault, fake.fault) == (False, True, "", "")
+    test_list.write_text("".join(f"{line}.mp4\r\n" for line in lines) + "\n", "utf-8-sig")
+    listing = survey("celebdf", make.root)
+    real, fake, contrary, absent = listing.splits["test"]
+    assert (real.forged, fake.forged, real.fault, fake.fault) == (False, True, "", "")
     assert "other label" in contrary.fault and "not in the download" in absent.fault
     train, validation = (
-        {stem.split("_")[0] for stem in splits(plan)[each]} for each in ("train", "validation")
+        {stem.split("_")[0] for stem in splits(listing)[each]} for each in ("train", "validation")
     )
     assert (len(train), len(validation), train & validation) == (9, 1, set())
-    listing.write_text("Celeb-real/id0_0000.mp4")
+    test_list.write_text("Celeb-real/id0_0000.mp4")
     with pytest.raises(UsageError, match="line 1"):
         survey("celebdf", make.root)
 
@@ -179,12 +177,12 @@ def test_dfdc_is_split_by_original(make, folder):
         make.empty(f"{folder.format(part)}/{name}" for name in [*table, f"unlabelled{part}.mp4"])
         make.path(f"{folder.format(part)}/metadata.json").write_text(json.dumps(table))
     make.path(f"{folder.format(0)}/3r.mp4").unlink()
-    plan = survey("dfdc", make.root)
-    assert [len({stem[0] for stem in stems}) for stems in splits(plan).values()] == [8, 1, 1]
-    entries = [entry for part in plan.splits.values() for entry in part]
-    assert len(entries) == 20 and all(entry.spliced == entry.image.stem.endswith("f") for entry in entries)
-    assert [entry.image.name for entry in entries if entry.fault] == ["3r.mp4"]
-    assert plan.notes[1].endswith("labels them: 2.")
+    listing = survey("dfdc", make.root)
+    assert [len({stem[0] for stem in stems}) for stems in splits(listing).values()] == [8, 1, 1]
+    items = [item for part in listing.splits.values() for item in part]
+    assert len(items) == 20 and all(item.forged == item.path.stem.endswith("f") for item in items)
+    assert [item.path.name for item in items if item.fault] == ["3r.mp4"]
+    assert listing.notes[1].endswith("labels them: 2.")
     make.path(f"{folder.format(0)}/metadata.json").write_text("[1]")
     with pytest.raises(UsageError, match="is not like DFDC's"):
         survey("dfdc", make.root)

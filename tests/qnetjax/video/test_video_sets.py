@@ -7,15 +7,14 @@ import pytest
 
 import qnetjax
 from forensics_base.errors import BadFile, UsageError
-from input_pipeline.builders.dataset import Request
-from input_pipeline.builders.videos import prepare_videos, read_videos
-from input_pipeline.datasets.videos import faceforensics
-from input_pipeline.entries import Entry
+from input_pipeline.datasets import prepare_videos
 from input_pipeline.faces.tracks import extract
+from input_pipeline.items import Item
 from input_pipeline.media.images import encode
 from qnetjax.main import main
-from qnetjax.video.data import open_data
-from qnetjax.video.other_tools import read_scores
+from qnetjax.video_data import open_data
+from qnetjax.video_scores import read_scores
+from tests.input_pipeline.datasets.splits import load_split, survey
 from tests.qnetjax.video.scenes import RED, film, find_squares, scene
 
 pytestmark = pytest.mark.usefixtures("squares")
@@ -44,10 +43,11 @@ def test_ffiw(videos, tmp_path, capsys, level, ending):
 
     prepared = qnetjax.prepare_videos("ffiw", None, tmp_path / "tfds")
     assert prepared.counts == {"train": (2, 3), "validation": (1, 1), "test": (0, 1)}
-    _, fake, nobody, real, _ = read_videos(prepared, "train").videos
-    assert (fake.fake, real.fake, len(nobody.tracks().labels)) == (True, False, 0)
-    wanted = extract(Entry(videos / "fake/1.mp4", True, videos / "masks/1_mask.mp4"), find_squares)
-    np.testing.assert_equal(vars(fake.tracks()), vars(wanted))
+    train = load_split(prepared, "train")
+    (_, fake), (nobody, _, _) = train.spliced, train.authentic
+    assert len(nobody.labels) == 0
+    wanted = extract(Item(videos / "fake/1.mp4", True, videos / "masks/1_mask.mp4"), find_squares)
+    np.testing.assert_equal(vars(fake), vars(wanted))
 
 
 def test_preparing_goes_on_where_it_stopped(videos, tmp_path, monkeypatch):
@@ -55,11 +55,11 @@ def test_preparing_goes_on_where_it_stopped(videos, tmp_path, monkeypatch):
         put(videos / f"real/{index}.mp4", tmp_path / f"set/source/train/{index}.mp4")
     read, stop = [], {"3"}
 
-    def watched(entry, finder, rate):
-        if entry.image.stem in stop:
+    def watched(item, finder, rate):
+        if item.path.stem in stop:
             raise KeyboardInterrupt
-        read.append(entry.image.stem)
-        return extract(entry, finder)
+        read.append(item.path.stem)
+        return extract(item, finder)
 
     monkeypatch.setattr("input_pipeline.faces.tracks.extract", watched)
     with pytest.raises(KeyboardInterrupt):
@@ -67,9 +67,9 @@ def test_preparing_goes_on_where_it_stopped(videos, tmp_path, monkeypatch):
     stop.clear()
     prepared = qnetjax.prepare_videos("ffiw", tmp_path / "set", tmp_path / "tfds")
     assert sorted(read) == list("0123") and not any((tmp_path / "tfds").rglob("*.npz"))
-    for index, video in enumerate(read_videos(prepared, "train").videos):
-        wanted = extract(Entry(videos / f"real/{index}.mp4"), find_squares)
-        np.testing.assert_equal(vars(video.tracks()), vars(wanted))
+    for index, tracks in enumerate(load_split(prepared, "train").authentic):
+        wanted = extract(Item(videos / f"real/{index}.mp4"), find_squares)
+        np.testing.assert_equal(vars(tracks), vars(wanted))
 
 
 def test_videos_are_read_side_by_side(videos, tmp_path, monkeypatch):
@@ -77,9 +77,9 @@ def test_videos_are_read_side_by_side(videos, tmp_path, monkeypatch):
         put(videos / f"real/{index}.mp4", tmp_path / f"set/source/train/{index}.mp4")
     both = threading.Barrier(2, timeout=30)
 
-    def together(entry, finder, rate):
+    def together(item, finder, rate):
         both.wait()
-        return extract(entry, finder)
+        return extract(item, finder)
 
     monkeypatch.setattr("os.cpu_count", lambda: 2)
     monkeypatch.setattr("input_pipeline.faces.tracks.extract", together)
@@ -97,21 +97,21 @@ def test_each_frame_rate_has_its_own_prepared_copy(videos, tmp_path):
     dense = prepare_videos("ffiw", tmp_path / "set", tmp_path / "tfds", rate=60)
     for rate, prepared, faces in (5, usual, 4), (60, dense, 7):
         assert prepare_videos("ffiw", None, tmp_path / "tfds", rate=rate).folder == prepared.folder
-        assert len(read_videos(prepared, "train").videos[0].tracks().rows(0)) == faces
+        assert len(load_split(prepared, "train").authentic[0].rows(0)) == faces
 
 
 def test_a_photos_mask_may_be_of_0_and_1_and_a_videos_must_last(tmp_path):
     face = scene((20, 30, 50, RED))
     (tmp_path / "x.png").write_bytes(encode(face, "PNG"))
     (tmp_path / "mask.png").write_bytes(encode((face[..., 0] > 170).astype(np.uint8), "PNG"))
-    assert extract(Entry(tmp_path / "x.png", True, tmp_path / "mask.png"), find_squares).labels == [1]
+    assert extract(Item(tmp_path / "x.png", True, tmp_path / "mask.png"), find_squares).labels == [1]
     with pytest.raises(BadFile, match=r"mask\.png ends before"):
-        extract(Entry(film(tmp_path / "x.mp4", [face] * 10), True, tmp_path / "mask.png"), find_squares)
+        extract(Item(film(tmp_path / "x.mp4", [face] * 10), True, tmp_path / "mask.png"), find_squares)
 
 
 def test_a_long_video_is_thinned_to_evenly_spread_runs(tmp_path, monkeypatch):
     monkeypatch.setattr("input_pipeline.faces.tracks._MOST_FACES", 40)
-    found = extract(Entry(film(tmp_path / "x.mp4", [scene((20, 30, 50, RED))] * 120, rate=5)), find_squares)
+    found = extract(Item(film(tmp_path / "x.mp4", [scene((20, 30, 50, RED))] * 120, rate=5)), find_squares)
     assert found.times * 5 == pytest.approx([*range(16), *range(64, 80)], abs=0.01)
 
 
@@ -125,8 +125,8 @@ def test_a_model_of_single_faces_needs_one_that_is_known_to_be_swapped(
 
 
 def faceforensics_splits(root):
-    plan = faceforensics.plan(root, Request(root))
-    return {split: sorted(entry.image.stem for entry in entries) for split, entries in plan.splits.items()}
+    listing = survey("faceforensics", root)
+    return {split: sorted(item.path.stem for item in items) for split, items in listing.splits.items()}
 
 
 def test_faceforensics_keeps_pairs_together(tmp_path):

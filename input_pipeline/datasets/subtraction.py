@@ -12,7 +12,7 @@ _BRUSH = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 
 
 def mask_by_subtraction(forged: np.ndarray, background: np.ndarray) -> np.ndarray:
-    """A bool (H, W) mask from two uint8 (H, W, 3) images."""
+    """Returns the bool (H, W) mask of where two uint8 (H, W, 3) images differ by more than JPEG noise."""
     difference = cv2.absdiff(forged, background).max(axis=2)
     changed = (cv2.medianBlur(difference, 3) > _NOISE).astype(np.uint8)
 

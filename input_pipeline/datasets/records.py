@@ -1,0 +1,164 @@
+"""The builders' two kinds of record: a labelled image, and a video's face tracks.
+
+Changing a record needs a new `store.VERSION`.
+"""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from forensics_base.errors import BadFile
+from forensics_base.locations import PathLike
+from input_pipeline.datasets.builder import Builder
+from input_pipeline.datasets.listing import Listing
+from input_pipeline.datasets.store import UNDECIDED
+from input_pipeline.datasets.subtraction import mask_by_subtraction
+from input_pipeline.faces.finder import finder_kind, load_finder
+from input_pipeline.faces.tracking import RATE
+from input_pipeline.faces.tracks import TrackCache
+from input_pipeline.items import Item
+from input_pipeline.media.images import encode, read_photo, read_upright
+from input_pipeline.media.masks import AmbiguousMask, read_indices, read_mask_and_ignored
+from input_pipeline.media.pixels import as_stored, upright
+
+MP4 = (".mp4",)
+VIDEO_SPLITS = {"train": "train", "validation": "val", "test": "test"}  # our names, and most downloads'
+_UNRELATED = 0.8  # A photo that differs from the forgery in more of its pixels is not its background.
+
+
+class ImageBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
+    """A data set of images, each stored byte for byte with its mask and class map as PNGs."""
+
+    SPLITS: tuple[str, ...] = ("test",)  # those that a download can have
+    SUPERVISED_KEYS = ("image", "mask")
+    ITEM = "spliced image"
+    NEEDS_FORGERIES = True
+
+    def features(self) -> dict[str, Any]:
+        grey = (None, None, 1)
+        return {
+            "image": tfds.features.Image(doc="The downloaded file, byte for byte."),
+            "label": tfds.features.ClassLabel(names=["authentic", "spliced"]),
+            "mask": tfds.features.Image(shape=grey, doc="White where spliced, and 127 where undecided."),
+            "classes": tfds.features.Image(shape=grey, doc="0 for no object."),
+            "has_classes": np.bool_,
+        }
+
+    def read_mask(self, path: Path) -> np.ndarray:
+        """Returns an upright (H, W) mask: bool, or uint8 if some pixels are undecided."""
+        try:
+            mask, undecided = read_mask_and_ignored(path)
+        except BadFile as error:
+            if isinstance(
+                cause := error.__context__, AmbiguousMask
+            ):  # Its advice is a flag that only folders take.
+                raise BadFile(f"{path} {cause.args[0]}. Save it in black and white.") from None
+            raise
+        return mask if undecided is None else np.where(undecided, UNDECIDED, 255 * mask).astype(np.uint8)
+
+    def read_classes(self, image: Path, path: Path) -> np.ndarray:
+        """Returns the upright uint8 (H, W) class map of `image` that `path` holds, with 0 for no object."""
+        return read_indices(path).astype(np.uint8)
+
+    def make_record(self, item: Item) -> dict[str, Any]:
+        photo = read_photo(item.path)
+        pixels = upright(photo.pixels, photo.orientation)
+        # TFDS has no optional images, so a label that does not apply is stored as a black one.
+        mask = classes = np.zeros(pixels.shape[:2], bool)
+        try:
+            if item.forged and item.mask:
+                mask = _same_size(self.read_mask(item.mask), item.mask, pixels)
+                if mask.max() in (0, UNDECIDED):
+                    raise BadFile(f"{item.mask} marks no pixel as spliced.")
+            elif item.forged:
+                mask = _subtract_background(pixels, item.backgrounds)
+            elif item.mask and self.read_mask(item.mask).any():
+                raise BadFile(f"it is labelled authentic, but {item.mask} marks a splice.")
+            if item.classes:
+                classes = _same_size(self.read_classes(item.path, item.classes), item.classes, pixels)
+        except BadFile as error:
+            raise BadFile(f"{item.path} is left out: {error}") from error
+        return {
+            "image": item.path.read_bytes(),
+            "label": int(item.forged),
+            "mask": encode(as_stored(mask, photo.orientation), "PNG"),
+            "classes": encode(as_stored(classes, photo.orientation), "PNG"),
+            "has_classes": item.classes is not None,
+        }
+
+
+def _subtract_background(pixels: np.ndarray, candidates: tuple[Path, ...]) -> np.ndarray:
+    """Returns the mask from the first photo that proves to be the background. Some names swap the ids."""
+    faults = []
+    for path in candidates:
+        try:
+            background = _same_size(read_upright(path), path, pixels)
+        except BadFile as error:
+            faults.append(str(error))
+            continue
+        mask = mask_by_subtraction(pixels, background)
+        if 0 < mask.mean() <= _UNRELATED:
+            return mask
+        faults.append(f"subtracting {path} leaves {'nearly everything' if mask.any() else 'nothing'}.")
+    raise BadFile("; ".join(fault.rstrip(".") for fault in faults) + ".")
+
+
+def _same_size(array: np.ndarray, path: Path, pixels: np.ndarray) -> np.ndarray:
+    if array.shape[:2] != pixels.shape[:2]:
+        found, wanted = (f"{each.shape[1]}×{each.shape[0]}" for each in (array, pixels))
+        raise BadFile(f"{path} is {found}, but the image is {wanted}.")
+    return array
+
+
+class VideoBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
+    """A data set of videos, each stored as the fields of its `Tracks`."""
+
+    SUPERVISED_KEYS = ("jpegs", "label")
+    ITEM = "video"
+
+    def __init__(
+        self, *, face_model: PathLike | None = None, rate: int | None = None, **options: Any
+    ) -> None:
+        """`face_model` finds the faces, in `rate` frames a second."""
+        self.face_model = face_model
+        self.rate = rate or RATE
+        if self.rate != RATE:
+            self.variant_prefix = f"rate{rate}_"
+            self.variant_words = f" at {rate} frames a second"
+        super().__init__(**options)
+
+    def features(self) -> dict[str, Any]:
+        def rows(dtype: type, *shape: int) -> tfds.features.Tensor:
+            return tfds.features.Tensor(shape=(None, *shape), dtype=dtype, encoding="bytes")
+
+        return {
+            "label": tfds.features.ClassLabel(names=["real", "fake"]),
+            "labels": rows(np.int32),
+            "track": rows(np.int32),
+            "times": rows(np.float32),
+            "boxes": rows(np.int32, 4),
+            "frames": rows(np.float32, 4),
+            "ends": rows(np.int64),
+            "jpegs": rows(np.uint8),
+        }
+
+    def survey(self, source: PathLike, limit: int | None = None) -> Listing:
+        return replace(
+            super().survey(source, limit), config=self.variant_prefix + finder_kind(self.face_model)
+        )
+
+    def write(self, config: str) -> None:
+        # Tracks are cached until the records are whole, so that a stopped search goes on where it was.
+        scratch = self.home.local / ".tracks"
+        self.tracks = TrackCache(
+            scratch, load_finder(self.face_model), finder_kind(self.face_model), self.rate
+        )
+        super().write(config)
+        shutil.rmtree(scratch, ignore_errors=True)
+
+    def make_record(self, item: Item) -> dict[str, Any]:
+        return {"label": int(item.forged), **vars(self.tracks(item))}

@@ -1,1 +1,0 @@
-"""The sets of `qnetjax`. Each file is the set of its name."""
