@@ -8,19 +8,17 @@ import os
 import sys
 import time
 
+from forensics_core import process
 from forensics_core.config import load_config
-from forensics_core.training import process
 from input_pipeline.batches import batches
-from magjax.training.data import open_data
+from magjax.data import open_data
 
 _EXAMPLES = 100  # for each worker
 
 
 def main() -> None:
     process.keep_freed_memory()
-    config = load_config(
-        "mag", {"data.dataset": "", "data.samples": True, "data.photos": tuple(sys.argv[1:])}
-    )
+    config = load_config("mag", {"data.samples": True, "data.photos": tuple(sys.argv[1:])})
     examples = open_data(config.data, with_authentic=True).training
     for threads in sorted({1, min(os.cpu_count() or 1, config.threads)}):
         started = time.perf_counter()

@@ -14,15 +14,14 @@ import numpy as np
 
 import qnetjax
 from benchmarks.tables import as_text
-from forensics_core.reports.intervals import estimate
-from forensics_core.training import process
-from input_pipeline.faces import video_sets
-from input_pipeline.faces.filming import Filming
-from input_pipeline.faces.self_blends import real_and_blended
+from forensics_core import process
+from forensics_core.intervals import estimate
+from input_pipeline.faces.self_blends import Filming, real_and_blended
 from input_pipeline.faces.tracking import RATE
-from input_pipeline.media.resizing import resize
+from input_pipeline.media.pixels import resize
 from input_pipeline.media.video import Frames, write_video
-from qnetjax.video.evaluation import TITLES, statistics
+from input_pipeline.sources import Source, open_source
+from qnetjax.video_evaluation import TITLES, statistics
 
 Clip = Sequence[np.ndarray] | np.ndarray
 PEOPLE = (2, 3, 4)
@@ -70,9 +69,8 @@ def swaps(source: Path, out: Path) -> None:
 
 
 def blends(source: Path, out: Path) -> None:
-    videos = [
-        video.tracks() for video in video_sets.open_real([source], video_sets.open_cache(None, None)).videos
-    ]
+    real = open_source(Source("real", [source], "video"))
+    videos = [real.load(item) for item in real.items]
     tracks = [(found, found.rows(track)) for found in videos for track in range(len(found.labels))]
     tracks = [
         (found, rows) for found, rows in tracks if len(rows) >= 3 and found.face(rows[0]).box.side >= 48

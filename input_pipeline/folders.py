@@ -192,9 +192,7 @@ def sample_photo(folder: str, name: str) -> Path:
 def load_image(item: Item, mask_rule: str = "", manifest: PathLike | None = None) -> LabelledImage:
     """Reads a photo, and its mask as drawn on the upright photo. Raises `BadFile`."""
     photo = read_photo(item.path)
-    image = LabelledImage(
-        item.name, photo.pixels, orientation=photo.orientation, transparent=photo.transparent, note=photo.note
-    )
+    image = LabelledImage.of(item.name, photo)
     if item.mask is None:
         return image
     mask, ignored = read_mask_and_ignored(item.mask, mask_rule)

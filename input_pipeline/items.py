@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from forensics_base.errors import BadFile, UsageError
+from input_pipeline.media.images import Photo
 
 _AUTHENTIC = ("0", "real", "authentic", "false", "no", "genuine", "original", "pristine")
 _FORGED = ("1", "fake", "spliced", "true", "yes", "forged", "forgery", "tampered", "manipulated", "deepfake")
@@ -49,6 +50,13 @@ class LabelledImage:
     ignored: np.ndarray | None = None  # bool (H, W): pixels that the mask leaves undecided
     transparent: np.ndarray | None = None  # bool (H, W)
     note: str | None = None  # a remark of the image reader
+    header: Mapping[str, Any] = field(default_factory=dict)  # as `Photo.header`
+
+    @classmethod
+    def of(cls, name: str, photo: Photo) -> "LabelledImage":
+        """Returns a photo that has no labels yet."""
+        keys = ("pixels", "orientation", "transparent", "note", "header")
+        return cls(name, **{key: getattr(photo, key) for key in keys})
 
 
 @dataclass(frozen=True)

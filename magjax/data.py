@@ -10,7 +10,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -59,6 +59,8 @@ class ExampleSpec:
     edge_width: int
     with_authentic: bool = True  # False leaves B out, for a recipe that does not use it
     turned_share: float = 0.0  # of examples that get quarter turns, as phones store their photos
+    rescale: bool = True  # False crops an image's own pixels, as the paper's authors do
+    blank_spliced_classes: bool = False  # True gives spliced pixels no class, as the authors do
 
 
 def open_data(data: ConfigDict, *, with_authentic: bool) -> Data:
@@ -66,8 +68,12 @@ def open_data(data: ConfigDict, *, with_authentic: bool) -> Data:
     sources = configured_sources(data, "image")
     if not sources.training:
         raise _no_photos(data)
-    spec = ExampleSpec(data.size, data.edge_width, with_authentic, data.turned_share)
-    validation_spec = ExampleSpec(data.size, data.edge_width, with_authentic=False)
+    shared = ExampleSpec(data.size, data.edge_width, blank_spliced_classes=data.blank_spliced_classes)
+    spec = replace(
+        shared, with_authentic=with_authentic, turned_share=data.turned_share, rescale=data.rescale
+    )
+    # Validation always rescales, so that it sees whole images as detection does, and never misses the splice.
+    validation_spec = replace(shared, with_authentic=False)
     parts = [_open_source(source, data, spec, validation_spec) for source in sources.training]
 
     names = next((part.class_names for part in parts if part.class_names), ())
@@ -179,9 +185,11 @@ def from_composites(composer: Composer, spec: ExampleSpec, untouched_share: floa
 
     def make(item: int, rng: Generator) -> Example:
         spliced = rng.random() >= untouched_share
-        example = _as_spliced(composer.make(item, size, rng, spliced=spliced), spec, rng)
+        example = _as_spliced(
+            composer.make(item, size, rng, spliced=spliced, rescale=spec.rescale), spec, rng
+        )
         if spec.with_authentic:
-            other = composer.make(int(rng.integers(count)), size, rng, spliced=False)
+            other = composer.make(int(rng.integers(count)), size, rng, spliced=False, rescale=spec.rescale)
             example |= _as_authentic(other, spec, rng)
         return example
 
@@ -217,6 +225,8 @@ def _as_spliced(image: LabelledImage, spec: ExampleSpec, rng: Generator) -> Exam
     blank = np.zeros(image.pixels.shape[:2], np.uint8)
     mask = blank if image.mask is None else image.mask.astype(np.uint8)
     classes = blank if image.classes is None else image.classes
+    if spec.blank_spliced_classes:
+        classes = np.where(mask, blank, classes)
     planes = {
         "spliced": image.pixels,
         "mask": mask,
@@ -255,16 +265,25 @@ def _upright(image: LabelledImage) -> LabelledImage:
 
 
 def _crop(image: LabelledImage, spec: ExampleSpec, rng: Generator) -> LabelledImage:
-    """Returns a random square of the image, after resizing it to a little over that square."""
+    """Returns a random square of the image, which `spec.rescale` first resizes to a little over that square.
+
+    Otherwise the square has the image's own pixels, which keeps their traces. An image that is smaller than
+    the square is still enlarged, just enough and in proportion: detection enlarges such an image too, and
+    padding would add borders that no photo has.
+    """
     size = spec.size
-    side = round(size * JITTER)
-    top, left = rng.integers(side - size + 1, size=2)
+    shortest = min(image.pixels.shape[:2])
+    if spec.rescale:
+        height = width = round(size * JITTER)
+    else:
+        height, width = (round(side * max(size / shortest, 1)) for side in image.pixels.shape[:2])
+    top, left = rng.integers([height - size + 1, width - size + 1])
 
     def cut(plane: np.ndarray, interpolation: int) -> np.ndarray:
-        resized = cv2.resize(plane, (side, side), interpolation=interpolation)
+        resized = cv2.resize(plane, (width, height), interpolation=interpolation)
         return resized[top : top + size, left : left + size]
 
-    shrinks = min(image.pixels.shape[:2]) > side
+    shrinks = shortest > min(height, width)
     pixels = cut(image.pixels, cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
     mask = None if image.mask is None else cut(image.mask * np.uint8(255), cv2.INTER_LINEAR) > 127
     classes = None if image.classes is None else cut(image.classes, cv2.INTER_NEAREST_EXACT)

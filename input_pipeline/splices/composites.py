@@ -55,14 +55,18 @@ class Composer:
         self._objects = cutouts.Objects(sources)
 
     def make(
-        self, item: int, size: tuple[int, int], rng: Generator, *, spliced: bool = True
+        self, item: int, size: tuple[int, int], rng: Generator, *, spliced: bool = True, rescale: bool = True
     ) -> LabelledImage:
-        """Makes a picture of (width, height) whose host is photo number `item`."""
+        """Makes a picture of (width, height) whose host is photo number `item`.
+
+        Without `rescale` the host is a crop of the photo's pixels, enlarged only if the photo is too small.
+        """
         source = self.sources[item]
-        # The forger works at another size than the detector sees.
-        ratio = 1.0 if rng.random() < 0.3 else augmentations.log_uniform(rng, 0.65, 1.7)
-        canvas = round(size[0] * ratio), round(size[1] * ratio)
-        window, zoom = _host_window(source.pixels().shape[:2], canvas, rng)
+        canvas = size
+        if rescale and rng.random() >= 0.3:  # The forger works at another size than the detector sees.
+            ratio = augmentations.log_uniform(rng, 0.65, 1.7)
+            canvas = round(size[0] * ratio), round(size[1] * ratio)
+        window, zoom = _host_window(source.pixels().shape[:2], canvas, rescale, rng)
         pixels = augmentations.resample(source.pixels()[window], canvas, rng)
         if source.instances and _happens(self._extras.shallow, rng):
             pixels = augmentations.shallow_focus(pixels, _subject_matte(source, window, canvas), rng)
@@ -146,12 +150,17 @@ class Composer:
             classes[rows, columns][alpha > 0.5] = self._labels.get(cutout.category, 0)
 
 
-def _host_window(shape: tuple[int, ...], canvas: tuple[int, int], rng: Generator) -> tuple[Window, float]:
+def _host_window(
+    shape: tuple[int, ...], canvas: tuple[int, int], rescale: bool, rng: Generator
+) -> tuple[Window, float]:
     """Returns a random part of a photo of this shape, and its size over the canvas's."""
-    stretched = np.array(canvas[::-1]) * (augmentations.log_uniform(rng, 0.87, 1.15), 1)
-    widest = (shape / stretched).min()
-    zoom = min(max(widest * rng.uniform(0.45, 1.1), 0.8), widest)
-    height, width = np.maximum((stretched * zoom).astype(int), 1)
+    sides = np.array(canvas[::-1], float)
+    if rescale:
+        sides[0] *= augmentations.log_uniform(rng, 0.87, 1.15)
+    widest = (shape / sides).min()
+    wanted = max(widest * rng.uniform(0.45, 1.1), 0.8) if rescale else 1
+    zoom = min(wanted, widest)
+    height, width = np.maximum((sides * zoom).astype(int), 1)
     top, left = rng.integers(shape[0] - height + 1), rng.integers(shape[1] - width + 1)
     return np.s_[top : top + height, left : left + width], zoom
 

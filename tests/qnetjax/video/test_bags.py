@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 
 import qnetjax
-from input_pipeline.entries import Entry
 from input_pipeline.faces.tracks import extract
-from input_pipeline.faces.video_sets import Video
+from input_pipeline.items import Item, ItemSet
 from input_pipeline.media.images import encode
-from qnetjax.video import bags
-from qnetjax.video.data import open_data
-from qnetjax.video.model import Evidence
+from qnetjax import video_data
+from qnetjax.video_data import open_data
+from qnetjax.video_model import Evidence
 from tests.qnetjax.video.scenes import BLUE, GREEN, RED, film, find_squares, scene
 from tests.support import photo
 
@@ -21,8 +20,10 @@ def test_a_fake_bag_keeps_its_swapped_track_though_it_is_the_shortest(tmp_path):
     crowd, swapped = [(10, 10, 40, GREEN), (100, 10, 40, BLUE), (200, 10, 40, GREEN)], (100, 90, 40)
     clip = film(tmp_path / "x.mp4", [scene(*crowd, *[(*swapped, RED)] * (i < 3)) for i in range(8)], 5)
     mask = film(tmp_path / "mask.mp4", [scene((*swapped, (255,) * 3))] * 8, 5)
-    found = extract(Entry(clip, True, mask), find_squares)
-    made = bags.from_videos([Video("x", True, lambda: found)], bags.Shape(32, 2, 2, False))
+    found = extract(Item(clip, True, mask), find_squares)
+    made = video_data.from_videos(
+        ItemSet([Item(clip, True)], lambda _: found), video_data.BagShape(32, 2, 2, False)
+    )
     others = set()
     for seed in range(12):
         bag = made.make(0, np.random.default_rng(seed))
@@ -45,7 +46,7 @@ def test_a_crowded_fake_without_a_mask_is_told_the_room_that_it_needs(videos, tm
 def test_tsn_takes_a_frame_from_each_third_and_c3d_a_run():
     def drawn(name):
         data = qnetjax.load_config(name).data
-        shape = bags.Shape(data.size, data.tracks, data.frames, data.segments)
+        shape = video_data.BagShape(data.size, data.tracks, data.frames, data.segments)
         return np.array([shape.choose(np.arange(30), np.random.default_rng(seed)) for seed in range(9)])
 
     assert (drawn("tsn") // 10 == [0, 1, 2]).all() and np.ptp(np.diff(drawn("tsn"))) > 0
@@ -53,8 +54,10 @@ def test_tsn_takes_a_frame_from_each_third_and_c3d_a_run():
 
 
 def test_padding_loops_each_track_by_itself():
-    bag = bags.Bag([np.array([[1], [2]]), np.array([[7]])], [0, 1], True)
-    example = bags.padded(bags.Bags(1, lambda *_: bag), bags.Shape(0, 3, 3, False)).make(0, None)
+    bag = video_data.Bag([np.array([[1], [2]]), np.array([[7]])], [0, 1], True)
+    example = video_data.padded(video_data.Bags(1, lambda *_: bag), video_data.BagShape(0, 3, 3, False)).make(
+        0, None
+    )
     assert example["faces"][..., 0].tolist() == [[1, 2, 1], [7, 7, 7], [1, 2, 1]]
     assert (example["seen"].sum(1).tolist(), example["track_labels"].tolist()) == ([2, 1, 0], [0, 1, -1])
 
@@ -73,9 +76,9 @@ def test_fwa_trains_on_real_faces_alone_and_validates_on_the_swaps(videos):
 
 def test_a_higher_rate_fills_in_the_same_tracks_and_searches_no_more(tmp_path):
     frames = [scene((20 + 2 * i, 30, 50, RED), *[(200, 30, 50, BLUE)] * (i != 10)) for i in range(21)]
-    entry, searches = Entry(film(tmp_path / "x.mp4", frames, 25)), []
-    usual = extract(entry, find_squares)
-    dense = extract(entry, lambda pixels: searches.append(1) or find_squares(pixels), 60)
+    item, searches = Item(film(tmp_path / "x.mp4", frames, 25)), []
+    usual = extract(item, find_squares)
+    dense = extract(item, lambda pixels: searches.append(1) or find_squares(pixels), 60)
     assert len(searches) == 5
     assert dense.boxes[dense.rows(0), 0] == pytest.approx(range(20, 62, 2), abs=1)
     assert dense.times[dense.rows(1)] * 25 == pytest.approx([*range(6), *range(15, 21)], abs=0.01)
@@ -88,7 +91,7 @@ def test_a_higher_rate_fills_in_the_same_tracks_and_searches_no_more(tmp_path):
 @pytest.mark.parametrize(("how", "wanted"), [("max", 9), ("mean", (2 * 9 + 2 * 2 + 3) / 5)])
 def test_a_track_is_pooled_over_its_windows(how, wanted):
     evidence = Evidence(
-        SimpleNamespace(window=2, over_windows=how, pool=np.max, decide=lambda ys: (None, list(ys)))
+        SimpleNamespace(window=2, over_windows=how, pool=np.max, decide=lambda ys: (None, list(ys), None))
     )
     for face, between in (9, []), (2, [1, 0]), (3, []):
         evidence.add(face, between)

@@ -4,15 +4,14 @@ import numpy as np
 import pytest
 
 from forensics_base.errors import UsageError
-from input_pipeline.entries import Entry
+from input_pipeline.augmentations import web_codec
 from input_pipeline.faces.crops import crop, tightened
-from input_pipeline.faces.filming import Filming, streamed
-from input_pipeline.faces.samples import PORTRAIT_FACE
+from input_pipeline.faces.generated import PORTRAIT_FACE
+from input_pipeline.faces.self_blends import Filming, video_codec
 from input_pipeline.faces.tracks import extract
-from input_pipeline.faces.video_sets import Video
+from input_pipeline.items import Item, ItemSet
 from input_pipeline.media.images import encode
-from input_pipeline.splices.history import served
-from qnetjax.video import bags
+from qnetjax import video_data
 from tests.support import photo
 
 
@@ -28,7 +27,7 @@ def test_twins_get_the_same_framing_and_codec(face, seed):
     assert real.shape == (2, 56, 56, 3) and (real == fake).all()
 
 
-@pytest.mark.parametrize("codec", [served, streamed])
+@pytest.mark.parametrize("codec", [web_codec, video_codec])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_codec_changes_a_face_a_little(face, codec, seed):
     pixels = face.pixels[:100, :100]
@@ -40,12 +39,15 @@ def test_a_tightened_crop_is_the_one_cut_with_that_margin(face):
     assert tightened(face, 1.3) is face
 
 
+def cropped(items):
+    return ItemSet(items, lambda item: extract(item, None))
+
+
 @pytest.fixture
 def real_and_fakes(tmp_path):
     def video(name, pixels, fake):
         (path := tmp_path / f"{name}.png").write_bytes(encode(pixels, "PNG"))
-        found = extract(Entry(path, fake), None)
-        return Video(name, fake, lambda: found), found
+        return Item(path, fake, name=name)
 
     people = [photo()[top : top + 128, 160:288] for top in (50, 200, 350)]
     real = [video(f"real{n}", pixels, False) for n, pixels in enumerate(people)]
@@ -54,16 +56,19 @@ def real_and_fakes(tmp_path):
 
 def test_a_swap_whose_original_is_missing_is_named(real_and_fakes, caplog):
     real, fakes = real_and_fakes
-    assert bags.beside_originals(real[1:] + fakes, bags.Shape(32, 2, 1, False)).count == 2
+    assert (
+        video_data.beside_originals(cropped(real[1:] + fakes), video_data.BagShape(32, 2, 1, False)).count
+        == 2
+    )
     assert "1 of 2, such as fake0." in caplog.text
 
 
 def test_a_swap_comes_beside_its_own_original(real_and_fakes, caplog):
     real, fakes = real_and_fakes
-    made = bags.beside_originals(real + fakes, shape := bags.Shape(32, 2, 1, False))
+    made = video_data.beside_originals(cropped(real + fakes), shape := video_data.BagShape(32, 2, 1, False))
     for item in range(2):
         bag = made.make(item, np.random.default_rng(item))
         assert bag.track_labels == [0, 1] and 0 < np.abs(bag.tracks[0].astype(int) - bag.tracks[1]).mean() < 8
     assert not caplog.text
     with pytest.raises(UsageError, match="needs real faces"):
-        bags.beside_originals(fakes, shape)
+        video_data.beside_originals(cropped(fakes), shape)

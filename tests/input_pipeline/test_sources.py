@@ -1,4 +1,6 @@
-"""Several sources in one run."""
+"""Choosing the sources of a run."""
+
+import shlex
 
 import numpy as np
 import pytest
@@ -8,8 +10,10 @@ import magjax
 import qnetjax
 from forensics_core.config import make_absolute, without_folders
 from input_pipeline.batches import Examples, mixture, stream
-from magjax.training.data import open_data, sources
-from qnetjax.video import data as video_data
+from input_pipeline.sources import Source, configured_sources, open_for_training
+from magjax.data import open_data
+from magjax.main import main
+from qnetjax import video_data
 from tests.qnetjax.video.conftest import TINY_VIDEO
 from tests.qnetjax.video.scenes import find_squares, write_videos
 
@@ -74,8 +78,9 @@ def test_unclear_sources_are_refused(data, words):
 
 def test_list_files_go_to_the_source_that_takes_them():
     given = {"sources": "casia2:a,fantastic_reality:b,photos:c", "validation": "casia1", "test_list": "t"}
-    parts, _, apart = sources(magjax.load_config("mag", {f"data.{k}": v for k, v in given.items()}).data)
-    assert [part.test_list for part in (*parts, apart)] == ["", "t", "", ""]
+    data = magjax.load_config("mag", {f"data.{k}": v for k, v in given.items()}).data
+    parts, _, apart = configured_sources(data, "image")
+    assert [part.test_list for part in (*parts, apart)] == [None, "t", None, None]
 
 
 def test_a_sources_path_is_made_absolute_and_stays_out_of_an_export(tmp_path, monkeypatch):
@@ -108,3 +113,49 @@ def test_videos_and_self_blends_train_together(tmp_path, monkeypatch):
     assert both.count == sum(training.count for training, _ in parts)
     assert len({example["faces"].shape for example in stream(both, seed=0)[: both.count]}) == 1
     assert sorted(float(example["label"]) for example in stream(validation, seed=0)[:2]) == [0, 1]
+
+
+def test_a_mask_among_the_fakes_is_not_trained_on(tmp_path, caplog):
+    for name in "real/0.mp4", "fake/0.mp4", "fake/0_mask.mp4":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    parts = open_for_training(Source("folders", tmp_path, "video", cropped=True), 0.1)
+    assert {item.name for part in parts for item in part.items} == {"real/0.mp4", "fake/0.mp4"}
+    assert "Left out as masks, by their names: 1" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("keys", "kind"),
+    [
+        ({}, "samples"),
+        ({"data.dataset": ""}, "samples"),
+        ({"data.source": "download"}, "dataset"),
+        ({"data.dataset": "casia2"}, "dataset"),
+        ({"data.photos": "mine"}, "real"),
+    ],
+)
+def test_the_samples_replace_the_default_data_set_and_nothing_that_the_user_named(keys, kind):
+    data = magjax.load_config("mag", {"data.samples": True} | keys).data
+    assert [source.kind for source in configured_sources(data, "image").training] == [kind]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--config=mag"],
+        ["--config=mag_small"],
+        ["--config=mag", "--config.data.dataset=casia2"],
+        ["--config=mag", "--config.data.sources=casia2,casia1", "--config.data.weights=1,2"],
+    ],
+)
+def test_without_data_the_message_ends_with_a_command_that_has_some(tmp_path, monkeypatch, capsys, flags):
+    opened = []
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(
+        magjax, "train", lambda config, _: opened.append(open_data(config.data, with_authentic=True))
+    )
+    assert main([*flags, f"--config.data.data_dir={tmp_path}"]) == 2
+    program, *arguments = shlex.split(capsys.readouterr().err.splitlines()[-1])
+    assert (program, arguments[0]) == ("magjax", flags[0])
+    assert main(arguments) == 0
+    assert opened[0].training.count + opened[0].validation.count == 7

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -6,13 +7,26 @@ from PIL import Image, ImageOps
 
 import magjax
 from forensics_base.errors import BadFile, UsageError
-from input_pipeline.batches import Examples, batches
+from input_pipeline.batches import Examples, batches, stacked
+from input_pipeline.folders import ByName
+from input_pipeline.items import Item, ItemSet, LabelledImage
+from input_pipeline.sources import Source, open_source
 from input_pipeline.splices.composites import Composer
-from input_pipeline.splices.examples import ExampleSpec, from_labelled
-from input_pipeline.splices.folders import ByName, open_folders
-from input_pipeline.splices.shapes import edge_band
-from input_pipeline.splices.sources import find_sources
-from magjax.training.data import composers, open_data
+from input_pipeline.splices.cutouts import find_photos
+from magjax.data import ExampleSpec, composers, edge_band, from_labelled, open_data
+
+
+def open_folders(images, masks, authentic=None, mask_rule=""):
+    return open_source(Source("folders", images, masks=masks, authentic=authentic, mask_rule=mask_rule))
+
+
+def names(found):
+    """Returns the names of the usable items, and those of the skipped ones."""
+    return [item.name for item in found.usable], [item.name for item in found.skipped]
+
+
+def first(found):
+    return found.load(found.usable[0])
 
 
 def save(path, pixels, **options):
@@ -45,18 +59,18 @@ def test_a_mask_gives_a_photo_an_object_without_a_class(coco, tmp_path, caplog):
     mask = np.zeros((200, 200), bool)
     mask[60:140, 50:140] = True
     save(tmp_path / "masks/kite.png", mask)
-    empty, kite = find_sources([coco], object_masks=[tmp_path / "masks"])
+    empty, kite = find_photos([coco], object_masks=[tmp_path / "masks"])
     assert empty.instances is None and "empty.png has no mask" in caplog.text
     (found,) = kite.instances
     assert (found.box, found.area) == ((50, 60, 90, 80), 7200)
     np.testing.assert_array_equal(kite.mask(found, (200, 200)), mask)
     assert Composer([empty, kite], ["kite"]).make(1, (64, 64), np.random.default_rng(0)).classes is None
     with pytest.raises(UsageError, match="more folders than data"):
-        find_sources([coco], object_masks=[tmp_path / "masks"] * 2)
+        find_photos([coco], object_masks=[tmp_path / "masks"] * 2)
 
 
 def test_mask_and_class_lie_on_the_pasted_object(coco):
-    composer, overlaps = Composer(find_sources([coco]), ["kite"]), []
+    composer, overlaps = Composer(find_photos([coco]), ["kite"]), []
     for seed in range(40):
         made = composer.make(0, (96, 64), np.random.default_rng(seed))
         assert made.pixels.shape == (64, 96, 3) and made.mask.any()
@@ -119,7 +133,7 @@ def test_a_mask_is_read_as_drawn_on_the_upright_photo(tmp_path):
     stored[:5, :10], exif[274] = 255, 6
     save(tmp_path / "images/x.png", stored, exif=exif)
     save(tmp_path / "masks/x.png", np.rot90(stored[..., 0], -1))
-    image = open_folders(tmp_path / "images", tmp_path / "masks").spliced[0]
+    image = first(open_folders(tmp_path / "images", tmp_path / "masks"))
     np.testing.assert_array_equal(image.mask, image.pixels[..., 0] > 0)
 
 
@@ -127,7 +141,7 @@ def test_a_mask_that_two_images_could_own_goes_to_neither(tmp_path):
     for name in "images/a/x.png", "images/b/x.png", "images/y.JPG", "masks/x.png", "masks/y_gt.png":
         save(tmp_path / name, np.ones((8, 8), np.uint8))
     found = open_folders(tmp_path / "images", tmp_path / "masks")
-    assert (found.names, len(found.skipped)) == (["y.JPG"], 2)
+    assert names(found) == (["y.JPG"], ["a/x.png", "b/x.png"])
 
 
 PHOTO = np.random.default_rng(0).integers(256, size=(24, 24, 3), dtype=np.uint8)
@@ -141,10 +155,10 @@ def test_masks_among_the_images_are_no_forgeries(tmp_path, mask):
     for name in f"mixed/{mask}", f"masks/{mask}", "mixed/z_gt.png", "masks/z_gt.png", "masks/gas_mask.png":
         save(tmp_path / name, CORNER)
     apart = open_folders(tmp_path / "mixed", tmp_path / "masks")
-    assert (apart.names, apart.skipped) == (["a.jpg", "gas_mask.png"], ())
+    assert names(apart) == (["a.jpg", "gas_mask.png"], [])
     together = open_folders(tmp_path / "mixed", tmp_path / "mixed")
-    assert (together.names, together.skipped_names) == (["a.jpg"], ["gas_mask.png"])
-    np.testing.assert_array_equal(together.spliced[0].mask, CORNER)
+    assert names(together) == (["a.jpg"], ["gas_mask.png"])
+    np.testing.assert_array_equal(first(together).mask, CORNER)
 
 
 def test_side_by_side_a_mask_is_never_taken_for_a_map(tmp_path):
@@ -163,8 +177,8 @@ def test_columbia_as_it_unpacks(tmp_path):
             colours = np.where(CORNER[..., None], (200, 0, 0), (0, 200, 0)).astype(np.uint8)
             save(tmp_path / kind / f"edgemask/x_edgemask{ending}.jpg", colours)
     found = open_folders(tmp_path / "splc", tmp_path / "splc/edgemask", tmp_path / "auth")
-    assert (found.names, found.skipped) == (["x.tif", "x.tif"], ())
-    np.testing.assert_array_equal(found.spliced[0].mask, ~CORNER)
+    assert names(found) == (["x.tif", "x.tif"], [])
+    np.testing.assert_array_equal(first(found).mask, ~CORNER)
 
 
 def test_the_rule_and_the_ignored_pixels_reach_the_image(tmp_path):
@@ -172,7 +186,7 @@ def test_the_rule_and_the_ignored_pixels_reach_the_image(tmp_path):
     exif[274] = 6
     save(tmp_path / "x.png", PHOTO, exif=exif)
     save(tmp_path / "x_mask.png", np.rot90(CORNER * np.uint8(255), -1))
-    image = open_folders(tmp_path, tmp_path, mask_rule="ignore_255").spliced[0]
+    image = first(open_folders(tmp_path, tmp_path, mask_rule="ignore_255"))
     assert not image.mask.any()
     np.testing.assert_array_equal(image.ignored, CORNER)
     with pytest.raises(UsageError, match="no mask rule 'white'"):
@@ -194,3 +208,51 @@ def test_a_turned_photo_gives_the_training_example_of_its_upright_copy(tmp_path,
     )
     for key in upright:
         np.testing.assert_array_equal(turned[key], upright[key], key)
+
+
+def test_mag_crops_a_photos_own_pixels_and_validates_on_whole_ones(tmp_path):
+    rows, columns = np.mgrid[:100, :150].astype(np.uint8)
+    save(tmp_path / "images/x.png", np.dstack([rows, columns, rows]))
+    save(tmp_path / "masks/x.png", rows < 50)
+    config = magjax.load_config("mag", {"data.images": tmp_path, "data.size": 32})
+    data = open_data(config.data, with_authentic=True)
+    corners = set()
+    for index in range(10):
+        example = data.training.draw(0, 0, index)
+        for pixels in example["spliced"].astype(int), example["authentic"].astype(int):
+            assert pixels.shape == (32, 32, 3)
+            assert (np.diff(pixels[..., 0], axis=0) == 1).all() and (abs(np.diff(pixels[..., 1])) == 1).all()
+        np.testing.assert_array_equal(example["mask"], example["spliced"][..., 0] < 50)
+        corners.add(tuple(example["spliced"].min((0, 1))))
+    assert len(corners) == 10
+    assert np.ptp(data.validation.draw(0, 0, 0)["spliced"][..., 1]) > 120
+
+
+def test_an_image_smaller_than_the_crop_is_enlarged_in_proportion():
+    mask = np.pad(np.ones((8, 8), bool), [(4, 4), (6, 6)])
+    image = LabelledImage("x", np.dstack([mask * np.uint8(255)] * 3), mask)
+    images = ItemSet([Item(Path("x"), forged=True)], lambda _: image)
+    example = from_labelled(images, ExampleSpec(32, 2, rescale=False)).draw(0, 0, 0)
+    assert example["spliced"].shape == example["authentic"].shape == (32, 32, 3)
+    assert example["mask"].sum(0).max() == example["mask"].sum(1).max() == 16
+    np.testing.assert_array_equal(example["mask"], example["spliced"][..., 0] > 127)
+
+
+@pytest.mark.parametrize("kind", ["labelled", "composites"])
+def test_classes_are_blanked_inside_the_splice_and_nowhere_else(coco, kind):
+    def examples(blank):
+        if kind == "composites":
+            keys = {"data.photos": coco, "data.size": 64, "data.validation_share": 0.0}
+            config = magjax.load_config(
+                "mag", keys | ({} if blank else {"data.blank_spliced_classes": False})
+            )
+            made = open_data(config.data, with_authentic=True).training
+        else:
+            image = LabelledImage("x", PHOTO, CORNER, np.full((24, 24), 3, np.uint8))
+            images = ItemSet([Item(Path("x"), forged=True)], lambda _: image)
+            made = from_labelled(images, ExampleSpec(24, 2, blank_spliced_classes=blank))
+        return stacked([made.draw(made.count - 1, 0, index) for index in range(6)])
+
+    kept, blanked = examples(False), examples(True)
+    assert (kept["classes"] * kept["mask"]).any() and blanked["classes"].any()
+    np.testing.assert_equal(blanked, kept | {"classes": kept["classes"] * (1 - kept["mask"])})

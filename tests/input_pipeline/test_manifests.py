@@ -3,10 +3,21 @@ import pytest
 from PIL import Image
 
 from forensics_base.errors import BadFile, UsageError
-from input_pipeline.faces import manifest as videos
-from input_pipeline.splices.manifest import open_manifest, training_parts
+from input_pipeline.sources import Source, open_for_training, open_source
 
 MASK = np.eye(8, dtype=bool)
+
+
+def open_manifest(path, split="all", mask_rule=""):
+    return open_source(Source("manifest", path, mask_rule=mask_rule), split)
+
+
+def training_parts(path, share):
+    return open_for_training(Source("manifest", path), share)
+
+
+def names(found):
+    return [item.name for item in found.usable]
 
 
 @pytest.fixture
@@ -34,30 +45,35 @@ def test_every_row_is_read_or_skipped_with_its_reason(write):
         "é.png,blank.png,0",
     )
     found = open_manifest(write("image,mask,label", *rows))
-    images = [*found.spliced, *found.authentic, *found.unmasked]
-    assert [image.name for image in images] == found.names
-    assert found.names[:2] + found.names[3:] == ["c.png", "b.png", "a.png"]
-    assert (len(found.authentic), [image.mask for image in images[1:]]) == (2, [None] * 3)
-    np.testing.assert_array_equal(found.spliced[0].mask, MASK)
-    assert found.skipped_names == ["d.png", "z.png"]
-    assert "line 5" in found.skipped[0] and "no.png" in found.skipped[0] and "z.png" in found.skipped[1]
+    images = list(map(found.load, found.usable))
+    assert [image.name for image in images] == names(found)
+    assert names(found)[:2] + names(found)[3:] == ["c.png", "b.png", "a.png"]
+    assert [item.forged for item in found.usable] == [True, False, False, True]
+    assert [image.mask for image in images[1:]] == [None] * 3
+    np.testing.assert_array_equal(images[0].mask, MASK)
+    no_mask, no_image = found.skipped
+    assert (no_mask.name, no_image.name) == ("d.png", "z.png")
+    assert "line 5" in no_mask.fault and "no.png" in no_mask.fault and "z.png" in no_image.fault
+    with pytest.raises(BadFile, match="line 5"):
+        found.load(no_mask)
 
 
 def test_without_labels_a_mask_means_forged(write, caplog):
     found = open_manifest(write("Image", "Mask Path;Image;set", ";a.png;x", "m.png;b.png;x"), "test", "dark")
-    assert (found.names, len(found.spliced)) == (["b.png", "a.png"], 1)
-    np.testing.assert_array_equal(found.spliced[0].mask, ~MASK)
+    assert [(item.name, item.forged) for item in found.items] == [("b.png", True), ("a.png", False)]
+    np.testing.assert_array_equal(found.load(found.items[0]).mask, ~MASK)
     assert "not read: set" in caplog.text
 
 
 def test_a_real_photo_with_a_marked_mask_is_a_contradiction(write):
+    found = open_manifest(write("image,mask,label", "a.png,m.png,0"))
     with pytest.raises(BadFile, match=r"line 2: a\.png is labelled real"):
-        open_manifest(write("image,mask,label", "a.png,m.png,0")).authentic[0]
+        found.load(found.items[0])
 
 
 def test_names_never_lead_upwards(write, tmp_path):
     path = write("image,label", "..\\a.png,0", f"{tmp_path}/b.png,1", name="lists/x.csv")
-    assert open_manifest(path).names == ["a.png", "b.png"]
+    assert names(open_manifest(path)) == ["a.png", "b.png"]
 
 
 @pytest.mark.parametrize(
@@ -82,9 +98,9 @@ def test_an_unclear_manifest_is_refused(write, lines, cause):
 def test_splits_are_picked_and_a_leak_is_told(write, caplog):
     rows = "a.png,m.png,train,1", "b.png,m.png,Val,2", "c.png,m.png,test,1", "d.png,m.png,,3"
     path = write("image,mask,split,group", *rows, rows[0])
-    assert open_manifest(path, "validation").names == open_manifest(path, "val").names == ["b.png"]
-    assert open_manifest(path).names == ["a.png", "b.png", "c.png", "d.png"]
-    assert [part.names for part in training_parts(path, 0.5)] == [["a.png"], ["b.png"]]
+    assert names(open_manifest(path, "validation")) == names(open_manifest(path, "val")) == ["b.png"]
+    assert names(open_manifest(path)) == ["a.png", "b.png", "c.png", "d.png"]
+    assert [names(part) for part in training_parts(path, 0.5)] == [["a.png"], ["b.png"]]
     for said in "such as 1 (test, train)", "no split: 1, such as line 5", "counts once: 1, such as line 6":
         assert said in caplog.text
 
@@ -94,8 +110,8 @@ def test_whole_groups_are_held_out_and_test_rows_never_trained_on(write, split):
     pairs = ["ab", "cd", "ef", "gh"]
     rows = [f"{name}.png,{'m.png' * (name in 'ac')},{pair},{split}" for pair in pairs for name in pair]
     parts = training_parts(write("image,mask,group,split", *rows, "l.png,m.png,l,test"), 0.1)
-    assert [(len(part.spliced), len(part.authentic)) for part in parts] == [(1, 3), (1, 3)]
-    letters = [{name[0] for name in part.names} for part in parts]
+    assert [sorted(item.forged for item in part.items) for part in parts] == [[False] * 3 + [True]] * 2
+    letters = [{name[0] for name in names(part)} for part in parts]
     assert set.union(*letters) == set("abcdefgh")
     assert all(any(set(pair) <= side for side in letters) for pair in pairs)
 
@@ -112,9 +128,9 @@ def test_a_manifest_with_nothing_to_train_on_is_refused(write, row, cause):
 def test_videos_share_the_reader(write, tmp_path, column):
     rows = "a.png,FAKE,m.png,train", "b.png,REAL,,val", "z.mp4,REAL,,train", "c.png,REAL,,test"
     path = write(f"{column},label,mask,split", *rows)
-    found = videos.open_manifest(path, "train", cache=lambda entry: entry)
-    assert [(video.name, video.fake) for video in found.videos] == [("a.png", True)]
-    assert found.videos[0].tracks().files == [tmp_path / "a.png", tmp_path / "m.png"]
-    assert len(found.skipped) == 1 and "z.mp4" in found.skipped[0]
-    parts = videos.training_parts(path, 0.5, cache=lambda entry: entry)
-    assert [[video.name for video in part.videos] for part in parts] == [["a.png"], ["b.png"]]
+    source = Source("manifest", path, "video", cropped=True)
+    found = open_source(source, "train")
+    assert [(item.name, item.forged) for item in found.usable] == [("a.png", True)]
+    assert found.usable[0].files == [tmp_path / "a.png", tmp_path / "m.png"]
+    assert len(found.skipped) == 1 and "z.mp4" in found.skipped[0].fault
+    assert list(map(names, open_for_training(source, 0.5))) == [["a.png"], ["b.png"]]
