@@ -78,7 +78,7 @@ def open_source(source: Source, split: str | None = None) -> ItemSet:
 
     The default split is "test", or "validation" for a data set of videos that has one.
     """
-    found = _open_all(source)
+    found = _open_all(source, split)
     if source.kind == "dataset":
         has_validation = source.media == "video" and "validation" in found.splits
         split = split or ("validation" if has_validation else "test")
@@ -126,10 +126,10 @@ def open_for_validation(source: Source) -> ItemSet:
     return _trainable(source, found)
 
 
-def _open_all(source: Source) -> ItemSet:
-    """Returns the items of every split."""
+def _open_all(source: Source, split: str | None = None) -> ItemSet:
+    """Returns the items of every split. `split` is the one that the caller will take, if it is known."""
     if source.kind == "dataset":
-        return _open_dataset(source)
+        return _open_dataset(source, split)
     read = _reader(source)
     if source.kind == "manifest":
         items = manifests.read_manifest(source.path, source.media)
@@ -154,25 +154,25 @@ def _reader(source: Source) -> Callable[[Item], Any]:
     return functools.partial(folders.load_image, mask_rule=source.mask_rule, manifest=source.path)
 
 
-def _open_dataset(source: Source) -> ItemSet:
-    from input_pipeline import _standin as datasets  # They import TFDS, which takes seconds.
+def _open_dataset(source: Source, split: str | None) -> ItemSet:
+    # The data sets bring the video decoder and TFDS, which take seconds to import.
+    from input_pipeline import datasets
+    from input_pipeline.datasets.reading import read_items
 
-    name, download = source.dataset, source.path or None
+    if source.media == "image" and split:  # A wrong split is refused before a build that may take minutes.
+        _require_split(source, split, datasets.SPLICES[source.dataset].SPLITS)
+    where = source.dataset, source.path or None, source.data_dir
     try:
         if source.media == "video":
-            prepared = datasets.prepare_videos(
-                name, download, source.data_dir, source.face_model, source.rate
-            )
+            prepared = datasets.prepare_videos(*where, source.face_model, source.rate)
         else:
             lists = {"train_list": source.train_list, "test_list": source.test_list}
-            prepared = datasets.prepare(
-                name, download, source.data_dir, copy_moves=source.copy_moves, **lists
-            )
+            prepared = datasets.prepare(*where, copy_moves=source.copy_moves, **lists)
     except UsageError as error:
-        if download:
+        if source.path:
             raise
         raise NotPrepared(str(error)) from error
-    found = datasets.read_items(prepared)
+    found = read_items(prepared)
     if source.media == "image":
         return found
     # A download of videos often lacks a whole split, which then does not count as one.
@@ -186,9 +186,13 @@ def _select_split(source: Source, found: ItemSet, split: str) -> list[Item]:
         return items
     if source.kind != "dataset" or split == "all":
         return list(found.items)
-    if split not in found.splits:
-        raise UsageError(f"{source.dataset} has no split {split!r}. It has: {', '.join(found.splits)}.")
+    _require_split(source, split, found.splits)
     return [item for item in found.items if item.split == split]
+
+
+def _require_split(source: Source, split: str, splits: Sequence[str]) -> None:
+    if split not in ("all", *splits):
+        raise UsageError(f"{source.dataset} has no split {split!r}. It has: {', '.join(splits)}.")
 
 
 def _hold_out(source: Source, items: Sequence[Item], share: float) -> tuple[list[Item], list[Item]]:
@@ -285,7 +289,7 @@ def _parse_source(text: str, shared: Source) -> Source:
         without_lists = replace(shared, train_list=None, test_list=None)
         return _own_files(kind, [path] if kind in ("photos", "real") else path, without_lists)
 
-    from input_pipeline import _standin as datasets
+    from input_pipeline import datasets
 
     names = datasets.VIDEOS if shared.media == "video" else datasets.SPLICES
     if kind not in names:

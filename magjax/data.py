@@ -68,12 +68,13 @@ def open_data(data: ConfigDict, *, with_authentic: bool) -> Data:
     sources = configured_sources(data, "image")
     if not sources.training:
         raise _no_photos(data)
-    shared = ExampleSpec(data.size, data.edge_width, blank_spliced_classes=data.blank_spliced_classes)
-    spec = replace(
-        shared, with_authentic=with_authentic, turned_share=data.turned_share, rescale=data.rescale
-    )
     # Validation always rescales, so that it sees whole images as detection does, and never misses the splice.
-    validation_spec = replace(shared, with_authentic=False)
+    validation_spec = ExampleSpec(
+        data.size, data.edge_width, with_authentic=False, blank_spliced_classes=data.blank_spliced_classes
+    )
+    spec = replace(
+        validation_spec, with_authentic=with_authentic, turned_share=data.turned_share, rescale=data.rescale
+    )
     parts = [_open_source(source, data, spec, validation_spec) for source in sources.training]
 
     names = next((part.class_names for part in parts if part.class_names), ())
@@ -87,9 +88,8 @@ def open_data(data: ConfigDict, *, with_authentic: bool) -> Data:
     if sources.validation is None:
         validation = mixture([part.validation for part in parts], sources.weights)
     elif sources.validation.unlabelled:
-        validation = from_composites(
-            _composer(find_photos(sources.validation.path), (), data), validation_spec
-        )
+        composer = _composer(find_photos(sources.validation.path), (), data)
+        validation = from_composites(composer, validation_spec)
     else:
         validation = from_labelled(open_for_validation(sources.validation), validation_spec)
     return Data(mixture(training, sources.weights), validation, names)
@@ -98,9 +98,8 @@ def open_data(data: ConfigDict, *, with_authentic: bool) -> Data:
 def _open_source(source: Source, data: ConfigDict, spec: ExampleSpec, validation_spec: ExampleSpec) -> Data:
     if source.unlabelled:
         kept, held, names = composers(_with_photos(data, source))
-        return Data(
-            from_composites(kept, spec, data.untouched_share), from_composites(held, validation_spec), names
-        )
+        examples = from_composites(kept, spec, data.untouched_share)
+        return Data(examples, from_composites(held, validation_spec), names)
     try:
         training, validation = open_for_training(source, data.validation_share)
     except NotPrepared as error:
@@ -111,9 +110,8 @@ def _open_source(source: Source, data: ConfigDict, spec: ExampleSpec, validation
     if not any(item.forged for item in validation.items):
         log.warning(_NONE_HELD)
         validation = training
-    return Data(
-        examples, from_labelled(validation, validation_spec), training.class_names[: data.max_classes]
-    )
+    names = training.class_names[: data.max_classes]
+    return Data(examples, from_labelled(validation, validation_spec), names)
 
 
 def composite_section(data: ConfigDict) -> ConfigDict | None:

@@ -33,7 +33,8 @@ _LARGEST = 256  # the side of a real face that is kept
 def open_faces(data: ConfigDict) -> tuple[FaceSet, FaceSet]:
     """Returns the faces to train and to validate on. A generator that is `left_out` is all the validation."""
     if data.source:
-        from input_pipeline.datasets.generated_faces import prepare_faces, read_faces
+        from input_pipeline.datasets import prepare_faces
+        from input_pipeline.datasets.reading import read_faces
 
         prepared = prepare_faces(data.source, data.data_dir or None)
         for sentence in prepared.skipped:

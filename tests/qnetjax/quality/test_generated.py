@@ -2,10 +2,10 @@ import shutil
 
 import numpy as np
 import pytest
+from input_pipeline.builders.reading import open_records
 
 import qnetjax
-from input_pipeline.builders.reading import open_records
-from input_pipeline.datasets.generated_faces import read_faces
+from input_pipeline.datasets.reading import read_faces
 from input_pipeline.faces.generated import open_tree, split
 from qnetjax.main import main
 
