@@ -1,234 +1,330 @@
-"""What a file says of itself. All of it is claims, which anyone can write or remove."""
+"""Reads the metadata of every container into one list of fields. Anyone can write or remove any of it."""
 
 import contextlib
 import datetime
 import functools
 import html
 import io
-import os
+import math
+import mmap
 import re
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from PIL import Image
-from PIL.ExifTags import GPS, IFD, Base
+from PIL import ExifTags, Image
+from PIL.ExifTags import IFD, Base
 
-from forensics_base.errors import BadFile
 from forensics_base.locations import PathLike
+from forensics_core.provenance.fields import Field
+from input_pipeline.media import tiff
 from input_pipeline.media.containers import main_stream, open_container
 from input_pipeline.media.images import Photo, encode, header_of, kind_of, opened, read_photo
 from input_pipeline.media.pixels import at_most, resize, upright
+from input_pipeline.media.stripping import APP1, COMMENT, jpeg_segments
 
-WHOLE, PART = "it", "it or a part of it"  # what a generator is said to have made
-_LONGEST_READ, _LONGEST_SHOWN, _MOST_FIELDS = 2 * 10**6, 1500, 60
+_LONGEST_READ = 2 * 10**6  # characters of a field
+_LONGEST_XMP = 16 * 10**6  # an editor's history or a phone's depth map makes a packet long
 _TIME_ZONES = datetime.timedelta(hours=26)  # by which two clocks may differ at one moment
-_EXIF = {
-    Base.Make: "Camera maker",
-    Base.Model: "Camera",
-    Base.LensModel: "Lens",
-    Base.Software: "Software",
-    Base.DateTimeOriginal: "Taken",
-    Base.DateTimeDigitized: "Digitised",
-    Base.DateTime: "Last changed",
-    Base.Artist: "Author",
-    Base.Copyright: "Copyright",
-    Base.ImageDescription: "Description",
-    Base.UserComment: "User's comment",
+_IPTC_NAMES = {
+    5: "Title",
+    25: "Keywords",
+    40: "Instructions",
+    65: "Software",
+    80: "Byline",
+    90: "City",
+    92: "Sublocation",
+    95: "State",
+    101: "Country",
+    105: "Headline",
+    110: "Credit",
+    115: "Source",
+    116: "Copyright",
+    118: "Contact",
+    120: "Caption",
+    122: "CaptionWriter",
 }
-_XMP = {
-    "xmp:CreatorTool": "Software (XMP)",
-    "stEvt:softwareAgent": "Software (history)",
-    "tiff:Model": "Camera (XMP)",
-    "xmp:CreateDate": "Created (XMP)",
-    "xmp:ModifyDate": "Last changed (XMP)",
-    "dc:creator": "Author (XMP)",
-    "dc:description": "Description (XMP)",
-    "exif:UserComment": "User's comment (XMP)",
-    "photoshop:Credit": "Credit",
-    "DigitalSourceType": "Digital source type",
-    "DigitalSourceFileType": "Digital source file type",
-}
-_IPTC = {80: "Author (IPTC)", 110: "Credit (IPTC)", 120: "Caption (IPTC)"}
-_DATES = "Taken", "Digitised", "Last changed", "Created (XMP)", "Last changed (XMP)", "GPS date"
-_VIDEO_TAGS = {"encoder": "Software", "creation_time": "Created", "location": "GPS", "major_brand": "Brand"}
-_NO_CLAIMS = (
-    "format",
-    "compression",
-    "XML:com.adobe.xmp",
-    "Raw profile type",
-    "minor_version",
-    "compatible_brands",
-    "language",
-    "vendor_id",
+_IPTC_RESOURCE = 0x0404  # among Photoshop's
+_EXTENDED_XMP = b"http://ns.adobe.com/xmp/extension/\0"  # then 40 bytes that end in the part's offset
+# These say how a file is stored, and nothing of where it is from.
+_TECHNICAL = re.compile(
+    r"format|compression|XML:com.adobe.xmp|(major|minor|compatible)_\w+|language|vendor_id|handler_name"
+    r"|duration|alpha_mode|rdf:(about|parseType)|x:xmptk|xml:lang|stEvt:parameters|\w+:DocumentAncestors",
+    re.IGNORECASE,
 )
-# What front ends write, in whichever field.
-_SETTINGS = {
-    "a Stable Diffusion front end": r"\bSteps: \d+, (?:Sampler|CFG scale): ",
-    "SwarmUI": r'"sui_image_params"',
-    "Fooocus": r"^fooocus_scheme: ",
-    "ComfyUI": r"\\?\"class_type\\?\": ?\\?\"",
-    "InvokeAI": r"^(?:invokeai_metadata|sd-metadata): ",
-    "Midjourney": r"\bJob ID: [0-9a-f]{8}-[0-9a-f]{4}-",
-}
-# Only in fields that name software or give credit: a caption may be about a generator.
-_GENERATORS = r"(?i)stable diffusion|midjourney|dall[-·]e|novelai|adobe firefly|draw things|with google ai"
+# Real packets are often no valid XML, so no parser runs. No match passes a "<", which keeps the time linear.
+_XMP_ELEMENT = re.compile(r"""<([\w.:-]++)((?:"[^"<]*+"|'[^'<]*+'|[^<>"'])*+)>([^<]*+)""")
+_XMP_ATTRIBUTE = re.compile(r"""\s([\w.:-]++)\s*+=\s*+("[^"]*+"|'[^']*+')""")
 
 
 @dataclass
-class Claims:
-    fields: dict[str, str] = field(default_factory=dict)  # by label
-    encoding: dict[str, str] = field(default_factory=dict)  # how it is stored
+class Metadata:
+    """What a file says of itself, and what could not be read of that."""
+
+    fields: list[Field] = field(default_factory=list)
+    encoding: dict[str, str] = field(default_factory=dict)  # how the file is stored, by label
     cautions: list[str] = field(default_factory=list)
-    generated: str | None = None  # a sentence, if it says so
     thumbnail: np.ndarray | None = None  # upright, if it differs from the picture
 
+    def add(self, part: str, fields: Iterable[Field]) -> None:
+        """Takes the fields of one part of the file. Damage in that part costs only the rest of it."""
+        found = []
+        try:
+            for each in fields:
+                if len(each.text) <= _LONGEST_READ:
+                    found.append(each._replace(text=each.text.replace("\0", "").strip()))
+                else:
+                    self.cautions.append(f"Its field {each.name[:80]} was not read: the limit is 2 MB.")
+        except Exception:  # Pillow and FFmpeg raise many kinds, and their messages may hold a path
+            self.cautions.append(f"Its {part} is damaged or too large, and was not read in full.")
+        self.fields += [f for f in _with_position(found) if f.text and not _TECHNICAL.fullmatch(f.name)]
 
-def shortened(text: str, longest: int = _LONGEST_SHOWN) -> str:
-    return text if len(text) <= longest else f"{text[:longest]}… ({len(text) - longest:,} more characters)"
 
-
-def generator_in_source_type(text: str) -> str | None:
-    """By IPTC's digital source types, which both XMP and Content Credentials use."""
-    kinds = set(re.findall(r"(?:^|digitalsourcetype/)(\w+)", text.lower()))
-    if kinds & {"compositewithtrainedalgorithmicmedia", "compositesynthetic"}:
-        return PART
-    return WHOLE if "trainedalgorithmicmedia" in kinds else None
-
-
-def read_claims(path: PathLike, photo: Photo | None) -> Claims:
-    """Of a photo that has been decoded or, without one, of a video."""
-    claims = Claims()
-    if photo:
-        said = _of_picture(path, photo.header, claims)
-        claims.thumbnail = _differing_thumbnail(photo)
-    elif kind_of(path) == "animation":
+def read_metadata(path: PathLike, photo: Photo | None) -> Metadata:
+    """Reads the metadata of a decoded photo or, without one, of a video or an animation."""
+    metadata = Metadata()
+    if kind_of(path) == "animation":
         with opened(path) as image:
-            said = _of_picture(path, header_of(image), claims)
+            with contextlib.suppress(Exception):  # the frames' reader names any damage
+                getattr(image, "text", None)  # this reads the text that a PNG has after its frames
+            header = header_of(image)
+    elif photo:
+        header = photo.header
     else:
-        said = _of_video(path, claims)
-    said = {label: text for label, text in said.items() if text and _is_readable(label, text, claims)}
-    if len(said) > _MOST_FIELDS:
-        claims.cautions.append(f"Of its {len(said):,} fields, only the first {_MOST_FIELDS} were read.")
-        said = dict(list(said.items())[:_MOST_FIELDS])
-    claims.generated = next(_signs_of_a_generator(said), None)
-    claims.cautions += _disagreeing_dates(said)
-    if claims.thumbnail is not None:
-        claims.cautions.append("Its thumbnail differs from the picture, as after an edit or a crop.")
-    # ComfyUI's prompts lie deep in a graph that is too long to show.
-    prompts = re.findall(r'"text": ?"((?:[^"\\]|\\.){1,2000})"', said.get("prompt", ""))
-    said = ({"Prompts": "\n".join(prompts)} if prompts else {}) | said
-    claims.fields = {shortened(label, 80): shortened(text) for label, text in said.items()}
-    return claims
-
-
-def _is_readable(label: str, content: str | bytes, claims: Claims) -> bool:
-    if len(content) > _LONGEST_READ:
-        claims.cautions.append(f"Its field {label} was not read: the limit is {_LONGEST_READ // 10**6} MB.")
-    return len(content) <= _LONGEST_READ
-
-
-def _text(value: object) -> str:
-    return (
-        (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).replace("\0", "").strip()
-    )
-
-
-def _of_picture(path: PathLike, header: Mapping[Any, Any], claims: Claims) -> dict[str, str]:
-    claims.encoding["Format"] = str(header["format"]).replace("MPO", "JPEG")
+        metadata.add("metadata", _video_fields(path, metadata.encoding))
+        return metadata
+    metadata.encoding["Format"] = str(header["format"]).replace("MPO", "JPEG")
     if tables := header["quantization"]:
-        claims.encoding["JPEG quality"] = _jpeg_quality(tables[min(tables)])
-    exif = header["tags"]
-    with contextlib.ExitStack() as stack:
-        if header["format"] == "TIFF" and os.path.isfile(path):  # its decoder passes on only some tags
-            (exif := Image.Exif()).load_from_fp(stack.enter_context(open(path, "rb")))
-        tags, gps = {**exif, **exif.get_ifd(IFD.Exif)}, exif.get_ifd(IFD.GPSInfo)
-    # Pillow reads text as Latin-1, and phones and editors write UTF-8.
-    tags |= {tag: text.encode("latin-1", "replace") for tag, text in tags.items() if isinstance(text, str)}
-    if isinstance(comment := tags.get(Base.UserComment), bytes):
-        tags[Base.UserComment] = _user_comment(comment, exif.endian)
-    said = {label: _text(tags.get(tag, "")) for tag, label in _EXIF.items()} | _position(gps)
-    xmp = _text(header.get("xmp") or tags.get(Base.XMLPacket, b""))
-    if _is_readable("XMP", xmp, claims):
-        said |= _of_xmp(xmp)
-    said |= _of_iptc(header.get("photoshop", {}).get(0x0404, b""))
-    texts = {key: value for key, value in header.items() if isinstance(value, str) or key == "comment"}
-    said |= {
-        key + " (text)" * bool(said.get(key)): _text(value)
-        for key, value in texts.items()
-        if not key.startswith(_NO_CLAIMS)
-    }
-    if others := len(tags.keys() - _EXIF.keys()):
-        claims.encoding["Other EXIF fields"] = str(others)
-    return said
+        metadata.encoding["JPEG quality"] = _jpeg_quality(tables[min(tables)])
+    if header["format"] == "TIFF":
+        metadata.add("metadata", _tiff_fields(path))
+    else:
+        metadata.add("EXIF", _exif_fields(header["tags"]))
+    metadata.add("XMP", _xmp_fields(header.get("xmp") or ""))
+    metadata.add("text", _text_fields(header))
+    if header["format"] in ("JPEG", "MPO", "GIF"):
+        metadata.add("metadata", _fields_that_pillow_skips(path, header["format"]))
+    if photo:
+        metadata.thumbnail = _differing_thumbnail(photo)
+        if header["format"] in ("PNG", "WEBP"):
+            metadata.add("hidden text", _hidden_fields(path, photo))
+    return metadata
+
+
+def _decoded(value: str | bytes) -> str:
+    """Reads text as UTF-8 if it is that, and otherwise as Windows-1252. Pillow gives it as Latin-1."""
+    try:
+        content = value.encode("latin-1") if isinstance(value, str) else value
+        return content.decode()
+    except UnicodeEncodeError:  # it was decoded rightly already
+        return str(value)
+    except UnicodeDecodeError:
+        return content.decode("cp1252", "replace")
+
+
+def _exif_fields(exif: Image.Exif) -> Iterator[Field]:
+    yield from _tag_fields(exif, exif.endian)
+    yield from _tag_fields(exif.get_ifd(IFD.Exif), exif.endian)
+    gps = {ExifTags.GPSTAGS.get(tag): value for tag, value in exif.get_ifd(IFD.GPSInfo).items()}
+    yield Field("EXIF", "GPSDateStamp", str(gps.get("GPSDateStamp", "")))
+    for name in "GPSLatitude", "GPSLongitude":
+        with contextlib.suppress(KeyError, TypeError, ValueError, ZeroDivisionError):  # phones without a fix
+            parts = [f"{float(part):.9f}" for part in np.ravel(gps[name])]
+            yield Field("EXIF", name, f"{' '.join(parts)} {_decoded(gps.get(name + 'Ref', ''))}")
+
+
+def _tag_fields(tags: Mapping[int, Any], endian: str | None) -> Iterator[Field]:
+    for tag, value in tags.items():
+        name = ExifTags.TAGS.get(tag, f"Tag {tag}")
+        if tag == Base.UserComment and isinstance(value, bytes):
+            yield Field("EXIF", name, _user_comment(value, endian))
+        elif name.startswith("XP") and isinstance(value, bytes):  # Windows writes these
+            yield Field("EXIF", name, value.decode("utf-16-le", "replace"))
+        elif tag == Base.XMLPacket and isinstance(value, str | bytes):
+            yield from _xmp_fields(value)
+        elif isinstance(value, str) or (isinstance(value, bytes) and Field("", name, "").kind != "other"):
+            yield Field("EXIF", name, _decoded(value))
 
 
 def _user_comment(content: bytes, endian: str | None) -> str:
-    """Eight bytes name its character set. Writers disagree on the byte order of UNICODE.
+    """Decodes EXIF's comment, whose first eight bytes name its character set.
 
-    Zeros tell it, and for text that has none, such as Chinese, it is the block's own.
+    Writers disagree on the byte order of UNICODE. Zeros tell it, and text without any has the block's own.
     """
     kind, text = content[:8], content[8:]
     if kind == b"UNICODE\0":
         lead = text[::2].count(0) - text[1::2].count(0)
-        return text.decode("utf-16-be" if (lead > 0 if lead else endian == ">") else "utf-16-le", "replace")
-    return _text(text if kind.rstrip(b"\0") in (b"", b"ASCII", b"JIS") else content)
+        big_endian = lead > 0 if lead else endian == ">"
+        return text.decode("utf-16-be" if big_endian else "utf-16-le", "replace")
+    return _decoded(text if kind.rstrip(b"\0") in (b"", b"ASCII", b"JIS") else content)
 
 
-def _position(gps: Mapping[int, Any]) -> dict[str, str]:
-    said = {"GPS date": _text(gps.get(GPS.GPSDateStamp, ""))}
-    # Phones without a fix leave parts out, or write 0/0.
-    with contextlib.suppress(KeyError, TypeError, ValueError, ZeroDivisionError):
-        pairs = (GPS.GPSLatitude, GPS.GPSLatitudeRef), (GPS.GPSLongitude, GPS.GPSLongitudeRef)
-        degrees = [
-            np.dot([float(part) for part in gps[tag]], (1, 1 / 60, 1 / 3600))
-            * (-1 if _text(gps.get(side)) in ("S", "W") else 1)
-            for tag, side in pairs
-        ]
-        if np.isfinite(degrees).all():
-            said["GPS"] = "{:.5f}, {:.5f}".format(*degrees)
-    return said
+def _tiff_fields(path: PathLike) -> Iterator[Field]:
+    """Reads a TIFF's tags from the file, since its decoder passes on only some."""
+    with open(path, "rb") as file:
+        tags = tiff.parsed(file).pages.first.tags
+        for tag in Base.IPTCNAA, Base.ImageResources:
+            if isinstance(block := tags.valueof(tag), bytes | np.ndarray):
+                yield from _block_fields(bytes(block))
+        file.seek(0)
+        exif = Image.Exif()
+        exif.load_from_fp(file)
+        yield from _exif_fields(exif)
 
 
-def _of_xmp(packet: str) -> dict[str, str]:
-    """A few simple properties, as attributes or as elements. No parser runs, so nesting costs nothing."""
-    start = r"(?:\s[^<>]{0,200})?>\s{0,200}"
-    attribute = r"""(?:\srdf:resource)?\s{0,200}=\s{0,200}(["'])([^<]{0,2000}?)\1"""
-    value = rf"(?:{attribute}|{start}(?:<rdf:(?:Alt|Seq|Bag|li){start}){{0,2}}([^<]*))"
-    found = {label: re.findall(name + value, packet)[:_MOST_FIELDS] for name, label in _XMP.items()}
-    texts = {label: [html.unescape(a or b).strip() for _, a, b in each] for label, each in found.items()}
-    return {label: "; ".join(dict.fromkeys(filter(None, each))) for label, each in texts.items()}
+def _xmp_fields(packet: str | bytes) -> Iterator[Field]:
+    """Yields every property of an XMP packet, whether it is an attribute, an element or a list."""
+    if len(packet) > _LONGEST_XMP:
+        raise ValueError("The XMP packet is too long.")
+    text = _decoded(packet).replace("\0", "")  # without its zeros, UTF-16 is readable enough
+    text = re.sub(r"(?s)<!\[CDATA\[(.*?)(?:\]\]>|\Z)", lambda found: html.escape(found[1]), text)
+    owner = ""  # the property that a list's items belong to
+    for element, attributes, content in _XMP_ELEMENT.findall(text):
+        if not element.startswith("rdf:"):
+            owner = element
+        for name, quoted in _XMP_ATTRIBUTE.findall(attributes):
+            if not name.startswith("xmlns"):
+                is_value = name in ("rdf:resource", "rdf:value")
+                yield Field("XMP", owner if is_value else name, html.unescape(quoted[1:-1]))
+        if not attributes.endswith("/"):
+            yield Field("XMP", owner, html.unescape(content))
 
 
-def _of_iptc(block: bytes) -> dict[str, str]:
-    said, place = {}, 0
+def _iptc_fields(block: bytes) -> Iterator[Field]:
+    place, encoding = 0, "cp1252"
     while len(head := block[place : place + 5]) == 5 and head[0] == 0x1C:
-        start, place = place + 5, place + 5 + int.from_bytes(head[3:])
-        if head[1] == 2 and head[2] in _IPTC:
-            said[_IPTC[head[2]]] = _text(block[start:place])
-    return said
+        start, length = place + 5, int.from_bytes(head[3:])
+        if length >= 0x8000:  # then it gives the width of the true length
+            start += length - 0x8000
+            length = int.from_bytes(block[place + 5 : start])
+        place = start + length
+        if head[1:3] == b"\1Z" and block[start:place].startswith(b"\x1b%G"):  # the record's character set
+            encoding = "utf-8"
+        elif head[1] == 2 and head[2] in _IPTC_NAMES:
+            yield Field("IPTC", _IPTC_NAMES[head[2]], block[start:place].decode(encoding, "replace"))
 
 
-def _of_video(path: PathLike, claims: Claims) -> dict[str, str]:
-    with open_container(path) as video:
-        claims.encoding["Container"], tags = video.format.long_name, dict(video.metadata)
+def _block_fields(block: bytes) -> Iterator[Field]:
+    """Reads a block of EXIF, IPTC or XMP, which its first bytes tell apart."""
+    if block.startswith((b"Exif\0", *tiff.SIGNATURES)):
+        exif = Image.Exif()
+        exif.load(block)
+        yield from _exif_fields(exif)
+    elif block.startswith(b"\x1c"):
+        yield from _iptc_fields(block)
+    elif resource := re.search(rb"(?s)8BIM\x04\x04.{6,262}?(?=\x1c[\x01\x02])", block):  # among Photoshop's
+        yield from _iptc_fields(block[resource.end() :])
+    elif b"rdf:" in block:
+        yield from _xmp_fields(block)
+
+
+def _text_fields(header: Mapping[Any, Any]) -> Iterator[Field]:
+    """Yields a picture's IPTC, its comment, its text chunks, and the blocks inside PNG's and HEIF's own."""
+    if isinstance(resources := header.get("photoshop"), dict):
+        yield from _iptc_fields(resources.get(_IPTC_RESOURCE, b""))
+    for name, value in header.items():
+        if isinstance(value, str) and name.startswith("Raw profile type"):  # a name, a length, then hex
+            if name.split()[-1] not in ("icc", "icm"):
+                yield from _block_fields(bytes.fromhex("".join(value.split()[2:])))
+        elif name == "metadata" and isinstance(value, list):
+            for block in value:
+                yield from _block_fields(block["data"])
+        elif isinstance(value, str) or name == "comment":
+            yield Field("text", name, _decoded(value))
+
+
+def _fields_that_pillow_skips(path: PathLike, format: str) -> Iterator[Field]:
+    """Yields a GIF's XMP, or all of a JPEG's comments and XMP packets and the mark of Samsung's editor."""
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        if format == "GIF":
+            if packet := re.search(rb"XMP DataXMP([^\x01]*)", content):
+                yield from _xmp_fields(packet[1])
+            return
+        parts = []
+        for marker, start, end in jpeg_segments(content):
+            body = content[start + 4 : end] if marker in (APP1, COMMENT) else b""
+            if marker == COMMENT:
+                yield Field("text", "comment", _decoded(body))
+            elif body.startswith(_EXTENDED_XMP):
+                parts.append(body.removeprefix(_EXTENDED_XMP))
+            elif body.startswith(b"http://ns.adobe.com/xap/"):
+                yield from _xmp_fields(body)
+        yield from _xmp_fields(b"".join(part[40:] for part in sorted(parts)))
+        if mark := re.search(rb'genAIType\\*"\s*:\s*(\d+)', content):
+            yield Field("text", "genAIType", mark[1].decode())
+
+
+def _hidden_fields(path: PathLike, photo: Photo) -> Iterator[Field]:
+    """Yields the settings that NovelAI and others hide in the lowest bits of the alpha or the colours."""
+    with opened(path) as image:  # a `Photo` does not keep its alpha
+        planes = [photo.pixels, *([np.asarray(image.getchannel("A"))] if image.mode == "RGBA" else [])]
+    for plane in planes:
+        samples = plane.swapaxes(0, 1).flat  # the bits run down the columns
+        head = np.packbits(samples[: 19 * 8] & 1).tobytes()  # a name of 15 bytes, and a count of bits
+        if re.match(rb"stealth_(png|rgb)(info|comp)", head):
+            count = min(int.from_bytes(head[15:]), 8 * _LONGEST_READ)
+            content = np.packbits(samples[19 * 8 : 19 * 8 + count] & 1).tobytes()
+            if head[11:15] == b"comp":
+                content = zlib.decompressobj(wbits=31).decompress(content, _LONGEST_READ)
+            yield Field("pixels", "stealth_pnginfo", _decoded(content))
+
+
+def _video_fields(path: PathLike, encoding: dict[str, str]) -> Iterator[Field]:
+    """Yields the tags of a video and its streams, and puts how it is stored into `encoding`."""
+    with open_container(path, export_xmp="1", export_all="1") as video:
+        encoding["Container"] = video.format.long_name
         if stream := main_stream(video):
             codec, rate = stream.codec_context, float(stream.guessed_rate or 0)
-            claims.encoding["Video"] = (
-                f"{codec.name}, {codec.width}×{codec.height}, {rate:.4g} frames a second"
-            )
-            tags |= {f"{key} (video)": text for key, text in stream.metadata.items() if text != tags.get(key)}
+            encoding["Video"] = f"{codec.name}, {codec.width}×{codec.height}, {rate:.4g} frames a second"
         sound = [each.codec_context.name for each in video.streams.audio if each.codec_context]
-        claims.encoding["Sound"] = ", ".join(sound) or "none"
-    return {
-        _VIDEO_TAGS.get(k.lower(), k): _text(text) for k, text in tags.items() if not k.startswith(_NO_CLAIMS)
-    }
+        encoding["Sound"] = ", ".join(sound) or "none"
+        if brand := video.metadata.get("major_brand"):
+            encoding["Brand"] = brand
+        for source, tags in ("container", video.metadata), ("video", stream.metadata if stream else {}):
+            for name, text in tags.items():
+                if "<rdf:" in text:
+                    yield from _xmp_fields(text)
+                else:
+                    yield Field(source, name, text)
+
+
+def _with_position(fields: list[Field]) -> list[Field]:
+    """Joins a latitude and a longitude into one field. Devices without a fix write zeros, which are none."""
+    halves = {f.key: f for f in fields if f.key in ("gpslatitude", "gpslongitude")}
+    fields = [f for f in fields if f.key not in halves]
+    if len(halves) == 2:
+        latitude, longitude = (_degrees(halves[key].text) for key in sorted(halves))
+        if math.isfinite(latitude + longitude):
+            fields.append(Field(halves["gpslatitude"].source, "GPS", f"{latitude:.5f}, {longitude:.5f}"))
+    return [f for f in fields if f.kind != "position" or f.text.strip("+-0.,/ ")]
+
+
+def _degrees(text: str) -> float:
+    """Reads degrees, perhaps with minutes, seconds and a side, such as `12,20.7S`."""
+    numbers = re.findall(r"nan|\d+(?:\.\d+)?", text)[:3] or ["nan"]
+    size = sum(float(number) / 60**place for place, number in enumerate(numbers))
+    return -size if re.search(r"^-|[SW]$", text) else size
+
+
+def disagreeing_dates(fields: Sequence[Field]) -> str | None:
+    """Returns a sentence on the earliest and latest dates, if no time zone explains their difference."""
+    dates: dict[datetime.datetime, str] = {}
+    for each in (each for each in fields if each.kind == "date"):
+        with contextlib.suppress(OverflowError, ValueError):  # as for blanks or zeros
+            year, month, day, *time = map(int, re.findall(r"\d+", each.text[:19]))
+            if year > 1970:  # a clock that was never set starts then, or in 1904
+                dates.setdefault(datetime.datetime(year, month, day, time[0] if time else 12), each.label)
+    if not dates or max(dates) - min(dates) <= _TIME_ZONES:
+        return None
+    early, late = min(dates), max(dates)
+    return f"Its dates disagree: “{dates[early]}” is {early.date()}, and “{dates[late]}” is {late.date()}."
 
 
 @functools.cache
 def _standard_tables() -> np.ndarray:
-    """libjpeg's for luminance, at each quality from 1 to 100."""
+    """Returns libjpeg's luminance table for each quality from 1 to 100."""
     saved = (encode(np.zeros((8, 8), np.uint8), "JPEG", quality=quality) for quality in range(1, 101))
     return np.array([header_of(Image.open(io.BytesIO(each)))["quantization"][0] for each in saved])
 
@@ -239,56 +335,34 @@ def _jpeg_quality(table: list[int]) -> str:
     return f"about {quality}, with a camera's or editor's own tables" if distances.min() else str(quality)
 
 
-def _signs_of_a_generator(said: Mapping[str, str]) -> Iterator[str]:
-    for label, text in said.items():
-        if label.startswith("Digital source") and (made := generator_in_source_type(text)):
-            yield f"Its metadata says that a generator made {made}."
-        if label.startswith(("Software", "Credit")) and (name := re.search(_GENERATORS, text)):
-            yield f"Its metadata names a generator: {shortened(text if len(text) < 60 else name[0])}."
-        for program, pattern in _SETTINGS.items():
-            if re.search(pattern, f"{label}: {text}"):
-                yield f"Its metadata holds the settings of {program}, which generates pictures."
-
-
-def _disagreeing_dates(said: Mapping[str, str]) -> list[str]:
-    dates = {}
-    for label in _DATES:
-        with contextlib.suppress(OverflowError, TypeError, ValueError):  # as for blanks or zeros
-            year, month, day, *time = map(int, re.findall(r"\d+", said.get(label, "")[:19]))
-            dates[label] = datetime.datetime(year, month, day, time[0] if time else 12)
-    if not dates or max(dates.values()) - min(dates.values()) <= _TIME_ZONES:
-        return []
-    first, *_, last = sorted(dates, key=dates.__getitem__)
-    return [f"Its dates disagree: “{first}” is {dates[first].date()}, and “{last}” is {dates[last].date()}."]
-
-
 def _differing_thumbnail(photo: Photo) -> np.ndarray | None:
-    """Cameras stretch it or put it between bars, and some programs turn only one of the two."""
+    """Returns the upright EXIF thumbnail, if it shows something else than the picture.
+
+    Cameras stretch it or put it between bars, and some programs turn only one of the two.
+    """
     try:
         place = photo.header["tags"].get_ifd(IFD.IFD1)
-        content = photo.header["exif"].removeprefix(b"Exif\0\0")[place[Base.JpegIFOffset] :]
+        content = (photo.header["exif"] or b"").removeprefix(b"Exif\0\0")[place[Base.JpegIFOffset] :]
         with opened(content := content[: place[Base.JpegIFByteCount]]) as image:
             if max(image.size) > 2000:  # no thumbnail, and not worth decoding
                 return None
         thumbnail = read_photo(content).pixels
-    except (KeyError, TypeError, BadFile):  # there is none
+    except Exception:  # there is none, or the EXIF is damaged, for which Pillow raises many kinds
         return None
     small, differences = at_most(photo.pixels, 256), []
     for picture in (np.rot90(small, turns) for turns in range(4)):
         scale = min(np.divide(thumbnail.shape[:2], picture.shape[:2]))
-        top, left = (
-            ((np.array(thumbnail.shape[:2]) - scale * np.array(picture.shape[:2])) / 2).round().astype(int)
-        )
+        spare = np.array(thumbnail.shape[:2]) - scale * np.array(picture.shape[:2])
+        top, left = (spare / 2).round().astype(int)
         inner = thumbnail[top : len(thumbnail) - top, left : thumbnail.shape[1] - left]
         bars = (int(thumbnail.sum()) - int(inner.sum())) / max(thumbnail.size - inner.size, 1)
         in_bars = inner.size and not 24 < bars < 231
-        differences += [
-            np.abs(_layout(each) - _layout(picture)).max() for each in [thumbnail, *[inner] * bool(in_bars)]
-        ]
+        for each in [thumbnail, inner] if in_bars else [thumbnail]:
+            differences.append(np.abs(_layout(each) - _layout(picture)).max())
     return upright(thumbnail, photo.orientation) if min(differences) > 1 else None
 
 
 def _layout(pixels: np.ndarray) -> np.ndarray:
-    """Light and dark on a coarse grid, whatever the brightness and contrast."""
+    """Returns light and dark on a coarse grid, whatever the brightness and contrast."""
     grey = resize(pixels.mean(2, dtype=np.float32), 12, 12)
     return (grey - grey.mean()) / max(grey.std(), 20)

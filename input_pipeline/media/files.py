@@ -30,6 +30,13 @@ def listed(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
+def sidecar_of(path: PathLike) -> Path | None:
+    """Returns the file beside `x.jpg` that holds its Content Credentials: `x.jpg.c2pa` or `x.c2pa`."""
+    stems = os.fspath(path), os.path.splitext(path)[0]
+    names = [stem + suffix for stem in stems for suffix in (".c2pa", ".C2PA")]
+    return next((Path(name) for name in names if os.path.isfile(name)), None)
+
+
 def _walk(folder: PathLike) -> tuple[list[Path], dict[Path, str]]:
     """Returns every file but the litter of archives, sorted, and why any folder could not be read."""
     found, unread = [], {}
@@ -87,6 +94,8 @@ def _select_files(folder: PathLike, suffixes: Collection[str]) -> tuple[list[Pat
 def _why_not_read(path: Path, photos: bool, videos: bool) -> str | None:
     from input_pipeline.media.images import kind_of  # `--help` must not wait for the decoders
 
+    if path.suffix.lower() == ".c2pa":  # FFmpeg might take the thumbnail inside it for a video
+        return _IS_OTHER
     if not photos and path.suffix.lower() in IMAGE_SUFFIXES:  # a video set may hold its frames by the million
         return _IS_PHOTO
     match kind_of(path):
@@ -169,6 +178,12 @@ def find_inputs(paths: Iterable[PathLike], suffixes: Collection[str] = IMAGE_SUF
             files[path] = None
         else:
             raise UsageError(f"{path} does not exist.")
+    named = [path for path in (*files, *reasons) if path.lower().endswith(".c2pa")]
+    if named:  # credentials beside a file are read with it
+        sidecars = {sidecar_of(path) for path in files.keys() - named}
+        for path in (path for path in named if Path(path) in sidecars):
+            files.pop(path, None)
+            reasons.pop(path, None)
     return Inputs(list(files), {path: f"It {why}" for path, why in reasons.items() if path not in files})
 
 
