@@ -116,7 +116,8 @@ def _sentences(signed: Credentials, trusted: bool | None) -> Iterator[str]:
             address = signed.detail if signed.detail.startswith("http") else redacted(signed.detail)
             yield f"Its Content Credentials are at {address}, which was not opened or checked."
         case "invalid":
-            yield f"Its Content Credentials are broken ({redacted(signed.detail)}), so they cannot be relied on."
+            why = redacted(signed.detail)
+            yield f"Its Content Credentials are broken ({why}), so they cannot be relied on."
             if signed.changed:
                 yield "Its content is not what they describe."
         case "altered":

@@ -29,7 +29,7 @@ _NAMES = {
         "Digital source type": "digitalsourcetype digitalsourcefiletype",
         "AI system": "aisystemused aisystemversionused",
         "Prompts": "aipromptinformation prompts",
-        "Settings": "parameters prompt negativeprompt workflow sdmetadata invokeaimetadata dream stealthpnginfo",
+        "Settings": "parameters prompt negativeprompt workflow sdmetadata invokeaimetadata stealthpnginfo",
     },
     "credit": {
         "Author": "artist author creator byline xpauthor photographer encodedby",

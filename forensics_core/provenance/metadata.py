@@ -50,7 +50,7 @@ _IPTC_RESOURCE = 0x0404  # among Photoshop's
 _EXTENDED_XMP = b"http://ns.adobe.com/xmp/extension/\0"  # then 40 bytes that end in the part's offset
 # These say how a file is stored, and nothing of where it is from.
 _TECHNICAL = re.compile(
-    r"format|compression|XML:com.adobe.xmp|(major|minor|compatible)_\w+|language|vendor_id|handler_name"
+    r"format|compression|(major|minor|compatible)_\w+|language|vendor_id|handler_name"
     r"|duration|alpha_mode|rdf:(about|parseType)|x:xmptk|xml:lang|stEvt:parameters|\w+:DocumentAncestors",
     re.IGNORECASE,
 )
@@ -231,6 +231,9 @@ def _text_fields(header: Mapping[Any, Any]) -> Iterator[Field]:
         elif name == "metadata" and isinstance(value, list):
             for block in value:
                 yield from _block_fields(block["data"])
+        elif isinstance(value, str) and name == "XML:com.adobe.xmp":
+            if not header.get("xmp"):  # Pillow takes it from only one of PNG's three kinds of text
+                yield from _xmp_fields(value)
         elif isinstance(value, str) or name == "comment":
             yield Field("text", name, _decoded(value))
 

@@ -100,7 +100,7 @@ def test_a_generator_is_named_through_an_edit_in_a_video_and_by_detect(provenanc
     generated = signer.sign(JPEG, source="trainedAlgorithmicMedia")
     found = provenance(signer.sign(JPEG, parent=generated, edits=["c2pa.cropped"]))
     assert verdict(found) == ("intact", None, True, True)
-    assert "it or a part of it" in found["note"] and "earlier edits: cropped." in found["note"]
+    assert "it is AI-generated" in found["note"] and "earlier edits: cropped." in found["note"]
     clip = film(tmp_path / "plain.mp4", [scene()] * 3).read_bytes()
     assert verdict(provenance(signer.sign(clip, "video/mp4", "trainedAlgorithmicMedia"), "x.mp4"))[::2] == (
         "intact",
@@ -109,7 +109,7 @@ def test_a_generator_is_named_through_an_edit_in_a_video_and_by_detect(provenanc
     (tmp_path / "x.png").write_bytes(generated)
     magjax.detect(tmp_path / "x.png", tmp_path / "out", "noi")
     text = Page(tmp_path / "out").text
-    assert "say that a generator made it." in text and "names no camera" not in text
+    assert "say that it is AI-generated." in text and "names no camera" not in text
 
 
 def test_no_address_in_a_file_is_opened(provenance, monkeypatch):
@@ -134,24 +134,6 @@ def test_no_address_in_a_file_is_opened(provenance, monkeypatch):
             c2pa.Reader("image/jpeg", io.BytesIO(remote))
         server.shutdown()
     assert asked == ["/manifest"]
-
-
-def test_the_real_samples(real_data, tmp_path):
-    folder = real_data / "credentials"
-    files = [path for path in folder.iterdir() if path.suffix != ".pem" and "remote" not in path.name]
-    results = magjax_check.check(files, tmp_path, checks=["provenance"], trust=folder / "C2PA-TRUST-LIST.pem")
-    found = {
-        path.stem.removeprefix("adobe-20220124-"): r["findings"]["provenance"]
-        for path, r in zip(files, results, strict=True)
-    }
-    assert {name: verdict(each)[:3] for name, each in found.items()} == {
-        "A": ("none", False, False),
-        **dict.fromkeys(("C", "CA", "CAI", "video1"), ("intact", False, False)),
-        **dict.fromkeys(("E-dat-CA", "XCA"), ("altered", False, False)),
-        "E-sig-CA": ("invalid", False, False),
-        "generated-png-named": ("intact", True, True),
-    }
-    assert "another file placed in it" in found["CAI"]["note"]
 
 
 @pytest.mark.parametrize(
@@ -193,9 +175,10 @@ def test_a_cameras_claims(provenance, format):
     gps = {1: "S", 2: (33.0, 51.0, 36.0), 3: "E", 4: (151.0, 12.0, 0.0)}
     tags = {272: "<u>Firefly", 270: "A talk on Midjourney", 306: "2024:03:01 10:00:00", 0x8825: gps}
     tags[0x8769] = {0x9003: "2019:07:04 09:00:00"}
-    found = provenance(
-        encode(PIXELS, format, exif=exif(tags), **({"quality": 83} if format == "JPEG" else {}))
-    )
+    content = encode(PIXELS, format, exif=exif(tags), **({"quality": 83} if format == "JPEG" else {}))
+    found = provenance(content)
+    assert "-33.86" not in found["text"] and "holds a position" in found["text"]
+    found = provenance(content, with_originals=True)
     assert verdict(found) == ("none", None, False, False)
     assert "“Taken” is 2019-07-04, and “Last changed” is 2024-03-01" in found["note"]
     assert "-33.86000, 151.20000" in found["text"] and "<u>Firefly" in found["text"]

@@ -12,7 +12,7 @@ from PIL import Image
 from PIL.ExifTags import IFD, Base
 
 from forensics_base.errors import BadFile
-from forensics_core.provenance.metadata import read_claims
+from forensics_core.provenance import ProvenanceReader
 from input_pipeline.media.images import encode, read_photo
 from input_pipeline.media.manifest import read_manifest, rows_of, training_rows
 from input_pipeline.media.masks import MASK_RULES, read_mask, read_mask_and_ignored
@@ -125,9 +125,11 @@ def test_any_picture_gives_a_mask_or_advice_that_works():
 
 @pytest.fixture
 def claims(tmp_path):
+    reader = ProvenanceReader(private_details=True)
+
     def read(content):
         (tmp_path / "x").write_bytes(content)
-        return read_claims(tmp_path / "x", read_photo(content))
+        return reader.read(tmp_path / "x", read_photo(content))
 
     return read
 
@@ -144,18 +146,18 @@ def test_text_comes_back_from_exif_xmp_and_iptc_as_it_was_written(claims):
         exif.update({Base.Artist: text.encode(), IFD.Exif: {Base.UserComment: comment}})
         form = rng.choice(
             [
-                '<x dc:creator="{}"/>',
-                "<x dc:creator = '{}'/>",
-                "<dc:creator>{}</dc:creator>",
-                "<dc:creator>\n <rdf:Seq>\n  <rdf:li xml:lang='en'>{}</rdf:li></rdf:Seq></dc:creator>",
+                '<x dc:title="{}"/>',
+                "<x dc:title = '{}'/>",
+                "<dc:title>{}</dc:title>",
+                "<dc:title>\n <rdf:Seq>\n  <rdf:li xml:lang='en'>{}</rdf:li></rdf:Seq></dc:title>",
             ]
         )
         content = encode(PIXELS, "JPEG", exif=exif, xmp=form.format(html.escape(text)).encode())
-        record = struct.pack(">3BH", 0x1C, 2, 80, len(text.encode())) + text.encode()
+        record = b"\x1c\1Z\0\3\x1b%G" + struct.pack(">3BH", 0x1C, 2, 120, len(text.encode())) + text.encode()
         block = b"Photoshop 3.0\08BIM\4\4\0\0" + struct.pack(">I", len(record)) + record
         found = claims(content[:2] + b"\xff\xed" + struct.pack(">H", len(block) + 2) + block + content[2:])
-        labels = "Author", "User's comment", "Author (XMP)", "Author (IPTC)"
-        assert found.fields == dict.fromkeys(labels, text), seed
+        labels = "Author", "Comment", "Title", "Description"
+        assert found.claims == dict.fromkeys(labels, text), seed
 
 
 @pytest.mark.filterwarnings("ignore:::PIL.TiffImagePlugin")
@@ -169,11 +171,11 @@ def test_damaged_tags_hide_no_other_claim(claims):
         for _ in range(rng.randint(1, 6)):
             damaged[rng.randrange(14, len(damaged))] = rng.choice([*range(13), 57, 255, rng.randrange(256)])
         found = claims(encode(PIXELS, rng.choice(["JPEG", "WEBP"]), exif=bytes(damaged), xmp=xmp))
-        assert found.generated and all(isinstance(text, str) for text in found.fields.values()), seed
+        assert found.says_generated and all(isinstance(text, str) for text in found.claims.values()), seed
 
 
 def test_a_date_of_any_form_is_shown_as_it_was_written(claims):
     for seed, rng in cases(150):
         exif, written = Image.Exif(), "1" + "".join(rng.choices("0123456789:: -", k=18)) + "1"
         exif.update({Base.DateTime: written, IFD.Exif: {Base.DateTimeOriginal: "2019:07:04 09:00:00"}})
-        assert claims(encode(PIXELS, "JPEG", exif=exif)).fields["Last changed"] == written, seed
+        assert claims(encode(PIXELS, "JPEG", exif=exif)).claims["Last changed"] == written, seed
