@@ -1,6 +1,5 @@
 import time
 
-import certifi
 import pytest
 
 from forensics_base.errors import UsageError
@@ -205,12 +204,13 @@ def test_the_real_samples(read, real_data, name, state, flagged, words):
         assert not found.trusted
 
 
-def test_a_trusted_time_stamp_outlasts_the_certificate(read, real_data):
+def test_a_trusted_time_stamp_outlasts_the_certificate(read, real_data, tmp_path):
     path = real_data / "credentials" / "flux.jpg"  # DigiCert stamped it, and its certificate has expired
-    assert "has expired" in read(path).note
-    assert (
-        "has expired" not in read(path, trust=[path.with_name("C2PA-TRUST-LIST.pem"), certifi.where()]).note
-    )
+    roots = pytest.importorskip("certifi").contents().split("\n\n")
+    (tmp_path / "stamps.pem").write_text(next(each for each in roots if "DigiCert Trusted Root G4" in each))
+    signers = path.with_name("C2PA-TRUST-LIST.pem")
+    assert "has expired" in read(path, trust=signers).note
+    assert "has expired" not in read(path, trust=[signers, tmp_path / "stamps.pem"]).note
 
 
 def test_an_altered_truepic_photo_is_still_caught(read, real_data):
