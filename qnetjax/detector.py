@@ -90,8 +90,10 @@ class Aggregator(nn.Module):
         """Returns S, (K, T, width), in which each frame has seen its neighbours."""
         f1, f2, f3 = self.short_term
         h1 = f1(x, seen)
-        h2 = f2(jnp.concatenate([x, h1], axis=-1), seen)
-        return f3(jnp.concatenate([x, h1, h2], axis=-1), seen)
+        x_h1 = jnp.concatenate([x, h1], axis=-1)
+        h2 = f2(x_h1, seen)
+        x_h1_h2 = jnp.concatenate([x_h1, h2], axis=-1)
+        return f3(x_h1_h2, seen)
 
     def aggregate_long_term(self, s: jax.Array, seen: jax.Array) -> jax.Array:
         """Returns L, (K, T, width), which adds to each frame a weighted mean of all frames of its track."""

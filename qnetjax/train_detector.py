@@ -1,4 +1,4 @@
-"""The task `video`, which trains the paper's detector or a baseline: its step, validation and checks.
+"""The task `video`, which trains the paper's detector or a baseline: its step, validation and calibration.
 
 A batch has B bags of K tracks of T frames: `faces`, uint8 (B, K, T, S, S, 3) or a frozen encoder's features,
 (B, K, T, D); `seen`, (B, K, T); `label`, (B,); and `track_labels`, (B, K), which are −1 where unknown.
@@ -6,8 +6,8 @@ A batch has B bags of K tracks of T frames: `faces`, uint8 (B, K, T, S, S, 3) or
 
 import functools
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import flax.linen as nn
@@ -17,6 +17,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from forensics_core import loop, networks
 from forensics_core.backbones import from_state_dict, read_state_dict
 from forensics_core.config import differences, require, require_choice
@@ -24,6 +25,7 @@ from forensics_core.devices import example_keys
 from forensics_core.layers import Tree, pmean
 from forensics_core.loss_terms import log_loss_terms
 from forensics_core.metrics import Ranking
+from forensics_core.models import SavedModel
 from forensics_core.optimisers import (
     Arrays,
     Losses,
@@ -34,10 +36,13 @@ from forensics_core.optimisers import (
 )
 from input_pipeline.batches import Examples, stream
 from input_pipeline.faces.tracking import MARGIN, RATES
+from input_pipeline.faces.tracks import with_faces
+from input_pipeline.sources import Source, configured_sources, open_source
+from qnetjax.calibration import Calibration
 from qnetjax.detector import Logits, cross_entropy, detector_loss
 from qnetjax.tasks import TASKS
-from qnetjax.video_data import PATHS, open_data, sources
-from qnetjax.video_model import read_model
+from qnetjax.video_data import PATHS, makes_twins, open_data
+from qnetjax.video_model import VideoModel, read_model
 from qnetjax.video_networks import (
     PARTS,
     build_aggregator,
@@ -199,7 +204,8 @@ def _log_terms(config: ConfigDict) -> None:
     off = {}
     if config.aggregator.kind == "paper" and config.aggregator.without == "attention":
         off["loss.entropy"] = "aggregator.without leaves the attention out"
-    if config.data.tracks == 1:
+    lone_faces = all(source.cropped for source in configured_sources(config.data, "video").training)
+    if config.data.tracks == 1 or (lone_faces and not any(makes_twins(config.data))):
         off["loss.entropy"] = "every bag has one track, which has all the attention"
     log_loss_terms({f"loss.{name}": weight for name, weight in config.loss.items()}, off)
 
@@ -267,6 +273,17 @@ def _validator(
     return validate
 
 
+def calibrated(
+    saved: SavedModel, folders: Sequence[PathLike], data_dir: PathLike | None, face_model: PathLike | None
+) -> SavedModel:
+    """Returns a trained model with a calibration that is fitted on folders of honest videos and photos."""
+    detector = VideoModel(saved)
+    source = Source("real", folders, "video", data_dir=data_dir, face_model=face_model, rate=detector.rate)
+    videos = with_faces(open_source(source))
+    tracks = [track.logits() for _, found in videos for track in detector.watch(found)]
+    return replace(saved, calibration=asdict(Calibration.of(tracks)))
+
+
 def _check(config: ConfigDict, encoder: nn.Module, aggregator: nn.Module) -> None:
     data, multiple = config.data, networks.multiple_of(encoder)
     paired = getattr(encoder, "per_patch", False) == getattr(aggregator, "per_patch", False)
@@ -283,7 +300,7 @@ def _check(config: ConfigDict, encoder: nn.Module, aggregator: nn.Module) -> Non
     require(config, "data.rate", data.rate in RATES, f"a multiple of {RATES.step} up to {RATES[-1]}")
     require(config, "data.margin", 0.9 <= data.margin <= MARGIN, f"from 0.9 to {MARGIN}")
     require(config, "loss.video", bool(config.loss.video or config.loss.track), "over 0 if loss.track is 0")
-    made = [each.real or each.warped or each.paired for each in sources(config.data)[0]]
+    made = makes_twins(data)
     if any(made) and not data.mixed:
         require(config, "data.tracks", data.tracks >= 2, "at least 2 unless data.mixed is true")
     if all(made) and not data.mixed:  # A real track beside its own fake is always a fake bag.

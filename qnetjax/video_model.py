@@ -1,9 +1,8 @@
-"""A trained video detector, which judges tracks of any length, and the fitting of its calibration."""
+"""A trained video detector, which judges face tracks of any length."""
 
 import functools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from scipy.special import expit, logit
 
 from forensics_base.locations import PathLike
 from forensics_core import networks
-from forensics_core.models import SavedModel, model_name
+from forensics_core.models import SavedModel
 from input_pipeline.faces.crops import Face, tightened
 from input_pipeline.faces.tracking import RATE
 from input_pipeline.faces.tracks import Tracks
@@ -24,11 +23,10 @@ from qnetjax.video_networks import build_aggregator, build_encoder, compile_enco
 
 SHIPPED_FOLDER = Path(__file__).parent / "shipped" / "video"
 SHIPPED_MODELS = {"shipped": SHIPPED_FOLDER, "shipped_self_blends": SHIPPED_FOLDER.with_name("self_blends")}
-SELF_BLENDS = "shipped_self_blends"
 
 
 def folder_of(model: PathLike | None) -> PathLike | None:
-    return SHIPPED_MODELS[SELF_BLENDS] if model_name(model) == SELF_BLENDS else model
+    return model and SHIPPED_MODELS.get(str(model), model)
 
 
 def read_model(model: PathLike | None, step: int | None = None) -> SavedModel:
@@ -158,16 +156,3 @@ class Evidence:
         """Returns the track's vector Y: the maximum or the mean of its windows'."""
         self.flush()
         return np.asarray(self._highest if self.detector.over_windows == "max" else self._sum / self._pooled)
-
-
-def calibrated(
-    saved: SavedModel, folders: Sequence[PathLike], data_dir: PathLike | None, face_model: PathLike | None
-) -> SavedModel:
-    """Returns the model with a calibration that is fitted on folders of honest videos and photos."""
-    # Checking a file must not wait for the imports that reading a whole set needs.
-    from input_pipeline.faces.video_sets import open_cache, open_real, with_faces
-
-    detector = VideoModel(saved)
-    videos = open_real(folders, open_cache(data_dir, face_model, rate=detector.rate)).videos
-    tracks = [track.logits() for _, found in with_faces(videos) for track in detector.watch(found)]
-    return replace(saved, calibration=asdict(Calibration.of(tracks)))

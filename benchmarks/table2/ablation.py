@@ -14,7 +14,8 @@ from forensics_base.locations import write_atomically
 from forensics_base.progress import progress
 from forensics_core import networks
 from forensics_core.optimisers import Arrays, TrainState, build_optimiser
-from input_pipeline.faces.video_sets import open_cache, open_folders
+from input_pipeline.faces.tracks import with_faces
+from input_pipeline.sources import Source, open_source
 from qnetjax import video_data
 from qnetjax.detector import Logits
 from qnetjax.train_detector import BagModel, train_step
@@ -66,23 +67,24 @@ def table(out: Path, model: str) -> str:
 
 
 def features(out: Path, side: str, model: str, path: Path) -> Arrays:
-    """Each video as a padded bag that holds all of its tracks."""
+    """Returns each video as a padded bag that holds all of its tracks."""
     if not path.exists():
-        videos, saved = open_folders(out / side, open_cache(out, None)).videos, read_model(model)
-        encoder, size = build_encoder(saved.config["encoder"]), saved.config["data"]["size"]
+        videos = open_source(Source("folders", out / side, "video", data_dir=out))
+        counts = {item.name: len(found.labels) for item, found in with_faces(videos)}
+        saved = read_model(model)
+        encoder = build_encoder(saved.config["encoder"])
         variables = networks.variables_of(saved.weights, "encoder", networks.frozen_variables(encoder))
         encode = compile_encoder(encoder, variables, _FRAMES)
-        shape = video_data.BagShape(size, max(len(video.tracks().labels) for video in videos), _FRAMES, False)
+        shape = video_data.BagShape(saved.config["data"]["size"], max(counts.values()), _FRAMES, False)
+        bags = video_data.from_videos(videos, shape)
 
         def make(item: int, rng: np.random.Generator) -> video_data.Bag:
-            bag = video_data.from_videos(videos, shape).make(item, rng)
+            bag = bags.make(item, rng)
             return bag._replace(tracks=list(map(encode, bag.tracks)))
 
-        examples = video_data.padded(video_data.Bags(len(videos), make), shape)
-        made = [examples.draw(i, 0, i) for i in progress(range(len(videos)), len(videos), f"Encoding {side}")]
-        _save(
-            path, jax.tree.map(lambda *x: np.stack(x), *made) | {"path": np.array([v.name for v in videos])}
-        )
+        examples = video_data.padded(video_data.Bags(bags.count, make), shape)
+        made = [examples.draw(i, 0, i) for i in progress(range(bags.count), bags.count, f"Encoding {side}")]
+        _save(path, jax.tree.map(lambda *x: np.stack(x), *made) | {"path": np.array(list(counts))})
     return dict(np.load(path))
 
 
@@ -98,10 +100,8 @@ def _project(training: Arrays, test: Arrays) -> None:
 def trained(changes: dict[str, Any], training: Arrays, test: Arrays) -> np.ndarray:
     """`resampled` for each seed. The steps are the product's, scanned, so that the seeds compile once."""
     config = qnetjax.load_config("ffiw", _SHARED | changes)
-    detector, optimiser = (
-        BagModel(None, build_aggregator(config.aggregator)),
-        build_optimiser(config, config.num_steps),
-    )
+    detector = BagModel(None, build_aggregator(config.aggregator))
+    optimiser = build_optimiser(config, config.num_steps)
 
     @jax.jit
     def run(key: jax.Array, order: jax.Array, training: Arrays, test: Arrays) -> Logits:

@@ -9,11 +9,10 @@ import numpy as np
 
 from benchmarks.tilings import PEOPLE, write_tiling
 from forensics_base.progress import progress
-from input_pipeline.builders.dataset import Request
-from input_pipeline.catalogue import VIDEOS
-from input_pipeline.entries import Entry
+from input_pipeline.datasets.faceforensics import Faceforensics
 from input_pipeline.faces.crops import crop
 from input_pipeline.faces.finder import Box, load_finder
+from input_pipeline.items import Item
 from input_pipeline.media.pixels import resize
 from input_pipeline.media.video import Frames
 
@@ -23,19 +22,18 @@ _CELL, _MARGIN, _RATE = 176, 1.8, 25
 _FRAMES, _READ = 36, 48  # of a tiling, which makes 8 searches; of each clip
 
 
-def sides(source: Path) -> dict[str, list[Entry]]:
+def sides(source: Path) -> dict[str, list[Item]]:
     """Two clips that lend each other a face are on one side, with all their fakes."""
-    splits = VIDEOS["faceforensics"].survey(Request(source)).splits
+    # Listing a download runs no face finder, and naming the cascade saves a download of the other.
+    splits = Faceforensics(face_model="cascade", open_latest=False).survey(source).splits
     return {"train": list(splits["train"]), "test": [*splits["validation"], *splits["test"]]}
 
 
 def build(source: Path, out: Path) -> None:
     """`out/train` and `out/test`. A video is named after the clip whose face its fake swaps."""
-    for side, entries in sides(source).items():
-        reals = {entry.image.stem: entry.image for entry in entries if not entry.spliced}
-        fakes = [
-            e.image for e in entries if _SWAPS.intersection(e.image.parts) and person_of(e.image) in reals
-        ]
+    for side, items in sides(source).items():
+        reals = {item.path.stem: item.path for item in items if not item.forged}
+        fakes = [i.path for i in items if _SWAPS.intersection(i.path.parts) and person_of(i.path) in reals]
         heads, order = _reader(reals), np.random.default_rng(0).permutation(len(fakes))
         for number in progress(range(_PAIRS[side]), _PAIRS[side], f"Tiling {side}", "pair"):
             fake = fakes[order[number % len(fakes)]]

@@ -3,8 +3,10 @@ import logging
 import pytest
 
 import qnetjax
+from input_pipeline.media.images import encode
 from qnetjax.tasks import TASKS
 from tests.qnetjax.video.conftest import TINY_VIDEO, squares, videos  # noqa: F401
+from tests.support import photo
 
 SAMPLES = {"data.samples": True, "data.size": 32, "data.validation_examples": 1, "qnet.imagenet": False}
 
@@ -55,3 +57,12 @@ def test_the_detector_lists_its_terms(caplog, videos, changes, why):  # noqa: F8
         "Loss terms: loss.video × 1." if why else "Loss terms: loss.entropy × 0.001, loss.video × 1."
     )
     assert off == [*([f"loss.entropy is off: {why}."] if why else []), "loss.track is off: its weight is 0."]
+
+
+def test_the_entropy_of_cropped_faces_is_off(caplog, tmp_path):
+    face = photo()[50:178, 160:288]
+    for kind, pixels in ("real", face), ("fake", face // 8 * 8):
+        (tmp_path / kind).mkdir()
+        (tmp_path / kind / "1.png").write_bytes(encode(pixels, "PNG"))
+    lines = said(caplog, "ffiw", TINY_VIDEO | {"data.crops": tmp_path})
+    assert "loss.entropy is off: every bag has one track, which has all the attention." in lines

@@ -6,15 +6,17 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import qnetjax
 from benchmarks.table2 import ablation, figures, methods, tiled
-from tests.qnetjax.video.test_video_sets import put
 
 
 def test_no_clip_and_no_lent_face_is_on_both_sides(tmp_path):
     for one in range(20):
-        put(__file__, tmp_path / f"original_sequences/youtube/c23/videos/{one:03}.mp4")
-        put(__file__, tmp_path / f"manipulated_sequences/Deepfakes/c23/videos/{one:03}_{19 - one:03}.mp4")
+        real = tmp_path / f"original_sequences/youtube/c23/videos/{one:03}.mp4"
+        fake = tmp_path / f"manipulated_sequences/Deepfakes/c23/videos/{one:03}_{19 - one:03}.mp4"
+        for path in real, fake:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(path.name)
     train, test = (
-        {id for e in side for id in e.image.stem.split("_")} for side in tiled.sides(tmp_path).values()
+        {id for e in side for id in e.path.stem.split("_")} for side in tiled.sides(tmp_path).values()
     )
     assert (len(train), len(test), train & test) == (14, 6, set())
 
