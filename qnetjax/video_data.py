@@ -312,8 +312,3 @@ def padded(bags: Bags, shape: BagShape) -> Examples:
         return {"faces": faces, "seen": seen, "track_labels": labels, "label": label}
 
     return Examples(bags.count, make)
-
-
-def sources(data: ConfigDict) -> tuple[list[ConfigDict]]:
-    """Serves the task until it calls `makes_twins`."""
-    return ([ConfigDict({"real": each, "warped": False, "paired": False}) for each in makes_twins(data)],)

@@ -20,7 +20,6 @@ from forensics_base.errors import BadFile
 from forensics_base.locations import PathLike
 from forensics_base.parallel import read_ahead
 from forensics_base.progress import progress
-from input_pipeline.datasets.store import home_of
 from input_pipeline.faces.crops import Face
 from input_pipeline.faces.finder import Box, Finder, finder_kind, load_finder
 from input_pipeline.faces.flaws import TOO_SMALL, flaw, why_not_judged
@@ -191,6 +190,8 @@ def open_cache(
     data_dir: PathLike | None, face_model: PathLike | None, cropped: bool = False, rate: int | None = None
 ) -> TrackCache:
     """Returns the cache in `<data_dir>/face_tracks`. With `cropped`, each frame is one face already."""
+    from input_pipeline.datasets.store import home_of  # Checking a file needs none of the data sets.
+
     folder = home_of(data_dir, "face_tracks").local
     if cropped:
         return TrackCache(folder, None, "cropped", rate or RATE)

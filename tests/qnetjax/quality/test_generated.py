@@ -2,10 +2,9 @@ import shutil
 
 import numpy as np
 import pytest
-from input_pipeline.builders.reading import open_records
 
 import qnetjax
-from input_pipeline.datasets.reading import read_faces
+from input_pipeline.datasets.reading import Records, read_faces
 from input_pipeline.faces.generated import open_tree, split
 from qnetjax.main import main
 
@@ -13,11 +12,8 @@ from qnetjax.main import main
 def test_records_have_the_papers_labels_and_are_split_by_sample(tree, tmp_path):
     (tree / "warped/5").rename(tree / "warped/000020")
     prepared = qnetjax.prepare_faces(tree, tmp_path / "tfds")
-    records = {
-        r["name"].decode(): r
-        for s in ("train", "validation")
-        for r in open_records(prepared.folder, s, ["image"])
-    }
+    stored = Records(prepared)
+    records = {name: stored[part, name] for part, names in prepared.names_by_split.items() for name in names}
     assert len(records) == 3 * 6 * 4
     for name, label, generator in (
         ("warped/4/0", 0.18, 2),
