@@ -40,6 +40,12 @@ def local(path: PathLike) -> Path:
     return Path(path)
 
 
+def absolute(path: PathLike) -> str:
+    """Returns a local path as an absolute one. A URL or an empty path stays as it is."""
+    path = os.fspath(path)
+    return path if not path or is_remote(path) else os.path.abspath(os.path.expanduser(path))
+
+
 def is_bucket_error(error: BaseException) -> bool:
     """Returns whether a storage client raised the error. Their errors share no base class."""
     return type(error).__module__.startswith(("gcsfs.", "google.", "aiohttp."))

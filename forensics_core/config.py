@@ -15,7 +15,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from forensics_base.errors import UsageError
-from forensics_base.locations import PathLike
+from forensics_base.locations import PathLike, absolute
 from forensics_base.registry import allow_imports_beside, running_users_code
 from forensics_core.defaults import defaults_for, name_task
 
@@ -193,7 +193,7 @@ def make_absolute(section: ConfigDict, keys: Collection[str]) -> None:
     """Makes the paths under these keys absolute, so that a run can be resumed from another folder."""
     for key in keys:
         if not (key in _NAMES_FOR_PATHS and re.fullmatch(_NAMES_FOR_PATHS[key], section[key])):
-            section[key] = _map_paths(_absolute, key, section[key])
+            section[key] = _map_paths(absolute, key, section[key])
 
 
 def without_folders(section: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
@@ -208,7 +208,3 @@ def _map_paths(change: Callable[[str], str], key: str, value: Any) -> Any:
         kind, colon, path = value.partition(":")
         return kind + colon + change(path)
     return change(value)
-
-
-def _absolute(path: str) -> str:
-    return path if not path or "://" in path else os.path.abspath(os.path.expanduser(path))

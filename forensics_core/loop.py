@@ -17,7 +17,7 @@ from forensics_base.errors import RunStopped, UsageError
 from forensics_base.locations import Location, PathLike
 from forensics_base.progress import progress_bar
 from forensics_base.registry import Decorated, Registry
-from forensics_core import devices, process
+from forensics_core import devices, process, trained_on
 from forensics_core.checkpoints import Checkpoints
 from forensics_core.config import make_absolute, require, require_choice, require_sane_numbers, with_defaults
 from forensics_core.defaults import PROGRAMS
@@ -114,6 +114,7 @@ def run(
         with devices.hosts_together():
             if devices.is_first_host():
                 stack.enter_context(workdir.claim(config, task.facts, task.examples.count))
+                trained_on.record(config, workdir.path, task.examples.count)
         checkpoints = stack.enter_context(closing(Checkpoints(workdir.checkpoints)))
         frozen = devices.place(task.frozen)
         state = checkpoints.resume(shapes, config.keep_checkpoints) or first_state(task, key, frozen)

@@ -1,6 +1,6 @@
 """Trained models: reading one from a name, a workdir, a checkpoint or an export, and writing an export.
 
-An export is a folder with `model.json` and `weights.safetensors`.
+An export is a folder with `model.json` and `weights.safetensors`, and perhaps `trained_on.json`.
 """
 
 import hashlib
@@ -15,7 +15,15 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from forensics_base.errors import UsageError
-from forensics_base.locations import Location, PathLike, local, location, write_atomically, write_json
+from forensics_base.locations import (
+    Location,
+    PathLike,
+    absolute,
+    local,
+    location,
+    write_atomically,
+    write_json,
+)
 from forensics_base.registry import Registry
 from forensics_core.config import without_folders
 from forensics_core.defaults import PROGRAMS
@@ -43,6 +51,7 @@ class SavedModel:
     step: int
     weights: dict[str, Any]  # by network
     calibration: dict[str, Any] = field(default_factory=dict)
+    folder: str | None = None  # where it was read from, as an absolute path
 
     @classmethod
     def named(
@@ -80,7 +89,8 @@ class SavedModel:
                 f"{folder} holds a model for another command: {PROGRAMS.get(task, 'a plug-in')} trained it "
                 f"for the task {task}."
             )
-        return cls(record["config"], record["facts"], record["step"], weights, record.get("calibration", {}))
+        calibration = record.get("calibration", {})
+        return cls(record["config"], record["facts"], record["step"], weights, calibration, absolute(folder))
 
     def require_known(self, **registries: Registry[Any]) -> None:
         """Refuses a network that is not registered. Each registry is named by its config section."""
@@ -118,6 +128,7 @@ class LoadedModel(Generic[Result]):
     params: Tree
     variables: Tree  # `params`, and `batch_stats` or a frozen backbone if it has them
     step: int
+    folder: str | None = None  # as in `SavedModel`; it tells an evaluation what the model was trained on
 
     def __call__(self, picture: Picture) -> Result:
         return self.examine(picture)

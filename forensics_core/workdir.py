@@ -1,6 +1,6 @@
 """A run's folder: the config that it is bound to, and the lock that keeps other runs out.
 
-It holds `config.json`, `checkpoints/`, `metrics.jsonl` and TensorBoard's events.
+It holds `config.json`, `checkpoints/`, `metrics.jsonl`, `trained_on.json` and TensorBoard's events.
 """
 
 import logging

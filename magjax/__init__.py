@@ -7,10 +7,11 @@ from forensics_base.registry import lazy_imports
 if TYPE_CHECKING:
     from forensics_base.errors import BadFile, RunStopped, UsageError
     from forensics_core.config import load_config
+    from input_pipeline.datasets import prepare
     from magjax.commands.detect import detect
     from magjax.commands.evaluate import evaluate
     from magjax.commands.kid import kid
-    from magjax.commands.prepare import prepare, register_dataset
+    from magjax.commands.prepare import register_dataset
     from magjax.commands.retouch import retouch
     from magjax.commands.study import analyse_study, make_study
     from magjax.commands.translate import translate

@@ -10,10 +10,10 @@ import magjax
 from forensics_core import process
 from forensics_core.cli import Parser, exit_status
 from forensics_core.reports.outputs import write_picture
+from input_pipeline.folders import sample_photo
 from input_pipeline.media.images import read_photo
 from input_pipeline.splices.composites import Composer
-from input_pipeline.splices.samples import sample_photo
-from input_pipeline.splices.sources import Source
+from input_pipeline.splices.cutouts import SourcePhoto
 
 _UNSEEN = "rocket.jpg", "chelsea.png"  # by training
 _SHOWN = 6
@@ -36,7 +36,7 @@ def run(folder: Path) -> int:
         write_picture(folder / "photos", name, pixels)
     magjax.train(magjax.load_config("mag_demo"), folder / "run")
     composer = Composer(
-        [Source(sample_photo("skimage/data", name), name) for name in _UNSEEN], blending="rough"
+        [SourcePhoto(sample_photo("skimage/data", name), name) for name in _UNSEEN], blending="rough"
     )
     for index in range(_SHOWN):
         made = composer.make(index % 2, (64, 64), np.random.default_rng(index))

@@ -28,6 +28,7 @@ def export(
         raise UsageError(f"--false_alarms is a share from 0.001 to 0.5, and not {false_alarms}.")
     if false_alarms != _FALSE_ALARMS and not calibrate:
         raise UsageError("--false_alarms needs --calibrate, which sets the threshold.")
+    from forensics_core import trained_on
     from forensics_core.models import SavedModel, check_target
     from magjax.detection.calibration import calibration_for
     from magjax.detection.interface import METHODS
@@ -42,6 +43,7 @@ def export(
     weights = {name: values for name, values in saved.weights.items() if not name.endswith("critic")}
     calibration = calibration_for(saved, false_alarms) if calibrate else saved.calibration
     replace(saved, weights=weights, calibration=calibration).export(out, TASKS[saved.config["task"]].paths)
+    trained_on.export(model, out)
 
 
 def main(parser: Parser, arguments: Sequence[str]) -> int:

@@ -7,18 +7,17 @@ from forensics_base.registry import lazy_imports
 if TYPE_CHECKING:
     from forensics_base.errors import BadFile, RunStopped, UsageError
     from forensics_core.config import load_config
+    from input_pipeline.datasets import prepare_faces, prepare_videos
     from qnetjax.commands.detect import detect
     from qnetjax.commands.evaluate import evaluate_quality, evaluate_videos
     from qnetjax.commands.filter import filter_faces
-    from qnetjax.commands.prepare import prepare_faces, prepare_videos, register_dataset
+    from qnetjax.commands.prepare import register_dataset
     from qnetjax.commands.score import score
     from qnetjax.commands.study import analyse_study, make_study
     from qnetjax.exporting import export
-    from qnetjax.quality.loading import load_scorer
+    from qnetjax.loading import load_detector, load_scorer
     from qnetjax.tasks import train
-    from qnetjax.video.aggregators import register_aggregator
-    from qnetjax.video.encoders import register_encoder
-    from qnetjax.video.loading import load_detector
+    from qnetjax.video_networks import register_aggregator, register_encoder
 
 __all__ = [
     "BadFile",

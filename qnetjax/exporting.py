@@ -24,11 +24,11 @@ def export(
     `calibrate` are folders of honest videos and photos that a video detector was not trained on. Its scores
     are then set to flag about 5% of such files, whatever their length and their number of people.
     """
+    from forensics_core import trained_on
     from forensics_core.models import SavedModel, check_target
     from qnetjax.tasks import TASKS
-    from qnetjax.video.aggregators import AGGREGATORS
-    from qnetjax.video.encoders import ENCODERS
-    from qnetjax.video.fitting import calibrated
+    from qnetjax.train_detector import calibrated
+    from qnetjax.video_networks import AGGREGATORS, ENCODERS
 
     if calibrate is True:  # type: ignore[comparison-overlap]  # as magjax's export takes it
         raise UsageError("calibrate takes folders of honest videos and photos.")
@@ -38,6 +38,7 @@ def export(
         check_target(local(out))
         saved = calibrated(saved, listed(calibrate), data_dir, face_model)
     saved.export(out, TASKS[saved.config["task"]].paths)
+    trained_on.export(model, out)
 
 
 def main(parser: Parser, arguments: Sequence[str]) -> int:

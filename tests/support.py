@@ -20,8 +20,8 @@ import numpy as np
 import magjax.main
 import magjax_check.main
 import qnetjax.main
+from input_pipeline.folders import sample_photo
 from input_pipeline.media.images import encode, read_photo
-from input_pipeline.splices.samples import sample_photo
 
 ROOT = Path(__file__).parents[1]
 PROGRAMS = {"magjax": magjax.main.main, "qnetjax": qnetjax.main.main, "magjax-check": magjax_check.main.main}

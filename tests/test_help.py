@@ -6,7 +6,7 @@ import pytest
 
 import magjax.main
 import qnetjax.main
-from input_pipeline.builders import DATASETS
+from input_pipeline.datasets import SPLICES
 from tests.support import PROGRAMS, ROOT, parse, start
 
 COMMANDS = [
@@ -49,7 +49,7 @@ def test_the_help_has_examples_whose_flags_exist(command, capsys):
 
 def test_the_help_names_every_data_set(capsys):
     text = help_of("magjax prepare", capsys)
-    assert all(name in text for name in DATASETS)
+    assert all(name in text for name in SPLICES)
 
 
 def test_every_command_in_the_manual_has_flags_that_exist():

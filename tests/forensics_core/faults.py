@@ -39,9 +39,9 @@ _FORKS.set_forkserver_preload(
         "magjax.tasks.lsc",
         "magjax.tasks.mantra",
         "magjax.tasks.translation",
-        "qnetjax.tasks.quality",
-        "qnetjax.tasks.video",
-        "input_pipeline.builders.reading",
+        "qnetjax.train_qnet",
+        "qnetjax.train_detector",
+        "input_pipeline.datasets.reading",
         "tests.forensics_core.faults",
     ]
 )
