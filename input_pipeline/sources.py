@@ -166,7 +166,7 @@ def _open_dataset(source: Source, split: str | None) -> ItemSet:
         if source.media == "video":
             prepared = datasets.prepare_videos(*where, source.face_model, source.rate)
         else:
-            lists = {"train_list": source.train_list, "test_list": source.test_list}
+            lists: dict[str, Any] = {"train_list": source.train_list, "test_list": source.test_list}
             prepared = datasets.prepare(*where, copy_moves=source.copy_moves, **lists)
     except UsageError as error:
         if source.path:
