@@ -34,7 +34,7 @@ def load_scorer(
         return [described(face.box) | {"quality": quality} for face, quality in scored]
 
     params = saved.weights["qnet"]
-    return LoadedModel(score, scorer.network, params, {"params": params}, saved.step)
+    return LoadedModel(score, scorer.network, params, {"params": params}, saved.step, saved.folder)
 
 
 def load_detector(
@@ -60,4 +60,4 @@ def load_detector(
         return examine(frames, finder, detector, lambda _: 0)[0] | {"error": frames.fault}
 
     params = {name: variables["params"] for name, variables in detector.variables.items()}
-    return LoadedModel(judge, detector.modules, params, detector.variables, saved.step)
+    return LoadedModel(judge, detector.modules, params, detector.variables, saved.step, saved.folder)
