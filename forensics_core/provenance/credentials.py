@@ -130,7 +130,9 @@ class CredentialsReader:
                 if len(text) > _MOST_CHARACTERS:
                     limit = f"{_MOST_CHARACTERS // 10**6} MB"
                     return Credentials("invalid", f"they are larger than {limit}, which is the limit")
-                return _judge(json.loads(text), _leaves_out_picture(json.loads(reader.detailed_json()), path))
+                if "active_manifest" not in (store := json.loads(text)):
+                    return Credentials("invalid", "they hold no signed record")
+                return _judge(store, _leaves_out_picture(json.loads(reader.detailed_json()), path))
         except c2pa.C2paError as error:
             if sidecar:
                 return Credentials("invalid", "they cannot be read")
@@ -278,7 +280,7 @@ def _generated(manifests: Mapping[str, _Json], label: str) -> str | None:
         if _has_source(origins, WHOLE_SOURCE):
             return WHOLE
         related = {each.get("relationship"): each for each in _ingredients(manifest)}
-        parent = related.get("parentOf", {}).get("active_manifest")
+        parent = related.get("parentOf", {}).get("active_manifest", "")
         if "componentOf" in related or parent in seen:
             break
         seen.add(parent)

@@ -86,7 +86,8 @@ _RULES = (
     _Rule(
         "software|credit", rf"(?i)\b(?:{_AI_EDITED}|{_AI_EDITORS})\b", "says that it was edited with AI: {}"
     ),
-    _Rule("caption", _sentence_of(_AI_EDITED), f"says that {PART}"),
+    _Rule("caption|other", _sentence_of(_AI_EDITED), f"says that {PART}"),
+    _Rule("(is)?aigenerated|generatedbyai", r"(?i)^(?:true|yes|1)$", f"says that {WHOLE}"),
     _Rule("genaitype", r"^[1-9]", f"says that {PART}"),  # Samsung's gallery
     _Rule("fillmethod", r"(?i)^firefly$", f"says that {PART}"),  # Lightroom's generative removal
     _Rule(_NAMING, rf"(?i)(?<![a-z])(?:{_GENERATORS})(?![a-z])", "names an AI generator: {}"),
@@ -97,8 +98,8 @@ _RULES = (
         "software", rf"(?i)^(?:{_AMBIGUOUS})(?: v?\d[\d.]*)?$", "names an AI generator: {}", _names_no_camera
     ),
     _Rule(_NAMING, rf"(?i)(?<!not )(?<![a-z-])(?:{_AI_MADE})(?![a-z])", f"says that {WHOLE}"),
-    _Rule("caption|keyword|copyright", _sentence_of(_AI_MADE), f"says that {WHOLE}"),
-    _Rule("caption", _sentence_of(f"{_MADE_WITH} (?:{_GENERATORS}|{_MAKERS})"), f"says that {WHOLE}"),
+    _Rule("caption|keyword|copyright|other", _sentence_of(_AI_MADE), f"says that {WHOLE}"),
+    _Rule("caption|other", _sentence_of(f"{_MADE_WITH} (?:{_GENERATORS}|{_MAKERS})"), f"says that {WHOLE}"),
     _Rule(
         "aisystem(version)?used|aiprompt(information|writername)",
         r"(?i)\A(?!(?:none|no|n/?a|false|-)\Z)",

@@ -226,8 +226,9 @@ def _text_fields(header: Mapping[Any, Any]) -> Iterator[Field]:
         yield from _iptc_fields(resources.get(_IPTC_RESOURCE, b""))
     for name, value in header.items():
         if isinstance(value, str) and name.startswith("Raw profile type"):  # a name, a length, then hex
-            if name.split()[-1] not in ("icc", "icm"):
-                yield from _block_fields(bytes.fromhex("".join(value.split()[2:])))
+            if name.split()[-1].lower() not in ("icc", "icm"):
+                digits = re.split(r"\n *\d+\n", value, maxsplit=1)[-1]
+                yield from _block_fields(bytes.fromhex("".join(digits.split())))
         elif name == "metadata" and isinstance(value, list):
             for block in value:
                 yield from _block_fields(block["data"])

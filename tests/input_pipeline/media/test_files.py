@@ -10,7 +10,7 @@ from forensics_core.config import load_config
 from input_pipeline.media.files import files_under, find_inputs, images_in
 from input_pipeline.media.images import encode
 from input_pipeline.media.video import SUFFIXES, Frames
-from input_pipeline.splices.folders import open_folders
+from input_pipeline.folders import list_splices
 from tests.magjax.commands.test_detect import save
 from tests.qnetjax.video.scenes import film, scene
 
@@ -27,8 +27,8 @@ def test_linked_folders_are_read_once(tmp_path):
 def test_an_image_within_the_masks_folder_is_not_its_own_mask(tmp_path):
     for name in "images/a.png", "images/b.png", "a.png":
         save(tmp_path / name, np.eye(8, dtype=bool))
-    found = open_folders(tmp_path / "images", tmp_path)
-    assert (found.names, found.skipped_names) == (["a.png"], ["b.png"])
+    items, _ = list_splices(tmp_path / "images", tmp_path, None)
+    assert [(item.name, bool(item.fault)) for item in items] == [("a.png", False), ("b.png", True)]
 
 
 @pytest.mark.parametrize(

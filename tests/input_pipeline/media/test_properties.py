@@ -56,7 +56,7 @@ def test_no_name_in_a_manifest_leads_upwards_or_stands_for_two_files(tmp_path):
         path = as_saved(rng, tmp_path / "in/x.csv", ["image", "label"], [[cell, "0"] for cell in cells])
         rows = read_manifest(path, "image")
         assert not any({"", ".."} & set(row.name.split("/")) for row in rows), seed
-        pairs = {(row.name, row.file.resolve()) for row in rows}
+        pairs = {(row.name, row.path.resolve()) for row in rows}
         assert len(pairs) == len(dict(pairs)) == len({file for _, file in pairs}), seed
 
 
