@@ -21,7 +21,9 @@ GPS = {1: "S", 2: (12.0, 20.0, 44.16), 3: "W", 4: (23.0, 27.0, 24.12)}
 
 
 def raw_profile(name, block):
-    return png({f"Raw profile type {name}": f"\ngeneric profile\n{len(block):8}\n{block.hex(chr(10), -36)}\n"})
+    return png(
+        {f"Raw profile type {name}": f"\ngeneric profile\n{len(block):8}\n{block.hex(chr(10), -36)}\n"}
+    )
 
 
 def gif(frames):

@@ -7,10 +7,10 @@ import pytest
 
 from forensics_base.errors import BadFile, UsageError
 from forensics_core.config import load_config
+from input_pipeline.folders import list_splices
 from input_pipeline.media.files import files_under, find_inputs, images_in
 from input_pipeline.media.images import encode
 from input_pipeline.media.video import SUFFIXES, Frames
-from input_pipeline.folders import list_splices
 from tests.magjax.commands.test_detect import save
 from tests.qnetjax.video.scenes import film, scene
 

@@ -13,8 +13,8 @@ from PIL.ExifTags import IFD, Base
 
 from forensics_base.errors import BadFile
 from forensics_core.provenance import ProvenanceReader
+from input_pipeline.manifests import read_manifest, select_split, training_parts
 from input_pipeline.media.images import encode, read_photo
-from input_pipeline.media.manifest import read_manifest, rows_of, training_rows
 from input_pipeline.media.masks import MASK_RULES, read_mask, read_mask_and_ignored
 from input_pipeline.media.tables import read_names
 from tests.input_pipeline.media.test_tables import as_saved
@@ -40,11 +40,11 @@ def test_a_manifests_rows_are_dealt_out_whole_and_no_group_leaks(tmp_path):
             rng.shuffle(table)
             path = as_saved(rng, tmp_path / "x.csv", ["image", "label", "split", "group"], table)
             rows = read_manifest(path, "image")
-            parts = *training_rows(rows, 0.3, path), [row for row in rows if row.split == "test"]
+            parts = *training_parts(rows, 0.3, path), [row for row in rows if row.split == "test"]
             dealt.append([sorted(row.name for row in part) for part in parts])
             assert sorted(name for part in dealt[-1] for name in part) == sorted(r[0] for r in table), seed
             assert sum(len({row.group for row in part}) for part in parts) == len(groups), seed
-            assert parts[0] and rows_of(rows, "all", path) == rows, seed
+            assert parts[0] and select_split(rows, "all", path) == rows, seed
         assert dealt[0] == dealt[1], seed
 
 
