@@ -16,13 +16,13 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from input_pipeline.media.images import encode, read_photo, upright
-from input_pipeline.media.names import IMAGE_SUFFIXES
-from input_pipeline.media.resizing import at_most, resize
-from input_pipeline.splices.folders import open_folders
-from input_pipeline.splices.labelled import Labelled
-from magjax.detection.interface import METHODS
+from input_pipeline.items import LabelledImage
+from input_pipeline.media import IMAGE_SUFFIXES
+from input_pipeline.media.images import encode, read_photo
+from input_pipeline.media.pixels import at_most, resize, upright
+from input_pipeline.sources import Source, open_source
 from magjax.evaluation.degradations import degradation
+from magjax.methods import METHODS
 
 Example = tuple[np.ndarray, np.ndarray | None]  # upright pixels, and the pasted region if there is one
 SAVES = [("JPEG", 95, 1), ("JPEG", 85, 1), ("JPEG", 70, 1), ("WEBP", 85, 1), ("JPEG", 85, 0.75)]  # and scale
@@ -63,7 +63,7 @@ def photos(folder: Path, limit: int | None) -> Iterator[np.ndarray]:
         yield upright(photo.pixels, photo.orientation)
 
 
-def shown(image: Labelled, recipe: str) -> Example:
+def shown(image: LabelledImage, recipe: str) -> Example:
     assert image.mask is not None
     return upright(degradation(recipe)(image.pixels), image.orientation), upright(
         image.mask, image.orientation
@@ -99,7 +99,8 @@ def main() -> None:
     if bool(args.images) != bool(args.masks):
         parser.error("--images and --masks go together")
     if args.images:
-        forged = open_folders(args.images, args.masks).spliced
+        found = open_source(Source("folders", args.images, masks=args.masks))
+        forged = [found.load(item) for item in found.usable if item.forged]
         for recipe in "", "messenger":
             measure(f"{args.images} {recipe}".strip(), (shown(each, recipe) for each in forged))
     for folder in args.authentic:

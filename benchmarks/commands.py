@@ -14,10 +14,10 @@ from pathlib import Path
 
 import numpy as np
 
+from input_pipeline.folders import sample_photo
 from input_pipeline.media.images import encode, read_upright
-from input_pipeline.media.resizing import resize
+from input_pipeline.media.pixels import resize
 from input_pipeline.media.video import write_video
-from input_pipeline.splices.samples import sample_photo
 
 ROOT = Path(__file__).parents[1]
 PHOTOS = {

@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import magjax_check
-from forensics_core.reports.findings import FAILED
-from forensics_core.reports.intervals import wilson
-from forensics_core.training import process
-from forensics_core.versioned import write_json
+from forensics_base.locations import write_json
+from forensics_core import process
+from forensics_core.intervals import wilson
+from input_pipeline.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from input_pipeline.media.files import find_inputs
-from input_pipeline.media.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
 _FLAGGING = "splice", "clones", "faces", "provenance"
 
@@ -42,6 +41,8 @@ def main() -> None:
     }
     sets["all"] = [path for paths in sets.values() for path in paths]
     results = magjax_check.check(sets["all"], flags.out, resume=True)
+    from forensics_core.checking import FAILED
+
     found = {result["path"]: result["findings"] for result in results if not result["error"]}
     if any(each["note"].startswith(FAILED) for findings in found.values() for each in findings.values()):
         raise SystemExit("A check could not be run, so the figures would be too low.")
@@ -55,13 +56,10 @@ def main() -> None:
         cells = " | ".join(f"{share:.0%}" for share in figures.values())
         print(f"| {name} | {len(files)} | {cells} ({100 * low:.0f}–{100 * high:.0f}) |")
     if flags.write:
-        from magjax_check.command import (
-            MEASURED,
-        )  # only now, as JAX must be imported after the settings above
+        from magjax_check.checks import MEASURED  # only now, as JAX is imported after the settings above
 
-        worst = max(
-            totals, key=lambda each: wilson(each["any"], int(each["honest"]))[0]
-        )  # not a tiny set's bad luck
+        # By the interval's lower end, so that a tiny set's bad luck does not count.
+        worst = max(totals, key=lambda each: wilson(each["any"], int(each["honest"]))[0])
         write_json(MEASURED, {"version": 1, "honest": len(files), "false_alarms": figures, "worst": worst})
 
 

@@ -2,14 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from forensics_core.lazy import on_first_use
+from forensics_base.registry import lazy_imports
 
 if TYPE_CHECKING:
     from forensics_base.errors import UsageError
     from magjax_check.main import check
 
 __all__ = ["UsageError", "check"]
-
-__getattr__ = on_first_use(
-    __name__, {"UsageError": "forensics_base.errors.UsageError", "check": "magjax_check.main.check"}
-)
+__getattr__ = lazy_imports(__name__, __file__)

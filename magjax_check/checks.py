@@ -1,119 +1,120 @@
-"""The checks. A model is loaded when the first file needs it."""
+"""The check path with every check, and the fetching of their models."""
 
 import os
-import re
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
+from typing import Self
 
-from forensics_base.errors import UsageError
+from forensics_base.downloads import download_folder
+from forensics_base.errors import BadFile, UsageError
 from forensics_base.locations import PathLike
-from forensics_core.models.saved import SHIPPED
-from forensics_core.reports.findings import Finding
-from forensics_core.reports.journal import fingerprint
-from forensics_core.reports.media import Clip, Still
-from forensics_core.reports.out_folder import digest
-from forensics_core.reports.per_file import Job, Result
-from forensics_core.reports.provenance import Provenance
-from input_pipeline.faces.finder import CASCADE, finder_kind, load_finder
-from input_pipeline.faces.tracking import RATE
-from magjax.detection import command as splices
-from magjax.detection import models
-from magjax_check import generated
-from qnetjax.video import detection as swaps
-from qnetjax.video.model import SHIPPED_FOLDER, VideoModel, read_model
+from forensics_core.checking import FAILED, Check, CheckCommand, Finding, ProvenanceCheck
+from forensics_core.migrations import read_versioned
+from forensics_core.runner import Job, Outcome, Result
+from input_pipeline.faces.finder import CASCADE, load_finder
+from input_pipeline.media.files import listed
+from input_pipeline.media.video import SUFFIXES
+from magjax.checks import RegionCheck
+from magjax.methods import METHODS
+from magjax_check.generated import GeneratedCheck
+from qnetjax.checks import FaceCheck
+
+CHECKS = ("splice", "clones", "generated", "faces", "provenance")
+MEASURED = Path(__file__).parent / "shipped/measured.json"
+_LARGEST_HASHED = 2**28  # bytes of a file that is refused, which must be at once
 
 
-class OneCheck:
-    """Making one raises `UsageError` if its flag is wrong, and `load` if its model cannot be had."""
+@dataclass
+class CheckAll(CheckCommand):
+    """`magjax-check`."""
 
-    takes_videos = False
-    fingerprint = ""  # it changes when the model does
+    name = "magjax-check"
+    heading = "What do we know about these files?"
+    suffixes = SUFFIXES
 
-    def load(self) -> None:
-        pass
+    checks: str
+    trust: list[PathLike]
+    face_model: PathLike | None
+    generated_model: PathLike | None
 
-    def __call__(self, media: Still | Clip, job: Job) -> Finding:
-        raise NotImplementedError
+    @classmethod
+    def from_flags(
+        cls,
+        checks: str | Iterable[str] | None,
+        trust: PathLike | Iterable[PathLike] | None,
+        face_model: PathLike | None,
+        generated_model: PathLike | None,
+    ) -> Self:
+        """Takes the flags as the user gave them. Raises `UsageError`."""
+        if isinstance(checks, str):
+            checks = checks.split(",")
+        names = set(CHECKS) if checks is None else {name.strip() for name in checks}
+        known = list(dict.fromkeys([*CHECKS, *METHODS]))
+        if not names or not names <= set(known):
+            wrong = min(names - set(known), default="")
+            raise UsageError(f"There is no check {wrong!r}. Choose from {', '.join(known)}.")
+        if trust and "provenance" not in names:
+            raise UsageError("--trust is for the check provenance, which --checks leaves out.")
+        if generated_model and "generated" not in names:
+            raise UsageError("--generated_model is for the check generated, which --checks leaves out.")
+        if "faces" in names and face_model and os.fspath(face_model) != CASCADE:
+            load_finder(face_model)  # a wrong file is a wrong call, and no failed check
+        ordered = ",".join(name for name in known if name in names)
+        return cls(None, ordered, listed(trust or ()), face_model, generated_model)
 
-    def about(self) -> Result:
-        """For `findings.page`, once it is loaded."""
-        raise NotImplementedError
+    def make_checks(self) -> list[Check]:
+        return [self._make_check(name) for name in self.checks.split(",")]
+
+    def _make_check(self, name: str) -> Check:
+        match name:
+            case "generated":
+                return GeneratedCheck(self.generated_model)
+            case "faces":
+                return FaceCheck(None, self.face_model)
+            case "provenance":
+                return ProvenanceCheck(self.trust)
+        return RegionCheck(name, None if name == "splice" else name, f".{name}.png")
+
+    def blank(self) -> Result:
+        return {"sha256": None, "findings": {}}
+
+    def examine(self, job: Job) -> tuple[Result, Result | None]:
+        try:
+            return super().examine(job)
+        except BadFile as error:
+            small = os.path.isfile(job.path) and os.path.getsize(job.path) <= _LARGEST_HASHED
+            readable = small and os.access(job.path, os.R_OK)
+            return self.blank() | {"error": str(error), "sha256": job.sha256 if readable else None}, None
+
+    def result(self, findings: dict[str, Finding], job: Job) -> Result:
+        return {"sha256": job.sha256, "findings": {name: each.result() for name, each in findings.items()}}
+
+    def worth_retrying(self, found: Result) -> bool:
+        return is_incomplete(found)
+
+    def finish(self, outcome: Outcome, draft: Path) -> Result:
+        together = read_versioned(MEASURED, 1) if tuple(self.active) == CHECKS else None
+        left_out = [name for name in CHECKS if name not in self.active and name != "generated"]
+        return super().finish(outcome, draft) | {"together": together, "left_out": left_out}
+
+    def download(self) -> int:
+        """Fetches and loads each check's model. Returns the exit status, which is 1 if one cannot be had."""
+        ready, failed = [], []
+        for name, check in self.active.items():
+            if self.prepare(name) or (isinstance(check, FaceCheck) and check.fell_back):
+                failed.append(name)
+            elif name != "generated" or self.generated_model:
+                ready.append(name)
+        print(f"Ready to work offline: {', '.join(ready) or 'no check'}.")
+        if failed:
+            print(f"Not ready: {', '.join(failed)}. The lines above say what to do.")
+        print(f"Downloads are kept in {download_folder()}")
+        print("For a machine with no network, copy that folder there, and set HF_HUB_CACHE to the copy.")
+        return 1 if failed else 0
 
 
-class Located(OneCheck):
-    """A splice model or a method: pixels in, map out."""
-
-    def __init__(self, name: str) -> None:
-        self._name, self._model = name, SHIPPED if name == "splice" else name
-        self.fingerprint = fingerprint(models.SHIPPED_FOLDER) if name == "splice" else ""
-
-    def load(self) -> None:
-        self._method = models.load_method(self._model)
-
-    def __call__(self, media: Still | Clip, job: Job) -> Finding:
-        name = f"maps/{job.place}.{self._name}.png"
-        return splices.locate(self._name, self._method, cast(Still, media).photo, job, name)[1]
-
-    def about(self) -> Result:
-        return splices.about(self._method, self.fingerprint)
-
-
-class Generated(OneCheck):
-    def __init__(self, model: PathLike | None) -> None:
-        self._model = model and os.fspath(model)
-        if self._model and (file := Path(self._model, generated.FILE)).is_file():
-            self.fingerprint = digest(file)
-        elif self._model and (
-            os.path.exists(self._model) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", self._model)
-        ):
-            raise UsageError(
-                f"--generated_model={model} is no folder with a {generated.FILE}, and no name on the hub."
-            )
-
-    def load(self) -> None:
-        self._score = generated.load(self._model) if self._model else None
-
-    def __call__(self, media: Still | Clip, job: Job) -> Finding:
-        if not self._score:
-            return Finding.unjudged("The pixels were not checked for generation.")
-        note = "A higher score is more like a generated picture. With no known error rates, it flags nothing."
-        return Finding(
-            {"flagged": None, "score": round(self._score(cast(Still, media).pixels), 4), "note": note}, {}
-        )
-
-    def about(self) -> Result:
-        return {"model": self._model, "fingerprint": self.fingerprint}
-
-
-class Faces(OneCheck):
-    takes_videos = True
-
-    def __init__(self, face_model: PathLike | None) -> None:
-        if face_model and os.fspath(face_model) != CASCADE:
-            load_finder(face_model)
-        self._face_model, self.fingerprint, self.rate = face_model, fingerprint(SHIPPED_FOLDER), RATE
-
-    def load(self) -> None:
-        self._finder = load_finder(self._face_model)
-        self._detector = VideoModel(read_model(None))
-        self.rate = self._detector.rate
-
-    def __call__(self, media: Still | Clip, job: Job) -> Finding:
-        return swaps.judge_faces(media, self._finder, self._detector, job)[1]
-
-    def about(self) -> Result:
-        return swaps.about(SHIPPED, self.fingerprint, finder_kind(self._face_model))
-
-
-class Claimed(OneCheck):
-    takes_videos = True
-
-    def __init__(self, trust: PathLike | None) -> None:
-        self._provenance, self._trust = Provenance(trust), trust
-        self.fingerprint = digest(trust) if trust else ""
-
-    def __call__(self, media: Still | Clip, job: Job) -> Finding:
-        return self._provenance(job, media.photo)
-
-    def about(self) -> Result:
-        return {"trust": self._trust and os.fspath(self._trust), "fingerprint": self.fingerprint}
+def is_incomplete(result: Result) -> bool:
+    """Returns whether the file, or a check on it, failed."""
+    notes = (finding["note"] for finding in result["findings"].values())
+    return bool(result["error"]) or any(note.startswith(FAILED) for note in notes)

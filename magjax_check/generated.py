@@ -1,64 +1,97 @@
-"""Community Forensics (Park and Owens 2025), a detector of generated pictures: timm's ViT with one output."""
+"""The check for generated pictures: Community Forensics (Park and Owens 2025), timm's ViT with one output."""
 
 import functools
 import itertools
 import math
 import os
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import jax
 import numpy as np
 from PIL import Image
-from scipy.special import expit
 
 from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
+from forensics_core.checking import Check, Finding
+from forensics_core.fast_cpu import ops_for_device
 from forensics_core.nn import Tree
 from forensics_core.nn.backbones import hub
 from forensics_core.nn.backbones.dinov2 import Dinov2
 from forensics_core.nn.layers import from_bytes
+from forensics_core.reports.media import DecodedPhoto, Media
+from forensics_core.reports.out_folder import digest
+from forensics_core.runner import Job, Result
 
 FILE = "model.safetensors"
 _RESIZED = {224: 256, 384: 440}  # the short side, by the side of the crop
 
 
-def load(model: str) -> Callable[[np.ndarray], float]:
-    """From a folder or a name on the hub to a function of upright uint8 (H, W, 3). Raises `UsageError`."""
-    local = os.path.isdir(model)
-    path, arrays = hub.read_weights(
-        "OwensLab/commfor-model-384" if local else model, str(Path(model, FILE)) * local
-    )
+class GeneratedCheck(Check):
+    """Scores how generated a photo looks, if `model` names a folder or a repository on the hub."""
+
+    name = "generated"
+
+    def __init__(self, model: PathLike | None) -> None:
+        self._model = name = os.fspath(model or "")
+        if name and Path(name, FILE).is_file():
+            self.fingerprint = digest(Path(name, FILE))
+        elif name and (os.path.exists(name) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)):
+            raise UsageError(f"--generated_model={name} is no folder with a {FILE}, and no name on the hub.")
+
+    def load(self) -> None:
+        self._score = _load(self._model) if self._model else None
+
+    def __call__(self, media: Media, job: Job) -> Finding:
+        assert isinstance(media, DecodedPhoto)
+        if not self._score:
+            return Finding("The pixels were not checked for generation.")
+        note = "A higher score is more like a generated picture. With no known error rates, it flags nothing."
+        return Finding(note, score=round(self._score(media.pixels), 4))
+
+    def about(self) -> Result:
+        return {"model": self._model, "fingerprint": self.fingerprint}
+
+
+def _load(model: str) -> Callable[[np.ndarray], float]:
+    """Returns a function that scores upright uint8 (H, W, 3). Raises `UsageError`."""
+    if os.path.isdir(model):
+        path, arrays = hub.read_weights("OwensLab/commfor-model-384", str(Path(model, FILE)))
+    else:
+        path, arrays = hub.read_weights(model)
     try:
-        weights, head = convert(arrays)
+        weights, head = _convert(arrays)
         patch = math.isqrt(len(weights["patches"]["kernel"]) // 3)
         side = patch * len(weights["positions"])
         if side not in _RESIZED or head["kernel"].shape[1] != 1:
             raise ValueError
     except (KeyError, ValueError, TypeError) as error:
         raise UsageError(f"{path} does not hold the weights of Community Forensics.") from error
-    forward = functools.partial(jax.jit(_logit, static_argnums=0), patch, *jax.device_put((weights, head)))
-    return lambda pixels: float(expit(forward(prepared(pixels, side))))
+    forward = functools.partial(
+        jax.jit(_probability, static_argnums=0), patch, *jax.device_put((weights, head))
+    )
+    return lambda pixels: float(forward(preprocess(pixels, side)))
 
 
-def _logit(patch: int, weights: Tree, head: Tree, pixels: jax.Array) -> jax.Array:
-    network = Dinov2((len(weights["blocks"]["gain1"]),), patch=patch)
+def _probability(patch: int, weights: Tree, head: Tree, pixels: jax.Array) -> jax.Array:
+    network = Dinov2((len(weights["blocks"]["gain1"]),), patch=patch, ops=ops_for_device())
     tokens: Tree = network.apply({"backbone": {"weights": weights}}, from_bytes(pixels[None]))
-    return (tokens[0][0, 0] @ head["kernel"] + head["bias"])[0]
+    return jax.nn.sigmoid(tokens[0][0, 0] @ head["kernel"] + head["bias"])[0]
 
 
-def prepared(pixels: np.ndarray, side: int) -> np.ndarray:
-    """As its authors test it: torchvision's `Resize` and `CenterCrop`. Only the crop is computed."""
+def preprocess(pixels: np.ndarray, side: int) -> np.ndarray:
+    """Does torchvision's `Resize` and `CenterCrop`, as the model's authors do. Only the crop is computed."""
     size = np.array(pixels.shape[1::-1])
     resized = _RESIZED[side] * size // size.min()
     corner = np.round((resized - side) / 2)
     left, top, right, bottom = (np.array([corner, corner + side]) * size / resized).ravel()
-    return np.asarray(
-        Image.fromarray(pixels).resize((side, side), Image.Resampling.BILINEAR, (left, top, right, bottom))
-    )
+    crop = Image.fromarray(pixels).resize((side, side), Image.Resampling.BILINEAR, (left, top, right, bottom))
+    return np.asarray(crop)
 
 
-def convert(arrays: Mapping[str, np.ndarray]) -> tuple[Tree, Tree]:
-    """From timm's layout to a `Dinov2`'s weights, and the head."""
+def _convert(arrays: Mapping[str, np.ndarray]) -> tuple[Tree, Tree]:
+    """Returns a `Dinov2`'s weights and the head, from timm's layout."""
 
     def dense(name: str) -> Tree:
         kernel = arrays[f"vit.{name}.weight"]

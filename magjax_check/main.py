@@ -5,10 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from forensics_base.locations import PathLike
-from forensics_core import cli
-from forensics_core.cli import Parser
-from forensics_core.cli.program import run_command
-from forensics_core.training import process
+from forensics_core import cli, process
+from forensics_core.cli import Parser, run_command
 
 
 def check(
@@ -16,20 +14,24 @@ def check(
     out: PathLike,
     *,
     checks: str | Iterable[str] | None = None,
-    trust: PathLike | None = None,
+    trust: PathLike | Iterable[PathLike] | None = None,
     face_model: PathLike | None = None,
     generated_model: PathLike | None = None,
     resume: bool = False,
+    with_originals: bool = False,
 ) -> list[dict[str, Any]]:
     """Runs the checks that apply to each photo or video. Writes `results.json` and `report.html` to `out`.
 
     Each result has `path`, `error`, `sha256` and `findings`, by check. A check that cannot be run says so in
-    its `note`, and the others go on. Raises `UsageError`.
+    its `note`, and the others go on. `with_originals` puts the files' private metadata and full paths in the
+    report. Raises `UsageError`.
     """
-    from forensics_core.reports.runner import run
-    from magjax_check.command import Check
+    from forensics_core.runner import run
+    from magjax_check.checks import CheckAll
 
-    return run(Check.of(checks, trust, face_model, generated_model), paths, out, resume)
+    return run(
+        CheckAll.from_flags(checks, trust, face_model, generated_model), paths, out, resume, with_originals
+    )
 
 
 def _command(parser: Parser, arguments: Sequence[str]) -> int:
@@ -44,48 +46,49 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
     add("paths", metavar="PATH", nargs="*", help="a photo, a video, or a folder with its subfolders")
     add("--out", metavar="DIR", help="receives the report and the results")
     cli.add_resume(parser)
+    cli.add_with_originals(parser)
     names = "splice, clones, generated, faces, provenance"
     add("--checks", metavar="NAME,...", help=f"some of {names} (default: all), or other methods")
-    add("--trust", metavar="PEM", help="the authorities whose signers of Content Credentials you trust")
+    authorities = "a list of the authorities that you trust, for signers or for time stamps; may be repeated"
+    add("--trust", metavar="PEM", action="append", help=authorities)
     add("--face_model", metavar="FILE", help="YuNet's file, or cascade (default: the hub's)")
-    add(
-        "--generated_model",
-        metavar="HUB_ID_OR_DIR",
-        help="Community Forensics, as OwensLab/commfor-model-384",
-    )
+    community_forensics = "Community Forensics, as OwensLab/commfor-model-384"
+    add("--generated_model", metavar="HUB_ID_OR_DIR", help=community_forensics)
     add("--serve", action="store_true", help="open a page on this machine to drop files on")
     add("--port", metavar="N", type=int, help="of that page (default: a free one)")
     add("--download", action="store_true", help="only fetch the checks' models, to work offline afterwards")
-    flags = vars(parser.parse_intermixed_args(arguments))
-    serving, port = flags.pop("serve"), flags.pop("port")
-    if flags.pop("download"):
-        if any([serving, port is not None, *(flags.pop(key) for key in ("paths", "out", "resume"))]):
+    flags = parser.parse_intermixed_args(arguments)
+    chosen = {key: getattr(flags, key) for key in ("checks", "trust", "face_model", "generated_model")}
+    for_files = flags.paths or flags.out or flags.resume
+    if flags.download:
+        if for_files or flags.serve or flags.port is not None:
             parser.error("--download checks no files: leave out PATH, --out, --resume, --serve and --port")
-        from magjax_check.offline import download
+        from magjax_check.checks import CheckAll
 
-        return download(**flags)
-    if serving:
-        if any([flags.pop(key) for key in ("paths", "out", "resume")]):
+        return CheckAll.from_flags(**chosen).download()
+    if flags.serve:
+        if for_files:
             parser.error("--serve takes its files from the page: leave out PATH, --out and --resume")
-        from magjax_check.serving import serve
+        from magjax_check.server import serve
 
-        return serve(port or 0, **flags)
+        return serve(flags.port or 0, flags.with_originals, **chosen)
     process.warm_heap()
-    if not (flags["paths"] and flags["out"]) or port is not None:
+    if not (flags.paths and flags.out) or flags.port is not None:
         parser.error("give either PATH and --out, or --serve and perhaps --port, or --download")
-    from magjax_check.command import is_incomplete
+    from magjax_check.checks import is_incomplete
 
-    results = check(**flags)
-    findings = [
-        result["findings"].values() for result in results if result["findings"] or not result["error"]
-    ]
-    flagged = sum(any(finding["flagged"] for finding in each) for each in findings)
-    unread = f" Not read: {len(results) - len(findings)}." * (len(results) > len(findings))
-    print(f"{flagged} of {len(findings)} flagged.{unread} A flag is not proof, and nor is the lack of one.")
-    return cli.finish(flags["out"], map(is_incomplete, results))
+    results = check(
+        flags.paths, flags.out, resume=flags.resume, with_originals=flags.with_originals, **chosen
+    )
+    read = [result["findings"].values() for result in results if result["findings"] or not result["error"]]
+    flagged = sum(any(finding["flagged"] for finding in findings) for findings in read)
+    unread = f" Not read: {len(results) - len(read)}." if len(results) > len(read) else ""
+    print(f"{flagged} of {len(read)} flagged.{unread} A flag is not proof, and nor is the lack of one.")
+    return cli.finish(flags.out, map(is_incomplete, results))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs the program, and returns its exit status."""
     return run_command("magjax-check", _command, arguments)
 
 

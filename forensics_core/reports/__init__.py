@@ -1,1 +1,1 @@
-"""What commands write: result files, statistics and pages."""
+"""What commands write: the `--out` folder, and the HTML reports with their pictures."""

@@ -1,72 +1,91 @@
-"""A file that is decoded once for all checks, and what a report needs to show it."""
+"""A photo or video that is decoded once for all checks, and the copies of it that a report shows.
+
+The copies carry no metadata, unless the user asks for the originals.
+"""
 
 import functools
 import io
+import itertools
 import os
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 
-from forensics_core.reports.per_file import Job, Result
-from input_pipeline.media import lazy_av as av
-from input_pipeline.media.containers import open_container
-from input_pipeline.media.images import Photo, encode, upright
-from input_pipeline.media.resizing import at_most, resize
-from input_pipeline.media.video import Frame, Frames, is_photo, video_writer
+from forensics_base.errors import BadFile
+from forensics_core.runner import Job, Result
+from input_pipeline.media.containers import plays_in_browsers
+from input_pipeline.media.images import Photo, encode, is_photo
+from input_pipeline.media.pixels import at_most, resize, upright
+from input_pipeline.media.stripping import strip_jpeg, strip_video
+from input_pipeline.media.video import Frame, Frames, video_writer
 
 _LARGEST_LOSSLESS, _LONGEST_JPEG = 4 * 10**6, 65500  # pixels
-_LARGEST_COPY = 100 * 10**6  # bytes of a video or a JPEG that is shown as it is
-_PREVIEW, _PREVIEW_QUALITY = 640, 26
-_KEY_FRAMES, _KEY_FRAME = 6, 1280
+_LARGEST_COPY = 100 * 10**6  # bytes of a video or a JPEG that is shown without encoding it again
+_PREVIEW_SIDE, _PREVIEW_QUALITY = 640, 26
+_KEY_FRAMES, _KEY_FRAME_SIDE = 6, 1280
 
 
 def shown_side(job: Job) -> int:
-    """The longest side of the pictures that are always in the page."""
+    """Returns the longest side of the pictures that are always in the page."""
     return 400 if job.crowded else 900
 
 
-class Still(Frames):
-    """A photo, as one frame."""
+class DecodedPhoto(Frames):
+    """A photo, which a check for videos can read as one frame."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(job.path)
-        self._job, self.photo = job, job.photo()
+        self._job = job
+        self.photo = job.photo()
         height, width = self.photo.pixels.shape[:2]
-        self.sizes = [
-            (0.0, height, width) if self.photo.orientation in (5, 6, 7, 8) else (0.0, width, height)
-        ]
+        self.size = (height, width) if self.photo.orientation in (5, 6, 7, 8) else (width, height)
+        self.sizes = [(0.0, *self.size)]
 
     @functools.cached_property
     def pixels(self) -> np.ndarray:
+        """The upright uint8 (H, W, 3) pixels."""
         return upright(self.photo.pixels, self.photo.orientation)
 
     def __iter__(self) -> Iterator[Frame]:
         yield 0.0, self.pixels
 
-    def shown(self) -> Result:
-        job, photo = self._job, self.photo
-        size = self.sizes[0][1:]
-        exact, jpeg = True, photo.header["format"] in ("JPEG", "MPO") and _can_be_copied(job.path)
-        # Pillow also honours an orientation in XMP, and browsers do not.
-        if jpeg and (photo.orientation == 1 or "exif" in photo.header):
-            kind, content = "image/jpeg", Path(job.path).read_bytes()
-        elif size[0] * size[1] <= _LARGEST_LOSSLESS or max(size) > _LONGEST_JPEG:
-            kind, content = "image/png", encode(self.pixels, "PNG", compress_level=1)
+    def card(self) -> Result:
+        """Puts the photo in the report, and returns what the template needs to show it."""
+        job, photo, (width, height) = self._job, self.photo, self.size
+        exact = True
+        if content := self._stored_jpeg():
+            media_type = "image/jpeg"
+        elif width * height <= _LARGEST_LOSSLESS or max(width, height) > _LONGEST_JPEG:
+            media_type, content = "image/png", encode(self.pixels, "PNG", compress_level=1)
         else:
-            kind, content, exact = "image/jpeg", encode(self.pixels, "JPEG", quality=95, subsampling=0), False
+            media_type, content = "image/jpeg", encode(self.pixels, "JPEG", quality=95, subsampling=0)
+            exact = False
         return {
             "kind": "photo",
-            "size": size,
+            "size": self.size,
             "original": _link(job),
             "preview": job.keep(upright(at_most(photo.pixels, shown_side(job)), photo.orientation)),
-            "full": job.attach(io.BytesIO(content), kind, as_script=True),
+            "full": job.attach(io.BytesIO(content), media_type, as_script=True),
             "exact": exact,
         }
 
+    def _stored_jpeg(self) -> bytes | None:
+        """Returns the file's own JPEG data if it can be shown, so that error levels are the file's."""
+        job, photo = self._job, self.photo
+        if photo.header["format"] not in ("JPEG", "MPO") or not _can_be_copied(job.path):
+            return None
+        content = Path(job.path).read_bytes()
+        # Pillow also honours an orientation in XMP, and browsers do not.
+        if job.with_originals and (photo.orientation == 1 or "exif" in photo.header):
+            return content
+        with suppress(BadFile):
+            return strip_jpeg(content, photo.orientation)
+        return None
 
-class Clip(Frames):
+
+class DecodedVideo(Frames):
     """A video. While a check reads it, key frames are chosen, and a copy is made if a browser needs one."""
 
     photo: Photo | None = None
@@ -74,48 +93,63 @@ class Clip(Frames):
     def __init__(self, job: Job, rate: float) -> None:
         """Raises `BadFile` if no frame can be read."""
         super().__init__(job.path, rate)
-        self._job, self._copy = job, None if _plays_in_a_browser(job.path) else job.draft / "preview.mp4"
-        self._keys: list[tuple[float, np.ndarray, np.ndarray]] = []
+        self._job = job
+        self._copy = job.draft / "copy.mp4"
+        self._played = self._stored_video()
+        self._keys: list[tuple[float, np.ndarray, np.ndarray]] = []  # a time, the frame and its thumbnail
         self.sizes: list[tuple[float, int, int]] = []  # a time, and the width and height from then on
-        self.stream = self._watched()
-        self._first = [next(self.stream)]
+        self.stream = self._decode()
+        self._rest = itertools.chain([next(self.stream)], self.stream)
 
     def __iter__(self) -> Iterator[Frame]:
-        """It goes on from where it was left, so a check that gives up leaves the rest to `shown`."""
-        while frame := self._first.pop() if self._first else next(self.stream, None):
-            yield frame
+        """Goes on from where it was left, so a check that gives up leaves the rest to `card`."""
+        return self._rest
 
-    def _watched(self) -> Generator[Frame, None, None]:
+    def _stored_video(self) -> Path | None:
+        """Returns a file with the video's own streams, if every browser plays them."""
+        job = self._job
+        if not (_can_be_copied(job.path) and plays_in_browsers(job.path)):
+            return None
+        if job.with_originals:
+            return Path(job.path)
+        with suppress(BadFile):
+            strip_video(job.path, self._copy)
+            return self._copy
+        return None
+
+    def _decode(self) -> Generator[Frame, None, None]:
         with ExitStack() as stack:
-            write = self._copy and stack.enter_context(video_writer(self._copy, _PREVIEW_QUALITY))
+            write = None if self._played else stack.enter_context(video_writer(self._copy, _PREVIEW_QUALITY))
             second = -1
             for time, pixels in super().__iter__():
-                if not self.sizes or self.sizes[-1][1:] != pixels.shape[1::-1]:
-                    self.sizes.append((time, pixels.shape[1], pixels.shape[0]))
+                height, width = pixels.shape[:2]
+                if not self.sizes or self.sizes[-1][1:] != (width, height):
+                    self.sizes.append((time, width, height))
                 if write:
-                    write(time, at_most(pixels, _PREVIEW))
-                if second != (second := int(time)):
-                    self._consider(time, at_most(pixels, _KEY_FRAME))
+                    write(time, at_most(pixels, _PREVIEW_SIDE))
+                if int(time) != second:
+                    second = int(time)
+                    self._add_key_frame(time, at_most(pixels, _KEY_FRAME_SIDE))
                 yield time, pixels
 
-    def _consider(self, time: float, pixels: np.ndarray) -> None:
+    def _add_key_frame(self, time: float, pixels: np.ndarray) -> None:
         """One too many drops a blank frame, or that most like the one before it: so each shot keeps one."""
         self._keys.append((time, pixels, resize(pixels, 24, 24).astype(np.float32)))
         if len(self._keys) > _KEY_FRAMES:
             small = np.array([key[2] for key in self._keys])
-            news = np.r_[np.inf, np.abs(np.diff(small, axis=0)).mean((1, 2, 3))]
-            del self._keys[np.where(small.std((1, 2)).max(1) < 3, -1, news).argmin()]
+            change = np.r_[np.inf, np.abs(np.diff(small, axis=0)).mean((1, 2, 3))]
+            del self._keys[np.where(small.std((1, 2)).max(1) < 3, -1, change).argmin()]
 
-    def shown(self) -> Result:
+    def card(self) -> Result:
+        """Reads the rest, puts the video in the report, and returns what the template needs to show it."""
         for _ in self:
             pass
         job, keys = self._job, self._keys
         pictures = [(time, io.BytesIO(encode(pixels, "JPEG", quality=88))) for time, pixels, _ in keys]
         key_frames = [{"time": time, "picture": job.attach(each, "image/jpeg")} for time, each in pictures]
-        with open(self._copy or job.path, "rb") as file:
+        with open(self._played or self._copy, "rb") as file:
             video = job.attach(file, "video/mp4")
-        if self._copy:
-            self._copy.unlink()
+        self._copy.unlink(missing_ok=True)
         return {
             "kind": "video",
             "size": self.sizes[0][1:],
@@ -123,38 +157,28 @@ class Clip(Frames):
             "original": _link(job),
             "preview": job.keep(at_most(keys[len(keys) // 2][1], 400)),
             "full": video,
-            "exact": not self._copy,
+            "exact": bool(self._played),
             "key_frames": key_frames,
         }
 
 
+Media = DecodedPhoto | DecodedVideo
+
+
 @contextmanager
-def open_media(job: Job, rate: float) -> Iterator[Still | Clip]:
-    """`rate` frames of a video are read each second. Raises `BadFile`."""
-    if is_photo(job.path):
-        yield Still(job)
+def open_media(job: Job, rate: float | None) -> Iterator[Media]:
+    """Opens a photo, or a video at `rate` frames a second. With no rate, all is read as a photo."""
+    if rate is None or is_photo(job.path):
+        yield DecodedPhoto(job)
     else:
-        with closing((clip := Clip(job, rate)).stream):
-            yield clip
+        video = DecodedVideo(job, rate)
+        with closing(video.stream):
+            yield video
 
 
-def _link(job: Job) -> str:
-    return Path(os.path.abspath(job.path)).as_uri()
+def _link(job: Job) -> str | None:
+    return Path(os.path.abspath(job.path)).as_uri() if job.with_originals else None
 
 
 def _can_be_copied(path: str) -> bool:
     return os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_COPY
-
-
-def _plays_in_a_browser(path: str) -> bool:
-    """In all of them, and on the clock that our times are on."""
-    if not _can_be_copied(path):
-        return False
-    try:
-        with open_container(path) as video:
-            (stream,) = video.streams.video
-            codec, start = stream.codec_context, (stream.start_time or 0) * (stream.time_base or 0)
-            plain = codec is not None and codec.name == "h264" and codec.pix_fmt in ("yuv420p", "yuvj420p")
-            return plain and "mp4" in video.format.name and start < 0.1
-    except (av.FFmpegError, OSError, ValueError):  # the reader says what is wrong
-        return False

@@ -1,26 +1,36 @@
-"""A command's `--out` folder, in which only our own files are ever replaced, and only by whole ones."""
+"""A command's `--out` folder: replacing its files safely, naming and writing them, and the saved progress."""
 
 import contextlib
+import csv
 import hashlib
+import itertools
 import json
+import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from forensics_base.errors import UsageError, cause
-from forensics_base.locations import PathLike, local
-from forensics_core.reports.unlisted import unlisted_outputs
+from forensics_base.locations import PathLike, local, write_json
+from input_pipeline.media.files import below_common_folder
+from input_pipeline.media.images import encode
 
 REPORT_FILES = ("results.json", "report.html")
+RESULTS_VERSION = 1
+JOURNAL_VERSION = 3  # of the lines, and of what the commands put in them
+_LONGEST_NAME = 220  # bytes; file systems allow 255
+log = logging.getLogger("magjax")
+Entry = dict[str, Any]  # what a journal holds of one input
 
 
 class OutFolder:
-    """Checks and holds `out`. Enter it before any work, and write to its `draft` as to any folder:
+    """Locks `out`, and replaces only our own files in it. Enter it before any work, and write to its `draft`:
 
         with OutFolder(out, [*REPORT_FILES, "metrics.json", "plots"]) as folder:
             write_results(folder.draft, model, work())
@@ -33,10 +43,12 @@ class OutFolder:
     """
 
     def __init__(self, out: PathLike, names: Collection[str]) -> None:
-        self.path, self._names = local(out), names
+        self.path = local(out)
         self.hidden = self.path / ".magjax"
-        self.draft, self._list = self.hidden / "draft", self.hidden / "files.jsonl"
+        self.draft = self.hidden / "draft"
         self.kept: set[str] = set()  # earlier files that the first commit leaves
+        self._names = names
+        self._list = self.hidden / "files.jsonl"
         self._ours: dict[str, set[str]] = {}  # digests: a killed commit leaves the old file or the new
         self._committed = False
 
@@ -50,10 +62,8 @@ class OutFolder:
                 raise UsageError(f"Another command is using {self.path}. Choose another --out.") from None
             except OSError as error:
                 raise UsageError(f"--out={self.path} cannot be written: {cause(error)}.") from error
-            for name, content in read_lines(self._list):
+            for name, content in _read_lines(self._list):
                 self._ours.setdefault(name, set()).add(content)
-            if "results.json" not in self._ours:
-                self._ours |= {name: {digest(self.path / name)} for name in unlisted_outputs(self.path)}
             self.claim(name for name in self._names if Path(name).suffix or (self.path / name).is_file())
             self._release = stack.pop_all()
         return self
@@ -77,26 +87,27 @@ class OutFolder:
                 probe.write(b"0")
 
     def is_ours(self, name: str) -> bool:
-        """Whether a command wrote the file of that name in `out`, and nobody has changed it since."""
+        """Returns whether a command wrote the file of that name in `out`, and nobody has changed it since."""
         path = self.path / name
         return name in self._ours and path.is_file() and digest(path) in self._ours[name]
 
     def covers(self, name: str) -> bool:
+        """Returns whether the file lies under one of the command's `names`."""
         return name.split("/")[0] in self._names
 
     def earlier(self) -> Iterator[str]:
-        """Our files under `names`."""
+        """Yields our files under the command's `names`."""
         return (name for name in self._ours if self.covers(name) and self.is_ours(name))
 
     def claim(self, names: Iterable[str]) -> None:
-        """Raises `UsageError` if writing one of them would replace what is not ours."""
+        """Raises `UsageError` if writing one of these files would replace what is not ours."""
         for name in names:
             in_the_way = [self.path / p for p in Path(name).parents if not (self.path / p).is_dir()]
             for path in in_the_way if self.is_ours(name) else [*in_the_way, self.path / name]:
                 if os.path.lexists(path):
                     raise UsageError(
-                        f"{path} would be overwritten, and magjax did not write it, or it was changed since. "
-                        "Move it away, or choose another --out."
+                        f"{path} would be overwritten, and magjax has no record of writing it, or it was "
+                        "changed since. Move it away, or choose another --out."
                     )
 
     def commit(self) -> dict[str, str]:
@@ -106,7 +117,7 @@ class OutFolder:
         self.claim(new)
         if not self._committed:
             self._remove_earlier()
-        append_lines(self._list, new.items())  # first, so that no file of ours is ever unlisted
+        _append_lines(self._list, new.items())  # first, so that no file of ours is ever unlisted
         for name, content in new.items():
             self._ours.setdefault(name, set()).add(content)
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -121,7 +132,7 @@ class OutFolder:
 
     def _remove_earlier(self) -> None:
         there = (name for name in self._ours if (self.path / name).exists())
-        append_lines(self.draft / self._list.name, ((n, each) for n in there for each in self._ours[n]))
+        _append_lines(self.draft / self._list.name, ((n, each) for n in there for each in self._ours[n]))
         os.replace(self.draft / self._list.name, self._list)
         for name in sorted(set(self.earlier()) - self.kept, key=lambda name: "/" in name):  # the report first
             (self.path / name).unlink()
@@ -130,19 +141,135 @@ class OutFolder:
         self._committed = True
 
 
+class Journal:
+    """A run's results, saved as they come, from which `--resume` goes on.
+
+    Its first line has the settings, and each further one the entry of an input. A new journal is written
+    beside an earlier one until `replace_earlier`.
+    """
+
+    def __init__(self, path: Path, settings: Mapping[str, Any], model: str, resume: bool) -> None:
+        """`model` is the model's fingerprint. Raises `UsageError` if what is to be resumed differs."""
+        self._final = path
+        self._new = path.with_suffix(".new")
+        self._head = {"version": JOURNAL_VERSION, "settings": settings, "model": model}
+        self.earlier: dict[str, Entry] = {}
+        lines = _read_lines(path)
+        head = next(lines, None) if resume else None
+        if head and head["version"] == JOURNAL_VERSION:
+            self._require_same_run(head)
+            self.earlier = {entry["result"]["path"]: entry for entry in lines}
+            self._path = path
+        else:
+            if head:
+                log.warning("Another release of magjax saved this run, so every file is done again.")
+            self._start([])
+
+    def _start(self, entries: Iterable[Entry]) -> None:
+        self.close()
+        self._path = self._new
+        _append_lines(self._path, [self._head, *entries])
+
+    def _require_same_run(self, then: Entry) -> None:
+        settings: Any = self._head["settings"]
+        differences = [
+            f"it had {_as_flag(key, then['settings'].get(key))}, and this one has {_as_flag(key, value)}"
+            for key, value in settings.items()
+            if then["settings"].get(key) != value
+        ]
+        if then["model"] != self._head["model"]:
+            differences.append(f"the model {settings['model']} has changed since")
+        if differences:
+            raise UsageError(
+                f"The run in {self._final.parents[1]} cannot be resumed: {differences[0]}. "
+                "To start afresh, leave out --resume."
+            )
+
+    def add(self, entry: Entry) -> None:
+        """Saves the entry of one input."""
+        _append_lines(self._path, [entry])
+
+    def replace_earlier(self) -> None:
+        """Makes this journal the one that `--resume` reads."""
+        self._path = self._path.replace(self._final)
+
+    def finish(self, entries: Iterable[Entry]) -> None:
+        """Keeps only these entries, and deletes other releases' journals, which hold copies of inputs."""
+        self._start(entries)
+        self.replace_earlier()
+        for path in [*self._final.parent.glob("*.journal"), *self._final.parent.glob("*.new")]:
+            if next(_read_lines(path), {}).get("version") != JOURNAL_VERSION:
+                path.unlink()
+
+    def close(self) -> None:
+        """Deletes a new journal that never replaced the earlier one."""
+        self._new.unlink(missing_ok=True)
+
+
+def _as_flag(key: str, value: object) -> str:
+    if value is None or value is False:
+        return f"no --{key}"
+    return f"--{key}" if value is True else f"--{key}={value}"
+
+
+def output_names(inputs: Sequence[str]) -> list[str]:
+    """Returns `a/x.jpg` for `photos/a/x.jpg`. No two names are alike, even on a disk that ignores case."""
+    taken: dict[str, str] = {}
+    for path in below_common_folder([Path(os.path.abspath(path)) for path in inputs]):
+        stem = path.parent / os.fsencode(path.stem)[:_LONGEST_NAME].decode(errors="ignore")
+        numbered = (f"{stem}-{number}{path.suffix}" for number in itertools.count(2))
+        names = itertools.chain([f"{stem}{path.suffix}"], numbered)
+        name = next(name for name in names if name.casefold() not in taken)
+        taken[name.casefold()] = name
+    return list(taken.values())
+
+
+def write_picture(folder: Path, name: str, pixels: np.ndarray) -> str:
+    """Writes a PNG, and returns its name."""
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_bytes(encode(pixels, "PNG", compress_level=1))
+    return name
+
+
+def write_results(folder: Path, model: object, results: Sequence[Mapping[str, Any]], **about: Any) -> None:
+    """Writes `results.json`, with `about` as further fields at its top."""
+    content = {"version": RESULTS_VERSION, "model": model, **about, "results": results}
+    write_json(folder / "results.json", content)
+
+
+def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Writes a CSV file in which a spreadsheet takes no text for a formula."""
+
+    def cell(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+
+    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        writer = csv.DictWriter(file, list({key: None for row in rows for key in row}))
+        writer.writeheader()
+        writer.writerows({key: cell(value) for key, value in row.items()} for row in rows)
+
+
+def say_passed_over(reasons: Mapping[str, str]) -> None:
+    """Logs the files that are not read, each with its reason."""
+    if reasons:
+        lines = "".join(f"\n  {path}: {reason}" for path, reason in reasons.items())
+        log.warning("Passed over: %d.%s", len(reasons), lines)
+
+
 def digest(path: PathLike) -> str:
+    """Returns the SHA-256 of a file."""
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def append_lines(path: Path, values: Iterable[object]) -> None:
-    """Each begins with a line break, so that one that was cut off spoils no other."""
+def _append_lines(path: Path, values: Iterable[object]) -> None:
+    """Each line begins with its line break, so that one that was cut off spoils no other."""
     with path.open("ab") as file:
         file.writelines(b"\n" + json.dumps(value).encode() for value in values)
 
 
-def read_lines(path: Path) -> Iterator[Any]:
-    """The whole ones."""
+def _read_lines(path: Path) -> Iterator[Any]:
+    """Yields the JSON value of each line that is whole."""
     with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
         for line in file:
             with contextlib.suppress(ValueError):

@@ -1,5 +1,6 @@
 """Finds faces with YuNet (Wu et al. 2023) or with scikit-image's cascade."""
 
+import logging
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -12,10 +13,11 @@ import numpy as np
 from forensics_base.downloads import from_hub
 from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
-from input_pipeline.media.resizing import at_most
+from input_pipeline.media.pixels import at_most
 
 VARIABLE = "QNETJAX_FACE_MODEL"
 CASCADE = "cascade"
+FALLBACK = "YuNet could not be had, so faces were sought with the cascade, which finds frontal ones only."
 _REPOSITORY, _FILE = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
 _WAY_ROUND = (
     f"Get {_FILE} from https://huggingface.co/{_REPOSITORY} and give --face_model=FILE or set "
@@ -30,7 +32,7 @@ _MOST_TURNED = 0.75  # the nose's distance from between the eyes, over theirs fr
 
 
 class Box(NamedTuple):
-    """In pixels of the upright picture."""
+    """A face's box, in pixels of the upright picture."""
 
     left: int
     top: int
@@ -39,32 +41,48 @@ class Box(NamedTuple):
 
     @property
     def side(self) -> int:
+        """The longer side."""
         return max(self.right - self.left, self.bottom - self.top)
 
 
 class Profile(Box):
-    """Of a face that is seen from the side."""
+    """The box of a face that is seen from the side."""
 
 
 class Doubtful(Box):
-    """Of something that may be no human face."""
+    """The box of something that may be no human face."""
 
 
 Finder = Callable[[np.ndarray], list[Box]]  # from upright uint8 (H, W, 3); the largest face first
 
 
 def load_finder(face_model: PathLike | None = None) -> Finder:
-    """A YuNet file or `cascade`; left out, `$QNETJAX_FACE_MODEL` or else YuNet from the hub."""
+    """Loads a YuNet file or `cascade`. Left out, it is `$QNETJAX_FACE_MODEL`, or else YuNet from the hub."""
     name = os.fspath(face_model or os.environ.get(VARIABLE) or from_hub(_REPOSITORY, _FILE, _WAY_ROUND))
     return _cascade() if name == CASCADE else _yunet(name)
 
 
+def finder_or_cascade(face_model: PathLike | None) -> tuple[Finder, bool]:
+    """Loads a finder, and says whether it fell back to the cascade: only if none was named, or downloaded.
+
+    Training and evaluation use `load_finder`, since their figures must not depend on the network.
+    """
+    try:
+        return load_finder(face_model), False
+    except UsageError as error:
+        if face_model or os.environ.get(VARIABLE):
+            raise
+        logging.getLogger("magjax").warning("%s %s", FALLBACK, error)
+        return _cascade(), True
+
+
 def finder_kind(face_model: PathLike | None) -> str:
+    """Returns `cascade` or `yunet`, for the finder that `load_finder` would give."""
     return CASCADE if os.fspath(face_model or os.environ.get(VARIABLE, "")) == CASCADE else "yunet"
 
 
 def coarser(finder: Finder) -> Finder:
-    """Over twice as fast on HD frames, and misses faces under about 20 pixels there."""
+    """Makes a finder over twice as fast on HD frames. It misses faces under about 20 pixels there."""
 
     def find(pixels: np.ndarray) -> list[Box]:
         longest = max(pixels.shape[:2])
@@ -85,7 +103,7 @@ def _yunet(path: str) -> Finder:
     thread = threading.local()  # a network serves one picture at a time
 
     def search(pixels: np.ndarray, longest: int) -> np.ndarray:
-        """Rows of left, top, width, height, confidence and turn."""
+        """Returns rows of left, top, width, height, confidence and turn."""
         small = at_most(pixels, longest)
         if not hasattr(thread, "network"):
             thread.network = cv2.FaceDetectorYN.create(
@@ -130,16 +148,13 @@ def _cascade() -> Finder:
 
 
 def _boxes(rows: np.ndarray, shape: Sequence[int]) -> list[Box]:
-    """One for each face, within the picture."""
+    """Returns one box for each face, within the picture."""
     kept = rows[list(cv2.dnn.NMSBoxes(rows[:, :4].tolist(), rows[:, 4].tolist(), 0, _OVERLAP))]
     corners = np.hstack([kept[:, :2], kept[:, :2] + kept[:, 2:4]]).round().clip(0, [shape[1], shape[0]] * 2)
-    kinds = [
-        Profile if turn > _MOST_TURNED else Doubtful if confidence < _SURE else Box
-        for confidence, turn in kept[:, 4:]
-    ]
-    boxes = (
-        kind(*map(int, row))
-        for kind, row in zip(kinds, corners, strict=True)
-        if row[0] < row[2] and row[1] < row[3]
-    )
+    boxes = []
+    for (left, top, right, bottom), (confidence, turn) in zip(corners, kept[:, 4:], strict=True):
+        if left < right and top < bottom:
+            frontal = Doubtful if confidence < _SURE else Box
+            kind = Profile if turn > _MOST_TURNED else frontal
+            boxes.append(kind(int(left), int(top), int(right), int(bottom)))
     return sorted(boxes, key=lambda box: -box.side)

@@ -1,7 +1,11 @@
-"""Follows each face from frame to frame, by its motion, size and look. It recognises nobody."""
+"""Follows each face from frame to frame by its motion, size and look, and says which can be judged.
+
+It recognises nobody.
+"""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,21 +13,26 @@ import cv2
 import numpy as np
 
 from input_pipeline.faces.crops import Face, crop, faces_in
-from input_pipeline.faces.finder import Box, Finder, coarser
-from input_pipeline.faces.flaws import SMALLEST_FACE
-from input_pipeline.media.resizing import at_most, resize
+from input_pipeline.faces.finder import Box, Finder, Profile, coarser
+from input_pipeline.media.pixels import at_most, resize
 from input_pipeline.media.video import Frame
 
 RATE = 5  # frames that are searched for faces, a second
 RATES = range(RATE, 61, RATE)  # that a model may ask for
 MARGIN = 1.3  # of a track's crops
 PATIENCE = 2.0  # seconds for which a lost face is waited for
+SMALLEST_FACE = 32  # pixels
+TOO_SMALL = f"Too small to judge: under {SMALLEST_FACE} pixels."
+_FEWEST_SIGHTINGS = 3
+_LEAST_DETAIL = 0.16  # about that of a crop enlarged from 14 pixels
 _LARGEST_CROP = 256
 _WORST_MATCH = 2.2
 _ANOTHER_FACE = 0.5  # a change of look that a person hardly ever makes from one search to the next
 
 
 class Sighting(NamedTuple):
+    """A track's face in one searched frame."""
+
     track: int
     time: float
     face: Face
@@ -31,25 +40,32 @@ class Sighting(NamedTuple):
 
 
 def slot(time: float, rate: int = RATE) -> int:
-    """`Frames` gives the first frame of each."""
+    """Numbers the spans of 1/rate seconds. `Frames` gives the first frame of each."""
     return int(time * rate + 1e-3)
 
 
-def follow(frames: Iterable[Frame], finder: Finder | None) -> Iterator[Sighting]:
-    """In order of time. Tracks are numbered from 1, and a cut ends them all.
+def follow(
+    frames: Iterable[Frame], finder: Finder | None, on_cut: Callable[[float], object] = lambda time: None
+) -> Iterator[Sighting]:
+    """Yields the faces in order of time. Tracks are numbered from 1, and a cut ends them all.
 
     More than `RATE` frames a second give the same tracks: from one search to the next, a box moves in a line.
     """
-    numbers, live = itertools.count(1), list[_Track]()
-    before, size, searched, passed = None, np.ones(2), -1.0, list[Frame]()
+    numbers = itertools.count(1)
+    live: list[_Track] = []
+    passed: list[Frame] = []  # since the last search
+    searched, last_scene, last_size = -1.0, None, np.ones(2)  # of the last searched frame
     for time, pixels in frames:
         if slot(time) == slot(searched):
             passed.append((time, pixels))
             continue
         scene = cv2.resize(pixels, (32, 32), interpolation=cv2.INTER_AREA)
-        cut, before = before is not None and _is_cut(before, scene), scene
-        live = [] if cut else [track for track in live if time - track.time <= PATIENCE]
-        scale, size = pixels.shape[1::-1] / size, np.array(pixels.shape[1::-1])
+        if last_scene is not None and _is_cut(last_scene, scene):
+            on_cut(time)
+            live = []
+        live = [track for track in live if time - track.time <= PATIENCE]
+        size = np.array(pixels.shape[1::-1])
+        scale = size / last_size
         for track in live:  # a stream may change its resolution
             track.rescale(scale)
         faces = faces_in(pixels, finder and coarser(finder), MARGIN, name=frames)
@@ -65,7 +81,8 @@ def follow(frames: Iterable[Frame], finder: Finder | None) -> Iterator[Sighting]
             track.number = track.number or next(numbers)
             yield Sighting(track.number, time, _bounded(face), between.get(track.number, ()))
         live = list({track.number: track for track in (*live, *seen)}.values())
-        searched, passed = time, []
+        searched, last_scene, last_size = time, scene, size
+        passed = []
 
 
 def _cheapest_pairs(costs: np.ndarray) -> Iterable[tuple[int, int]]:
@@ -92,7 +109,7 @@ def _bounded(face: Face) -> Face:
 
 @dataclass
 class _Track:
-    """Where and how a face was last seen."""
+    """Holds where a face was last seen, and how it looked."""
 
     time: float
     box: Box
@@ -131,7 +148,7 @@ def _colours(pixels: np.ndarray) -> np.ndarray:
 
 
 def _unlike(a: np.ndarray, b: np.ndarray) -> float:
-    """The Hellinger distance of two histograms."""
+    """Returns the Hellinger distance of two histograms."""
     return float(np.sqrt(max(1 - np.sqrt(a * b).sum(), 0)))
 
 
@@ -146,3 +163,27 @@ def _is_cut(a: np.ndarray, b: np.ndarray) -> bool:
     """Both layout and colours change. A fast pan changes only the first, and a flash mostly the second."""
     layout = cv2.matchTemplate(a, b, cv2.TM_CCOEFF_NORMED).item()
     return layout < 0.5 and _unlike(_colours(a), _colours(b)) > 0.3
+
+
+def flaw(face: Face) -> str | None:
+    """Returns why one face cannot be judged, if so."""
+    if face.box.side < SMALLEST_FACE:
+        return TOO_SMALL
+    if isinstance(face.box, Profile):
+        return "Turned too far away to judge."
+    return "Too blurred to judge." if _detail(face.pixels) < _LEAST_DETAIL else None
+
+
+def why_not_judged(flaws: Sequence[str | None], seconds: float) -> str | None:
+    """Returns why a track cannot be judged, from each of its faces' flaws and the length of its video."""
+    if flaws.count(None) >= (_FEWEST_SIGHTINGS if seconds >= 1 else max(len(flaws) / 2, 1)):
+        return None
+    commonest = Counter(filter(None, flaws)).most_common(1)
+    return commonest[0][0] if commonest else "Seen too briefly to judge."
+
+
+def _detail(pixels: np.ndarray) -> float:
+    """Returns fine contrast over coarse, so that a dark or a pale face counts like any other."""
+    grey = resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), 64, 64).astype(np.float32)
+    fine, middle, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma)[8:-8, 8:-8] for sigma in (0.6, 1.2, 4))
+    return float((np.abs(fine - middle).mean() + 0.05) / (np.abs(middle - coarse).mean() + 0.05))

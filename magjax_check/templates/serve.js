@@ -1,7 +1,7 @@
 const $ = id => document.getElementById(id);
 const { limit, tooLarge } = $("drop").dataset;
 const unsent = [], refused = [];
-let known = { edition: 0, files: [] }, stopped = false;
+let known = { edition: 0, files: [], unused: [] }, stopped = false;
 
 async function take(files) {
   const idle = !unsent.length;
@@ -36,7 +36,7 @@ async function ask() {
 }
 
 function show() {
-  const { files, edition } = known, count = files.length + unsent.length;
+  const { files, edition, unused } = known, count = files.length + unsent.length;
   const finished = files.filter(file => !["waiting", "checking"].includes(file.state)).length;
   const busy = unsent.length || files.some(file => !["done", "failed"].includes(file.state));
   const current = files.find(file => file.state === "checking");
@@ -45,10 +45,11 @@ function show() {
   Object.assign(document.querySelector("progress"), { max: count || 1, value: finished });
   $("working").hidden = !count && !stopped;
   $("report").hidden = !edition;
-  $("results").hidden = !edition || stopped;
-  const problems = [...refused, ...files.filter(file => file.error).map(file => file.error)];
+  $("results").hidden = !edition || stopped || unsent.length > 0;  // the server cannot name files that it has not got
+  const problems = [...refused, ...files.filter(file => file.error).map(file => file.error),
+    ...unused.map(name => `${name} holds Content Credentials. Drop the picture of the same name too.`)];
   while ($("problems").children.length < problems.length) $("problems").append(document.createElement("li"));
-  [...$("problems").children].forEach((item, index) => say(item, problems[index] ?? ""));
+  [...$("problems").children].forEach((item, index) => (index < problems.length ? say(item, problems[index]) : item.remove()));
 }
 
 function say(element, text) {  // a screen reader repeats whatever is set anew

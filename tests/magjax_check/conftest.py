@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from qnetjax.video.model import VideoModel
+from qnetjax.video_model import VideoModel
 from tests.qnetjax.video.conftest import squares  # noqa: F401
 
 
@@ -24,6 +24,5 @@ class Redness(VideoModel):
 @pytest.fixture(scope="module")
 def red_faces(squares):  # noqa: F811
     with pytest.MonkeyPatch.context() as patch:
-        for module in "magjax_check.checks", "qnetjax.video.detection":
-            patch.setattr(f"{module}.VideoModel", Redness)
+        patch.setattr("qnetjax.checks.VideoModel", Redness)
         yield

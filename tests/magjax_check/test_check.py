@@ -16,12 +16,12 @@ import magjax
 import magjax_check
 import qnetjax.main
 from forensics_base.errors import UsageError
-from forensics_core.reports import per_file
+from forensics_core import runner
 from input_pipeline.media.video import Frames
-from magjax_check import command, generated
+from magjax_check import checks, generated
 from magjax_check.main import main
 from tests.forensics_core.networks.record_references import random_vit, wide_photo
-from tests.forensics_core.reports.test_runner import contents, raising, stopping, written
+from tests.forensics_core.test_runner import contents, raising, stopping, written
 from tests.magjax.commands.test_detect import PIXELS, Page, save
 from tests.magjax_check.signing import Signer
 from tests.qnetjax.video.scenes import GREEN, RED, film, scene
@@ -53,7 +53,7 @@ def test_a_mixed_folder_is_decoded_once_and_scored_as_by_the_detect_commands(
     (inbox / "notes.txt").write_text("from a reader")
     out, decoded = tmp_path / "out", []
     with monkeypatch.context() as patch:
-        for owner, name in (per_file, "read_photo"), (Frames, "_video"):
+        for owner, name in (runner, "read_photo"), (Frames, "_video"):
             real = getattr(owner, name)
             patch.setattr(owner, name, lambda *given, f=real: decoded.append(f) or f(*given))
         assert main([str(inbox), f"--out={out}"]) == 1
@@ -72,7 +72,7 @@ def test_a_mixed_folder_is_decoded_once_and_scored_as_by_the_detect_commands(
         "clones": {"map"},
         "generated": set(),
         "faces": set(),
-        "provenance": {"credentials", "trusted", "says_generated"},
+        "provenance": {"credentials", "trusted", "says_generated", "chain_broken"},
     }
     assert still["findings"]["generated"] == {
         "flagged": None,
@@ -106,10 +106,8 @@ def test_a_check_that_cannot_run_is_named_the_others_go_on_and_resume_makes_up_f
 ):
     call = [str(inbox), "--checks=noi,faces,provenance"]
     with monkeypatch.context() as patch:
-        patch.setattr(
-            "magjax_check.checks.load_finder", lambda _: raising(UsageError("There is no network."))()
-        )
-        patch.setattr("magjax.detection.command.overlay", stopping(np.copy, 1, raising(KeyError("x"))))
+        patch.setattr("qnetjax.checks.read_model", lambda _: raising(UsageError("There is no network."))())
+        patch.setattr("magjax.checks._overlay", stopping(np.copy, 1, raising(KeyError("x"))))
         assert main([*call, f"--out={tmp_path}/out"]) == 1
     assert capsys.readouterr().err.count("There is no network") == 1
     still, clip = (result["findings"] for result in written(tmp_path / "out")["results"])
@@ -160,12 +158,31 @@ def test_each_detect_names_the_command_for_the_others_files(inbox, tmp_path, cap
     assert "magjax detect" in capsys.readouterr().out and "magjax detect finds" in Page(tmp_path / "out").text
 
 
+@pytest.mark.parametrize("names", ["faces,provenance", None])
+def test_a_report_on_a_video_names_no_command_that_would_add_nothing(inbox, tmp_path, names):
+    magjax_check.check(inbox / "b.mp4", tmp_path / "all", checks=names)
+    qnetjax.detect(inbox / "b.mp4", tmp_path / "faces")
+    for out in tmp_path / "all", tmp_path / "faces":
+        assert not re.search("magjax-check|magjax detect|not asked for", Page(out).text)
+    magjax_check.check(inbox / "b.mp4", tmp_path / "one", checks="provenance")
+    assert "“Face swapped?” was not asked for" in Page(tmp_path / "one").text
+
+
+def test_resume_notices_credentials_that_were_put_beside_a_picture(tmp_path):
+    call = functools.partial(
+        magjax_check.check, save(tmp_path / "x.png"), tmp_path / "out", checks="provenance", resume=True
+    )
+    assert call()[0]["findings"]["provenance"]["credentials"] == "none"
+    (tmp_path / "x.c2pa").write_bytes(b"damaged")
+    assert call()[0]["findings"]["provenance"]["credentials"] == "invalid"
+
+
 @pytest.mark.parametrize("side", [224, 384])
 def test_community_forensics_equals_timm_and_torchvision(side, tmp_path):
     safetensors.numpy.save_file(
         random_vit(json.loads(str(REFERENCE[f"shapes{side}"]))), tmp_path / generated.FILE
     )
-    difference = generated.prepared(wide_photo(), side)[::13, ::13].astype(int) - REFERENCE[f"crop{side}"]
+    difference = generated.preprocess(wide_photo(), side)[::13, ::13].astype(int) - REFERENCE[f"crop{side}"]
     assert np.abs(difference).max() <= 1 and np.mean(difference != 0) < 0.01
     turned = Image.Exif()
     turned[274] = 6
@@ -186,9 +203,9 @@ def test_another_models_weights_are_named(tmp_path):
 
 
 def test_the_promised_surface_and_the_manuals_flags():
-    assert command.CHECKS == ("splice", "clones", "generated", "faces", "provenance")
+    assert checks.CHECKS == ("splice", "clones", "generated", "faces", "provenance")
     assert magjax_check.__all__ == ["UsageError", "check"]
-    options = "checks", "trust", "face_model", "generated_model", "resume"
+    options = "checks", "trust", "face_model", "generated_model", "resume", "with_originals"
     assert tuple(inspect.signature(magjax_check.check).parameters) == ("paths", "out", *options)
     script = """
 import contextlib, sys, magjax_check.main

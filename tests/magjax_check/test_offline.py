@@ -1,5 +1,7 @@
 import errno
+import json
 import os
+import re
 from pathlib import Path
 
 import huggingface_hub
@@ -10,7 +12,8 @@ from forensics_base.errors import UsageError
 from forensics_core.nn.backbones import hub
 from input_pipeline.faces import finder
 from magjax_check.main import main
-from tests.magjax.commands.test_detect import save
+from tests.magjax.commands.test_detect import Page, save
+from tests.support import photo
 
 
 @pytest.fixture
@@ -68,6 +71,16 @@ def test_the_advice_fits_the_cause(empty_cache, monkeypatch, error, offline, rem
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", offline)
     with pytest.raises(UsageError, match=f"a/b could not be downloaded.*{remedy}.*Bring it"):
         from_hub("a/b", "file", "Bring it.")
+
+
+def test_with_no_face_finder_to_be_had_the_cascade_is_used_and_named(dinov2_file, empty_cache, tmp_path):
+    empty_cache["facebook/dinov2-small"] = dinov2_file
+    file, out = save(tmp_path / "a.png", photo()[:256, 96:352]), tmp_path / "out"
+    assert main([str(file), f"--out={out}", "--checks=faces"]) == 0
+    finding = json.loads((out / "results.json").read_text())["results"][0]["findings"]["faces"]
+    assert finding["flagged"] is False and finding["note"].startswith("No face looks swapped.")
+    assert re.search(r"with the cascade.* \d+ of \d+ honest photos were flagged", finding["note"])
+    assert "found by cascade" in Page(out).text
 
 
 def test_it_takes_no_files(refused):

@@ -11,16 +11,16 @@ import pytest
 from playwright.sync_api import expect
 
 from input_pipeline.media.images import encode
-from magjax_check.web import MAX_UPLOAD
+from magjax_check.server import MAX_UPLOAD, Case, _CheckUploads
 from tests.magjax.commands.test_detect import PIXELS
 from tests.support import ROOT
 
 PNG = encode(PIXELS, "PNG")
 SCRIPT = """
-import sys, webbrowser, magjax_check.main, magjax_check.checks, forensics_core.reports.runner
+import sys, webbrowser, magjax_check.main, forensics_core.checking, forensics_core.runner
 webbrowser.open = lambda address: None
-magjax_check.checks.Claimed.load = lambda self: print("loaded", file=sys.stderr)
-forensics_core.reports.runner._ROOM = 100_000
+forensics_core.checking.ProvenanceCheck.load = lambda self: print("loaded", file=sys.stderr)
+forensics_core.runner._ROOM = 100_000
 sys.exit(magjax_check.main.main(["--serve", "--checks=provenance"]))
 """
 HAND_OVER = """([kind, name, bytes]) => {
@@ -125,3 +125,32 @@ def test_it_answers_only_its_own_page_and_takes_only_uploads(port):
     assert ask(port, f"{desk}files?name=../folder/x.png", PNG, Origin=f"http://127.0.0.1:{port}")[0] == 202
     assert [file["name"] for file in json.loads(ask(port, f"{desk}status")[1])["files"]] == ["_folder_x.png"]
     assert ask(port, f"{desk}out/../uploads/_folder_x.png")[0] == ask(port, "/unknown/status")[0] == 404
+
+
+def test_a_report_that_lacks_a_dropped_file_says_so_and_a_late_sidecar_counts(tmp_path):
+    def drop(name, content=PNG):
+        (tmp_path / "received").write_bytes(content)
+        case.add(name, tmp_path / "received")
+
+    def results():
+        return json.loads(case.report()["results.json"])
+
+    case, command = Case(tmp_path), _CheckUploads.from_flags("provenance", None, None, None)
+    case.uploads.mkdir()
+    drop("a.png")
+    command.check_new_files(case, False)
+    drop("<b>.png")
+    assert (results()["complete"], results()["pending"]) == (False, ["<b>.png"])
+    assert re.search(rb"incomplete.*&lt;b&gt;.png", case.report()["report.html"], re.S)
+    command.check_new_files(case, False)
+    assert results()["complete"] and b"incomplete" not in case.report()["report.html"]
+    assert not any(os.fsencode(tmp_path) in content for content in case.report().values())
+
+    for name in "a.c2pa", "other.c2pa":
+        drop(name, b"damaged")
+    assert results()["pending"] == ["a.png"] and case.status()["unused"] == ["other.c2pa"]
+    command.check_new_files(case, False)
+    assert [each["findings"]["provenance"]["credentials"] for each in results()["results"]] == [
+        "invalid",
+        "none",
+    ]

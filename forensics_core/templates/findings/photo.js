@@ -43,12 +43,12 @@ function startViewer(card, viewer) {
 // Returns a function that brings a region into view.
 function startZoom(viewer, stage) {
   const { width, height } = stage.viewBox.baseVal;
-  let x = width / 2, y = height / 2, zoom = 1;
+  let x = width / 2, y = height / 2, zoom = 1, printing = false;
   const fit = () => Math.min(stage.clientWidth / width, stage.clientHeight / height);  // screen pixels for one of the photo's
   const within = (value, low, high) => Math.min(Math.max(value, low), high);
 
   function draw() {
-    if (!fit()) return;  // the card is closed
+    if (!fit() || printing) return;  // the card is closed, or on paper
     zoom = within(zoom, Math.min(1, 1 / fit()), Math.max(4, 32 / fit()));
     const scale = zoom * fit(), reach = (side, screen) => Math.min(side, screen / scale) / 2;
     const across = reach(width, stage.clientWidth), down = reach(height, stage.clientHeight);
@@ -95,6 +95,18 @@ function startZoom(viewer, stage) {
     held = event;
   };
   new ResizeObserver(draw).observe(viewer);
+
+  // On paper a crop would pass for the whole photo.
+  function forPrint(on) {
+    printing = on;
+    stage.setAttribute("viewBox", `0 0 ${width} ${height}`);
+    stage.style.setProperty("--unit", Math.max(width, height) / 550);
+    stage.classList.remove("zoomed", "coarse");
+    draw();
+  }
+  addEventListener("beforeprint", () => forPrint(true));
+  addEventListener("afterprint", () => forPrint(false));
+  matchMedia("print").addEventListener("change", event => forPrint(event.matches));
 
   return (left, top, side) => {
     [x, y, zoom] = [left + side / 2, top + side / 2, Math.min(stage.clientWidth, stage.clientHeight) / side / fit()];

@@ -11,11 +11,11 @@ from playwright.sync_api import expect
 
 import magjax
 import qnetjax
-from forensics_core.reports import runner
+from forensics_core import runner
 from input_pipeline.media.images import encode, read_photo, read_upright
 from input_pipeline.media.video import Frames
-from magjax.detection.opinions import why_blind
-from qnetjax.video.people import stretches
+from magjax.baselines.classical import why_blind
+from qnetjax.people import stretches
 from tests.magjax.commands.test_detect import PIXELS, Page, save
 from tests.magjax_check.conftest import red_faces, squares  # noqa: F401
 from tests.qnetjax.video.scenes import BLUE, GREEN, RED, film, scene
@@ -50,7 +50,7 @@ def test_a_photo_zooms_to_its_own_pixels_with_the_overlay_in_step(page, tmp_path
     pixels = np.zeros((1000, 2000, 3), np.uint8)
     pixels[:, ::2, 2], pixels[300:500, 1400:1600, 0] = 255, 255  # stripes that any smaller copy loses
     file = save(tmp_path / "фото #1?.png", pixels)
-    magjax.detect(file, tmp_path / "out", red)
+    magjax.detect(file, tmp_path / "out", red, with_originals=True)
     assert (tmp_path / "out/report_files").exists() == (not room)
     asked, stage = visit(page, tmp_path / "out"), page.locator(".stage")
     page.wait_for_function("document.querySelector('#f1').getAttribute('href').startsWith('data:image/png')")
@@ -78,6 +78,21 @@ def test_a_photo_zooms_to_its_own_pixels_with_the_overlay_in_step(page, tmp_path
     expect(page.get_by_text("What a small median filter")).to_be_visible()
     expect(page.locator(".overlay")).to_be_hidden()
     assert page.get_attribute(".original", "href") == file.as_uri() and not asked
+
+
+def test_printing_after_a_zoom_gives_the_whole_photo_and_keeps_the_zoom(page, tmp_path):
+    magjax.detect(save(tmp_path / "x.png"), tmp_path / "out", red)
+    visit(page, tmp_path / "out")
+    expect(page.locator("output")).not_to_be_empty()
+    page.locator(".stage").dblclick()
+    zoomed, whole = view_box(page), [0, 0, *PIXELS.shape[1::-1]]
+    assert zoomed[2] == whole[2] / 2
+    width = "document.querySelector('.stage').viewBox.baseVal.width"
+    page.evaluate(f"addEventListener('beforeprint', () => {{ printed = {width} }})")
+    page.pdf()
+    assert page.evaluate("printed") == whole[2] and view_box(page) == pytest.approx(zoomed)
+    page.emulate_media(media="print")
+    expect(page.locator(".stage")).to_have_attribute("viewBox", " ".join(map(str, whole)))
 
 
 def test_error_levels_and_noise_show_a_fresh_patch_in_a_turned_jpeg(page, tmp_path):

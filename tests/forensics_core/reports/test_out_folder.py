@@ -73,14 +73,12 @@ def test_a_folder_in_use_or_not_writable_is_refused(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["MAG", "CycleGAN", "evaluate"])
-def test_release_1s_output_is_ours(tmp_path, name):
+def test_release_1s_output_is_never_overwritten(tmp_path, name):
     out = shutil.copytree(ROOT / "tests/promises/release_1/results" / name, tmp_path / "out")
-    (out / "report.html").write_text("mine")
-    with pytest.raises(UsageError, match=r"report\.html"):
-        write(out, {})
-    shutil.copy(ROOT / "forensics_core/templates/page.html", out / "report.html")
-    write(out, {"results.json": "new"}, (*NAMES, "translated", "metrics.json", "images.csv"))
-    assert shown(out) == {"results.json": "new"}
+    before = {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
+    with pytest.raises(UsageError, match=r"results\.json would be overwritten.*Move it away"):
+        write(out, {"results.json": "new"})
+    assert {path: path.read_bytes() for path in out.rglob("*") if path.is_file()} == before
 
 
 def test_a_log_gets_a_line_now_and_then_and_no_bar(capsys, monkeypatch):

@@ -4,8 +4,8 @@ import pytest
 
 from forensics_base.errors import UsageError
 from input_pipeline.faces.crops import crop, faces_in
-from input_pipeline.faces.finder import VARIABLE, Box, Doubtful, coarser, load_finder
-from input_pipeline.faces.samples import PORTRAIT_FACE
+from input_pipeline.faces.finder import VARIABLE, Box, Doubtful, coarser, finder_or_cascade, load_finder
+from input_pipeline.faces.generated import PORTRAIT_FACE
 from input_pipeline.media.images import read_upright
 from tests.support import photo
 
@@ -49,6 +49,12 @@ def test_without_the_hub_the_error_names_both_other_ways(monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     with pytest.raises(UsageError, match=r"--face_model=FILE.*QNETJAX_FACE_MODEL.*cascade"):
         load_finder()
+    finder, fell_back = finder_or_cascade(None)
+    assert fell_back
+    assert_is_the_portraits_face(finder(photo()))
+    monkeypatch.setenv(VARIABLE, "missing.onnx")
+    with pytest.raises(UsageError, match="no face model"):  # a finder that was named is never replaced
+        finder_or_cascade(None)
 
 
 def test_a_wrong_file_is_named(tmp_path):

@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-from input_pipeline.entries import Entry
 from input_pipeline.faces.crops import crop
 from input_pipeline.faces.finder import Box, Profile
-from input_pipeline.faces.flaws import flaw, why_not_judged
-from input_pipeline.faces.samples import PORTRAIT_FACE
+from input_pipeline.faces.generated import PORTRAIT_FACE
+from input_pipeline.faces.tracking import flaw, why_not_judged
 from input_pipeline.faces.tracks import UNKNOWN, extract
+from input_pipeline.items import Item
 from input_pipeline.media.images import encode
-from input_pipeline.media.resizing import resize
-from qnetjax.video.people import stretches
+from input_pipeline.media.pixels import resize
+from qnetjax.people import stretches
 from tests.support import photo
 
 
@@ -55,8 +55,7 @@ def test_a_bystander_is_not_labelled_swapped_because_the_other_face_is_turned(tm
     (path := tmp_path / "fake.png").write_bytes(encode(photo(), "PNG"))
     for other, labels in (Profile(300, 300, 400, 400), [UNKNOWN]), (Box(300, 300, 320, 320), [1]):
         assert (
-            extract(Entry(path, True), lambda _, other=other: [PORTRAIT_FACE, other]).labels.tolist()
-            == labels
+            extract(Item(path, True), lambda _, other=other: [PORTRAIT_FACE, other]).labels.tolist() == labels
         )
 
 

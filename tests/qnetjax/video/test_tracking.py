@@ -3,16 +3,14 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from input_pipeline.entries import Entry
 from input_pipeline.faces.crops import crop
-from input_pipeline.faces.filming import Filming
 from input_pipeline.faces.finder import load_finder
-from input_pipeline.faces.flaws import SMALLEST_FACE
-from input_pipeline.faces.samples import PORTRAIT_FACE
-from input_pipeline.faces.self_blends import real_and_blended, self_blend
-from input_pipeline.faces.tracking import RATE, follow
+from input_pipeline.faces.generated import PORTRAIT_FACE
+from input_pipeline.faces.self_blends import Filming, real_and_blended, self_blend
+from input_pipeline.faces.tracking import RATE, SMALLEST_FACE, follow
 from input_pipeline.faces.tracks import UNKNOWN, TrackCache, extract
-from input_pipeline.media.resizing import resize
+from input_pipeline.items import Item
+from input_pipeline.media.pixels import resize
 from input_pipeline.media.video import Frames
 from tests.qnetjax.video.scenes import BLUE, GREEN, RED, find_squares, scene
 from tests.support import photo
@@ -50,22 +48,22 @@ def test_two_real_people_are_two_tracks(real_data, yunet):
 
 
 def test_track_labels_come_from_the_mask_or_from_being_alone(videos):
-    found = extract(Entry(videos / "fake/1.mp4", True, videos / "masks/1_mask.mp4"), find_squares)
+    found = extract(Item(videos / "fake/1.mp4", True, videos / "masks/1_mask.mp4"), find_squares)
     red = [found.face(found.rows(track)[-1]).pixels[20, 20, 0] > 170 for track in range(3)]
     assert sum(red) == 1 and found.labels.tolist() == red
-    assert extract(Entry(videos / "fake/1.mp4", True), find_squares).labels.tolist() == [UNKNOWN] * 3
-    assert extract(Entry(videos / "fake/1.mp4", True), None).labels.tolist() == [1]
-    assert extract(Entry(videos / "real/0.mp4"), find_squares).labels.tolist() == [0, 0]
+    assert extract(Item(videos / "fake/1.mp4", True), find_squares).labels.tolist() == [UNKNOWN] * 3
+    assert extract(Item(videos / "fake/1.mp4", True), None).labels.tolist() == [1]
+    assert extract(Item(videos / "real/0.mp4"), find_squares).labels.tolist() == [0, 0]
 
 
 def test_the_cache_decodes_once(videos, tmp_path):
     calls = []
     cache = TrackCache(tmp_path, lambda pixels: calls.append(1) or find_squares(pixels), "squares")
-    first, again = (cache(Entry(videos / "real/0.mp4")) for _ in range(2))
+    first, again = (cache(Item(videos / "real/0.mp4")) for _ in range(2))
     assert len(calls) == 4
     np.testing.assert_equal(vars(first), vars(again))
     next(tmp_path.iterdir()).write_bytes(b"PK")
-    np.testing.assert_equal(vars(first), vars(cache(Entry(videos / "real/0.mp4"))))
+    np.testing.assert_equal(vars(first), vars(cache(Item(videos / "real/0.mp4"))))
 
 
 @pytest.mark.parametrize("seed", range(6))

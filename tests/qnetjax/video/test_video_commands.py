@@ -12,25 +12,26 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 import magjax
 import qnetjax
 from forensics_core.config import differences
-from forensics_core.reports.intervals import estimate
-from input_pipeline.entries import Entry
+from forensics_core.intervals import estimate
 from input_pipeline.faces.crops import crop
 from input_pipeline.faces.finder import Box, Doubtful
-from input_pipeline.faces.samples import PORTRAIT_FACE
+from input_pipeline.faces.generated import PORTRAIT_FACE
 from input_pipeline.faces.self_blends import self_blend
 from input_pipeline.faces.tracks import extract
+from input_pipeline.items import Item
 from input_pipeline.media.images import encode
 from input_pipeline.media.video import Frames
 from qnetjax.main import main
-from qnetjax.video.evaluation import statistics
-from qnetjax.video.model import SELF_BLENDS, SHIPPED_FOLDER, VideoModel, read_model
-from tests.forensics_core.reports.test_runner import contents, stopping
+from qnetjax.video_evaluation import statistics
+from qnetjax.video_model import SHIPPED_FOLDER, VideoModel, read_model
+from tests.forensics_core.test_runner import contents, stopping
 from tests.magjax.commands.test_detect import Page, save
 from tests.qnetjax.video.conftest import RUN
 from tests.qnetjax.video.scenes import BLUE, GREEN, RED, film, find_squares, scene
 from tests.qnetjax.video.test_video_sets import put
 from tests.support import ROOT, assert_close, logged, photo
 
+SELF_BLENDS = "shipped_self_blends"
 pytestmark = pytest.mark.usefixtures("squares")
 
 
@@ -68,7 +69,7 @@ def test_each_baseline_learns_and_its_export_detects(name, videos, video_flags, 
 
     qnetjax.export(tmp_path / "run", tmp_path / "model")
     (found,) = qnetjax.detect(videos / "fake/1.mp4", tmp_path / "out", tmp_path / "model")
-    swapped = extract(Entry(videos / "fake/1.mp4", True, videos / "masks/1_mask.mp4"), find_squares).labels
+    swapped = extract(Item(videos / "fake/1.mp4", True, videos / "masks/1_mask.mp4"), find_squares).labels
     assert np.argmax([track["score"] for track in found["tracks"]]) == swapped.argmax()
     assert [len(track["boxes"]) for track in found["tracks"]] == [4] * 3
 
@@ -246,7 +247,7 @@ def test_a_flag_on_a_doubtful_face_says_so(kind, video_run, tmp_path, monkeypatc
     def find(pixels):
         return [kind(*box) for box in find_squares(pixels)]
 
-    monkeypatch.setattr("qnetjax.video.detection.load_finder", lambda _: find)
+    monkeypatch.setattr("input_pipeline.faces.finder._cascade", lambda: find)
     clip = film(tmp_path / "x.mp4", [scene((60, 40, 60, RED))] * 10, 5)
     (result,) = qnetjax.detect(clip, tmp_path / "out", model=video_run)
     assert result["score"] > 0.5

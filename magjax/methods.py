@@ -1,18 +1,20 @@
-"""Pixels in, `Detection` out: what trained models, classical methods and users' functions share."""
+"""The interface that trained models, classical methods and users' functions share: pixels in, a map out."""
 
 import numbers
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from forensics_base.errors import BadFile, UsageError
 from forensics_base.registry import Decorated, Registry
-from input_pipeline.media.borders import content_box
-from input_pipeline.media.images import Photo, Picture, read_photo, upright, upright_box
-from magjax.detection.transparency import cleared, filled
+from input_pipeline.media.images import Photo, Picture, read_photo
+from input_pipeline.media.pixels import at_most, content_box, resize, upright, upright_box
 
 _ROUNDING = 1e-4  # by which a map may pass 0 or 1, as after resizing
+_WORKING_SIDE = 1024  # at which transparent parts are filled
+_RIM = 0.02  # of the short side: how far from a transparent part its seam may still mislead a model
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom: the region is `pixels[top:bottom, left:right]`
 Pair = tuple[Box, Box]
@@ -20,22 +22,24 @@ Pair = tuple[Box, Box]
 
 @dataclass(frozen=True)
 class Detection:
+    """What a method finds in a photo."""
+
     map: np.ndarray  # float32 (H, W) in [0, 1]
     score: float  # in [0, 1]
     pairs: tuple[Pair, ...] = ()  # regions that belong together, as a copy and its source do
 
     @classmethod
     def of(cls, map: np.ndarray) -> "Detection":
-        """For a method that has no score of its own: the value that a hundredth of the pixels reach."""
+        """Scores a map by its `peak`, for a method that has no score of its own."""
         return cls(map, peak(map))
 
 
-Detector = Callable[
-    [np.ndarray], Detection | np.ndarray
-]  # from uint8 (H, W, 3); a bare map is scored by `of`
+# It takes uint8 (H, W, 3). A bare map is scored by `Detection.of`.
+Detector = Callable[[np.ndarray], Detection | np.ndarray]
 
 
 def peak(values: np.ndarray) -> float:
+    """Returns the value that a hundredth of the pixels reach."""
     values = np.asarray(values)
     return float(np.quantile(values if values.dtype.kind == "f" else values.astype(np.float32), 0.99))
 
@@ -50,25 +54,23 @@ class Method:
     trims: bool = False  # bars, a frame and transparent parts are kept from it, which would look like a seam
 
     def __call__(self, picture: Picture) -> Detection:
-        return self.on_photo(
-            read_photo(picture), "the picture" if isinstance(picture, np.ndarray) else picture
-        )
+        subject = "the picture" if isinstance(picture, np.ndarray) else picture
+        return self.on_photo(read_photo(picture), subject)
 
     def on_photo(self, photo: Photo, subject: object) -> Detection:
+        """Examines a decoded photo. `subject` names it in an error."""
         if photo.transparent is None or not self.trims:
             return self.examine(photo.pixels, photo.orientation, subject)
-        found = self.examine(filled(photo.pixels, photo.transparent), photo.orientation, subject)
-        map = cleared(found.map, upright(photo.transparent, photo.orientation))
+        found = self.examine(_fill_transparent(photo.pixels, photo.transparent), photo.orientation, subject)
+        map = _clear_transparent(found.map, upright(photo.transparent, photo.orientation))
         return replace(found, map=map, score=min(found.score, peak(map)))
 
     def examine(self, stored: np.ndarray, orientation: int = 1, subject: object = "the picture") -> Detection:
-        """From pixels in the stored layout to an upright map. A fault of the function is a `BadFile`."""
+        """Returns the upright map of pixels as stored. A fault of the function is a `BadFile`."""
         pixels = stored if self.as_stored else upright(stored, orientation)
         top, bottom, left, right = content_box(pixels) if self.trims else (0, len(pixels), 0, pixels.shape[1])
-        inner, margins = (
-            pixels[top:bottom, left:right],
-            ((top, len(pixels) - bottom), (left, pixels.shape[1] - right)),
-        )
+        inner = pixels[top:bottom, left:right]
+        margins = (top, len(pixels) - bottom), (left, pixels.shape[1] - right)
         failed = f"The method {self.name} failed on {subject}"
         try:
             found = self.function(inner.copy())  # so that what it changes reaches no other method
@@ -89,7 +91,8 @@ class Method:
         return Detection(upright(map, orientation) if self.as_stored else map, found.score, pairs)
 
 
-METHODS = Registry[Method]("method", "magjax.baselines")
+_CLASSICAL = dict.fromkeys(("cfa", "dct", "noi"), "magjax.baselines.classical")
+METHODS = Registry[Method]("method", {"clones": "magjax.clones"} | _CLASSICAL)
 
 
 def register_method(name: str, *, as_stored: bool = False) -> Callable[[Decorated], Decorated]:
@@ -104,19 +107,19 @@ def register_method(name: str, *, as_stored: bool = False) -> Callable[[Decorate
 
 
 def _checked(found: object, shape: tuple[int, ...]) -> Detection:
-    """Raises `ValueError` with the cause."""
+    """Returns what a function gave as a valid `Detection`, or raises `ValueError` with the cause."""
     given = found.map if isinstance(found, Detection) else found
     if not hasattr(given, "shape") or (map := np.asarray(given)).dtype.kind not in "biufV":
         raise ValueError(f"it gave {type(given).__name__}, and not a Detection with an array as its map.")
     if map.shape != shape:
         hint = " It is transposed." if map.shape == shape[::-1] else ""
         raise ValueError(f"its map has the shape {map.shape}, and not the picture's, {shape}.{hint}")
-    map = _chances(map.astype(np.float32, copy=False), "map")
+    map = _checked_range(map.astype(np.float32, copy=False), "map")
     if not isinstance(found, Detection):
         return Detection.of(map)
     if not isinstance(found.score, numbers.Real) and getattr(found.score, "shape", None) != ():
         raise ValueError(f"its score is {type(found.score).__name__}, and not one number.")
-    score = float(_chances(np.asarray(found.score, float), "score"))
+    score = float(_checked_range(np.asarray(found.score, float), "score"))
     return Detection(map, score, _checked_pairs(found.pairs, shape))
 
 
@@ -138,7 +141,7 @@ def _checked_pairs(given: object, shape: tuple[int, ...]) -> tuple[Pair, ...]:
     return tuple((tuple(one), tuple(other)) for one, other in whole)
 
 
-def _chances(values: np.ndarray, what: str) -> np.ndarray:
+def _checked_range(values: np.ndarray, what: str) -> np.ndarray:
     low, high = values.min(), values.max()
     if not np.isfinite([low, high]).all():
         raise ValueError(f"its {what} holds NaN or infinity.")
@@ -147,3 +150,30 @@ def _chances(values: np.ndarray, what: str) -> np.ndarray:
         span = f"is {low:.4g}" if low == high else f"runs from {low:.4g} to {high:.4g}"
         raise ValueError(f"its {what} {span}, and must be from 0 to 1. {hint}")
     return values if 0 <= low <= high <= 1 else values.clip(0, 1)
+
+
+def _fill_transparent(pixels: np.ndarray, transparent: np.ndarray) -> np.ndarray:
+    """Mirrors the visible part into the transparent one, as a model would take a flat patch for a paste."""
+    from scipy import ndimage  # slow to import, and few photos need it
+
+    hidden = _shrink_mask(transparent)
+    if hidden.all():
+        return pixels
+    nearest = ndimage.distance_transform_edt(hidden, return_distances=False, return_indices=True)
+    last = np.reshape(hidden.shape, (2, 1, 1)) - 1
+    mirrored = (2 * nearest - np.indices(hidden.shape)).clip(0, last)
+    rows, columns = nearest[:, mirrored[0], mirrored[1]]
+    fill = at_most(pixels, _WORKING_SIDE)[rows, columns]
+    return np.where(transparent[..., None], resize(fill, *transparent.shape), pixels)
+
+
+def _clear_transparent(map: np.ndarray, transparent: np.ndarray) -> np.ndarray:
+    """Zeroes the transparent part and its rim. The rest loses its median, as a cut-out stands out whole."""
+    hidden = _shrink_mask(transparent).astype(np.uint8)
+    side = 2 * round(_RIM * min(hidden.shape)) + 1
+    visible = resize(255 * cv2.dilate(hidden, np.ones((side, side), np.uint8)), *map.shape) == 0
+    return (map - np.median(map[visible])).clip(0) * visible if visible.any() else np.zeros_like(map)
+
+
+def _shrink_mask(transparent: np.ndarray) -> np.ndarray:
+    return at_most(transparent * np.uint8(255), _WORKING_SIDE) > 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from magjax.baselines._matches import NEAREST, Candidate
+from magjax.clones.keypoints import NEAREST, Candidate
 
 _WINDOW = 7  # pixels, of the square in which the two are compared
 _AGREE = 0.7  # the correlation from which a pixel belongs to the region
@@ -17,6 +17,8 @@ _SAMPLES = 1500  # pixels by which the motion is refined
 
 @dataclass(frozen=True)
 class Overlap:
+    """A region of a photo that agrees with the place that an affine motion takes it to."""
+
     motion: np.ndarray  # (2, 3), from the photo's x and y
     corner: np.ndarray  # x and y in the photo of the arrays' first pixel
     here: np.ndarray  # float32 (h, w): a part of the photo
@@ -25,22 +27,23 @@ class Overlap:
     region: np.ndarray  # bool (h, w): where the two agree
 
     def points(self) -> np.ndarray:
-        """(N, 2): x and y in the photo of the region's pixels, or of an even sample of many."""
+        """Returns (N, 2): the x and y in the photo of the region's pixels, or of an even sample of many."""
         found = cv2.findNonZero(self.region.view(np.uint8)).reshape(-1, 2)
         return found[:: len(found) // 20_000 + 1] + self.corner
 
     def moved(self, points: np.ndarray) -> np.ndarray:
+        """Applies the motion to (..., 2) points."""
         return points @ self.motion[:, :2].T + self.motion[:, 2]
 
     def shared(self) -> float:
-        """The share of the region that the motion leads back into it."""
+        """Returns the share of the region that the motion leads back into it."""
         ends = np.rint(self.moved(self.points()) - self.corner).astype(int)
         x, y = ends[((ends >= 0) & (ends < self.region.shape[::-1])).all(1)].T
         return float(self.region[y, x].sum() / len(ends))
 
 
 def detail(grey: np.ndarray) -> np.ndarray:
-    """Without shading, which honest look-alikes share, and the finest grain, which resampling changes."""
+    """Removes shading, which honest look-alikes share, and the finest grain, which resampling changes."""
     return cv2.GaussianBlur(grey, (5, 5), 0.7) - cv2.GaussianBlur(grey, (9, 9), 1.6)
 
 
@@ -52,7 +55,7 @@ def _correlation(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return _local(one * other) / np.sqrt((_local(one * one) + _NOISE) * (_local(other * other) + _NOISE))
 
 
-def overlap(grey: np.ndarray, candidate: Candidate) -> Overlap | None:
+def grow_overlap(grey: np.ndarray, candidate: Candidate) -> Overlap | None:
     """Grows a region from the keypoints in float32 (H, W), and refines the motion as it does."""
     motion, seeds = candidate.motion, np.rint(candidate.points).astype(int)
     around = np.mgrid[-6:7, -6:7].reshape(2, -1).T
@@ -64,15 +67,14 @@ def overlap(grey: np.ndarray, candidate: Candidate) -> Overlap | None:
         corner, far = (points.min(0) - margin).clip(0), np.minimum(points.max(0) + margin, grey.shape[::-1])
         here = grey[corner[1] : far[1], corner[0] : far[0]]
         fine = detail(here)
-        there = _moved(grey, motion, corner, here.shape)
-        motion = motion @ _correction(
-            fine, detail(there), points[:: len(points) // _SAMPLES + 1] - corner, corner
-        )
+        there = _warp(grey, motion, corner, here.shape)
+        samples = points[:: len(points) // _SAMPLES + 1] - corner
+        motion = motion @ _correction(fine, detail(there), samples, corner)
         if not _plausible(motion):
             return None
-        there = _moved(grey, motion, corner, here.shape)
-        valid = _apart(motion, corner, here.shape, grey.shape, seeds[0])
-        region = _holding(valid & (_correlation(fine, detail(there)) > _AGREE), points - corner)
+        there = _warp(grey, motion, corner, here.shape)
+        valid = _valid_pixels(motion, corner, here.shape, grey.shape, seeds[0])
+        region = _components_with(valid & (_correlation(fine, detail(there)) > _AGREE), points - corner)
         before, area = area, int(region.sum())
         if area < 2 * _WINDOW**2:
             return None
@@ -90,7 +92,7 @@ def _plausible(motion: np.ndarray) -> bool:
     return bool(least > 0.6 and most < 4 and most < 1.6 * least)
 
 
-def _moved(grey: np.ndarray, motion: np.ndarray, corner: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def _warp(grey: np.ndarray, motion: np.ndarray, corner: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     shifted = np.c_[motion[:, :2], motion @ [*corner, 1]]
     # Samples a pixel, or a larger copy aliases.
     fine = round(np.sqrt(abs(np.linalg.det(motion[:, :2]))) + 0.1)
@@ -101,10 +103,9 @@ def _moved(grey: np.ndarray, motion: np.ndarray, corner: np.ndarray, shape: tupl
 
 
 def _correction(here: np.ndarray, there: np.ndarray, points: np.ndarray, corner: np.ndarray) -> np.ndarray:
-    """Robust Gauss-Newton steps (Lucas-Kanade) towards the (3, 3) map that lays `there` on `here`."""
-    planes = cv2.merge(
-        [there, cv2.Sobel(there, -1, 1, 0, ksize=1) / 2, cv2.Sobel(there, -1, 0, 1, ksize=1) / 2]
-    )
+    """Returns the (3, 3) map that lays `there` on `here`, by robust Gauss-Newton steps (Lucas-Kanade)."""
+    gradients = [cv2.Sobel(there, -1, *order, ksize=1) / 2 for order in ((1, 0), (0, 1))]
+    planes = cv2.merge([there, *gradients])
     centre = points.mean(0)
     basis = np.c_[points - centre, np.ones(len(points))]
     wanted, change = here[points[:, 1], points[:, 0]].astype(float), np.zeros((2, 3))
@@ -120,10 +121,10 @@ def _correction(here: np.ndarray, there: np.ndarray, points: np.ndarray, corner:
     return np.eye(3) + np.r_[change, [[0, 0, 0]]]
 
 
-def _apart(
+def _valid_pixels(
     motion: np.ndarray, corner: np.ndarray, shape: tuple[int, ...], photo: tuple[int, ...], seed: np.ndarray
 ) -> np.ndarray:
-    """The pixels that the motion takes elsewhere in the photo, in about the seed's direction."""
+    """Marks the pixels that the motion takes elsewhere in the photo, in about the seed's direction."""
     x = np.arange(shape[1], dtype=np.float32) + int(corner[0])
     y = np.arange(shape[0], dtype=np.float32)[:, None] + int(corner[1])
     u, v = (a * x + (b * y + c) for a, b, c in motion.tolist())
@@ -133,8 +134,8 @@ def _apart(
     return inside & ((u - x) * across + (v - y) * down > NEAREST / 2)
 
 
-def _holding(agree: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """The parts of `agree`, less its specks and threads, in which some of the points lie."""
+def _components_with(agree: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Returns the parts of `agree`, less its specks and threads, in which some of the points lie."""
     solid = cv2.morphologyEx(agree.astype(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
     count, labels = cv2.connectedComponents(solid)
     held = np.bincount(labels[points[:, 1], points[:, 0]], minlength=count) > 0

@@ -1,4 +1,4 @@
-"""`qnetjax score` and `qnetjax filter`."""
+"""`qnetjax score` and `qnetjax filter`, which give each face in the inputs Q-Net's quality."""
 
 import os
 import shutil
@@ -10,14 +10,15 @@ from typing import ClassVar
 import numpy as np
 
 from forensics_base.locations import PathLike
-from forensics_core.models.saved import SHIPPED
+from forensics_core.models import SHIPPED
 from forensics_core.reports.out_folder import REPORT_FILES
-from forensics_core.reports.per_file import Command, Job, Outcome, Result
-from input_pipeline.faces.crops import faces_in
-from input_pipeline.faces.finder import Box, load_finder
-from input_pipeline.media.images import read_photo, upright
-from input_pipeline.media.resizing import at_most
-from qnetjax.quality.scorer import SHIPPED_FOLDER, Scorer, read_model
+from forensics_core.reports.pages import address
+from forensics_core.runner import Command, Job, Outcome, Result
+from input_pipeline.faces.crops import crop, faces_in
+from input_pipeline.faces.finder import FALLBACK, Box, finder_or_cascade
+from input_pipeline.media.images import read_photo, read_upright
+from input_pipeline.media.pixels import at_most, upright
+from qnetjax.quality_model import SHIPPED_MODELS, Scorer, read_model
 
 _GROUP = 32  # faces that are scored together
 _THUMBNAIL = 112
@@ -25,13 +26,14 @@ _MOST_SHOWN = 1000
 _SMALL = 40  # pixels; a face under this scores low whatever its quality
 
 
-def described(box: Box) -> Result:
+def describe_face(box: Box) -> Result:
+    """Returns the fields of a face that need no model."""
     return {"box": list(box), "small": box.side < _SMALL}
 
 
 @dataclass
-class _Found:
-    """What is needed of a photo, in little memory."""
+class _Faces:
+    """Holds what is needed of a photo's faces, in little memory."""
 
     note: str | None
     faces: list[Result]
@@ -42,7 +44,10 @@ class _Found:
 
 @dataclass
 class Score(Command):
-    name, shipped = "qnetjax score", SHIPPED_FOLDER
+    """Scores every face."""
+
+    name = "qnetjax score"
+    shipped = SHIPPED_MODELS
     template: ClassVar[str | None] = "score.html"
 
     cropped: bool
@@ -52,9 +57,9 @@ class Score(Command):
         return {"faces": []}
 
     def load(self) -> None:
-        self._finder = None if self.cropped else load_finder(self.face_model)
+        self._finder, self._fell_back = (None, False) if self.cropped else finder_or_cascade(self.face_model)
         self._scorer = Scorer(read_model(self.model))
-        self._ahead: dict[str, _Found | None] = {}
+        self._ahead: dict[str, _Faces | None] = {}
 
     def examine(self, job: Job) -> tuple[Result, Result]:
         if job.path not in self._ahead:
@@ -63,11 +68,15 @@ class Score(Command):
             self._rate([found := self._find(job.path)])
         job.note = found.note
         card = {"thumbnails": [job.keep(picture) for picture in found.thumbnails], "sides": found.sides}
-        return {"faces": found.faces, "note": None if found.faces else "No face was found."}, card
+        notes = [] if found.faces else ["No face was found."]
+        if self._fell_back:
+            notes.append(FALLBACK)
+        return {"faces": found.faces, "note": " ".join(notes)}, card
 
     def _look_ahead(self, paths: list[str]) -> None:
         """Scores several files together, as a batch for one face would be mostly padding."""
-        self._ahead, batch = {}, dict[str, _Found]()
+        self._ahead = {}
+        batch: dict[str, _Faces] = {}
         for path in paths:
             self._ahead[path] = None
             with suppress(Exception):
@@ -78,18 +87,18 @@ class Score(Command):
             self._rate(list(batch.values()))
             self._ahead |= batch
 
-    def _find(self, path: str) -> _Found:
+    def _find(self, path: str) -> _Faces:
         photo = read_photo(path)
         found = faces_in(upright(photo.pixels, photo.orientation), self._finder, name=path)
-        return _Found(
+        return _Faces(
             photo.note,
-            [described(face.box) for face in found],
+            [describe_face(face.box) for face in found],
             [len(face.pixels) for face in found],
             [at_most(face.pixels, _THUMBNAIL).copy() for face in found],  # a view would hold the photo
             [self._scorer.shrink(face.pixels) for face in found],
         )
 
-    def _rate(self, batch: list[_Found]) -> None:
+    def _rate(self, batch: list[_Faces]) -> None:
         if faces := [face for found in batch for face in found.faces]:
             qualities = self._scorer.predict([pixels for found in batch for pixels in found.shrunk]).quality
             for face, quality in zip(faces, qualities.tolist(), strict=True):
@@ -102,20 +111,30 @@ class Score(Command):
             for face, picture in zip(card["faces"], card["thumbnails"], strict=True)
         ]
         cards.sort(key=lambda card: -card[1]["quality"])
-        shown = np.linspace(0, len(cards) - 1, min(len(cards), _MOST_SHOWN)).round().astype(int)
+        shown = []
+        for index in np.linspace(0, len(cards) - 1, min(len(cards), _MOST_SHOWN)).round().astype(int):
+            path, face, picture, kept = cards[index]
+            if picture not in outcome.pictures:  # the run that is resumed showed other faces
+                pixels = crop(read_upright(path), Box(*face["box"])).pixels
+                picture = outcome.pictures.add(address(at_most(pixels, _THUMBNAIL)))
+            shown.append((path, face, picture, kept))
         return {
             "shipped": self.model_name() == SHIPPED,
             "faces": len(cards),
-            "cards": [cards[index] for index in shown],
+            "cards": shown,
             "histogram": np.histogram([card[1]["quality"] for card in cards], np.arange(21) / 20)[0].tolist(),
             "faceless": [card["path"] for card in outcome.cards if not card["faces"]],
             "threshold": None,
+            "fallback": FALLBACK if any(FALLBACK in (card["note"] or "") for card in outcome.cards) else None,
         }
 
 
 @dataclass
 class Filter(Score):
-    name, files = "qnetjax filter", (*REPORT_FILES, "kept.txt")
+    """Keeps the images whose faces all reach a quality."""
+
+    name = "qnetjax filter"
+    files = (*REPORT_FILES, "kept.txt")
 
     threshold: float | None
     copy: bool
@@ -135,8 +154,7 @@ class Filter(Score):
         judged = [face for face in found["faces"] if not face["small"]] or found["faces"]
         kept = bool(min((face["quality"] for face in judged), default=-1) >= self._lowest)
         if kept and self.copy:
-            (job.draft / "kept" / job.place).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(job.path, job.draft / "kept" / job.place)
+            shutil.copy2(job.path, job.output(f"kept/{job.place}"))
         return found | {"kept": kept}, card
 
     def finish(self, outcome: Outcome, draft: Path) -> Result:

@@ -1,5 +1,6 @@
-"""`magjax retouch`: shows a run's game, in which the retoucher hides what the annotator finds."""
+"""`magjax retouch` and `magjax translate`, the commands that paint a new picture from each input."""
 
+import itertools
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -7,22 +8,28 @@ import jax
 import numpy as np
 
 from forensics_base.errors import UsageError
+from forensics_core.models import SavedModel
 from forensics_core.nn.layers import from_bytes, to_bytes
-from forensics_core.reports import outputs
-from forensics_core.reports.per_file import Command, Job, Outcome, Result
-from input_pipeline.media.images import upright
-from input_pipeline.media.resizing import resize
+from forensics_core.reports.out_folder import write_picture
+from forensics_core.runner import Command, Job, Outcome, Result
+from input_pipeline.media.pixels import at_most, resize, upright
+from input_pipeline.media.video import SUFFIXES, Frames
+from magjax.checks import to_grey
 from magjax.detection.models import read_model
-from magjax.detection.regions import to_grey
 from magjax.detection.trained import TrainedDetector
 from magjax.networks import retoucher as network
+from magjax.translation.translator import Translator
 
 _GAIN = 8  # of the difference in the report
+_SHOWN_SIDE = 600
 
 
 @dataclass
 class Retouch(Command):
-    name, template = "magjax retouch", "retouch.html"
+    """Shows a run's game, in which the retoucher hides what the annotator finds."""
+
+    name = "magjax retouch"
+    template = "retouch.html"
 
     def subfolders(self) -> dict[str, list[str]]:
         return {"retouched": [".png"], "attention": [".png"]}
@@ -45,7 +52,7 @@ class Retouch(Command):
         # At the size of training, where the game is played.
         own_size = {"sides": [0], "keep_shape": False, "mirror": False, "smoothing": 0.0}
         self._find = TrainedDetector(replace(saved, config=saved.config | {"inference": own_size}))
-        self._guided = retoucher.guided
+        self._guided = saved.config["retoucher"]["guided"]
 
     def examine(self, job: Job) -> tuple[Result, Result]:
         photo = job.photo()
@@ -54,7 +61,7 @@ class Retouch(Command):
         retouched, alpha = self._paint(self._params, before, found > 0.5)
         after, attention = (np.asarray(to_bytes(each)) for each in (retouched[0], 2 * alpha[0, ..., 0] - 1))
         written = {
-            kind: outputs.write_picture(job.draft, f"{kind}/{job.place}.png", picture)
+            kind: write_picture(job.draft, f"{kind}/{job.place}.png", picture)
             for kind, picture in (("retouched", after), ("attention", attention))
         }
         change = (_GAIN * np.abs(after.astype(int) - before)).clip(0, 255).astype(np.uint8)
@@ -70,3 +77,42 @@ class Retouch(Command):
 
     def finish(self, outcome: Outcome, draft: Path) -> Result:
         return {"step": self._step, "guided": self._guided}
+
+
+@dataclass
+class Translate(Command):
+    """Turns modern photos and videos into retro ones."""
+
+    name = "magjax translate"
+    template = "translate.html"
+    suffixes = SUFFIXES
+
+    size: int | None
+
+    def subfolders(self) -> dict[str, list[str]]:
+        return {"translated": [".png", ".mp4"]}
+
+    def blank(self) -> Result:
+        return {"translated": None}
+
+    def load(self) -> None:
+        saved = SavedModel.read(self.model, ["translation"])
+        self._translator = Translator(saved, self.size)
+        self._step = saved.step
+
+    def examine(self, job: Job) -> tuple[Result, Result]:
+        frames = Frames(job.path)
+        stream = iter(frames)
+        start, before = next(stream)
+        after = self._translator(before)
+        rest = ((time, self._translator(pixels)) for time, pixels in stream)
+        name = job.write_copy("translated", itertools.chain([(start, after)], rest))
+        job.note = frames.note
+        card = {
+            "before": job.keep(at_most(before, _SHOWN_SIDE)),
+            "after": job.keep(at_most(after, _SHOWN_SIDE)),
+        }
+        return {"error": frames.fault, "translated": name}, card
+
+    def finish(self, outcome: Outcome, draft: Path) -> Result:
+        return {"step": self._step}

@@ -10,8 +10,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 import magjax
 from forensics_base.errors import BadFile
-from input_pipeline.media.images import as_stored, encode
-from magjax.detection.interface import METHODS, Method
+from input_pipeline.media.images import encode
+from input_pipeline.media.pixels import as_stored
+from magjax.methods import METHODS, Method
 from tests.support import photo
 
 clones = METHODS["clones"]

@@ -1,4 +1,4 @@
-"""Where a photo may repeat itself: SIFT keypoints that look alike, grouped by the motion between them."""
+"""Proposes where a photo repeats itself: like SIFT keypoints, grouped by the motion between them."""
 
 from dataclasses import dataclass
 
@@ -18,34 +18,35 @@ _MIRRORED = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
 
 @dataclass(frozen=True)
 class Candidate:
+    """A group of matches that one affine motion explains."""
+
     motion: np.ndarray  # (2, 3), affine, from x and y in the smaller region to the larger
     points: np.ndarray  # (N, 2): the matched keypoints of the smaller region
 
 
 def candidates(grey: np.ndarray, zoom: float) -> list[Candidate]:
-    """Best supported first. Keypoints are sought in uint8 (H, W) scaled by `zoom`; results are unscaled."""
+    """Returns the candidates in uint8 (H, W), best supported first. Keypoints are sought at scale `zoom`."""
     start, end, turn, mirrored = _matches(*_keypoints(grey, zoom))
-    return _grouped(start, end, turn, mirrored, zoom)
+    return _group_matches(start, end, turn, mirrored, zoom)
 
 
 def _smooth(values: np.ndarray) -> np.ndarray:
     return cv2.blur(cv2.blur(values, (17, 17)), (17, 17))
 
 
-def _evened(grey: np.ndarray) -> np.ndarray:
-    """With faint texture raised, or the keypoints would all go to bold edges and none to grass or cloud."""
+def _equalise_contrast(grey: np.ndarray) -> np.ndarray:
+    """Raises faint texture, or the keypoints would all go to bold edges and none to grass or cloud."""
     relief = grey - _smooth(grey.astype(np.float32))
     contrast = _smooth(abs(relief))
     return (128 + 40 * relief / (contrast + 4)).clip(0, 255).astype(np.uint8)
 
 
 def _keypoints(grey: np.ndarray, zoom: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Places as x + iy, frames as size × exp(i × angle), and (N, 128) RootSIFT descriptors."""
-    seen = cv2.resize(
-        grey, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
-    )
+    """Returns positions as x + iy, frames as size × exp(i × angle), and (N, 128) RootSIFT descriptors."""
+    interpolation = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
+    seen = cv2.resize(grey, None, fx=zoom, fy=zoom, interpolation=interpolation)
     sift = cv2.SIFT.create(_KEYPOINTS, contrastThreshold=0.03, enable_precise_upscale=True)
-    found, descriptors = sift.detectAndCompute(_evened(seen), None)
+    found, descriptors = sift.detectAndCompute(_equalise_contrast(seen), None)
     if not found:
         return np.zeros(0, complex), np.zeros(0, complex), np.zeros((0, 128), np.float32)
     x, y, size, angle = np.array([(*point.pt, point.size, point.angle) for point in found]).T
@@ -57,7 +58,7 @@ def _keypoints(grey: np.ndarray, zoom: float) -> tuple[np.ndarray, np.ndarray, n
 
 
 def _matches(places: np.ndarray, frames: np.ndarray, descriptors: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Most distinctive first, and each in both directions: start, end, turn and whether it is mirrored.
+    """Returns each match's start, end, turn and whether it is mirrored, both ways, most distinctive first.
 
     Near its start, a match moves z to end + turn × (z - start), with the conjugate of that if it is mirrored.
     """
@@ -81,9 +82,8 @@ def _matches(places: np.ndarray, frames: np.ndarray, descriptors: np.ndarray) ->
     ratios = distances[:, :-1] / distances[:, -1:]
     one, ranks = np.unravel_index(np.argsort(ratios, axis=None, kind="stable"), ratios.shape)
     other, mirrored = nearest[one, ranks], signs[one, ranks] < 0
-    good = (ratios[one, ranks] < _RATIO) & (
-        abs(np.log(abs(frames[other] / frames[one]))) < np.log(_LARGEST_SCALE)
-    )
+    log_scales = np.log(abs(frames[other] / frames[one]))
+    good = (ratios[one, ranks] < _RATIO) & (abs(log_scales) < np.log(_LARGEST_SCALE))
     found = np.c_[np.minimum(one, other), np.maximum(one, other), mirrored][good]
     found = found[np.sort(np.unique(found, axis=0, return_index=True)[1])[:_MATCHES]]
     one, other, mirrored = np.stack([found, found[:, [1, 0, 2]]], 1).reshape(-1, 3).T
@@ -91,7 +91,7 @@ def _matches(places: np.ndarray, frames: np.ndarray, descriptors: np.ndarray) ->
     return places[one], places[other], turns, mirrored.astype(bool)
 
 
-def _grouped(
+def _group_matches(
     start: np.ndarray, end: np.ndarray, turn: np.ndarray, mirrored: np.ndarray, zoom: float
 ) -> list[Candidate]:
     """Every match proposes its own motion, so that no random sample is needed."""
@@ -99,9 +99,8 @@ def _grouped(
     tree = KDTree(np.c_[start.real, start.imag, end.real, end.imag, 1e6 * mirrored])
     i, j = tree.query_pairs(100 / zoom, output_type="ndarray").T
     moved, mean = end[j] - end[i], (turn[i] + turn[j]) / 2
-    agree = (abs(turn[j] / turn[i] - 1) < 0.4) & (
-        abs(moved - mean * (seen[j] - seen[i])) < 2 / zoom + 0.2 * abs(moved)
-    )
+    same_shift = abs(moved - mean * (seen[j] - seen[i])) < 2 / zoom + 0.2 * abs(moved)
+    agree = same_shift & (abs(turn[j] / turn[i] - 1) < 0.4)
     i, j = np.r_[i[agree], j[agree]], np.r_[j[agree], i[agree]]
     free = np.ones(len(start), bool)
     found: list[Candidate] = []
@@ -109,7 +108,7 @@ def _grouped(
         votes = np.bincount(i[free[i] & free[j] & (abs(start[i] - start[j]) > 2)], minlength=len(start))
         seed = np.where(free, votes, -1).argmax()
         group = np.r_[seed, j[(i == seed) & free[j]]]
-        motion = _fitted(start[group], end[group], turn[seed], mirrored[seed])
+        motion = _fit_affine(start[group], end[group], turn[seed], mirrored[seed])
         miss = np.hypot(*(_xy(start) @ motion[:, :2].T + motion[:, 2] - _xy(end)).T)
         linked = (mirrored == mirrored[seed]) & (abs(turn / turn[seed] - 1) < 0.4) & free & (miss < 3 / zoom)
         group = np.union1d(np.flatnonzero(linked), [seed])
@@ -128,8 +127,8 @@ def _xy(places: np.ndarray) -> np.ndarray:
     return np.stack([places.real, places.imag], 1)
 
 
-def _fitted(start: np.ndarray, end: np.ndarray, turn: complex, mirrored: bool) -> np.ndarray:
-    """The affine map through the matches. Where they are few or in a line, it keeps to `turn`."""
+def _fit_affine(start: np.ndarray, end: np.ndarray, turn: complex, mirrored: bool) -> np.ndarray:
+    """Returns the affine map through the matches. Where they are few or in a line, it keeps to `turn`."""
     sign = -1 if mirrored else 1
     prior = np.array([[turn.real, -sign * turn.imag], [turn.imag, sign * turn.real]])
     source, target = _xy(start), _xy(end)

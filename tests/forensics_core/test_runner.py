@@ -14,7 +14,7 @@ import pytest
 
 import magjax
 from forensics_base.errors import BadFile, UsageError
-from forensics_core.reports import interrupts, per_file, runner
+from forensics_core import runner
 from magjax.main import main
 from tests.magjax.commands.test_detect import PIXELS, Page, save
 from tests.support import start
@@ -75,22 +75,22 @@ def out(tmp_path):
 @pytest.fixture
 def read(monkeypatch):
     """The stems of the photos that were examined."""
-    stems, original = [], per_file.read_photo
-    monkeypatch.setattr(per_file, "read_photo", lambda path: stems.append(path[-5]) or original(path))
+    stems, original = [], runner.read_photo
+    monkeypatch.setattr(runner, "read_photo", lambda path: stems.append(path[-5]) or original(path))
     return stems
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_real_signal_loses_nothing(name, photos, out, tmp_path, read):
     script = f"""
-import signal, sys, time, magjax.main, forensics_core.reports.per_file as per_file
+import signal, sys, time, magjax.main, forensics_core.runner as runner
 signal.signal(signal.SIGINT, signal.default_int_handler)
-def read(path, read=per_file.read_photo):
+def read(path, read=runner.read_photo):
     if path.endswith("c.png"):
         print("waiting", file=sys.stderr, flush=True)
         time.sleep(100)
     return read(path)
-per_file.read_photo = read
+runner.read_photo = read
 sys.exit(magjax.main.main(["detect", {str(photos)!r}, "--model=noi", "--out", {str(out)!r}]))
 """
     process = start("-c", script)
@@ -123,7 +123,7 @@ def test_an_interrupt_that_a_library_hides_still_stops(swallowed, photos, out, m
         raise BadFile("It is damaged.")
 
     slept = []
-    monkeypatch.setattr(interrupts, "_AGAIN", 0.05)
+    monkeypatch.setattr(runner, "_AGAIN", 0.05)
     with pytest.raises(KeyboardInterrupt):
         magjax.detect(photos, out, stopping(red, 2, stop))
     assert True not in slept and [result["error"] for result in written(out)["results"]] == [None]
@@ -208,7 +208,7 @@ def test_files_in_the_way_are_refused_before_the_model_is_looked_for(photos, out
 
 
 def test_any_exception_costs_one_file_and_leaves_none_of_it(photos, out, monkeypatch):
-    monkeypatch.setattr("magjax.detection.command.overlay", stopping(np.copy, 2, raising(KeyError("x"))))
+    monkeypatch.setattr("magjax.checks._overlay", stopping(np.copy, 2, raising(KeyError("x"))))
     errors = [result["error"] for result in magjax.detect(photos, out, red)]
     assert errors == [None, f"{photos}/b.png failed: KeyError: 'x'.", None, None]
     assert "maps/b.png.png" not in contents(out)

@@ -1,0 +1,482 @@
+"""The one loop over a user's files. A file's fault costs that file, and a stop costs nothing that is done.
+
+A command that takes PATH is a subclass of `Command`. `run` hands it a `Job` for each input, and at the end
+the `Outcome` of them all.
+"""
+
+import _thread
+import dataclasses
+import errno
+import functools
+import hashlib
+import json
+import os
+import posixpath
+import shutil
+import signal
+import threading
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any, ClassVar, Self
+from urllib.parse import quote
+
+import numpy as np
+
+from forensics_base.errors import BadFile, Terminated, UsageError, cause, is_full_disk
+from forensics_base.locations import PathLike, location
+from forensics_base.progress import progress_bar
+from forensics_core.models import model_name
+from forensics_core.reports.out_folder import (
+    REPORT_FILES,
+    Entry,
+    Journal,
+    OutFolder,
+    digest,
+    log,
+    output_names,
+    say_passed_over,
+    write_picture,
+    write_results,
+)
+from forensics_core.reports.pages import (
+    PathShortener,
+    PictureFile,
+    address,
+    data_address,
+    environment,
+    write_page,
+)
+from input_pipeline.media import IMAGE_SUFFIXES
+from input_pipeline.media.files import Inputs, find_inputs, listed
+from input_pipeline.media.images import Photo, is_photo, read_photo
+from input_pipeline.media.video import Frame, write_video
+
+Result = dict[str, Any]
+ATTACHMENTS = "report_files"  # the subfolder for what has no room in the page
+_UPCOMING = 15
+_CROWD, _ROOM = 100, 25 * 10**6  # inputs, and bytes of attachments in a page; so that it opens at once
+_AGAIN = 1.0  # seconds after which an interrupt is raised again
+
+
+@dataclass
+class Job:
+    """One input, and the means to write its outputs and to put its pictures in the report."""
+
+    path: str
+    place: str  # its outputs are named `<subfolder>/<place><ending>`
+    draft: Path  # the folder under which they are written
+    pictures: PictureFile
+    upcoming: Sequence[str]  # the next inputs, for a model that works in batches
+    crowded: bool  # there are so many inputs that the page can hold only small pictures
+    room: int  # bytes of attachments that the page can still hold
+    with_originals: bool  # the report may hold the input's private metadata and full path
+    note: str | None = None  # the reader's, on how the file was read
+    handles: list[int] = field(default_factory=list)  # of its pictures in the page
+    _attached: int = 0
+
+    @functools.cached_property
+    def sha256(self) -> str | None:
+        """The input's digest, or None for a pipe, which cannot be read again."""
+        return digest(self.path) if os.path.isfile(self.path) else None
+
+    def photo(self) -> Photo:
+        """Decodes the input as a photo. Raises `BadFile`."""
+        photo = read_photo(self.path)
+        self.note = photo.note
+        return photo
+
+    def keep(self, pixels: np.ndarray, format: str = "JPEG") -> int:
+        """Puts a small picture in the page, and returns its handle for the template's `source` filter."""
+        self.handles.append(handle := self.pictures.add(address(pixels, format, 70 if self.crowded else 85)))
+        return handle
+
+    def attach(self, file: IO[bytes], media_type: str, as_script: bool = False) -> int | str:
+        """Puts something large in the page while there is room, and then beside it, for `source`.
+
+        A page on disk may show a file beside it, but can read its pixels only if a script hands them over.
+        """
+        size = file.seek(0, os.SEEK_END)
+        file.seek(0)
+        if size <= self.room:
+            self.room -= size
+            self.handles.append(handle := self.pictures.add(data_address(file.read(), media_type)))
+            return handle
+        folders, name = posixpath.split(self.place)
+        if folders:  # they may lie above the user's argument, so the report must not name them
+            name = f"{hashlib.sha256(os.fsencode(folders)).hexdigest()[:10]}-{name}"
+        self._attached += 1
+        name = f"{ATTACHMENTS}/{name}.{self._attached}.{'js' if as_script else media_type.split('/')[1]}"
+        with self.output(name).open("wb") as copy:
+            if as_script:
+                copy.write(
+                    b'document.currentScript.picture = "%s";\n' % data_address(file.read(), media_type)
+                )
+            else:
+                shutil.copyfileobj(file, copy)
+        return quote(os.fsencode(name))
+
+    def output(self, name: str) -> Path:
+        """Returns where to write the output of that name, and makes its folder."""
+        (self.draft / name).parent.mkdir(parents=True, exist_ok=True)
+        return self.draft / name
+
+    def write_copy(self, subfolder: str, frames: Iterator[Frame]) -> str:
+        """Writes the frames as a PNG if the input is a photo, and otherwise as an MP4. Returns the name."""
+        name = f"{subfolder}/{self.place}"
+        if is_photo(self.path):
+            return write_picture(self.draft, f"{name}.png", next(frames)[1])
+        write_video(self.output(f"{name}.mp4"), frames)
+        return f"{name}.mp4"
+
+
+@dataclass
+class Outcome:
+    """What has been done so far, in the order of the inputs."""
+
+    results: list[Result]
+    cards: list[Result]  # of the inputs that `examine` got through: the result, `sha256`, and what it showed
+    errors: list[str]  # of the others
+    reading_notes: dict[str, str]
+    passed_over: dict[str, str]
+    pending: list[str]
+    pictures: PictureFile  # on resuming a finished run, it lacks those that the report did not show
+    crowded: bool  # see `Job`
+    attached: bool  # the page needs files beside it
+    with_originals: bool
+
+
+@dataclass
+class Command:
+    """A command that takes PATH. A subclass's fields are its flags, which `--resume` requires unchanged."""
+
+    name: ClassVar[str]  # as it is typed: the package, and the command
+    template: ClassVar[str | None]  # without one there is neither a report nor results.json
+    files: ClassVar[Collection[str]] = REPORT_FILES  # what it writes at the top of --out
+    suffixes: ClassVar[Collection[str]] = IMAGE_SUFFIXES
+    shipped: ClassVar[Mapping[str, Path]] = {}  # the folder of each model that has a name
+
+    model: Any
+
+    def model_name(self) -> str:
+        """Returns the model's name for results.json and the report."""
+        return model_name(self.model)
+
+    def fingerprint(self) -> str:
+        """Returns a text that changes when the model does."""
+        return fingerprint(self.model_name(), self.shipped)
+
+    def places(self, inputs: list[str]) -> list[str]:
+        """Returns the name of each input's outputs."""
+        return output_names(inputs)
+
+    def subfolders(self) -> Mapping[str, Collection[str]]:
+        """Returns the endings that an input's file may get in each subfolder: none, if it is turned off."""
+        return {}
+
+    def choose(self, inputs: list[str]) -> list[str]:
+        """Returns the inputs that are to be examined."""
+        return inputs
+
+    def side_files(self, path: str) -> list[Path]:
+        """Returns the other files that an input's result depends on."""
+        return []
+
+    def blank(self) -> Result:
+        """Returns the fields of a result that failed."""
+        raise NotImplementedError
+
+    def load(self) -> None:
+        """Loads the model, once the inputs and --out have been checked."""
+        raise NotImplementedError
+
+    def examine(self, job: Job) -> tuple[Result, Result | None]:
+        """Returns the result's fields, and the report's card or None to leave it out. Both fit in JSON."""
+        raise NotImplementedError
+
+    def worth_retrying(self, found: Result) -> bool:
+        """Returns whether `--resume` does a file with this result again."""
+        return bool(found.get("error"))
+
+    def finish(self, outcome: Outcome, draft: Path) -> Result:
+        """Returns the template's values, beside `model` and the outcome's. It may write further `files`."""
+        raise NotImplementedError
+
+
+def fingerprint(model: str, shipped: Mapping[str, Path]) -> str:
+    """Hashes the records of an export, a workdir or a checkpoint. They change when the weights do."""
+    folder = location(shipped.get(model, model))
+    records = [folder / "model.json", folder / "config.json", folder / "_CHECKPOINT_METADATA"]
+    if (folder / "checkpoints").is_dir():
+        steps = (step for step in (folder / "checkpoints").iterdir() if step.name.isdecimal())
+        records += [step / "_CHECKPOINT_METADATA" for step in sorted(steps, key=os.fspath)]
+    content = b"".join(path.read_bytes() for path in records if path.is_file())
+    return hashlib.sha256(content).hexdigest() if content else ""
+
+
+def run(
+    command: Command,
+    paths: PathLike | Iterable[PathLike],
+    out: PathLike,
+    resume: bool,
+    with_originals: bool = False,
+) -> list[Result]:
+    """Runs a command on each file, and returns the results. What stops it is raised after the saving."""
+    flags = {flag.name: getattr(command, flag.name) for flag in dataclasses.fields(command)}
+    flags |= {"model": command.model_name(), "with_originals": with_originals}
+    settings = json.loads(json.dumps(flags, default=str))
+    with _Interrupts() as interrupts, OutFolder(out, [*command.files, *command.subfolders()]) as folder:
+        journal_path = folder.hidden / f"{command.name.replace(' ', '_')}.journal"
+        with closing(Journal(journal_path, settings, command.fingerprint(), resume)) as journal:
+            with interrupts.allowed():
+                runner = _Runner(command, listed(paths), folder, journal, settings)
+                command.load()
+                runner.take_earlier_results()
+            try:
+                try:
+                    runner.examine_all(interrupts)
+                finally:
+                    results = runner.write()
+            except BaseException as error:
+                runner.say_how_to_go_on(error)
+                if isinstance(error, Exception) and is_full_disk(error):
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), os.fspath(out)) from error
+                raise
+    return results
+
+
+def _inputs(paths: list[PathLike], command: Command, folder: OutFolder) -> Inputs:
+    """Finds the inputs. Our own outputs count only if a path leads into `out`, not to it or above it."""
+    found = find_inputs(paths, command.suffixes)
+    out = folder.path.resolve()
+    named = [path for path in (Path(each).resolve() for each in paths) if out in path.parents]
+    ours = set()
+    for file in (*found.files, *found.passed_over):
+        real = Path(file).resolve()
+        if out in real.parents and folder.is_ours(name := real.relative_to(out).as_posix()):
+            if not any(map(real.is_relative_to, named)):
+                ours.add(file)
+            elif folder.covers(name):
+                raise UsageError(f"{file} is where this command writes. Choose another --out.")
+    if not (files := [file for file in found.files if file not in ours]):
+        raise UsageError(f"There are no images in {', '.join(map(str, paths)) or 'an empty list of paths'}.")
+    if left_out := len(found.files) - len(files):
+        log.warning("Earlier outputs in %s are left out: %d.", folder.path, left_out)
+    return Inputs(command.choose(files), {k: why for k, why in found.passed_over.items() if k not in ours})
+
+
+class _Runner:
+    """The state of one run."""
+
+    def __init__(
+        self, command: Command, paths: list[PathLike], folder: OutFolder, journal: Journal, settings: Result
+    ) -> None:
+        self._command, self._folder, self._journal = command, folder, journal
+        inputs = _inputs(paths, command, folder)
+        self._places = dict(zip(inputs.files, command.places(inputs.files), strict=True))
+        self._passed_over = inputs.passed_over
+        for subfolder, endings in command.subfolders().items():
+            folder.claim(f"{subfolder}/{place}{end}" for place in self._places.values() for end in endings)
+        self._arguments = [
+            *paths,
+            folder.path,
+            *(each for each in settings.values() if isinstance(each, str)),
+        ]
+        self._with_originals = settings["with_originals"]
+        self._crowded = len(self._places) > _CROWD
+        self._pictures = PictureFile(folder.hidden / "pictures")
+        self._done: dict[str, Entry] = {}
+        self._written = False
+
+    def take_earlier_results(self) -> None:
+        """Counts as done each input of the resumed run that would give the same again."""
+        same = {path: entry for path, entry in self._journal.earlier.items() if self._unchanged(path, entry)}
+        if handles := {handle for entry in same.values() for handle in entry["pictures"]}:
+            self._pictures.recover(handles, self._folder.path / "report.html")
+        for path, entry in same.items():
+            if all(handle in self._pictures for handle in entry["pictures"]):
+                self._done[path] = entry
+                self._folder.kept.update(entry["files"])
+
+    def _unchanged(self, path: str, entry: Entry) -> bool:
+        if path not in self._places or (entry["files"] and entry["place"] != self._places[path]):
+            return False
+        digests = {self._folder.path / name: content for name, content in entry["files"].items()}
+        digests[Path(path)] = entry["sha256"]
+        try:
+            same = entry["sha256"] and all(digest(file) == content for file, content in digests.items())
+            return same and entry["side_files"] == self._side_digests(path)
+        except OSError:
+            return False
+
+    def _side_digests(self, path: str) -> list[str]:
+        return [digest(file) for file in self._command.side_files(path) if os.access(file, os.R_OK)]
+
+    def examine_all(self, interrupts: "_Interrupts") -> None:
+        """Examines the inputs that are not done, and saves each result as it comes."""
+        say_passed_over(self._passed_over)
+        if self._done:
+            log.info("Resuming: %d of %d files are done.", len(self._done), len(self._places))
+        rest = [path for path in self._places if path not in self._done]
+        room = 0 if self._crowded else _ROOM - sum(entry["taken"] for entry in self._done.values())
+        with progress_bar(len(self._places), initial=len(self._done)) as bar:
+            for index, path in enumerate(rest, 1):
+                job = Job(
+                    path,
+                    self._places[path],
+                    self._folder.draft,
+                    self._pictures,
+                    upcoming=rest[index : index + _UPCOMING],
+                    crowded=self._crowded,
+                    room=room,
+                    with_originals=self._with_originals,
+                )
+                with interrupts.allowed():
+                    entry = self._examine(job)
+                entry |= {"taken": room - job.room, "files": self._folder.commit()}
+                room = job.room
+                self._journal.replace_earlier()
+                self._journal.add(entry)
+                self._done[path] = entry
+                for line in filter(None, (entry["result"]["error"], job.note and f"{path}: {job.note}")):
+                    log.warning("%s", line)
+                bar.update()
+
+    def _examine(self, job: Job) -> Entry:
+        """Returns the journal's entry. `--resume` keeps it only if it has the input's `sha256`."""
+        entry: Entry = {"place": job.place, "sha256": None, "card": None, "pictures": job.handles}
+        try:
+            modified = _modified(job.path)
+            entry["side_files"] = self._side_digests(job.path)
+            found, card = json.loads(json.dumps(self._command.examine(job), allow_nan=False))
+            if card is not None:  # the digest comes last, so that a file past a limit is refused at once
+                entry["card"] = card | {"sha256": job.sha256}
+            else:
+                self._folder.discard()
+            if not self._command.worth_retrying(found) and modified == _modified(job.path):
+                entry["sha256"] = job.sha256
+        except Exception as error:
+            if is_full_disk(error) or isinstance(error, UsageError):
+                raise
+            self._folder.discard()
+            sentence = str(error) if isinstance(error, BadFile) else f"{job.path} failed: {cause(error)}."
+            found = self._command.blank() | {"error": sentence}
+        note = " ".join(filter(None, (found.get("note"), job.note))) or None
+        return entry | {"note": job.note, "result": {"path": job.path, "error": None, **found, "note": note}}
+
+    def write(self) -> list[Result]:
+        """Writes results.json and the report of what is done, and returns the results."""
+        command, folder = self._command, self._folder
+        folder.discard()
+        if not self._done and (any(folder.earlier()) or not command.template):
+            return []
+        outcome = self._outcome()
+        self._journal.replace_earlier()
+        values = {"model": command.model_name(), **vars(outcome), **command.finish(outcome, folder.draft)}
+        if command.template:
+            about = {"complete": not outcome.pending} | {k: values[k] for k in ("pending", "passed_over")}
+            write_results(folder.draft, values["model"], outcome.results, **about)
+            folder.commit()  # a disk with no room for the report may have room for this
+            package = command.name.split()[0].replace("-", "_")
+            pages = environment(package, str if self._with_originals else PathShortener(self._arguments))
+            write_page(folder.draft / "report.html", pages, command.template, self._pictures.source, **values)
+        folder.commit()
+        self._written = bool(command.template)
+        if not outcome.pending:  # from now on the report holds the only copies of the inputs
+            self._pictures.path.unlink(missing_ok=True)
+            for entry in self._done.values():
+                entry["pictures"] = sorted(self._pictures.printed.intersection(entry["pictures"]))
+            self._journal.finish(self._done.values())
+        return outcome.results
+
+    def _outcome(self) -> Outcome:
+        entries = {path: self._done[path] for path in self._places if path in self._done}
+        return Outcome(
+            results=[entry["result"] for entry in entries.values()],
+            cards=[each["result"] | each["card"] for each in entries.values() if each["card"] is not None],
+            errors=[entry["result"]["error"] for entry in entries.values() if entry["card"] is None],
+            reading_notes={path: entry["note"] for path, entry in entries.items() if entry["note"]},
+            passed_over=self._passed_over,
+            pending=[path for path in self._places if path not in entries],
+            pictures=self._pictures,
+            crowded=self._crowded,
+            attached=any(name.startswith(f"{ATTACHMENTS}/") for e in entries.values() for name in e["files"]),
+            with_originals=self._with_originals,
+        )
+
+    def say_how_to_go_on(self, error: BaseException) -> None:
+        """Logs what a stopped run has left."""
+        out, count = self._folder.path, f"{len(self._done)} of {len(self._places)} files"
+        again = "To go on, give the same command with --resume."
+        if self._written:
+            marked = f"The results and the report in {out} are marked as incomplete."
+            log.warning("Stopped after %s. %s %s", count, marked, again)
+        elif not self._done:
+            log.warning("Stopped before the first result. Nothing in %s was changed.", out)
+        elif not isinstance(error, UsageError):
+            log.warning("Stopped after %s, which are saved in %s. %s", count, out, again)
+
+
+def _modified(path: str) -> int | None:
+    with suppress(OSError):  # the reader says what is wrong
+        return os.stat(path).st_mtime_ns
+    return None
+
+
+class _Interrupts:
+    """Turns Ctrl-C and SIGTERM into exceptions that break off work at once, and never the saving of it.
+
+    Within it a signal waits for `allowed`, or for the end, where the caller's own handler gets it too.
+    """
+
+    def __init__(self) -> None:
+        self._before: dict[int, Any] = {}
+        self._caught: int | None = None
+        self._allowed = False
+        self._timer: threading.Timer | None = None
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            for number in signal.SIGINT, signal.SIGTERM:
+                if signal.getsignal(number) not in (signal.SIG_IGN, None):  # None cannot be put back
+                    self._before[number] = signal.signal(number, self._catch)
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        for number, handler in self._before.items():
+            signal.signal(number, handler)
+        theirs = self._before.get(self._caught or 0)
+        if callable(theirs) and theirs is not signal.default_int_handler:
+            theirs(self._caught, None)
+        if kind is None:
+            self._raise_if_caught()
+
+    @contextmanager
+    def allowed(self) -> Iterator[None]:
+        """Lets a signal break off the block."""
+        try:
+            self._allowed = True
+            self._raise_if_caught()
+            yield
+        finally:
+            self._allowed = False
+            self._cancel()
+            self._raise_if_caught()  # a decoder may have taken the exception for damage to its file
+
+    def _catch(self, number: int, _: object) -> None:
+        self._caught = self._caught or number
+        if self._allowed:
+            # A callback from C, as from the garbage collector, swallows an exception: so it is repeated.
+            self._cancel()
+            self._timer = threading.Timer(_AGAIN, _thread.interrupt_main, [number])
+            self._timer.start()
+            self._raise_if_caught()
+
+    def _cancel(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _raise_if_caught(self) -> None:
+        if self._caught:
+            raise KeyboardInterrupt if self._caught == signal.SIGINT else Terminated(143)

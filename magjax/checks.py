@@ -1,0 +1,160 @@
+"""The checks that mark regions of a photo, and `magjax detect`, which runs one of them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any
+
+import cv2
+import numpy as np
+
+from forensics_core.checking import Check, DetectCommand, Finding
+from forensics_core.migrations import read_versioned
+from forensics_core.models import SHIPPED, model_name
+from forensics_core.reports.media import Media, shown_side
+from forensics_core.reports.out_folder import write_picture
+from forensics_core.runner import Job, Result, fingerprint
+from input_pipeline.media.images import Photo
+from input_pipeline.media.pixels import at_most
+from magjax.detection.models import SHIPPED_FOLDER, load_method
+from magjax.methods import METHODS
+
+_MEASURED = {
+    SHIPPED: SHIPPED_FOLDER / "measured.json",
+    "clones": Path(__file__).parent / "clones/clones_measured.json",
+}
+_NOTES = {
+    "splice": ("A part looks pasted in from another picture.", "No part looks pasted in."),
+    "clones": ("A part looks copied from elsewhere in the same picture.", "No part looks copied within it."),
+}
+_SECOND_OPINIONS = ("noi", "cfa", "dct")
+_SMALL_PHOTO = 160  # pixels, of the short side
+_SMALLEST_REGION = 0.001  # of the picture
+_MOST_REGIONS = 8
+_WORKING_SIDE = 1024  # regions are found at this size at most, which bounds memory
+
+
+class RegionCheck(Check):
+    """Runs a splice model or a method on a photo, and writes its map."""
+
+    field_names = ("map",)
+
+    def __init__(self, name: str, model: Any, map_ending: str, second_opinions: bool = False) -> None:
+        self.name = name
+        self.map_ending = map_ending
+        self._model = model
+        self._second_opinions = _SECOND_OPINIONS if second_opinions else ()
+        if (stored := _name_of(model)) not in METHODS:
+            self.fingerprint = fingerprint(stored, {SHIPPED: SHIPPED_FOLDER})
+
+    def load(self) -> None:
+        self._method = load_method(self._model)
+
+    def __call__(self, media: Media, job: Job) -> Finding:
+        photo = media.photo
+        assert photo is not None
+        detection = self._method.on_photo(photo, job.path)
+        grey, score, pairs = to_grey(detection.map), detection.score, detection.pairs
+        del detection  # or a large photo's maps would be in memory at once
+
+        notes = f"The method {self.name} flags a part.", f"The method {self.name} flags nothing."
+        finding = Finding.from_score(score, *_NOTES.get(self.name, notes))
+        if not finding.flagged and (why := _why_blind(self._method.name, photo)):
+            finding = Finding(f"{self._method.name.upper()} can see nothing here. {why}")
+        elif min(grey.shape) < _SMALL_PHOTO:
+            finding.note += " The picture is so small that this means little: look for a larger copy."
+
+        regions = flagged_regions(grey)
+        finding.fields = {"map": write_picture(job.draft, f"maps/{job.place}{self.map_ending}", grey)}
+        finding.details = {"score": round(score, 4), **finding.fields, "regions": regions}
+        boxes = {str(number): region["box"] for number, region in enumerate(regions, 1)}
+        if pairs:
+            finding.details["pairs"] = pairs
+            lettered = zip(ascii_uppercase, pairs, strict=False)
+            boxes = {f"{letter}{side}": box for letter, pair in lettered for side, box in enumerate(pair, 1)}
+        finding.shown = {
+            "overlay": job.keep(_overlay(at_most(grey, shown_side(job))), "PNG"),
+            "boxes": boxes,
+            "pairs": pairs,
+            "opinions": {name: _second_opinion(name, photo, job) for name in self._second_opinions},
+        }
+        return finding
+
+    def about(self) -> Result:
+        measured = _MEASURED.get(self._method.name)
+        return {
+            "model": self._method.name,
+            "fingerprint": self.fingerprint,
+            "measured": read_versioned(measured, 1) if measured else None,
+            "calibration": getattr(self._method.function, "calibration", {}),
+        }
+
+
+@dataclass
+class DetectSplices(DetectCommand):
+    """`magjax detect`."""
+
+    name = "magjax detect"
+    heading = "Was something pasted in?"
+
+    second_opinions: bool
+
+    def model_name(self) -> str:
+        return _name_of(self.model)
+
+    def make_check(self) -> Check:
+        name = "clones" if self.model_name() == "clones" else "splice"
+        return RegionCheck(name, self.model, ".png", self.second_opinions)
+
+    def blank(self) -> Result:
+        return {"score": None, "map": None, "regions": []}
+
+
+def _name_of(model: Any) -> str:
+    return load_method(model).name if callable(model) else model_name(model)
+
+
+def _why_blind(method: str, photo: Photo) -> str | None:
+    if method not in _SECOND_OPINIONS:
+        return None
+    from magjax.baselines.classical import why_blind  # a learned model does without the classical ones
+
+    return why_blind(method, photo)
+
+
+def _second_opinion(name: str, photo: Photo, job: Job) -> Result:
+    if why := _why_blind(name, photo):
+        return {"blind": why}
+    detection = METHODS[name].examine(photo.pixels, photo.orientation, job.path)
+    return {"blind": None, "picture": job.keep(at_most(to_grey(detection.map), shown_side(job) // 2))}
+
+
+def to_grey(map: np.ndarray) -> np.ndarray:
+    """Returns a map as uint8, with 128 and over exactly where it is over 0.5."""
+    grey = cv2.convertScaleAbs(map, alpha=255)
+    grey[map == 0.5] = 127
+    return grey
+
+
+def flagged_regions(grey: np.ndarray) -> list[Result]:
+    """Returns each region's `box` in pixels and its `area` as a share of the picture, the largest first."""
+    height, width = grey.shape
+    stride = -(-max(height, width) // _WORKING_SIDE)
+    flagged = (grey[::stride, ::stride] > 127).astype(np.uint8)
+    found = sorted(cv2.connectedComponentsWithStats(flagged)[2][1:].tolist(), key=lambda row: -row[4])
+    return [
+        {
+            "box": [x * stride, y * stride, min((x + w) * stride, width), min((y + h) * stride, height)],
+            "area": round(area / flagged.size, 4),
+        }
+        for x, y, w, h, area in found[:_MOST_REGIONS]
+        if area >= _SMALLEST_REGION * flagged.size
+    ]
+
+
+def _overlay(grey: np.ndarray) -> np.ndarray:
+    """Colours a map in RGBA: clear at 0, yellow in doubt, and red from the threshold up."""
+    stops = (0, 24, 127, 128, 255)
+    channels = ((255,) * 5, (230, 230, 190, 70, 0), (0, 0, 0, 30, 70), (0, 0, 170, 220, 255))
+    table = np.stack([np.interp(np.arange(256), stops, values) for values in channels], axis=-1)
+    return table.astype(np.uint8)[grey & 0xF8]  # 32 levels look as smooth, and compress far better

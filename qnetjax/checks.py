@@ -1,0 +1,217 @@
+"""The check for swapped faces, and `qnetjax detect`, which runs it and can draw what it found."""
+
+import bisect
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from forensics_base.locations import PathLike
+from forensics_core.checking import Check, DetectCommand, Finding
+from forensics_core.metrics import THRESHOLD
+from forensics_core.migrations import read_versioned
+from forensics_core.models import SHIPPED, model_name
+from forensics_core.reports.media import Media
+from forensics_core.reports.pages import clock
+from forensics_core.runner import ATTACHMENTS, Job, Result, fingerprint
+from input_pipeline.faces.finder import CASCADE, FALLBACK, finder_kind, finder_or_cascade
+from input_pipeline.faces.tracking import RATE
+from input_pipeline.media.video import SUFFIXES, Frame, Frames
+from qnetjax.people import judge_people
+from qnetjax.video_model import SHIPPED_FOLDER, SHIPPED_MODELS, VideoModel, read_model
+
+_CASCADE_MEASURED = Path(__file__).with_name("cascade_measured.json")
+_MOST_BARS = 200  # of a timeline
+_RED, _WHITE, _GREY = (235, 45, 35), (255, 255, 255), (160, 160, 160)
+
+
+class FaceCheck(Check):
+    """Says whether a face is swapped, whose, and when. With `cropped`, each frame is one face."""
+
+    name = "faces"
+    takes_videos = True
+
+    def __init__(self, model: PathLike | None, face_model: PathLike | None, cropped: bool = False) -> None:
+        self._model = model_name(model)
+        self._face_model = face_model
+        self._cropped = cropped
+        self.fingerprint = fingerprint(self._model, SHIPPED_MODELS)
+
+    def load(self) -> None:
+        self._finder, self.fell_back = (None, False) if self._cropped else finder_or_cascade(self._face_model)
+        self._detector = VideoModel(read_model(self._model))
+        self.frame_rate = self._detector.rate
+        self._caveat = FALLBACK if self.fell_back else ""
+        if self.fell_back and self._model == SHIPPED:
+            measured = read_versioned(_CASCADE_MEASURED, 1)
+            self._caveat += " With it, {flagged} of {honest} honest photos were flagged in a test.".format(
+                **measured
+            )
+
+    def __call__(self, media: Media, job: Job) -> Finding:
+        found, pictures = judge_people(media, self._finder, self._detector, job.keep)
+        people = []
+        for track, own in zip(found["tracks"], pictures, strict=True):
+            timeline = {
+                "boxes": _as_played(track["boxes"], media.sizes),
+                "bars": _bars(track, found["seconds"]),
+            }
+            people.append(track | own | timeline | {"flagged": (track["score"] or 0) > THRESHOLD})
+        if found["score"] is None:
+            finding = Finding(found["note"])
+        else:
+            finding = Finding.from_score(found["score"], _say_flagged(people), _say_unflagged(people))
+        finding.caveat = self._caveat
+        finding.details = found | {"note": " ".join(filter(None, (found["note"], self._caveat)))}
+        finding.shown = {
+            "people": sorted(people, key=_report_order),
+            "notable": any(person["stretches"] for person in people),
+        }
+        return finding
+
+    def about(self) -> Result:
+        finder = CASCADE if self.fell_back else finder_kind(self._face_model)
+        return {
+            "model": self._model,
+            "fingerprint": self.fingerprint,
+            "measured": read_versioned(SHIPPED_FOLDER / "measured.json", 1)
+            if self._model == SHIPPED
+            else None,
+            "finder": None if self._cropped else finder,
+            "caveat": self._caveat,
+        }
+
+
+def _is_suspect(person: Result) -> bool:
+    return bool(person["flagged"] or person["stretches"])
+
+
+def _first_suspect_time(person: Result) -> float:
+    return float(person["stretches"][0]["start"] if person["stretches"] else person["boxes"][0][0])
+
+
+def _report_order(person: Result) -> tuple[int, float]:
+    """Puts the suspects first, in order of time, and then the others by score."""
+    return (0, _first_suspect_time(person)) if _is_suspect(person) else (1, -(person["score"] or 0))
+
+
+def _episodes(suspects: Sequence[Result], count: int) -> Iterator[tuple[Result, str, str]]:
+    """Yields a person, their name and their stretches in words, for all stretches in order of time."""
+    moments = []
+    for person in suspects:
+        spans = [(s["start"], f" from {clock(s['start'])} to {clock(s['end'])}") for s in person["stretches"]]
+        moments += [(start, words, person) for start, words in spans or [(_first_suspect_time(person), "")]]
+    moments.sort(key=lambda moment: moment[0])
+    for person, own in itertools.groupby(moments, key=lambda moment: moment[2]):
+        name = f"Face {person['id']} of {count}" if count > 1 else "The face"
+        yield person, name, " and".join(words for _, words, _ in own)
+
+
+def _say_flagged(people: Sequence[Result]) -> str:
+    """Words a flagged file. Its most suspect face is named, even if that face's own score is no flag."""
+    top = max(people, key=lambda person: person["score"] or 0)
+    suspects = [person for person in people if person is top or _is_suspect(person)]
+    sentences = [
+        f"{name} {'looks swapped' if person is top or person['flagged'] else 'scores high'}{when}."
+        for person, name, when in _episodes(suspects, len(people))
+    ]
+    sentences += [
+        f"The face finder is unsure of face {person['id']}: check that it is a human face."
+        for person in suspects
+        if person["doubtful"]
+    ]
+    return " ".join(sentences)
+
+
+def _say_unflagged(people: Sequence[Result]) -> str:
+    suspects = list(filter(_is_suspect, people))
+    clauses = [f"{name} scores high{when}" for _, name, when in _episodes(suspects, len(people))]
+    return f"{'; '.join(clauses)}, but too little to flag the file." if clauses else "No face looks swapped."
+
+
+def _as_played(boxes: Sequence[Result], sizes: Sequence[tuple[float, int, int]]) -> list[list[float]]:
+    """Returns rows of time, corners and score. A player fits frames of another size into the first one's."""
+    rows, first = [], np.array(sizes[0][1:])
+    for box in boxes:
+        size = np.array(sizes[bisect.bisect(sizes, box["time"] + 1e-3, key=lambda each: each[0]) - 1][1:])
+        scale = min(first / size)
+        corners = scale * np.reshape(box["box"], (2, 2)) + (first - scale * size) / 2
+        rows.append([box["time"], *corners.round().astype(int).ravel().tolist(), box["score"]])
+    return rows
+
+
+def _bars(track: Result, seconds: float) -> list[tuple[float, float, float]]:
+    """Returns the start, length and highest score of each part of the timeline in which a face was judged."""
+    step = max(seconds / _MOST_BARS, 1 / RATE)
+    bars: dict[int, float] = {}
+    for box in track["boxes"]:
+        if box["score"] is not None:
+            index = int((box["time"] + 2e-3) / step)
+            bars[index] = max(box["score"], bars.get(index, 0))
+    return [(round(index * step, 3), round(step, 3), score) for index, score in bars.items()]
+
+
+@dataclass
+class DetectSwaps(DetectCommand):
+    """`qnetjax detect`."""
+
+    name = "qnetjax detect"
+    heading = "Was a face swapped?"
+    suffixes = SUFFIXES
+
+    cropped: bool
+    face_model: PathLike | None
+    draw: bool
+
+    def make_check(self) -> Check:
+        return FaceCheck(self.model, self.face_model, self.cropped)
+
+    def places(self, inputs: list[str]) -> list[str]:
+        """Names the copy of `x.mp4` `x.mp4`, unless the copy of `x` has that name."""
+        places = super().places(inputs)
+        taken = {place.casefold() for place in places}
+        return [p[:-4] if p.endswith(".mp4") and p[:-4].casefold() not in taken else p for p in places]
+
+    def subfolders(self) -> dict[str, list[str]]:
+        return {"drawn": [".png", ".mp4"] if self.draw else [], ATTACHMENTS: []}
+
+    def blank(self) -> Result:
+        return {"drawn": None, "score": None, "seconds": None, "tracks": []}
+
+    def examine(self, job: Job) -> tuple[Result, Result | None]:
+        found, card = super().examine(job)
+        copy = job.write_copy("drawn", _draw_boxes(Frames(job.path), found["tracks"])) if self.draw else None
+        return {"drawn": copy} | found, card
+
+
+def _draw_boxes(frames: Frames, tracks: Sequence[Result]) -> Iterator[Frame]:
+    """Yields the frames with each person's box and score at that moment."""
+    for time, original in frames:
+        pixels = original.copy()
+        pen = max(min(original.shape[:2]) // 300, 1)
+        for track in tracks:
+            if not (seen := _seen_at(track["boxes"], time)):
+                continue
+            box, score = seen
+            if score is None:
+                colour, label = _GREY, "?"
+            else:
+                colour, label = (_RED, f"{score:.2f} !") if score > THRESHOLD else (_WHITE, f"{score:.2f}")
+            cv2.rectangle(pixels, box[:2], box[2:], colour, 2 * pen)
+            corner = box[0], max(box[1] - 5 * pen, 14 * pen)
+            text = f"{track['id']}: {label}"
+            cv2.putText(pixels, text, corner, cv2.FONT_HERSHEY_SIMPLEX, 0.5 * pen, colour, pen, cv2.LINE_AA)
+        yield time, pixels
+
+
+def _seen_at(boxes: Sequence[Result], time: float) -> tuple[list[int], float | None] | None:
+    """Returns a box and its score, or None while the face is lost. Between sightings it moves in a line."""
+    index = bisect.bisect(boxes, time + 1e-3, key=lambda box: box["time"])
+    if index == 0 or time - boxes[index - 1]["time"] > (1 if index == len(boxes) else 2) / RATE:
+        return None
+    near = boxes[index - 1 : index + 1]
+    times, corners = [box["time"] for box in near], np.transpose([box["box"] for box in near])
+    return [round(np.interp(time, times, values)) for values in corners], near[0]["score"]
