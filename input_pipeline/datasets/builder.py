@@ -9,6 +9,7 @@ import itertools
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -125,9 +126,11 @@ class Builder(tfds.core.ShardBasedBuilder, tfds.core.GeneratorBasedBuilder, skip
         return {split: self._generate_examples(split, items) for split, items in splits.items()}
 
     def _generate_examples(self, split: str, items: Sequence[Item]) -> Examples:
-        contents = self.info.metadata["splits"][split] = {"skipped": [], "names": []}
+        contents: dict[str, Any] = {"skipped": [], "names": []}
+        self.info.metadata["splits"][split] = contents
+        title = f"Preparing {self.name}, {split}"
         with contextlib.closing(read_ahead(self.record_of, items)) as records:
-            for item, future in progress(zip(items, records, strict=True), len(items), f"Preparing {split}"):
+            for item, future in progress(zip(items, records, strict=True), len(items), title):
                 try:
                     record = future.result()
                 except BadFile as error:
@@ -218,9 +221,10 @@ class Builder(tfds.core.ShardBasedBuilder, tfds.core.GeneratorBasedBuilder, skip
         """Has TFDS write `self.listing` as this config. The caller holds the data set's lock."""
         print(f"Preparing {self.name}: {sum(map(len, self.listing.splits.values()))} files.", file=sys.stderr)
         self._switch_to(config)
-        # TFDS would announce a download on standard output, and nothing is downloaded.
-        with quiet_tfds(), contextlib.redirect_stdout(io.StringIO()):
-            super().download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+        offline = tfds.download.DownloadConfig(try_download_gcs=False)
+        # Nothing is downloaded, but TFDS would announce a download and make a folder for it.
+        with quiet_tfds(), contextlib.redirect_stdout(io.StringIO()), tempfile.TemporaryDirectory() as unused:
+            super().download_and_prepare(download_dir=unused, download_config=offline)
 
     def _switch_to(self, config: str) -> None:
         del self.info

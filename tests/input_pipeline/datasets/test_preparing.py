@@ -42,7 +42,7 @@ def test_wrong_calls(make, data_dir):
     with pytest.raises(UsageError, match="Choose from carvalho, casia1"):
         prepare("casia3", make.root, data_dir)
     with pytest.raises(UsageError, match=r"no split 'train'\. It has: test"):
-        open_source(Source("dataset", make.root, dataset="carvalho", data_dir=data_dir), "train")
+        open_source(Source("dataset", make.root / "absent", dataset="carvalho", data_dir=data_dir), "train")
     with pytest.raises(UsageError, match="List files are for"):
         prepare("carvalho", make.root, data_dir, test_list="x")
     with pytest.raises(UsageError, match="both list files"):
