@@ -11,16 +11,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from input_pipeline.builders import open_dataset
 
 import magjax
-from forensics_core.reports.intervals import Statistic, difference, mean
-from forensics_core.reports.ranking import Ranking
-from forensics_core.training import process
-from forensics_core.versioned import read_versioned, write_json
-from input_pipeline.builders import open_dataset
+from forensics_base.locations import write_json
+from forensics_core import process
+from forensics_core.intervals import Statistic, difference, mean
+from forensics_core.metrics import Ranking
+from forensics_core.migrations import read_versioned
+from input_pipeline.items import LabelledImage
 from input_pipeline.splices.composites import Composer
-from input_pipeline.splices.labelled import Labelled
-from input_pipeline.splices.sources import find_sources
+from input_pipeline.splices.cutouts import find_photos
 
 _COMPOSITES, _SIZE = 120, (288, 192)
 _BOTH = {
@@ -58,14 +59,14 @@ _ARMS: dict[str, dict[str, Any]] = {
 }
 
 
-def realistic_composites(photos: str) -> list[Labelled]:
-    composer = Composer(find_sources([photos]), blending="realistic")
+def realistic_composites(photos: str) -> list[LabelledImage]:
+    composer = Composer(find_photos([photos]), blending="realistic")
     hosts = np.linspace(0, len(composer.sources) - 1, _COMPOSITES).astype(int)
     made = (composer.make(host, _SIZE, np.random.default_rng(seed)) for seed, host in enumerate(hosts))
     return [each for each in made if each.mask is not None and each.mask.any()]
 
 
-def precisions(workdir: Path, sets: Mapping[str, Sequence[Labelled]]) -> dict[str, Any]:
+def precisions(workdir: Path, sets: Mapping[str, Sequence[LabelledImage]]) -> dict[str, Any]:
     """Each image's AP, by set."""
     if not (record := workdir / "precisions.json").exists():
         model, found = magjax.load_model(workdir), {}

@@ -10,7 +10,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from magjax.detection.models import read_model
+from magjax.detectors import read_model
 
 
 def main(out: str, *models: str) -> None:

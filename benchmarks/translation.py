@@ -22,18 +22,18 @@ from sklearn.metrics import jaccard_score
 import magjax
 from benchmarks.tables import as_text
 from forensics_base.errors import RunStopped, UsageError
-from forensics_core.models.saved import Saved
+from forensics_core import process
+from forensics_core.models import SavedModel
 from forensics_core.nn.backbones.dinov2 import Dinov2
 from forensics_core.nn.backbones.dinov2_weights import pretrained_dinov2
 from forensics_core.nn.layers import from_bytes
 from forensics_core.reports.outputs import write_picture
-from forensics_core.training import process
 from input_pipeline.media.files import images_in
 from input_pipeline.media.images import read_upright
 from input_pipeline.media.masks import read_indices
-from input_pipeline.media.resizing import resize
-from magjax.translation.kid import kid_of
-from magjax.translation.translator import Translator
+from input_pipeline.media.pixels import resize
+from magjax.kernel_distance import kid_of
+from magjax.translation import Translator
 
 SIZE = 96
 CLASSES = {0: "sky", 1: "building", 3: "road", 4: "pavement", 5: "tree", 8: "car"}  # the others are too thin
@@ -89,7 +89,7 @@ def split_retro(folder: Path, training: Path) -> list[Path]:
     return held
 
 
-def trained(name: str, streets: Path, out: Path, length: float) -> Saved:
+def trained(name: str, streets: Path, out: Path, length: float) -> SavedModel:
     recipe, steps, own = RUNS[name]
     data = {"modern": streets / "modern/train", "class_maps": streets / "modern_labels/train"}
     paths = {f"data.{key}": path for key, path in (data | {"retro": out / "retro"}).items()}
@@ -103,7 +103,7 @@ def trained(name: str, streets: Path, out: Path, length: float) -> Saved:
         f"{name}: {config.num_steps} steps, {(time.process_time() - started) / 60:.1f} minutes of CPU.",
         flush=True,
     )
-    return Saved.read(out / name, ["translation"])
+    return SavedModel.read(out / name, ["translation"])
 
 
 def measured(

@@ -1,4 +1,4 @@
-"""Times the default U-Net-UC against its plain form, at 512×512 and batch 1.
+"""Times U-Net-UC with the device's fast operations against its plain form, at 512×512 and batch 1.
 
 python -m benchmarks.unet
 """
@@ -10,8 +10,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from forensics_core.training.process import keep_freed_memory
-from magjax.networks.unet import UNet
+from forensics_core.fast_cpu import ops_for_device
+from forensics_core.process import keep_freed_memory
+from magjax.models import UNet
 
 ROUNDS = 7
 
@@ -23,7 +24,8 @@ def loss(network: UNet, params: Any, images: Any) -> jax.Array:
 
 def main() -> None:
     keep_freed_memory()
-    rng, forms = np.random.default_rng(0), {"plain": UNet(12, plain=True), "default": UNet(12)}
+    rng = np.random.fast_rng(0)
+    forms = {"plain": UNet(12), "fast": UNet(12, ops=ops_for_device())}
     images = jax.device_put(rng.uniform(-1, 1, (1, 512, 512, 3)).astype(np.float32))
     shapes = jax.eval_shape(forms["plain"].init, jax.random.key(0), images)
     params = jax.device_put(jax.tree.map(lambda leaf: rng.normal(0, 0.02, leaf.shape).astype("f4"), shapes))
@@ -36,8 +38,8 @@ def main() -> None:
                 start = time.perf_counter()
                 jax.block_until_ready(run(params, images))
                 seconds[name].append(time.perf_counter() - start)
-        plain, default = (np.median(seconds[name][1:]) for name in forms)  # the first round compiles
-        print(f"{title}: plain {plain:.2f} s, default {default:.2f} s, {plain / default:.2f} times as fast")
+        plain, fast = (np.median(seconds[name][1:]) for name in forms)  # the first round compiles
+        print(f"{title}: plain {plain:.2f} s, fast {fast:.2f} s, {plain / fast:.2f} times as fast")
 
 
 if __name__ == "__main__":

@@ -6,15 +6,16 @@ from typing import Any
 
 import jax
 import numpy as np
+from ml_collections import ConfigDict
 
 from benchmarks.arithmetic import matrix_rate, operations
+from forensics_core import devices
 from forensics_core.config import load_config
-from forensics_core.training import devices
-from forensics_core.training.optimisers import build_optimiser
-from forensics_core.training.state import Losses
-from magjax.training import step as mag_step
-from qnetjax.quality import step as qnet_step
-from qnetjax.quality.network import build_qnet
+from forensics_core.layers import Tree
+from forensics_core.optimisers import Arrays, Losses, Optimiser, build_optimiser
+from magjax import training
+from qnetjax import train_qnet
+from qnetjax.quality_model import build_qnet
 
 _CLASSES, _DOMAINS, _STEPS = 10, 3, 1000
 
@@ -22,42 +23,14 @@ _CLASSES, _DOMAINS, _STEPS = 10, 3, 1000
 def build(
     name: str, count: int, dtype: str, most: int
 ) -> tuple[dict[str, Any], dict[str, Any], Callable[[], Losses]]:
-    rng, key = np.random.default_rng(0), jax.random.key(0)
+    """Returns what PyTorch starts from, facts for the report, and a function that takes a step."""
     # The frameworks cannot draw the same dropout, which touches only maps of 32×32 and less.
-    config = load_config(name, {"annotator.dropout": 0.0, "retoucher.dropout": 0.0} if name == "mag" else {})
-    shape = count, config.data.size, config.data.size
-
-    def drawn(limit: int, *shape: int) -> np.ndarray:
-        return rng.integers(limit, size=shape, dtype=np.uint8)
-
-    if name == "mag":
-        mag, optimiser = (
-            mag_step.Mag.from_config(config, _CLASSES),
-            build_optimiser(config, _STEPS),
-        )
-        params = jax.jit(lambda key: mag.init(key, {}, config.data.size))(key)
-        step = functools.partial(mag_step.train_step, mag, optimiser)
-        batch = {key: drawn(256, *shape, 3) for key in ("spliced", "authentic")}
-        batch |= {key: drawn(2, *shape) for key in ("mask", "edge")} | {
-            "index": np.arange(count, dtype=np.uint32)
-        }
-        for side in "", "authentic_":
-            batch |= {
-                f"{side}classes": drawn(_CLASSES + 1, *shape),
-                f"{side}has_classes": np.ones(count, np.uint8),
-            }
-    else:
-        network, optimiser = build_qnet(config.qnet, _DOMAINS), build_optimiser(config, _STEPS)
-        batch = {
-            "inputs": drawn(256, *shape, 3),
-            "label": rng.random(count, np.float32),
-            "domain": drawn(_DOMAINS, count),
-        }
-        params = {"qnet": jax.jit(network.init)(key, batch["inputs"][:1])["params"]}
-        step = functools.partial(
-            qnet_step.train_step,
-            qnet_step.Recipe(network, optimiser, _STEPS, 1.0, 1.0, most),
-        )
+    own = (
+        {"annotator.dropout": 0.0, "retoucher.dropout": 0.0} if name == "mag" else {"micro_batch_size": most}
+    )
+    config = load_config(name, own | {"compute_dtype": dtype})
+    optimiser = build_optimiser(config, _STEPS)
+    params, batch, step = (_mag if name == "mag" else _qnet)(config, optimiser, count)
 
     start = {
         "config": config.to_dict(),
@@ -66,10 +39,9 @@ def build(
         "steps": _STEPS,
     }
     state, placed = optimiser.init(params), jax.device_put(batch)
-    advance = devices.compile_step(step, dtype)
-    traced = jax.make_jaxpr(devices.on_one_device(step, dtype, alone=True))(state, {}, placed)
+    advance = devices.compile_step(step)
     facts = {
-        "gflop": operations(traced) / 1e9,
+        "gflop": operations(jax.make_jaxpr(step, static_argnums=3)(state, {}, placed, None)) / 1e9,
         "matrix_gflops": matrix_rate(dtype) / 1e9,
         "device": jax.devices()[0].device_kind,
     }
@@ -80,3 +52,28 @@ def build(
         return dict(losses)
 
     return start, facts, run
+
+
+def _mag(config: ConfigDict, optimiser: Optimiser, count: int) -> tuple[Tree, Arrays, devices.Step]:
+    rng, shape = np.random.default_rng(0), (count, config.data.size, config.data.size)
+    batch: Arrays = {"index": np.arange(count, dtype=np.uint32)}
+    batch |= {key: rng.integers(256, size=(*shape, 3), dtype=np.uint8) for key in ("spliced", "authentic")}
+    batch |= {key: rng.integers(2, size=shape, dtype=np.uint8) for key in ("mask", "edge")}
+    for side in "", "authentic_":
+        batch[f"{side}classes"] = rng.integers(_CLASSES + 1, size=shape, dtype=np.uint8)
+        batch[f"{side}has_classes"] = np.ones(count, np.uint8)
+    mag = training.build_mag(config, _CLASSES, config.compute_dtype)
+    params = jax.jit(lambda key: mag.init(key, config.data.size))(jax.random.key(0))
+    return params, batch, training.build_step(mag, optimiser, training.splice_batch, config.seed)
+
+
+def _qnet(config: ConfigDict, optimiser: Optimiser, count: int) -> tuple[Tree, Arrays, devices.Step]:
+    rng = np.random.default_rng(0)
+    batch: Arrays = {
+        "inputs": rng.integers(256, size=(count, config.data.size, config.data.size, 3), dtype=np.uint8),
+        "label": rng.random(count, np.float32),
+        "domain": rng.integers(_DOMAINS, size=count, dtype=np.uint8),
+    }
+    network = build_qnet(config.qnet, _DOMAINS, config.compute_dtype)
+    params = {"qnet": jax.jit(network.init)(jax.random.key(0), batch["inputs"][:1])["params"]}
+    return params, batch, functools.partial(train_qnet.train_step, network, optimiser, config, _STEPS)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from forensics_core.training import process
+from forensics_core import process
 
 _IN_A_ROW = 20  # steps on an accelerator, which a training loop keeps busy in the same way
 _side: dict[str, Callable[..., Any]] = {}

@@ -12,10 +12,10 @@ from PIL import Image
 import magjax
 import qnetjax
 import qnetjax.main
-from forensics_core.models.saved import Saved
+from forensics_core.models import SavedModel
 from input_pipeline.batches import stream
+from magjax.data import open_data
 from magjax.main import main
-from magjax.training.data import open_data
 from tests.magjax.translation import conftest as translation
 from tests.qnetjax.video.conftest import TINY_VIDEO
 from tests.qnetjax.video.scenes import find_squares, write_videos
@@ -49,7 +49,7 @@ def picture(tmp_path):
 
 
 def weights(folder, step=None):
-    return Saved.read(folder, ["splices", "translation", "video"], step).weights
+    return SavedModel.read(folder, ["splices", "translation", "video"], step).weights
 
 
 def test_the_statistics_are_the_batchs_own(tmp_path, run):

@@ -7,14 +7,13 @@ from PIL import ExifTags, Image
 import magjax
 from forensics_base.errors import UsageError
 from forensics_core.config import load_config
-from forensics_core.models.saved import Saved
+from forensics_core.models import SavedModel
 from forensics_core.nn import networks
 from forensics_core.nn.backbones.resnet import ResNet18
 from forensics_core.nn.backbones.resnet_weights import pretrained_resnet
-from input_pipeline.splices.patches import common_tags
-from magjax.detection.consistency import ConsistencyDetector, mean_shift
-from magjax.networks.consistency import SelfConsistency
-from magjax.tasks import lsc
+from input_pipeline.splices.baselines import common_tags
+from magjax.baselines import tasks
+from magjax.baselines.lsc import ConsistencyDetector, SelfConsistency, mean_shift
 from tests.magjax.baselines.tiny import TINY_LSC
 from tests.support import assert_close, logged, photo, random_like
 
@@ -111,7 +110,7 @@ def test_each_term_moves_only_its_layers(tiny, tags):
     network, params = tiny
     attributes = np.array([[[0, 1, 0, 0], [1, 1, 2, 1], [0, 0, 0, -1]]])[..., : 3 + tags]
     batch = {"patches": PATCHES, "photos": np.arange(3)[None], "attributes": attributes}
-    gradients = jax.jit(jax.jacrev(lambda params: lsc.terms(network, params, batch)))(params)
+    gradients = jax.jit(jax.jacrev(lambda params: tasks.lsc_terms(network, params, batch)))(params)
     moved = {
         term: {name for name in params if any(map(np.any, jax.tree.leaves(found[name])))}
         for term, found in gradients.items()
@@ -122,12 +121,12 @@ def test_each_term_moves_only_its_layers(tiny, tags):
 
 def test_labels_and_their_balance():
     batch = {"photos": np.array([[7, 7, 8]]), "attributes": np.array([[[0, 4], [1, 4], [0, -1]]])}
-    shared, known, same = lsc.pair_labels(batch)
+    shared, known, same = tasks.pair_labels(batch)
     assert (same[0] == np.eye(3)).all()  # one photo, processed in two ways, is two pictures
     logits = np.random.default_rng(0).normal(size=shared.shape)
     first, agree = logits[0, ..., 0], np.array([[1, 0, 1], [0, 1, 0], [1, 0, 1]], bool)
     wanted = (np.log1p(np.exp(-first[agree])).mean() + np.log1p(np.exp(first[~agree])).mean()) / 2
-    assert_close(jax.jit(lsc.rebalanced)(logits, shared, known), np.array([[wanted, 0]]))
+    assert_close(jax.jit(tasks.balanced_pair_loss)(logits, shared, known), np.array([[wanted, 0]]))
 
 
 def test_tags_must_be_common_and_vary():
@@ -157,7 +156,7 @@ def test_mean_shift_equals_its_plain_form_and_ignores_the_minority():
 @pytest.mark.parametrize("shape", [(90, 120), (120, 90), (900, 700)])
 def test_the_smaller_region_is_the_splice(shape):
     config = load_config("lsc", TINY_LSC).to_dict()
-    detector = ConsistencyDetector(Saved(config, {}, 0, {}))
+    detector = ConsistencyDetector(SavedModel(config, {}, 0, {}))
     detector.consistency_maps = lambda x: 1 - np.abs(np.subtract.outer(*[x.mean((1, 2, 3)) / 255] * 2))
     pixels = np.zeros((*shape, 3), np.uint8)
     assert not detector(pixels).map.any()
@@ -169,7 +168,7 @@ def test_the_smaller_region_is_the_splice(shape):
 
 def test_it_says_when_only_the_same_image_variant_can_train(tmp_path, caplog):
     Image.fromarray(photo()[:20, :20]).save(tmp_path / "a.png")
-    assert lsc._open(load_config("lsc", {"data.photos": tmp_path}).data, 80)[2] == ()
+    assert tasks._open_patches(load_config("lsc", {"data.photos": tmp_path}).data, 80)[2] == ()
     assert "0 of 1 photos have EXIF" in caplog.text and '"same image" variant' in caplog.text
 
 
@@ -178,7 +177,7 @@ def test_it_trains_on_exif_and_its_export_detects(cameras, tmp_path):
     magjax.train(load_config("lsc", TINY_LSC | {"data.photos": cameras}), tmp_path / "run")
     assert {"loss_attributes", "loss_same_photo", "validation_accuracy"} < logged(tmp_path / "run")[-1].keys()
     magjax.export(tmp_path / "run", tmp_path / "model")
-    facts = Saved.read(tmp_path / "model", ["lsc"]).facts
+    facts = SavedModel.read(tmp_path / "model", ["lsc"]).facts
     assert facts == {"variant": "exif", "exif_tags": ["ISOSpeedRatings", "Model"]}
     model = magjax.load_model(tmp_path / "model")
     for shape in (37, 51), (1, 1), (3, 400):

@@ -6,11 +6,12 @@ from scipy import ndimage
 import magjax
 from forensics_core.config import load_config
 from input_pipeline.batches import stream
+from input_pipeline.splices.baselines import MANIPULATIONS, Staged, forged, manipulated
 from input_pipeline.splices.composites import Composer
-from input_pipeline.splices.manipulations import MANIPULATIONS, Staged, forged, manipulated
-from input_pipeline.splices.samples import sample_sources
-from magjax.networks.annotators import build_annotator, mantra
-from magjax.tasks.mantra import Stages
+from input_pipeline.splices.cutouts import sample_photos
+from magjax.annotators import build_annotator
+from magjax.baselines import mantra
+from magjax.baselines.tasks import MantraStages
 from tests.magjax.baselines.tiny import TINY_MANTRA
 from tests.support import assert_close, logged, photo, random_like
 
@@ -111,7 +112,7 @@ def test_the_whole_network_equals_its_plain_form():
 
 
 def test_each_stage_moves_the_features_and_its_own_head():
-    stages = Stages(
+    stages = MantraStages(
         build_annotator(load_config("mantra", TINY_MANTRA).annotator, 0), "balanced_cross_entropy"
     )
     weights = random_like(jax.eval_shape(lambda: stages.init(KEY, 8)))
@@ -139,7 +140,7 @@ def test_examples_change_stage_and_manipulations_differ():
     changed = [change(patch, rng) for change in MANIPULATIONS.values()]
     assert {(each.shape, each.dtype) for each in changed} == {(patch.shape, patch.dtype)}
     assert len({each.tobytes() for each in changed}) == len(MANIPULATIONS)
-    sources = sample_sources()[:2]
+    sources = sample_photos()[:2]
     second = forged(Composer(sources), 32, enhanced_share=0.5)
     examples = stream(Staged(2, second.make, first=manipulated(sources, 32), switch=3), seed=0)[:8]
     assert [(e["manipulation"] >= 0, e["mask"].any()) for e in examples] == [(1, 0)] * 3 + [(0, 1)] * 5

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import magjax
-from forensics_core.training.optimisers import Optimiser
+from forensics_core.optimisers import Optimiser
 from magjax.main import main
 from tests.support import photo, random_like
 
@@ -50,7 +50,7 @@ def descending(kind, rule=None, **settings):
     shapes = jax.eval_shape(model.init, jax.random.key(0), {})
     state = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
     a, b = np.random.default_rng(0).integers(256, size=(2, 2, 32, 32, 3), dtype=np.uint8)
-    batch = {"spliced": a, "authentic": b, "index": np.uint32([0, 1])}
+    batch = {"modern": a, "retro": b, "index": np.uint32([0, 1])}
     return model, state._replace(params=random_like(shapes.params)), batch
 
 

@@ -12,11 +12,13 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 import magjax
-from forensics_core.training import devices
+from forensics_core import devices
+from forensics_core.fast_cpu import CpuOps
+from forensics_core.layers import Ops
 from magjax.main import main
-from magjax.translation.aggan import Aggan, AttendingCritic
-from magjax.translation.translators import aggan, build_translator, unit
-from magjax.translation.unit import MultiScaleCritic, Unit
+from magjax.translation import build_translator, models
+from magjax.translation.models import AgganCritic, MultiScaleCritic
+from magjax.translation.two_way import Aggan, Unit
 from tests.magjax.translation.conftest import BASELINES, descending, flags, size_of
 from tests.support import assert_close, logged, random_like
 
@@ -25,7 +27,7 @@ def test_the_configs_have_the_references_sizes():
     def sizes(kind):
         config = magjax.load_config(kind.recipe)
         assert config.data.to_dict() == magjax.load_config("cyclegan").data.to_dict()
-        return size_of(build_translator(config)), size_of(kind(config, None, 1).critic, kind.channels)
+        return size_of(build_translator(config)), size_of(kind(config, None, 1).critic, kind.critic_channels)
 
     picture, biases_before_norms = [(1, 256, 256, 3)], 64 + 128 + 256 + 16 * 256
     scales = [(1, side, side, 1) for side in (16, 8, 4)]
@@ -59,13 +61,14 @@ def doubled(x):
 
 def tried(module, x):
     """Random parameters, and its outputs with them."""
+    module = module.clone(ops=CpuOps())
     variables = random_like(jax.eval_shape(module.init, jax.random.key(0), x))
     return variables["params"], jax.jit(module.apply)(variables, x)
 
 
 def test_units_translator_equals_its_plain_form():
     images = random_like(np.empty((2, 12, 16, 3)))
-    p, found = tried(unit.UnitTranslator(2, 1), images)
+    p, found = tried(models.UnitTranslator(2, 1), images)
     e, d = p["encoder"], p["decoder"]
     x = block(block(stage(stage(stage(images, e["first"]), e["down2"], 2), e["down4"], 2), e), d)
     for name in "up2", "up1":
@@ -76,7 +79,7 @@ def test_units_translator_equals_its_plain_form():
 
 def test_units_critic_equals_its_plain_form_and_takes_small_pictures():
     images = random_like(np.empty((1, 32, 64, 3)))
-    p, found = tried(MultiScaleCritic(2, 2), images)
+    p, found = tried(MultiScaleCritic(2, scales=2), images)
     for scale in 0, 1:
         x = images
         for name in (f"scale{scale}_conv{depth}" for depth in range(4)):
@@ -91,14 +94,14 @@ def test_units_critic_equals_its_plain_form_and_takes_small_pictures():
 
 def test_aggans_attention_equals_its_plain_form():
     images = random_like(np.empty((2, 12, 16, 3)))
-    p, found = tried(aggan.Attention(2), images)
+    p, found = tried(models.Attention(2), images)
     x = block(stage(stage(images, p["first"], 2), p["down"], 2, "constant"), p).clip(0)
     x = conv(stage(doubled(stage(doubled(x), p["up2"])), p["up1"]), p["last"]) + p["bias"]
     assert_close(found, 1 / (1 + np.exp(-x)))
 
 
 def test_aggans_critic_sees_attended_pixels_alone_and_loses_its_norm_when_late():
-    critic, shown = AttendingCritic(2), random_like(np.empty((2, 32, 32, 4)))
+    critic, shown = AgganCritic(2), random_like(np.empty((2, 32, 32, 4)))
     p = random_like(jax.eval_shape(critic.init, jax.random.key(0), shown))["params"]
     judge = jax.jit(lambda late: critic.apply({"params": p}, shown, late))
     for late in False, True:
@@ -115,6 +118,7 @@ class Pixelwise(nn.Module):
 
     width: int = 0
     blocks: int = 0
+    ops: Ops = Ops()
 
     @nn.compact
     def __call__(self, x):
@@ -143,7 +147,7 @@ def pixelwise(part, x):
 
 def ways(batch):
     """Each way's side, the other side, its source and its target."""
-    a, b = batch["spliced"] / 127.5 - 1, batch["authentic"] / 127.5 - 1
+    a, b = batch["modern"] / 127.5 - 1, batch["retro"] / 127.5 - 1
     return ("retro", "modern", a, b), ("modern", "retro", b, a)
 
 
@@ -164,8 +168,8 @@ def check_step(model, state, found, plain, reach):
 
 
 def test_each_of_units_terms_moves_what_it_should_on_any_number_of_devices(monkeypatch):
-    for name in "Encoder", "Decoder":
-        monkeypatch.setattr(unit, name, Pixelwise)
+    for name in "UnitEncoder", "UnitDecoder":
+        monkeypatch.setattr(models, name, Pixelwise)
     monkeypatch.setattr(Unit, "critic", TwoScales())
     weights = {"loss.fool": 1.5, "loss.kl": 2.0, "loss.cycle_kl": 3.0, "loss.cycle": 7.0}
     model, state, batch = descending(Unit, **weights)
@@ -222,8 +226,8 @@ def on_two_devices(model, state, batch):
 
 
 def test_each_of_aggans_terms_moves_what_it_should_in_both_phases_on_any_number_of_devices(monkeypatch):
-    monkeypatch.setattr(aggan, "ResNetGenerator", Pixelwise)
-    monkeypatch.setattr(aggan, "Attention", PixelwiseAttention)
+    monkeypatch.setattr(models, "ResNetGenerator", Pixelwise)
+    monkeypatch.setattr(models, "Attention", PixelwiseAttention)
     monkeypatch.setattr(Aggan, "critic", LateAware())
     model, state, batch = descending(Aggan, optax.sgd(1.0, momentum=0.5), **{"loss.fool": 1.5})
 
@@ -288,7 +292,7 @@ def test_it_trains_resumes_exactly_exports_and_translates(tmp_path, streets, con
     [
         ("cyclegan", "translator.kind=unit", "--config=unit"),
         ("unit", "translator.kind=aggan", "--config=aggan"),
-        ("aggan", "translator.kind=cyclegan", "--config=cyclegan"),
+        ("unit", "translator.kind=cyclegan", "--config=cyclegan"),
         ("aggan", "attention.threshold=1", "under 1"),
         ("unit", "discriminator.scales=0", "at least 1"),
     ],

@@ -1,15 +1,17 @@
+import functools
+
 import jax
 import numpy as np
 import pytest
 from jax.lax import stop_gradient
 
-from forensics_core.training.devices import example_keys
+from forensics_core.devices import example_keys
+from forensics_core.fast_cpu import CpuOps
+from forensics_core.layers import Ops
 from magjax.main import main
-from magjax.networks.patchgan import PatchGan
-from magjax.translation import layers
-from magjax.translation.cyclegan import CycleGan
-from magjax.translation.pool import swap_with_pool
-from magjax.translation.translators.cyclegan import ResNetGenerator
+from magjax.models import PatchGan
+from magjax.translation.models import ResNetGenerator, conv_down, conv_transpose
+from magjax.translation.two_way import CycleGan, swap_with_pool
 from tests.magjax.translation.conftest import descending, flags, size_of
 from tests.support import assert_close, logged, random_like, start
 
@@ -19,8 +21,15 @@ def test_the_generator_has_the_references_size():
     assert size_of(ResNetGenerator()) == (11_378_179 - biases_before_norms, [(1, 256, 256, 3)])
 
 
-@pytest.mark.parametrize("forms", [(layers.halve, layers.plain_halve), (layers.double, layers.plain_double)])
-def test_rewritten_layers_equal_plain(forms):
+@pytest.mark.parametrize(
+    ("layer", "plain"),
+    [
+        (conv_down, lambda x, kernel: Ops().conv(x, kernel, stride=2, padding=1)),
+        (conv_transpose, lambda x, kernel: jax.lax.conv_transpose(x, kernel, (2, 2), [(1, 2)] * 2)),
+    ],
+)
+def test_fast_layers_equal_plain(layer, plain):
+    forms = functools.partial(layer, CpuOps()), plain
     inputs = random_like([np.empty((2, 6, 8, 3)), np.empty((3, 3, 3, 5))])
 
     def both(*inputs):
@@ -40,7 +49,7 @@ def test_the_pool_fills_then_swaps_half_and_loses_no_image():
 def test_losses_and_gradients_equal_the_plain_formulas():
     model, state, batch = descending(CycleGan)
     after, losses = jax.jit(lambda state, batch: model.step(state, {}, batch, None))(state, batch)
-    a, b, p = batch["spliced"] / 127.5 - 1, batch["authentic"] / 127.5 - 1, state.params
+    a, b, p = batch["modern"] / 127.5 - 1, batch["retro"] / 127.5 - 1, state.params
     paint, judge = (
         jax.jit(lambda own, x, module=module: module.apply({"params": own}, x))
         for module in (ResNetGenerator(2, 1), PatchGan(2))

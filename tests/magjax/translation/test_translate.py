@@ -5,11 +5,17 @@ import pytest
 from PIL import Image
 
 import magjax
-from input_pipeline.datasets.modern_to_retro import Labels, prepare_streets, read_streets
+from input_pipeline.datasets import StreetLabels, prepare_streets
+from input_pipeline.datasets.reading import read_items
 from input_pipeline.media.video import Frames, write_video
 from magjax.main import main
 from tests.magjax.translation.conftest import OWN, flags, write_streets
 from tests.support import logged, photo
+
+
+def read_streets(prepared, split):
+    photos = read_items(prepared)
+    return [photos.load(item) for item in photos.usable if item.split == split]
 
 
 def test_mag_translates_with_the_splice_terms_off(runs):
@@ -47,7 +53,7 @@ def test_models_are_refused_by_the_other_command(tmp_path, runs, tiny_run, stree
 
 def test_missing_data_and_missing_classes_are_explained(tmp_path, streets, refused):
     assert "--config.data.retro=DIR" in refused("--config=cyclegan", "--workdir", tmp_path)
-    labels = Labels(count=2)
+    labels = StreetLabels(count=2)
     prepare_streets(streets / "modern", streets / "retro", labels, None)
     call = *flags("modern_to_retro", streets), "--config.data.class_maps=", "--workdir", tmp_path
     assert "--config.loss.semantic=0" in refused(*call)
@@ -61,7 +67,7 @@ def test_class_maps_are_read_as_indices_and_bad_ones_named(tmp_path):
     Image.new("RGB", (64, 48), "red").save(tmp_path / "class_maps/1.png")
     Image.new("L", (9, 9)).save(tmp_path / "class_maps/2.png")
     (tmp_path / "class_maps/3.png").unlink()
-    labels = Labels(tmp_path / "class_maps", count=2)
+    labels = StreetLabels(tmp_path / "class_maps", count=2)
     prepared = prepare_streets(tmp_path / "modern", tmp_path / "retro", labels, tmp_path / "tfds")
     (only,) = read_streets(prepared, "modern")
     assert only.classes[0, :4].tolist() == [1, 2, 0, 0]
@@ -79,7 +85,7 @@ def test_coco_annotations_become_class_maps(tmp_path):
         "annotations": [box | {"segmentation": [[8, 8, 24, 8, 24, 24, 8, 24]]}],
     }
     (tmp_path / "coco.json").write_text(json.dumps(coco))
-    labels = Labels(annotations=tmp_path / "coco.json")
+    labels = StreetLabels(annotations=tmp_path / "coco.json")
     prepared = prepare_streets(tmp_path / "modern", tmp_path / "retro", labels, tmp_path / "tfds")
     labelled, other, *_ = read_streets(prepared, "modern")
     assert prepared.class_names == ("tram",) and other.classes is None

@@ -1,15 +1,22 @@
+import dataclasses
+import logging
+import re
 from math import exp, log
 
 import cv2
 import jax
 import numpy as np
+import optax
 import pytest
 
 import magjax
-from forensics_core.training.optimisers import build_optimiser, learning_rate
-from magjax.networks.retoucher import retouch
-from magjax.training import losses
-from magjax.training.step import Mag, fork
+from forensics_core.devices import example_keys
+from forensics_core.optimisers import Optimiser, build_optimiser, learning_rate
+from magjax import losses, short_runs, training
+from magjax.data import Data
+from magjax.models import PatchGan, Retoucher, UNet
+from magjax.short_runs import retouch
+from magjax.step import fork
 from tests.support import TINY, assert_close, random_like
 
 TRAINS = {
@@ -29,8 +36,8 @@ TRAINS = {
 
 
 def build(**overrides):
-    mag = Mag.from_config(magjax.load_config("mag", TINY | overrides), classes=1)
-    return mag, random_like(jax.eval_shape(lambda: mag.init(jax.random.key(0), {}, 32)))
+    mag = training.build_mag(magjax.load_config("mag", TINY | overrides), num_classes=1)
+    return mag, random_like(jax.eval_shape(lambda: mag.init(jax.random.key(0), 32)))
 
 
 def batch(has_classes=1):
@@ -52,7 +59,7 @@ def weighted():
     mag, params = build(**{"loss.structure": 1.0, "loss.palette": 1.0})
 
     def objective(params, weights, arrays):
-        terms, _ = mag.terms(params, {}, arrays)
+        terms, _ = mag.terms(params, training.splice_batch(arrays, 1), example_keys(0, arrays["index"]))
         return sum(weights[name] * value for name, value in terms.items()), terms
 
     run = jax.jit(jax.grad(objective, has_aux=True))
@@ -104,12 +111,91 @@ def test_maps_without_labels_carry_no_loss_and_are_hidden_from_the_critic(weight
     assert not np.any(gradients["annotation_critic"]["conv0"]["kernel"][:, :, 5])
 
 
+ALONE = {"retoucher.enabled": False, "loss.fool_annotation_critic": 0.0}
+
+
+def loop_step(mag, params, arrays):
+    """The loop's step, whose change of the parameters is minus their gradient."""
+    optimiser = Optimiser(optax.sgd(1.0), {})
+    step = training.build_step(mag, optimiser, training.splice_batch, seed=0)
+    return lambda: step(optimiser.init(params), {}, arrays, None)
+
+
 def test_a_network_that_is_off_has_no_parameters_and_no_terms():
-    off = {"retoucher.enabled": False, "loss.fool_annotation_critic": 0.0, "loss.on_authentic": 0.0}
-    mag, params = build(**off)
+    mag, params = build(**ALONE, **{"loss.on_authentic": 0.0})
     assert set(params) == {"annotator"}
-    assert set(jax.eval_shape(mag.terms, params, {}, batch())[0]) == {"on_spliced"}
-    assert not mag.needs_authentic
+    assert set(jax.eval_shape(loop_step(mag, params, batch()))[1]) == {"loss_on_spliced"}
+    assert not training.needs_authentic(mag)
+
+
+@pytest.mark.parametrize(
+    ("on_spliced", "on_retouched", "weight"), [(0.0, 0.7, 0.7), (1.0, 1.0, 1.0), (0.3, 1.0, 0.3)]
+)
+def test_without_a_retoucher_the_spliced_images_are_supervised_once(on_spliced, on_retouched, weight):
+    weights = {"loss.on_spliced": on_spliced, "loss.on_retouched": on_retouched, "loss.on_authentic": 0.0}
+    mag, params = build(**ALONE, **weights, **{"annotator.widths": (2, 2)})
+    # With all outputs 0, an empty map's L1 has the slope 1, times the map's weight.
+    blank = batch() | {name: np.zeros((1, 32, 32), np.uint8) for name in ("mask", "edge", "classes")}
+    state, _ = jax.jit(loop_step(mag, jax.tree.map(np.zeros_like, params), blank))()
+    assert_close(state.params["annotator"]["up1"]["bias"], -weight * np.array([0.6, 0.24, 0.24]))
+
+
+@pytest.mark.parametrize(
+    "zeroed", [("on_spliced", "on_retouched"), ("mask", "edge", "image")], ids=["passes", "maps"]
+)
+def test_weights_that_leave_no_supervision_are_refused(zeroed, refused, tmp_path):
+    said = refused("--config=mag_demo", *(f"--config.loss.{key}=0" for key in zeroed), "--workdir", tmp_path)
+    assert all(f"--config.loss.{key}" in said for key in zeroed)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "classes", "live", "words"),
+    [
+        ("mag", {}, 0, {"on_spliced", "reconstruction"}, "loss.semantic is off: the data has no class maps"),
+        ("mag", {}, 1, {"semantic", "image_critic"}, "loss.semantic × 10,"),
+        ("mag_small", {}, 1, {"on_retouched"}, "loss.on_spliced is off: its weight is 0"),
+        ("mag_small", {"retoucher.enabled": False}, 1, {"on_spliced"}, "There is no retoucher"),
+    ],
+)
+def test_a_run_lists_the_terms_that_its_step_has(name, settings, classes, live, words, caplog):
+    config = magjax.load_config(name, TINY | settings)
+    with caplog.at_level(logging.INFO, "magjax"):
+        task = training.mag_task(config, Data(None, None, ("car",)[:classes]), training.splice_batch)
+    (listing,) = [line for line in caplog.messages if line.startswith("Loss terms")]
+    listed = set(re.findall(r"(\w+) ×", listing))
+    _, terms = jax.eval_shape(lambda: task.step(task.init(jax.random.key(0), {}), {}, batch(), None))
+    assert {f"loss_{term}" for term in listed} == set(terms)
+    assert live <= listed and words in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "advice"),
+    [
+        (
+            "mag",
+            256,
+            "to 512, or give --config.annotator.widths and --config.retoucher.widths at most 8 entries",
+        ),
+        ("mag_small", 112, "to 96 or 128, or give --config.annotator.widths at most 4 entries"),
+        ("mag_small", 99, "to 96 or 128."),
+        ("mag_dino", 200, "to 196 or 224."),
+        ("mag_dino", 28, "to 56."),
+        ("cyclegan", 70, "to 68 or 72."),
+    ],
+)
+def test_a_bad_size_names_the_keys_to_change(name, size, advice, refused, tmp_path):
+    said = refused(f"--config={name}", f"--config.data.size={size}", "--workdir", tmp_path)
+    assert "--config.data.size must be" in said and advice in said
+
+
+def test_the_defaults_in_the_papers_files_are_those_of_its_config():
+    mag = training.build_mag(magjax.load_config("mag"), 10)
+    assert dataclasses.asdict(losses.MagLoss()).items() <= dataclasses.asdict(mag.loss).items()
+    assert mag.loss == short_runs.ShortRunLoss()
+    built = mag.annotator, mag.retoucher, mag.annotation_critic, mag.image_critic
+    for network, plain in zip(built, (UNet(12), Retoucher(), PatchGan(), PatchGan()), strict=True):
+        fields = {field.name for field in dataclasses.fields(plain)} - {"ops"}
+        assert all(getattr(network, field) == getattr(plain, field) for field in fields)
 
 
 def test_fork_sends_each_copys_gradient_one_way():
@@ -126,8 +212,8 @@ def test_supervised_losses_by_hand():
     negatives = -log(0.4) - log(0.8) - log(0.9)
     assert_close(losses.balanced_l1(raw, targets), 0.2 + (1.2 + 0.4 + 0.2) / 3)
     assert_close(losses.balanced_l1(raw, -np.ones_like(raw)), (1.8 + 1.2 + 0.4 + 0.2) / 4)
-    assert_close(losses.balanced_cross_entropy(raw, targets), -log(0.9) + negatives / 3)
-    assert_close(losses.cross_entropy_dice(raw, targets), (-log(0.9) + negatives) / 4 + 1 - 2 * 0.9 / 2.8)
+    assert_close(short_runs.balanced_cross_entropy(raw, targets), -log(0.9) + negatives / 3)
+    assert_close(short_runs.cross_entropy_dice(raw, targets), (-log(0.9) + negatives) / 4 + 1 - 2 * 0.9 / 2.8)
 
 
 def test_structure_is_one_less_the_mean_correlation_of_windows():
@@ -135,12 +221,16 @@ def test_structure_is_one_less_the_mean_correlation_of_windows():
     y = (x + y) / 2
     windows = (np.lib.stride_tricks.sliding_window_view(z[0, ..., 0], (5, 5)).reshape(-1, 25) for z in (x, y))
     wanted = 1 - np.mean([np.corrcoef(a, b)[0, 1] for a, b in zip(*windows, strict=True)])
-    assert losses.structure(x, y) == pytest.approx(wanted, abs=0.005)  # less the floor under flat windows
-    assert losses.structure(x, 0.5 * x + 0.3) == pytest.approx(0, abs=0.01)
+    assert short_runs.structure_loss(x, y) == pytest.approx(
+        wanted, abs=0.005
+    )  # less the floor under flat windows
+    assert short_runs.structure_loss(x, 0.5 * x + 0.3) == pytest.approx(0, abs=0.01)
 
 
 def test_only_cross_entropy_moves_the_retoucher_against_a_sure_annotator():
-    slopes = {name: float(jax.grad(loss)(6.0)) for name, loss in losses.HIDING.items()}
+    sure = np.array([6.0])
+    forms = {name: short_runs.ShortRunLoss(hiding=name).hiding_loss for name in short_runs.HIDING_LOSSES}
+    slopes = {name: jax.grad(loss)(sure).item() for name, loss in forms.items()}
     assert slopes == pytest.approx({"l1": 1 - np.tanh(6) ** 2, "cross_entropy": 2 / (1 + exp(-12))}, abs=1e-6)
 
 
@@ -180,8 +270,8 @@ def test_adam_and_the_average_by_hand():
 
 def test_the_image_loss_follows_the_most_suspect_part():
     raw, clean = np.full((1, 24, 24), -2.0, np.float32), -np.ones((1, 24, 24), np.float32)
-    assert losses.image_cross_entropy(raw, clean) == pytest.approx(log(1 + exp(-4)), rel=1e-5)
+    assert short_runs.image_cross_entropy(raw, clean) == pytest.approx(log(1 + exp(-4)), rel=1e-5)
     raw[0, :2, :2], spliced = 3, np.where(np.arange(24) < 2, 1, clean)
     logit = (6 * exp(6) - 143 * 4 * exp(-4)) / (exp(6) + 143 * exp(-4))
-    assert losses.image_cross_entropy(raw, clean) == pytest.approx(log(1 + exp(logit)), rel=1e-5)
-    assert losses.image_cross_entropy(raw, spliced) == pytest.approx(log(1 + exp(-logit)), rel=1e-4)
+    assert short_runs.image_cross_entropy(raw, clean) == pytest.approx(log(1 + exp(logit)), rel=1e-5)
+    assert short_runs.image_cross_entropy(raw, spliced) == pytest.approx(log(1 + exp(-logit)), rel=1e-4)

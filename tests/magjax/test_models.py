@@ -1,12 +1,12 @@
+import functools
+
 import jax
 import numpy as np
 import pytest
 
-from forensics_core.nn.convolution import conv, halving_conv, plain_conv
-from magjax.networks.layers import plain_down, plain_up, standardised, up
-from magjax.networks.patchgan import PatchGan
-from magjax.networks.retoucher import retouch
-from magjax.networks.unet import UNet
+from forensics_core.fast_cpu import CpuOps
+from forensics_core.layers import Ops, standardise
+from magjax.models import PatchGan, Retoucher, UNet
 from tests.support import assert_close, random_like
 
 KEY = jax.random.key(0)
@@ -62,31 +62,33 @@ def test_layers_are_the_papers(network, table, unnormed, count):
 
 @pytest.mark.parametrize(("height", "width", "outputs"), [(2, 2, 4), (18, 16, 2), (102, 104, 2), (52, 50, 7)])
 @pytest.mark.parametrize(
-    ("fast", "plain", "size"),
+    ("layer", "size"),
     [
-        (up, plain_up, 3),
-        (halving_conv, plain_down, 4),
-        (lambda x, k: conv(x, k, 1), lambda x, k: plain_conv(x, k, padding=1), 3),
+        (lambda ops, x, k: ops.upsample_conv(x, k), 3),
+        (lambda ops, x, k: ops.conv(x, k, stride=2, padding=1), 4),
+        (lambda ops, x, k: ops.conv(x, k, padding=1), 3),
     ],
 )
-def test_rewritten_layer_equals_plain(fast, plain, size, height, width, outputs):
+def test_fast_layer_equals_plain(layer, size, height, width, outputs):
     inputs = noise(2, height, width, 3), noise(size, size, 3, outputs, seed=1)
-    assert_close(with_gradients(fast, *inputs), with_gradients(plain, *inputs))
+    assert_close(*(with_gradients(functools.partial(layer, ops), *inputs) for ops in (CpuOps(), Ops())))
 
 
 @pytest.mark.parametrize("network", [UNet(3, (4, 5, 6)), PatchGan(2)])
-def test_rewritten_network_equals_plain(network):
+def test_fast_network_equals_plain(network):
     x = noise(2, 64, 32, 3)
     inputs = params_of(network, x), x
-    assert not network.plain
+    assert type(network.ops) is Ops
     assert_close(
-        with_gradients(network.apply, *inputs), with_gradients(network.clone(plain=True).apply, *inputs), 1e-3
+        with_gradients(network.clone(ops=CpuOps()).apply, *inputs),
+        with_gradients(network.apply, *inputs),
+        1e-3,
     )
 
 
 def test_instance_norm_by_hand():
     x = np.array([[1, 3], [10, 50]], np.float32).reshape(2, 1, 2, 1)
-    np.testing.assert_allclose(standardised(x).ravel(), [-1, 1, -1, 1], atol=1e-4)
+    np.testing.assert_allclose(standardise(x).ravel(), [-1, 1, -1, 1], atol=1e-4)
 
 
 def test_dropout_follows_the_examples_own_key():
@@ -97,10 +99,10 @@ def test_dropout_follows_the_examples_own_key():
 
 
 def test_retoucher_blends_by_attention():
-    network, x = UNet(4, (2, 2)), noise(1, 8, 8, 3)
+    network, x = Retoucher(widths=(2, 2)), noise(1, 8, 8, 3)
     params = jax.tree.map(np.zeros_like, params_of(network, x))["params"]
     params["up1"]["bias"][:] = np.arctanh([0.8, 0.0, -0.4, -0.5])
-    retouched, alpha = jax.jit(lambda: retouch(network, params, x))()
+    retouched, alpha = jax.jit(lambda: network.apply({"params": params}, x))()
     assert_close(
         (retouched, alpha), (0.25 * np.array([0.8, 0, -0.4]) + 0.75 * x, np.full((1, 8, 8, 1), 0.25))
     )

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from input_pipeline.media.resizing import resize
-from magjax.detection.calibration import map_line, score_line
+from input_pipeline.media.pixels import resize
+from magjax.calibration import map_line, score_line
 from magjax.detection.regions import flagged_regions, to_grey
-from magjax.detection.views import Views
+from magjax.detectors import Views
 
 VIEWS = Views((56, 112), 28, keep_shape=True, mirror=True)
 

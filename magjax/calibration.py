@@ -9,23 +9,25 @@ from sklearn.linear_model import LogisticRegression
 
 from forensics_base.errors import UsageError
 from forensics_base.progress import progress
-from forensics_core.models.saved import Saved
+from forensics_core.models import SavedModel
 from input_pipeline.batches import Example, Examples, stream
-from input_pipeline.media.resizing import resize
+from input_pipeline.media.pixels import resize
+from magjax.data import composers, composite_section
 from magjax.detection.interface import peak
-from magjax.detection.trained import TrainedDetector
-from magjax.training.data import composers, sources
+from magjax.detectors import TrainedDetector
 
-_PICTURES = 320  # every second one is untouched
-_LEAST_OVER = 3  # untouched pictures over the threshold, for which a low rate takes more
+_PICTURES = 320  # Every second one is untouched.
+_MIN_FALSE_ALARMS = (
+    3  # A low rate takes more pictures, so that this many untouched ones are over the threshold.
+)
 _SIZE = 480, 320
-_PIXELS = 2000  # taken from each composite
+_PIXELS = 2000  # This many are drawn from each composite.
 
 
-def calibration_for(saved: Saved, false_alarms: float) -> dict[str, Any]:
-    sections = sources(ConfigDict(saved.config["data"]))[0]
-    data = next((each for each in sections if each.photos), sections[0])
-    if not (data.photos or data.samples):
+def calibration_for(saved: SavedModel, false_alarms: float) -> dict[str, Any]:
+    """Returns lines for a model's map and score with which `false_alarms` of honest photos are flagged."""
+    data = composite_section(ConfigDict(saved.config["data"]))
+    if data is None:
         raise UsageError("--calibrate needs a run that was trained on composites (data.photos).")
     trained, held_out, _ = composers(data)
     if held_out.sources[0] in trained.sources:
@@ -36,7 +38,7 @@ def calibration_for(saved: Saved, false_alarms: float) -> dict[str, Any]:
         return {"pixels": made.pixels} | ({} if made.mask is None else {"mask": made.mask})
 
     detector, rng = TrainedDetector(saved), np.random.default_rng(0)
-    count = max(_PICTURES, round(2 * _LEAST_OVER / false_alarms))
+    count = max(_PICTURES, round(2 * _MIN_FALSE_ALARMS / false_alarms))
     pictures = stream(Examples(2 * len(held_out.sources), make), seed=0)[:count]
     untouched, spliced, pixels, truths = [], [], [], []
     for picture in progress(pictures, count, "Calibrating"):
@@ -57,14 +59,14 @@ def calibration_for(saved: Saved, false_alarms: float) -> dict[str, Any]:
 
 
 def map_line(logits: np.ndarray, truths: np.ndarray) -> tuple[float, float]:
-    """Slope and offset that turn logits into the chance that a pixel of a spliced picture is pasted in."""
+    """Returns the slope and offset that turn logits into the chance that a forgery's pixel is pasted in."""
     return _logistic(logits.ravel(), truths.ravel())
 
 
 def score_line(
     untouched: Sequence[float], spliced: Sequence[float], false_alarms: float
 ) -> tuple[float, float]:
-    """Slope and offset for a map's peak, such that `false_alarms` of untouched pictures score over 0.5."""
+    """Returns the slope and offset for a map's peak that put `false_alarms` of untouched ones over 0.5."""
     labels = np.repeat([False, True], [len(untouched), len(spliced)])
     slope, _ = _logistic(np.concatenate([untouched, spliced]), labels)
     return slope, -slope * float(np.quantile(untouched, 1 - false_alarms))

@@ -1,0 +1,156 @@
+"""Loads a splice model by name or folder, and runs a trained annotator on a picture of any size."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from forensics_base.locations import PathLike
+from forensics_core import networks
+from forensics_core.cache import kept_jit
+from forensics_core.layers import from_uint8
+from forensics_core.models import LoadedModel, SavedModel, model_name
+from input_pipeline.media.pixels import resize
+from magjax.annotators import build_annotator
+from magjax.baselines.lsc import ConsistencyDetector
+from magjax.detection.interface import METHODS, Detection, Detector, Method, peak
+
+SHIPPED_FOLDER = Path(__file__).parent / "shipped"
+Predict = Callable[[np.ndarray], np.ndarray]  # It turns uint8 (h, w, 3) into float32 (h, w).
+
+_OBLONG = 1.5  # A window is square, or this much longer than wide.
+_MAX_STRETCH = math.sqrt(_OBLONG)  # A picture is distorted by at most this much to fit one window.
+_MAX_ASPECT = 24  # A picture that is longer still is squeezed.
+_UNCALIBRATED = {"map": (1.0, 0.0), "score": (1.0, 0.0)}  # Each is a slope and an offset, in logits.
+
+
+@dataclass(frozen=True)
+class Views:
+    """Shows a picture to a network in a few fixed shapes, so that few are compiled."""
+
+    sides: Sequence[int]  # A short side is skipped if the picture is smaller, except for the smallest one.
+    multiple: int  # The network's input sizes must be divisible by this.
+    keep_shape: bool  # False stretches every picture to a square, as the paper does.
+    mirror: bool
+    smoothing: float = 0.0  # This is a Gaussian's σ, as a share of the short side.
+
+    def average(self, predict: Predict, pixels: np.ndarray) -> np.ndarray:
+        """Returns the mean prediction, at the size of the largest view."""
+        largest = max(min(self.sides), min(pixels.shape[:2]))
+        found = [self._at_side(predict, pixels, side) for side in sorted(self.sides) if side <= largest]
+        mean = np.mean([resize(values, *found[-1].shape) for values in found], axis=0)
+        return cv2.GaussianBlur(mean, (0, 0), self.smoothing * min(mean.shape)) if self.smoothing else mean
+
+    def _at_side(self, predict: Predict, pixels: np.ndarray, side: int) -> np.ndarray:
+        def look(window: np.ndarray) -> np.ndarray:
+            if self.mirror:
+                return (predict(window) + predict(window[:, ::-1])[:, ::-1]) / 2
+            return predict(window)
+
+        height, width = pixels.shape[:2]
+        aspect = max(height, width) / min(height, width) if self.keep_shape else 1
+        short = self._rounded(side)
+        length = window = self._rounded(side * _OBLONG if aspect > _MAX_STRETCH else side)
+        if aspect > _OBLONG * _MAX_STRETCH:
+            length = max(round(short * min(aspect, _MAX_ASPECT)), window)
+        if width >= height:
+            return _sliding_windows(look, resize(pixels, short, length), window)
+        transposed = resize(pixels, length, short).swapaxes(0, 1)
+        return _sliding_windows(lambda part: look(part.swapaxes(0, 1)).T, transposed, window).T
+
+    def _rounded(self, size: float) -> int:
+        return max(round(size / self.multiple), 1) * self.multiple
+
+
+def _sliding_windows(predict: Predict, pixels: np.ndarray, window: int) -> np.ndarray:
+    """Blends windows that overlap by a third or more. Each fades towards its ends, so that no seam shows."""
+    spare = pixels.shape[1] - window
+    fade = np.sin(np.pi * (np.arange(window, dtype=np.float32) + 0.5) / window) ** 2
+    total, weight = np.zeros(pixels.shape[:2], np.float32), np.zeros(pixels.shape[1], np.float32)
+    for left in np.linspace(0, spare, 1 + math.ceil(1.5 * spare / window)).round().astype(int):
+        total[:, left : left + window] += fade * predict(pixels[:, left : left + window])
+        weight[left : left + window] += fade
+    return total / weight
+
+
+class TrainedDetector:
+    """A trained annotator, which is called with upright uint8 (H, W, 3) pixels."""
+
+    def __init__(self, saved: SavedModel) -> None:
+        self.module = build_annotator(saved.config["annotator"], len(saved.facts["class_names"]))
+        frozen = networks.frozen_variables(self.module)
+        self.variables = networks.variables_of(saved.weights, "annotator", frozen)
+        self.calibration = saved.calibration
+        settings = saved.config["inference"]
+        self._views = Views(
+            [side or saved.config["data"]["size"] for side in settings["sides"]],
+            networks.multiple_of(self.module),
+            settings["keep_shape"],
+            settings["mirror"],
+            settings["smoothing"],
+        )
+        apply, self._variables = networks.for_inference(self.module, self.variables)
+        self._forward = kept_jit(
+            lambda variables, pixels: 2 * apply(variables, from_uint8(pixels[None]))[0, ..., 0], self.module
+        )
+
+    def __call__(self, pixels: np.ndarray) -> Detection:
+        logits, lines = self.logits(pixels), self.calibration or _UNCALIBRATED
+        chances = _sigmoid(np.polyval(lines["map"], logits)).astype(np.float32)
+        score = _sigmoid(np.polyval(lines["score"], peak(logits)))
+        return Detection(resize(chances, *pixels.shape[:2]), float(score))
+
+    def logits(self, pixels: np.ndarray) -> np.ndarray:
+        """Returns the uncalibrated logits of "spliced", at the size at which the network works."""
+        return self._views.average(self.predict, pixels)
+
+    def predict(self, view: np.ndarray) -> np.ndarray:
+        """Runs the network once, from uint8 (h, w, 3) to logits of (h, w)."""
+        return np.asarray(self._forward(self._variables, view))
+
+
+def _sigmoid(x: np.ndarray) -> np.ndarray:
+    """SciPy's sigmoid takes longer to import than a small photo takes to check."""
+    return np.exp(-np.logaddexp(0, -x))
+
+
+DETECTORS: dict[str, type[TrainedDetector | ConsistencyDetector]] = {  # by task
+    "splices": TrainedDetector,
+    "mantra": TrainedDetector,
+    "lsc": ConsistencyDetector,
+}
+
+
+def read_model(model: PathLike | None, step: int | None = None) -> SavedModel:
+    """Reads the config and weights of a workdir, an export or, for None, the shipped model."""
+    return SavedModel.named(model, {"shipped": SHIPPED_FOLDER}, DETECTORS, list(METHODS), step)
+
+
+def load_model(model: PathLike | None = None, *, step: int | None = None) -> LoadedModel[Detection]:
+    """Loads a workdir, an export, a method such as `noi`, `cfa` or `dct`, or by default the shipped model.
+
+    Call the result with a path or with uint8 (H, W, 3) RGB pixels, or its `batch` with several. Its map is
+    upright, and it may raise `BadFile`. A trained model has its Flax `module`, `params`, `variables` and
+    `step`, which is a workdir's newest unless it is given here. Raises `UsageError`.
+    """
+    if (name := model_name(model)) in METHODS and step is None:
+        return LoadedModel(METHODS[name], None, {}, {}, 0)
+    saved = read_model(model, step)
+    detector = DETECTORS[saved.config["task"]](saved)
+    method = Method(name, detector, trims=True)
+    variables = detector.variables
+    return LoadedModel(method, detector.module, variables["params"], variables, saved.step, saved.folder)
+
+
+def load_method(model: PathLike | Detector | None, name: str = "") -> Method:
+    """Returns the `Method` for a model's name, a folder, a loaded model or a function."""
+    found: Any = model if callable(model) else load_model(model)
+    if isinstance(found, LoadedModel):
+        found = found.examine
+    if not isinstance(found, Method):
+        found = Method(getattr(found, "__name__", "function"), found)
+    return replace(found, name=name or found.name)

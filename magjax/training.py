@@ -1,0 +1,324 @@
+"""The tasks that `magjax` trains, and the main one: an annotator that finds splices, in MAG's game or alone.
+
+A task checks its config, opens its data, and hands the loop a first state, a step, examples and a validation.
+"""
+
+import dataclasses
+import functools
+import logging
+import math
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from ml_collections import ConfigDict
+
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
+from forensics_core import devices, loop, networks
+from forensics_core.config import differences, require, require_choice
+from forensics_core.layers import Tree, from_uint8, to_uint8
+from forensics_core.loop import Tasks
+from forensics_core.loss_terms import log_loss_terms
+from forensics_core.metrics import Ranking
+from forensics_core.models import SavedModel
+from forensics_core.optimisers import Arrays, Losses, Optimiser, TrainState, build_optimiser
+from input_pipeline.batches import Examples, stream
+from input_pipeline.splices.composites import BLENDINGS
+from magjax import short_runs, supervised
+from magjax.annotators import build_annotator
+from magjax.data import PATHS, Data, open_data
+from magjax.detectors import read_model
+from magjax.losses import Labels, Terms
+from magjax.models import UNet
+from magjax.step import Batch, Mag, train_step
+
+TASKS = Tasks(
+    "magjax",
+    "configs/mag.py",
+    {
+        "splices": __name__,
+        "translation": "magjax.translation.task",
+        "mantra": "magjax.baselines.tasks",
+        "lsc": "magjax.baselines.tasks",
+    },
+)
+INFERENCE_KEYS = tuple(f"inference.{key}" for key in ("sides", "keep_shape", "mirror", "smoothing"))
+GRID_COLUMNS = 6
+ReadBatch = Callable[[Arrays, int], Batch]  # It takes stacked examples and the number of classes.
+_MIN_SIZE = 32
+_ANNOTATOR_TERMS = ("on_spliced", "on_retouched", "on_authentic", "fool_annotation_critic")
+_RETOUCHER_TERMS = (
+    "fool_annotator",
+    "semantic",
+    "reconstruction",
+    "structure",
+    "palette",
+    "fool_image_critic",
+)
+log = logging.getLogger("magjax")
+
+
+def train(config: ConfigDict, workdir: PathLike) -> None:
+    """Trains, or goes on from the workdir's last checkpoint. Raises `UsageError` and `RunStopped`."""
+    TASKS.train(config, workdir)
+
+
+@TASKS.task("splices", command="detect", paths=PATHS, free=INFERENCE_KEYS, under_one=("_share", "smoothing"))
+def splices_task(config: ConfigDict) -> loop.Task:
+    """Builds the task of finding splices."""
+    require(config, "data.edge_width", config.data.edge_width > 0, "at least 1")
+    require(config, "inference.sides", min(config.inference.sides, default=-1) >= 0, "one or more sizes")
+    require_choice(config, "data.blending", BLENDINGS)
+    check_networks(config)
+    check_supervision(config, "mask", "edge", "image")
+    saved = _model_to_start_from(config)
+    data = open_data(config.data, with_authentic=needs_authentic(build_mag(config, 0)))
+    if saved and list(saved.facts["class_names"]) != list(data.class_names):
+        raise UsageError(f"The annotator of {config.data.start} has other classes than this data.")
+    start = networks.variables_of(saved.weights, "annotator") if saved else None
+    mag = build_mag(config, len(data.class_names))
+    validate = validator(mag.annotator, mag.retoucher, data.validation, config.data.validation_examples)
+    return dataclasses.replace(mag_task(config, data, splice_batch, start), validate=validate)
+
+
+def _model_to_start_from(config: ConfigDict) -> SavedModel | None:
+    if not config.data.start:
+        return None
+    saved = read_model(config.data.start)
+    theirs = {"task": saved.config["task"], "annotator": saved.config.get("annotator", {})}
+    if changed := differences(theirs, config, ()):
+        raise UsageError(f"The annotator of {config.data.start} does not fit this config: {changed[0]}.")
+    return saved
+
+
+def splice_batch(arrays: Arrays, num_classes: int) -> Batch:
+    """Turns stacked examples of `magjax.data` into A and, if they have authentic images, B."""
+    a = from_uint8(arrays["spliced"])
+    a_labels = Labels.of(
+        arrays["mask"], arrays["edge"], arrays["classes"], arrays["has_classes"], num_classes
+    )
+    if "authentic" not in arrays:
+        return Batch(a, a_labels)
+    empty = jnp.zeros_like(arrays["mask"])
+    classes = arrays["authentic_classes"], arrays["authentic_has_classes"]
+    return Batch(a, a_labels, from_uint8(arrays["authentic"]), Labels.of(empty, empty, *classes, num_classes))
+
+
+# From a config to MAG's networks and step. Translation uses these too.
+
+
+def build_mag(config: ConfigDict, num_classes: int, compute_dtype: str = "float32") -> Mag:
+    """Builds the networks and the loss. A network that is switched off is None, and costs nothing."""
+    known = {field.name for field in dataclasses.fields(short_runs.ShortRunLoss)}
+    loss = short_runs.ShortRunLoss(**{key: value for key, value in config.loss.items() if key in known})
+    retoucher = None
+    if config.retoucher.enabled:
+        retoucher = short_runs.build_retoucher(config.retoucher, compute_dtype)
+    else:
+        # B̂ is then A itself, so the two supervised terms are one, which either weight switches on.
+        off = dict.fromkeys(("on_retouched", *_RETOUCHER_TERMS), 0.0)
+        loss = dataclasses.replace(loss, on_spliced=loss.on_spliced or loss.on_retouched, **off)
+    critic = short_runs.build_critic(config.discriminator, compute_dtype)
+    return Mag(
+        annotator=build_annotator(config.annotator, num_classes, compute_dtype),
+        retoucher=retoucher,
+        annotation_critic=critic if loss.fool_annotation_critic else None,
+        image_critic=critic if loss.fool_image_critic else None,
+        num_classes=num_classes,
+        loss=loss,
+    )
+
+
+def needs_authentic(mag: Mag) -> bool:
+    """Says whether any term needs the authentic image B."""
+    palette = getattr(mag.loss, "palette", 0)
+    return bool(mag.loss.on_authentic or mag.annotation_critic or mag.image_critic or palette)
+
+
+def mag_task(config: ConfigDict, data: Data, read_batch: ReadBatch, start: Tree = None) -> loop.Task:
+    """Builds a task without a validation. `start` replaces the annotator's first variables."""
+    mag = build_mag(config, len(data.class_names), config.compute_dtype)
+    optimiser = build_optimiser(config, loop.total_steps(config, data.training), averaged=["annotator"])
+    start = start or networks.starting_variables(mag.annotator)
+    _log_terms(config, mag)
+
+    def init(key: jax.Array, frozen: Tree) -> TrainState:
+        size = config.data.size
+        annotator = supervised.init_annotator(mag.annotator, key, frozen, size, mag.num_classes, start)
+        return optimiser.init(mag.init(key, size, given=annotator))
+
+    return loop.Task(
+        init=init,
+        step=build_step(mag, optimiser, read_batch, config.seed),
+        examples=data.training,
+        frozen=networks.frozen_variables(mag.annotator),
+        facts={"class_names": data.class_names},
+    )
+
+
+def build_step(mag: Mag, optimiser: Optimiser, read_batch: ReadBatch, seed: int) -> devices.Step:
+    """Returns the loop's step: MAG's, or the supervised one if the annotator has no adversary."""
+    if mag.retoucher or mag.annotation_critic:
+        advance = functools.partial(_adversarial_step, mag)
+    else:
+        advance = functools.partial(supervised.train_step, mag.annotator, mag.loss)
+
+    def step(
+        state: TrainState, frozen: Tree, arrays: Arrays, axis_name: str | None
+    ) -> tuple[TrainState, Losses]:
+        batch, keys = read_batch(arrays, mag.num_classes), devices.example_keys(seed, arrays["index"])
+        if not needs_authentic(mag):
+            batch = Batch(batch.a, batch.a_labels)
+        state, terms = advance(optimiser, state, frozen, batch, keys, axis_name)
+        return state, {f"loss_{name}": value for name, value in terms.items()}
+
+    return step
+
+
+def _adversarial_step(
+    mag: Mag,
+    optimiser: Optimiser,
+    state: TrainState,
+    frozen: Tree,
+    batch: Batch,
+    keys: jax.Array,
+    axis_name: str | None,
+) -> tuple[TrainState, Terms]:
+    """Takes the paper's step, having handed in what other annotators and a guided retoucher need."""
+    mag = dataclasses.replace(
+        mag,
+        retoucher=short_runs.with_mask(mag.retoucher, batch.a_labels.maps[..., 0] > 0),
+        apply_annotator=functools.partial(
+            supervised.apply_annotator, batch_stats=state.batch_stats, frozen=frozen, axis_name=axis_name
+        ),
+    )
+    params, opt_state, terms, statistics = train_step(
+        mag, optimiser.rule, state.params, state.opt_state, batch, keys, axis_name
+    )
+    return optimiser.advance(state, params, opt_state, networks.mean_stats({"annotator": statistics})), terms
+
+
+def _log_terms(config: ConfigDict, mag: Mag) -> None:
+    """Lists the loss terms that are on, and says why the others are off."""
+    weights = {name: config.loss[name] for name in (*_ANNOTATOR_TERMS, *_RETOUCHER_TERMS)}
+    weights["on_spliced"] = mag.loss.on_spliced
+    maps = {name: config.loss[name] for name in ("mask", "edge", "each_class", "image")}
+    off = {}
+    if not mag.num_classes:
+        why = "the data has no class maps" if config.data.max_classes else "data.max_classes is 0"
+        off["semantic"] = why
+        maps["each_class"] = 0
+    if not mag.retoucher:
+        log.info("There is no retoucher, so loss.on_retouched and the retoucher's terms are off.")
+        weights = {name: weights[name] for name in _ANNOTATOR_TERMS if name != "on_retouched"}
+    critics = {name: 1 for name in ("annotation_critic", "image_critic") if getattr(mag, name)}
+    log_loss_terms(_as_keys(weights) | critics, _as_keys(off))
+    parts = ", ".join(f"{key} × {weight:g}" for key, weight in _as_keys(maps).items() if weight)
+    log.info("Each supervised term is %s, of %s.", config.loss.supervised, parts or "nothing")
+
+
+def _as_keys(by_term: dict[str, Any]) -> dict[str, Any]:
+    return {f"loss.{name}": value for name, value in by_term.items()}
+
+
+# Checks of a config.
+
+
+def check_networks(config: ConfigDict) -> None:
+    """Refuses settings from which MAG's networks cannot be built, or which do not fit `data.size`."""
+    check_critic_and_classes(config)
+    for section in ("annotator", "retoucher") if config.annotator.kind == "unet" else ("retoucher",):
+        widths = config[section].widths
+        require(
+            config, f"{section}.widths", len(widths) > 1 and min(widths) > 0, "two or more positive widths"
+        )
+    require_choice(config, "annotator.norm", short_runs.NORMS)
+    require_choice(config, "loss.supervised", short_runs.MAP_LOSSES)
+    require_choice(config, "loss.hiding", short_runs.HIDING_LOSSES)
+    mag = build_mag(config, 0)
+    check_size(config.data.size, annotator=mag.annotator, retoucher=mag.retoucher)
+
+
+def check_critic_and_classes(config: ConfigDict) -> None:
+    """Checks the keys that MAG shares with the other translators."""
+    require(config, "discriminator.width", config.discriminator.width > 0, "at least 1")
+    require_choice(config, "discriminator.norm", short_runs.NORMS)
+    require(config, "data.max_classes", config.data.max_classes < 256, "under 256")
+
+
+def check_size(size: int, **by_section: nn.Module | None) -> None:
+    """Refuses a `data.size` that the networks cannot take, and names the keys that would mend it."""
+    multiples = {section: networks.multiple_of(each) for section, each in by_section.items() if each}
+    multiple = math.lcm(*multiples.values())
+    if size >= _MIN_SIZE and size % multiple == 0:
+        return
+    smallest = math.ceil(_MIN_SIZE / multiple) * multiple
+    if size < _MIN_SIZE:
+        raise UsageError(
+            f"--config.data.size must be at least {_MIN_SIZE}, not {size}. Set it to {smallest}."
+        )
+
+    below = size - size % multiple
+    advice = "Set it to " + " or ".join(str(each) for each in (below, below + multiple) if each >= smallest)
+    too_deep = [section for section, own in multiples.items() if size % own]
+    halvings = max(count for count in range(size.bit_length()) if size % 2**count == 0)
+    if halvings >= 2 and all(isinstance(by_section[section], UNet) for section in too_deep):
+        keys = " and ".join(f"--config.{section}.widths" for section in too_deep)
+        advice += f", or give {keys} at most {halvings} entries, since each entry halves the size"
+    raise UsageError(
+        f"--config.data.size must be a multiple of {multiple} for these networks, not {size}. {advice}."
+    )
+
+
+def check_supervision(config: ConfigDict, *maps: str) -> None:
+    """Refuses weights with which the annotator would learn none of these `maps` from A's labels."""
+    for keys in ("on_spliced", "on_retouched"), maps:
+        if not any(config.loss[key] for key in keys):
+            flags = " or ".join(f"--config.loss.{key}" for key in keys)
+            raise UsageError(f"The annotator would learn nothing from the labels. Set {flags} above 0.")
+
+
+def validator(
+    annotator: nn.Module, retoucher: nn.Module | None, examples: Examples, count: int
+) -> Callable[[TrainState, Tree], loop.Validation]:
+    """Returns a function that gives pixel AP and F1 on `count` held-out examples, and a grid of pictures.
+
+    The grid's rows are the input, the retouched image if there is a retoucher, the prediction and the truth.
+    """
+
+    @jax.jit
+    def predict(weights: Tree, frozen: Tree, pixels: jax.Array, mask: jax.Array) -> list[jax.Array]:
+        images = from_uint8(pixels[None])
+        raw = networks.apply(annotator, networks.variables_of(weights, "annotator", frozen), images)
+        outputs = [short_runs.probability(raw[0, ..., 0])]
+        if retoucher:
+            retouched, _ = short_runs.retouch(retoucher, weights["retoucher"], images, mask[None])
+            outputs.append(to_uint8(retouched[0]))
+        return outputs
+
+    def validate(state: TrainState, frozen: Tree) -> loop.Validation:
+        precisions, f1_scores = [], []
+        columns: list[np.ndarray] = []
+        for example in stream(examples, seed=0)[:count]:
+            pixels, mask = example["spliced"], example["mask"]
+            predicted, *retouched = jax.device_get(predict(state.weights, frozen, pixels, mask))
+            if mask.any():
+                ranking = Ranking.of(predicted, mask > 0)
+                precisions.append(ranking.average_precision())
+                f1_scores.append(ranking.f1())
+            if len(columns) < GRID_COLUMNS:
+                maps = [np.dstack([(255 * each).astype(np.uint8)] * 3) for each in (predicted, mask)]
+                columns.append(np.vstack([pixels, *retouched, *maps]))
+        figures = {}
+        if precisions:
+            figures = {
+                "validation_ap": float(np.mean(precisions)),
+                "validation_f1": float(np.mean(f1_scores)),
+            }
+        return figures, {"grid": np.hstack(columns)}
+
+    return validate
