@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from input_pipeline.builders import open_dataset
 
 import magjax
 from forensics_base.locations import write_json
@@ -20,6 +19,7 @@ from forensics_core.intervals import Statistic, difference, mean
 from forensics_core.metrics import Ranking
 from forensics_core.migrations import read_versioned
 from input_pipeline.items import LabelledImage
+from input_pipeline.sources import Source, open_source
 from input_pipeline.splices.composites import Composer
 from input_pipeline.splices.cutouts import find_photos
 
@@ -100,7 +100,8 @@ def main() -> None:
     flags = parser.parse_args()
     process.keep_freed_memory()
     process.cache_compilations()
-    casia = open_dataset("casia1", "test", flags.casia1, None).spliced
+    images = open_source(Source("dataset", flags.casia1, dataset="casia1"))
+    casia = [images.load(item) for item in images.usable if item.forged and item.mask]
     sets = {"realistic composites": realistic_composites(flags.other_photos), "CASIA v1": casia}
     data = {"data.photos": flags.photos, "data.object_masks": flags.object_masks}
     print(
