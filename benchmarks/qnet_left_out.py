@@ -13,15 +13,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.tables import as_text
+from forensics_core import loop, process
 from forensics_core.config import load_config
-from forensics_core.training import loop, process
 from input_pipeline.faces.generated import open_tree
-from qnetjax.quality import metrics
-from qnetjax.quality.data import plain_inputs
-from qnetjax.quality.encoding import Encoder, build_encoder
-from qnetjax.quality.network import build_qnet
-from qnetjax.quality.scorer import predict, read_model
-from qnetjax.tasks import quality as task
+from qnetjax import train_qnet as task
+from qnetjax.quality_data import plain_inputs
+from qnetjax.quality_metrics import mean_agreement
+from qnetjax.quality_model import Encoder, build_encoder, build_qnet, predict, read_model
 
 
 def remembering(encode: Encoder) -> Encoder:
@@ -56,7 +54,9 @@ def main() -> None:
             params = read_model(folder).weights["qnet"]
         found = predict(build_qnet(recipe.qnet, len(faces.generators) - 1), params, inputs)
         row = rows.setdefault("with reversal" if reversal else "without", {})
-        row[generator] = metrics.by_generator(found.quality, faces.samples)[generator]["pair_agreement"]
+        own = [place for place, sample in enumerate(faces.samples) if sample.generator == generator]
+        samples = [faces.samples[place] for place in own]
+        row[generator] = mean_agreement(found.quality[own], samples)["pair_agreement"]
     for row in rows.values():
         row["mean"] = float(np.mean([value for value in row.values() if value is not None]))
     print(as_text("left out", rows, {name: name for name in (*faces.generators, "mean")}))

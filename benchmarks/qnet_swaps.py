@@ -14,7 +14,7 @@ from benchmarks.tables import as_text
 from input_pipeline.faces.crops import faces_in
 from input_pipeline.faces.finder import load_finder
 from input_pipeline.media.video import Frames
-from qnetjax.quality.scorer import Scorer, read_model
+from qnetjax.quality_model import Scorer, read_model
 
 
 def main() -> None:

@@ -14,12 +14,12 @@ import numpy as np
 
 import qnetjax
 from benchmarks.tables import as_text
-from forensics_core.reports.ranking import THRESHOLD
-from forensics_core.training import process
+from forensics_core import process
+from forensics_core.metrics import THRESHOLD
 from input_pipeline.faces.tracking import RATE
 from input_pipeline.media.files import images_in
 from input_pipeline.media.images import encode, read_upright
-from input_pipeline.media.resizing import at_most, resize
+from input_pipeline.media.pixels import at_most, resize
 from input_pipeline.media.video import Frames, write_video
 
 _QUALITIES = {"JPEG": 75, "WEBP": 75, "HEIF": 50, "AVIF": 50}

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from scipy.stats import binomtest
+
 
 def as_text(heading: str, rows: Mapping[str, Mapping[str, Any]], titles: Mapping[str, str]) -> str:
     """A Markdown table of the figures in `titles` that some row has."""
@@ -12,3 +14,8 @@ def as_text(heading: str, rows: Mapping[str, Mapping[str, Any]], titles: Mapping
         cells.append([name, *("" if figures[key] is None else f"{figures[key]:.3f}" for key in keys)])
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)
+
+
+def wilson(share: float, count: int) -> list[float]:
+    """Returns Wilson's 95% interval of a share, as the manual's tables of false alarms give it."""
+    return list(binomtest(round(share * count), count).proportion_ci(method="wilson"))

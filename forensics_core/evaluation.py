@@ -1,87 +1,244 @@
-"""The one writer of evaluations: from a row for each method and item to figures, files and a report."""
+"""The evaluator that splices, videos and Q-Net share.
+
+An evaluation takes four steps: `drop_training_files`, then `score_set` and `compare` for each set, and
+`write_evaluation`. Each kind of evaluation gives only its methods, its figures and its `Layout`.
+"""
 
 import itertools
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path, PurePath
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
-from forensics_base.errors import UsageError
-from forensics_base.locations import PathLike
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from forensics_base.errors import BadFile, UsageError
+from forensics_base.locations import PathLike, write_json
+from forensics_base.progress import progress
 from forensics_core.intervals import Statistic, difference, estimate
-from forensics_core.reports import outputs
-from forensics_core.reports.out_folder import REPORT_FILES
+from forensics_core.reports.out_folder import REPORT_FILES, write_results, write_table
 from forensics_core.reports.pages import Report
-from forensics_core.summary import Layout, Metrics, Summary
-from forensics_core.versioned import write_json
+from forensics_core.summary import Layout, Metrics, Summary, name_shortener
+from forensics_core.trained_on import trained_on
+from input_pipeline.items import Item, ItemSet
 
-VERSION = 1
+VERSION = 2  # of metrics.json
 FILES = (*REPORT_FILES, "metrics.json", "summary.csv", "summary.md", "summary.tex")
-_SHOWN = 3  # of one method's faults on one set, which mostly have one cause
+_SHOWN = 3  # Only this many of a method's faults on one set are shown, as they mostly have one cause.
 log = logging.getLogger("magjax")
 
-Row = dict[str, Any]
+Row = dict[str, Any]  # one method's result on one file
+Sample = TypeVar("Sample")
+
+
+class Unusable(BadFile):
+    """A method could not judge a file, and the fault is the file's and not the method's."""
+
+
+class TestSet(NamedTuple):
+    """The files to score, how many were left out because a model trained on them, and what to say of that."""
+
+    files: ItemSet
+    left_out: int = 0
+    warnings: Sequence[str] = ()
+
+
+def drop_training_files(
+    sets: Mapping[str, ItemSet], models: Mapping[str, Any], data_dir: PathLike | None, keep: Sequence[bool]
+) -> dict[str, TestSet]:
+    """Leaves out the files that any of the models trained on, except in the sets for which `keep` is true.
+
+    Such a file is left out for every method, so that all figures are of the same files.
+    """
+    records = {name: trained_on(model, data_dir) for name, model in models.items()}
+    doubts = [
+        f"It is not fully known which files {name} trained on, so some may be among these."
+        for name, record in records.items()
+        if not record.complete
+    ]
+    found = {}
+    for (title, files), kept in zip(sets.items(), keep, strict=True):
+        seen = {name: set(filter(record.includes, files.usable)) for name, record in records.items()}
+        known = set().union(*seen.values())
+        if not known:
+            found[title] = TestSet(files, 0, doubts)
+            continue
+        trained = " or ".join(name for name in seen if seen[name])
+        facts = f"{title}: {trained} trained on {len(known)} of the {len(files.usable)} files"
+        if kept:
+            found[title] = TestSet(files, 0, [f"{facts}. They are included, and flatter it.", *doubts])
+        else:
+            rest = files.subset(item for item in files.items if item not in known)
+            warning = f"{facts}, so those are left out for every method. --with_trained_on includes them."
+            found[title] = TestSet(rest, len(known), [warning, *doubts])
+    if all(each.left_out and not each.files.usable for each in found.values()):
+        raise UsageError(f"No file is left to evaluate. {next(iter(found.values())).warnings[0]}")
+    return found
 
 
 @dataclass
 class Scores:
-    """What the methods gave on one set. Each has a row for each item, in the same order."""
+    """What the methods gave on one set. Each method has a row for each file, in the same order."""
 
-    notes: Sequence[str] = ()  # on what the set leaves out on purpose
-    rows: list[Row] = field(default_factory=list)
-    by_method: dict[str, list[Row]] = field(default_factory=dict)
-    left_out: dict[str, None] = field(default_factory=dict)  # why an item could not be used by any method
-    faults: dict[str, list[str]] = field(default_factory=dict)  # by method, on items that were sound
-    quiet: bool = False
-
-    def leave_out(self, sentence: str) -> None:
-        if sentence not in self.left_out and not self.quiet:
-            log.warning("Skipped: %s", sentence)
-        self.left_out[sentence] = None
-
-    def add(self, method: str, row: Row) -> None:
-        self.rows.append(row)
-        self.by_method.setdefault(method, []).append(row)
-        faults = self.faults.setdefault(method, [])
-        if row["error"] and row["error"] not in self.left_out:
-            faults.append(row["error"])
-            if len(faults) <= _SHOWN and not self.quiet:
-                log.warning("Skipped: %s", row["error"])
+    test_set: TestSet
+    by_method: dict[str, list[Row]]
+    notes: list[str]
+    rows: list[Row] = field(default_factory=list)  # in the order of results.json
+    unusable: list[str] = field(default_factory=list)  # why each file could not be used by any method
+    faults: dict[str, list[str]] = field(default_factory=dict)  # each method's own, on sound files
 
     def metrics(
         self, statistics: Callable[[list[Row]], Mapping[str, Statistic]], counts: Callable[[list[Row]], Row]
     ) -> Metrics:
-        """Each method's figures, and its paired differences from each other method."""
-        each = {method: statistics(rows) for method, rows in self.by_method.items()}
-        metrics: Metrics = {
-            method: {"version": VERSION, **estimate(each[method]), **counts(rows)}
-            | {"failed": len(self.faults.get(method, ())), "notes": list(self.notes), "differences": {}}
-            for method, rows in self.by_method.items()
-        }
-        for first, second in itertools.combinations(each, 2):
-            gaps = {
-                key: gap for key, own in each[first].items() if (gap := difference(own, each[second][key]))
+        """Returns each method's entry in `metrics.json`, given the functions for its figures and counts."""
+        entries = self.entries({method: statistics(rows) for method, rows in self.by_method.items()})
+        return {method: entries[method] | counts(rows) for method, rows in self.by_method.items()}
+
+    def entries(self, statistics: Mapping[str, Mapping[str, Statistic]]) -> Metrics:
+        """Returns the part of each method's entry that every kind of evaluation has."""
+        return {
+            method: {
+                "version": VERSION,
+                **figures,
+                "skipped": sum(bool(row["error"]) for row in self.by_method[method]),
+                "failed": len(self.faults[method]),
+                "training_files_left_out": self.test_set.left_out,
+                "notes": [*self.notes, *self.test_set.warnings],
             }
-            metrics[first]["differences"][second] = gaps
-            metrics[second]["differences"][first] = {key: _reversed(gap) for key, gap in gaps.items()}
-        return metrics
+            for method, figures in compare(statistics).items()
+        }
 
 
-def _reversed(gap: Row) -> Row:
-    return gap | {"difference": 0 - gap["difference"], "interval": [0 - end for end in gap["interval"][::-1]]}
+def score_set(
+    title: str,
+    test_set: TestSet,
+    load: Callable[[Item], Sample],
+    methods: Mapping[str, Callable[[Sample], Row]],
+    start_row: Callable[[str, Item], Row],
+    quiet: bool = False,
+) -> Scores:
+    """Shows each file to each method, holding one file at a time. A `BadFile` costs that file only.
+
+    `start_row` gives the fields that a method's row has even if it fails.
+    """
+    files = test_set.files
+    scores = Scores(test_set, {name: [] for name in methods}, list(files.notes))
+    scores.faults = {name: [] for name in methods}
+    for item in progress(files.items, len(files.items), title):
+        rows = {name: start_row(name, item) | {"error": None} for name in methods}
+        unusable = _judge(item, load, methods, rows)
+        if unusable:
+            scores.unusable.append(unusable)
+            if not quiet:
+                log.warning("Skipped: %s", unusable)
+        for name, row in rows.items():
+            if row["error"] and unusable:
+                row["error"] = unusable
+            elif row["error"]:
+                scores.faults[name].append(row["error"])
+                if len(scores.faults[name]) <= _SHOWN and not quiet:
+                    log.warning("Skipped: %s", row["error"])
+            scores.by_method[name].append(row)
+            scores.rows.append(row)
+    return scores
 
 
-def named_methods(models: Any) -> list[tuple[str, Any]]:
-    """From a mapping, a list, or one model or function. A list's members are left to name themselves."""
+def _judge(
+    item: Item,
+    load: Callable[[Item], Sample],
+    methods: Mapping[str, Callable[[Sample], Row]],
+    rows: Mapping[str, Row],
+) -> str:
+    """Fills in each method's row. Returns why the file is unusable, or an empty text."""
+    try:
+        sample = load(item)
+    except BadFile as error:
+        for row in rows.values():
+            row["error"] = str(error)
+        return str(error)
+    unusable = ""
+    for name, judge in methods.items():
+        try:
+            rows[name].update(judge(sample))
+        except BadFile as error:
+            rows[name]["error"] = str(error)
+            if isinstance(error, Unusable):
+                unusable = str(error)
+    return unusable
+
+
+def compare(statistics: Mapping[str, Mapping[str, Statistic]]) -> Metrics:
+    """Returns each method's figures and intervals, and its paired differences from each other method."""
+    entries = {method: estimate(own) | {"differences": {}} for method, own in statistics.items()}
+    for first, second in itertools.permutations(statistics, 2):
+        gaps = {key: difference(own, statistics[second][key]) for key, own in statistics[first].items()}
+        entries[first]["differences"][second] = {key: gap for key, gap in gaps.items() if gap}
+    return entries
+
+
+def write_evaluation(
+    folder: Path,
+    report: Report,
+    summary: Summary,
+    scores: Mapping[str, Scores],
+    metrics: Mapping[str, Metrics],
+    **values: Any,
+) -> dict[str, Any]:
+    """Writes all of an evaluation's files, and returns the content of `metrics.json`.
+
+    `scores` and `metrics` are by set, and `values` go to the report's template.
+    """
+    layout = summary.layout
+    if len(scores) > 1:
+        stored = dict(metrics)
+        rows = [{"set": name} | row for name, own in scores.items() for row in own.rows]
+        errors = [f"{name}: {error}" for name, own in scores.items() for error in own.unusable]
+    else:
+        (stored,), (only,) = metrics.values(), scores.values()
+        rows, errors = only.rows, only.unusable
+    warnings = [*(text for own in scores.values() for text in own.test_set.warnings), *summary.warnings]
+    notes = [*summary.notes, *(note for name, own in scores.items() for note in _notes(name, own, layout))]
+    summary = replace(summary, warnings=list(dict.fromkeys(warnings)), notes=notes)
+    faults = [text for own in scores.values() for each in own.faults.values() for text in each[:_SHOWN]]
+
+    write_json(folder / "metrics.json", stored)
+    write_results(folder, summary.contenders, rows)
+    if layout.rows_file:
+        flat = [{key: len(cell) if isinstance(cell, list) else cell for key, cell in r.items()} for r in rows]
+        write_table(folder / layout.rows_file, flat)
+    summary.write(folder)
+    short = name_shortener(summary.methods)
+    report.write(folder, summary=summary, errors=errors, faults=faults, short=short, **values)
+    return stored
+
+
+def _notes(name: str, scores: Scores, layout: Layout) -> Iterator[str]:
+    yield from (f"{name}: {note}" for note in scores.notes)
+    if scores.unusable:
+        yield f"{name}: files that could not be used, which report.html names: {len(scores.unusable)}."
+    for method, faults in scores.faults.items():
+        if faults:
+            done = sum(not row["error"] for row in scores.by_method[method])
+            rest = f"so its figures are of the other {done} only" if done else "so it has no figures"
+            share = f"{len(faults)} of {done + len(faults)}"
+            yield f"† {method} failed on {share} in {name}, {rest}. {layout.rows_file} has each cause."
+
+
+def named_models(models: Any) -> list[tuple[str, Any]]:
+    """Returns the name and model of each in a mapping or list, or of one. An empty name is not yet chosen."""
     if isinstance(models, Mapping):
         return [(str(name), model) for name, model in models.items()]
-    several = isinstance(models, Iterable) and not isinstance(models, str)
-    given = list(models) if several else [models] * (models is not None)
+    if models is None:
+        return []
+    given = list(models) if isinstance(models, Iterable) and not isinstance(models, str) else [models]
     return [("", model) for index, model in enumerate(given) if model not in given[:index]]
 
 
 def check_distinct(methods: Sequence[str]) -> None:
+    """Raises `UsageError` if two methods have one name."""
     for index, name in enumerate(methods):
         if name in methods[:index]:
             raise UsageError(
@@ -89,64 +246,11 @@ def check_distinct(methods: Sequence[str]) -> None:
             )
 
 
-def set_names(sources: Iterable[PathLike]) -> list[str]:
-    """A data set's name, or a path's last two parts, or as many as tell it apart. Twins are numbered."""
-    paths = [PurePath(source) for source in sources]
-    for length in itertools.count(2):
-        names = [PurePath(*path.parts[-length:]).as_posix() for path in paths]
-        if len(set(names)) == len(set(paths)):
-            break
-    twins = (names[: index + 1].count(name) for index, name in enumerate(names))
-    return [name + f" ({number})" * (number > 1) for name, number in zip(names, twins, strict=True)]
-
-
-def write_files(
-    folder: Path,
-    report: Report,
-    summary: Summary,
-    metrics: Mapping[str, Any],
-    rows: Sequence[Row],
-    **values: Any,
-) -> None:
-    """What every evaluation writes. `values` go to the report's template."""
-    write_json(folder / "metrics.json", metrics)
-    outputs.write_results(
-        folder, [name for name in summary.methods if name not in summary.layout.floors], rows
-    )
-    summary.write(folder)
-    report.write(folder, summary=summary, **values)
-
-
-def write_sets(
-    folder: Path,
-    report: Report,
-    layout: Layout,
-    sets: Mapping[str, Scores],
-    metrics: dict[str, Metrics],
-    table: str,
-    notes: Sequence[str],
-    **values: Any,
-) -> dict[str, Any]:
-    """Also writes the rows to `table`. Returns `metrics.json`, which of several sets is by set first."""
-    several = len(sets) > 1
-    rows = [{"set": name} | row if several else row for name, scores in sets.items() for row in scores.rows]
-    flat = [{key: len(cell) if isinstance(cell, list) else cell for key, cell in row.items()} for row in rows]
-    outputs.write_table(folder / table, flat)
-    notes = [*notes, *(note for name, scores in sets.items() for note in _notes(name, scores, table))]
-    errors = [f"{name}: " * several + error for name, scores in sets.items() for error in scores.left_out]
-    values["faults"] = [f for scores in sets.values() for own in scores.faults.values() for f in own[:_SHOWN]]
-    stored = metrics if several else next(iter(metrics.values()))
-    write_files(folder, report, Summary(layout, metrics, notes), stored, rows, errors=errors, **values)
-    return stored
-
-
-def _notes(name: str, scores: Scores, table: str) -> Iterable[str]:
-    yield from (f"{name}: {note}" for note in scores.notes)
-    if scores.left_out:
-        yield f"{name}: files that could not be used, which report.html names: {len(scores.left_out)}."
-    for method, faults in scores.faults.items():
-        if faults:
-            done = sum(not row["error"] for row in scores.by_method[method])
-            rest = f"so its figures are of the other {done} only" if done else "so it has no figures"
-            share = f"{len(faults)} of {done + len(faults)}"
-            yield f"† {method} failed on {share} in {name}, {rest}. {table} has each cause."
+def draw_plot(figure: Figure, lines: Mapping[str, Any]) -> np.ndarray:
+    """Returns a plot as uint8 (H, W, 3), with a legend of the named lines."""
+    labels = [name[-30:].encode(errors="replace").decode() for name in map(name_shortener(lines), lines)]
+    for text in figure.legend(lines.values(), labels, loc="outside right upper").get_texts():
+        text.set_parse_math(False)  # A folder's name may hold dollar signs.
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.array(canvas.buffer_rgba())[..., :3]

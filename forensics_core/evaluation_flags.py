@@ -1,16 +1,21 @@
-"""What the `evaluate` commands share. A flag that is given twice is paired with its like, or refused."""
+"""The `evaluate` commands' shared flags. A flag that is given twice is paired with its like, or refused."""
 
 import argparse
 import os
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
 from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 from forensics_core import cli
+
+Paths = PathLike | Sequence[PathLike | None] | None
 
 
 class Once(argparse.Action):
+    """Stores a flag's value and refuses a second one, where argparse would keep the last without a word."""
+
     def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
         if (earlier := getattr(namespace, self.dest)) is not self.default and earlier != value:
             parser.error(f"give {flag} once, and not as both {earlier} and {value}")
@@ -18,29 +23,36 @@ class Once(argparse.Action):
 
 
 def refuse_repeats(parser: cli.Parser) -> None:
-    """For the plain flags that are added from now on. argparse would keep the last value without a word."""
+    """Makes `Once` the action of the plain flags that are added from now on."""
     parser.register("action", None, Once)
 
 
-def add_each(parser: cli.Parser, flag: str, metavar: str, help: str) -> None:
+def add_for_each_set(parser: cli.Parser, flag: str, metavar: str, help: str) -> None:
+    """Adds a flag that takes one value, and may be repeated for further sets."""
     parser.add_argument(flag, metavar=metavar, action="append", help=f"{help}; may be repeated")
 
 
-def each(given: Any) -> list[Any]:
-    """Of an argument that may be left out, one value, or a list."""
+def add_with_trained_on(parser: cli.Parser) -> None:
+    """Adds `--with_trained_on`."""
+    parser.add_argument("--with_trained_on", action="store_true", help="keep files that a model trained on")
+
+
+def as_list(given: Any) -> list[Any]:
+    """Returns the values of an argument that may be left out, one value, or several."""
     if given is None or isinstance(given, str | os.PathLike):
         return [given] if given else []
     return list(given)
 
 
 def paired(flag: str, given: Any, *, shared: bool = False, **leaders: Sized) -> list[Any]:
-    """A value, or None, for each set that the `leaders` name. One `shared` value serves them all."""
-    values, counts = [value or None for value in each(given)], {k: len(v) for k, v in leaders.items() if v}
+    """Returns a value, or None, for each set that the `leaders` name. One `shared` value serves them all."""
+    values = [value or None for value in as_list(given)]
+    counts = {leader: len(sets) for leader, sets in leaders.items() if sets}
     if not any(values) or (shared and len(set(values)) == 1):
         return (values[:1] or [None]) * sum(counts.values())
     if not counts:
         raise UsageError(f"--{flag} goes with --{' or --'.join(leaders)}.")
-    if len(counts) > 1:  # the order between flags of two names is lost
+    if len(counts) > 1:  # The order between flags of two names is lost.
         raise UsageError(f"With both --{' and --'.join(counts)}, give one --{flag} for all of them.")
     ((leader, count),) = counts.items()
     if len(values) != count:
@@ -52,11 +64,11 @@ def paired(flag: str, given: Any, *, shared: bool = False, **leaders: Sized) -> 
 
 
 def finish(out: str, metrics: Mapping[str, Any]) -> int:
+    """Prints the summary. Returns the exit status, which is 1 if any method skipped a file."""
     print(Path(out, "summary.md").read_text("utf-8"))
     return cli.finish(out, _skipped(metrics))
 
 
-def _skipped(metrics: Mapping[str, Any]) -> Iterable[int]:
-    """Of each method, on one set or on several."""
+def _skipped(metrics: Mapping[str, Any]) -> Iterator[int]:
     for entry in metrics.values():
         yield from [entry["skipped"]] if isinstance(entry.get("skipped"), int) else _skipped(entry)

@@ -1,118 +1,205 @@
-"""95% intervals of one method's figures, and of the difference between two methods on the same items."""
+"""95% intervals of a method's figures, and of the difference between two methods on the same files.
 
-import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+The intervals come from a Bayesian bootstrap: each draw gives every file a random weight. A plain bootstrap
+knows only the files that it saw, so it is too narrow on a small set, and has no width if they all agree.
+Here the lower end is therefore drawn with one imagined file on which the method does as badly as it can,
+and the upper end with one on which it does as well. For a mean this is the bound of Gaffke (2005), and for a
+rate it is Clopper and Pearson's. Applying it to AUC, F1, AP and Q-Net's figures is our own extension.
+"""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from scipy import special
 
 from forensics_core.metrics import THRESHOLD
 
-_Z = 1.959964
-_RESAMPLES, _BLOCK = 1000, 50  # drawn a block at a time, so that memory stays small
-
-Sample = Mapping[int, float]  # by the item's place in its set, which pairs it with another method's
-
-
-class Statistic(NamedTuple):
-    function: Callable[..., np.ndarray]  # from an (R, N) array for each sample to R values
-    samples: Sequence[Sample]
+FEWEST = 6  # With five files, one of two equal methods wins on all of them more than one time in twenty.
+_TAIL = 0.025
+_DRAWS, _BLOCK = 2000, 250  # The draws are made a block at a time, so that memory stays small.
+_BEYOND_ANY_SCORE = 1e30
 
 
-def mean(values: np.ndarray) -> np.ndarray:
-    return values.mean(-1)
+def mean(weights: np.ndarray, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Returns the mean of values from 0 to 1. Like every figure, it maps (R, N), (N,) and (N,) to (R,)."""
+    return np.asarray(weights @ values.clip(0, 1) / weights.sum(1))
 
 
-def rate(hits: np.ndarray) -> np.ndarray:
-    """A mean of yes and no, which gets Wilson's interval: a bootstrap of 0 in 10 would claim certainty."""
-    return mean(hits)
+def rate(weights: np.ndarray, hits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Returns the mean of values that are 0 or 1, whose interval needs no draws."""
+    return mean(weights, hits, labels)
 
 
-def auc(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
-    """The chance that a positive outscores a negative, a tie counting half."""
-    pairs = zip(np.sort(positives), np.sort(negatives), strict=True)
-    beaten = [n.searchsorted(p, "left") + n.searchsorted(p, "right") for p, n in pairs]
-    return np.mean(beaten, -1) / (2 * negatives.shape[-1])
+def auc(weights: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Returns the chance that a positive outscores a negative, where a tie counts half."""
+    positive, negative = weights[:, labels > 0], weights[:, labels == 0]
+    beaten = weight_below(negative, scores[labels == 0], scores[labels > 0])
+    return np.asarray((positive * beaten).sum(1) / (positive.sum(1) * negative.sum(1)))
 
 
-def f1(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
-    hits, false = ((scores > THRESHOLD).sum(-1) for scores in (positives, negatives))
-    return 2 * hits / (hits + false + positives.shape[-1])
+def f1(weights: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Returns the F1 of flagging the scores that are over the threshold."""
+    flagged = scores > THRESHOLD
+    return np.asarray(2 * weights @ (flagged * labels) / (weights @ (flagged + labels)))
 
 
-def of_scores(positives: Sample, negatives: Sample) -> dict[str, Statistic]:
-    """What whole images' or videos' scores give."""
-    found, false = ({i: score > THRESHOLD for i, score in each.items()} for each in (positives, negatives))
+def average_precision(weights: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Returns the mean, over the positives, of the precision when each one's score is the lowest flagged."""
+    positive, limits = weights[:, labels > 0], -scores[labels > 0]
+    hits = weight_below(positive, limits, limits, ties=1)
+    precision = hits / weight_below(weights, -scores, limits, ties=1)
+    return np.asarray((positive * precision).sum(1) / positive.sum(1))
+
+
+def weight_below(
+    weights: np.ndarray, values: np.ndarray, limits: np.ndarray, ties: float = 0.5
+) -> np.ndarray:
+    """Sums the (R, N) weights of the values below each limit, as (R, L). Equal values count `ties` times."""
+    order = np.argsort(values)
+    totals = np.zeros((len(weights), len(values) + 1))
+    np.cumsum(weights[:, order], axis=1, out=totals[:, 1:])
+    below = totals[:, values[order].searchsorted(limits, "left")]
+    up_to = totals[:, values[order].searchsorted(limits, "right")]
+    return np.asarray(below + ties * (up_to - below))
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """One figure of one method: the function that computes it, and the observations that it takes.
+
+    `observations` is (N, 3 or more), with the columns file, score, label and any others that the function
+    takes. A file's number pairs it with the same file of another method. Its observations, such as the
+    tracks of a video, are drawn together.
+    """
+
+    function: Callable[..., np.ndarray]
+    observations: np.ndarray
+
+    @classmethod
+    def of_values(cls, function: Callable[..., np.ndarray], values: Mapping[int, float]) -> "Statistic":
+        """Makes a `mean` or a `rate` from each file's value."""
+        rows = [(file, value, 1) for file, value in values.items()]
+        return cls(function, np.array(rows, float).reshape(-1, 3))
+
+    @functools.cached_property
+    def files(self) -> np.ndarray:
+        """The numbers of the files, in order."""
+        return np.unique(self.observations[:, 0])
+
+    @functools.cached_property
+    def value(self) -> float | None:
+        """The figure, or None if the observations cannot give it."""
+        _, *columns = self.observations.T
+        needs_both_labels = self.function not in (mean, rate)
+        if len(np.unique(columns[1])) < 1 + needs_both_labels:
+            return None
+        with np.errstate(invalid="ignore"):
+            value = float(self.function(np.ones((1, len(self.observations))), *columns)[0])
+        return None if np.isnan(value) else value
+
+    @property
+    def too_few(self) -> bool:
+        """Whether there are too few files with a high label, or with a low one, for an interval."""
+        files, high = self.observations[:, 0], self.observations[:, 2] > 0.5
+        return any(len(np.unique(files[high == side])) < FEWEST for side in np.unique(high))
+
+    @functools.cached_property
+    def draws(self) -> np.ndarray:
+        """The figure's draws as (2, sides, R): with the worst imagined file, and with the best.
+
+        The imagined file copies the labels of a real one, which is tried for each side: high and low labels.
+        Methods that have the same files get the same weights, so their draws are paired.
+        """
+        files, _, labels = self.observations.T[:3]
+        places = self.files.searchsorted(files)
+        found: list[list[np.ndarray]] = [[], []]
+        for side in np.unique(labels > 0.5):
+            weightiest = np.bincount(places, abs(labels - 0.5) * ((labels > 0.5) == side)).argmax()
+            imagined = self.observations[places == weightiest]
+            imagined[:, 0] = np.inf
+            for own, sign in zip(found, (-1, 1), strict=True):
+                imagined[:, 1] = sign * _BEYOND_ANY_SCORE * (imagined[:, 2] - 0.5)
+                own.append(_bootstrap(self.function, np.concatenate([self.observations, imagined])))
+        return np.array(found)
+
+    def interval(self) -> list[float] | None:
+        """Returns the 95% interval, or None if there are too few files."""
+        if self.function is rate:
+            return rate_interval(self.value or 0, len(self.files))
+        return None if self.too_few else _ends(*self.draws)
+
+    def on(self, files: np.ndarray) -> "Statistic":
+        """Returns the same figure of only those files."""
+        kept = np.isin(self.observations[:, 0], files)
+        return self if kept.all() else replace(self, observations=self.observations[kept])
+
+
+def _bootstrap(function: Callable[..., np.ndarray], observations: np.ndarray) -> np.ndarray:
+    files, *columns = observations.T
+    distinct, places = np.unique(files, return_inverse=True)
+    rng = np.random.default_rng(0)
+    blocks = (rng.standard_exponential((len(distinct), _BLOCK)) for _ in range(_DRAWS // _BLOCK))
+    return np.concatenate([function(weights[places].T, *columns) for weights in blocks])
+
+
+def _ends(low: np.ndarray, high: np.ndarray) -> list[float]:
+    return [float(np.quantile(low, _TAIL, axis=1).min()), float(np.quantile(high, 1 - _TAIL, axis=1).max())]
+
+
+def rate_interval(share: float, count: int) -> list[float] | None:
+    """Returns Clopper and Pearson's 95% interval of a share of `count` files, or None if they are too few."""
+    if count < FEWEST:
+        return None
+    hits, misses = share * count, (1 - share) * count
+    low = special.betaincinv(hits, misses + 1, _TAIL) if hits else 0
+    high = special.betaincinv(hits + 1, misses, 1 - _TAIL) if misses else 1
+    return [float(low), float(high)]
+
+
+def detection_statistics(scores: Mapping[int, float], forged: Mapping[int, bool]) -> dict[str, Statistic]:
+    """Returns the figures that the scores of whole images or videos give. Both arguments are by file."""
+    observations = np.array([(file, scores[file], forged[file]) for file in scores], float).reshape(-1, 3)
+    flagged = {file: score > THRESHOLD for file, score in scores.items()}
     return {
-        "accuracy": Statistic(rate, [found | {i: not flagged for i, flagged in false.items()}]),
-        "auc": Statistic(auc, [positives, negatives]),
-        "f1": Statistic(f1, [positives, negatives]),
-        "detection_rate": Statistic(rate, [found]),
-        "false_alarm_rate": Statistic(rate, [false]),
+        "accuracy": Statistic.of_values(rate, {file: flagged[file] == forged[file] for file in scores}),
+        "auc": Statistic(auc, observations),
+        "f1": Statistic(f1, observations),
+        "detection_rate": Statistic.of_values(rate, {file: flagged[file] for file in scores if forged[file]}),
+        "false_alarm_rate": Statistic.of_values(rate, {f: flagged[f] for f in scores if not forged[f]}),
     }
 
 
-def wilson(share: float, count: int) -> list[float]:
-    middle = share + _Z**2 / (2 * count)
-    reach = _Z * math.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2))
-    low, high = ((middle + sign * reach) / (1 + _Z**2 / count) for sign in (-1, 1))
-    return [low if share > 0 else 0.0, high if share < 1 else 1.0]
-
-
-def bootstrap(function: Callable[..., np.ndarray], samples: Sequence[np.ndarray]) -> list[float]:
-    """The percentile interval. Items lie along the last axis, and are drawn from each sample on its own."""
-    rng, sizes = np.random.default_rng(0), [sample.shape[-1] for sample in samples]
-    values = []
-    for _ in range(_RESAMPLES // _BLOCK):
-        places = rng.integers(np.repeat(sizes, sizes), size=(_BLOCK, sum(sizes)))
-        drawn = zip(samples, np.split(places, np.cumsum(sizes), 1), strict=False)
-        values.append(function(*(sample[..., own] for sample, own in drawn)))
-    return np.quantile(values, [0.025, 0.975]).tolist()
-
-
-def estimate(statistics: Mapping[str, Statistic], *, intervals: bool = True) -> dict[str, Any]:
-    """Each one's value, or None if a sample is empty, with their `intervals` and the `rates`' counts."""
-    found: dict[str, Any] = dict.fromkeys(statistics) | {"intervals": {}, "rates": {}}
-    for name, (function, samples) in statistics.items():
-        if not all(samples):
-            continue
-        arrays = [np.sort(list(sample.values())) for sample in samples]
-        found[name], count = float(function(*(array[None] for array in arrays))[0]), len(arrays[0])
-        if function is rate:
-            interval = wilson(found[name], count)
-            found["rates"][name] = {"hits": int(arrays[0].sum()), "count": count, "interval": interval}
-            # The stored format repeats the value of a single item, for rates as for every other figure.
-            found["intervals"][name] = interval if count > 1 else [found[name]] * 2
-        elif intervals:
-            found["intervals"][name] = bootstrap(function, arrays)
-    return found
+def estimate(statistics: Mapping[str, Statistic]) -> dict[str, Any]:
+    """Returns each figure by its key, with their `intervals` and the counts of the `rates`."""
+    known = {key: statistic for key, statistic in statistics.items() if statistic.value is not None}
+    intervals = {key: statistic.interval() for key, statistic in known.items()}
+    rates = {
+        key: {"hits": int(own.observations[:, 1].sum()), "count": len(own.files), "interval": intervals[key]}
+        for key, own in known.items()
+        if own.function is rate
+    }
+    return {key: own.value for key, own in statistics.items()} | {"intervals": intervals, "rates": rates}
 
 
 def difference(first: Statistic, second: Statistic) -> dict[str, Any] | None:
-    """First less second, on the items that both have, or None if they share too few."""
-    pairs = [
-        np.array([(own[item], other[item]) for item in own if item in other]).T
-        for own, other in zip(first.samples, second.samples, strict=True)
-    ]
-    if not all(pair.size for pair in pairs):
+    """Returns the first figure less the second, on the files that both have, or None if those give none."""
+    shared = np.intersect1d(first.files, second.files)
+    first, second = first.on(shared), second.on(shared)
+    if first.value is None or second.value is None:
         return None
-
-    def gap(*drawn: np.ndarray) -> np.ndarray:
-        return first.function(*(pair[0] for pair in drawn)) - second.function(*(pair[1] for pair in drawn))
-
-    return {
-        "difference": float(gap(*(pair[:, None] for pair in pairs))[0]),
-        "interval": _newcombe(*pairs[0]) if first.function is rate else bootstrap(gap, pairs),
-        "count": sum(pair.shape[1] for pair in pairs),
-    }
+    found = {"difference": first.value - second.value, "count": len(shared)}
+    if first.too_few:
+        return found | {"interval": None, "p_value": None}
+    low, high = first.draws - second.draws[::-1]
+    one_sided = min(_share_not_positive(low), _share_not_positive(-high))
+    return found | {"interval": _ends(low, high), "p_value": min(2 * one_sided, 1)}
 
 
-def _newcombe(first: np.ndarray, second: np.ndarray) -> list[float]:
-    """Two paired rates' difference, from their Wilson intervals: method 10 of Newcombe 1998."""
-    count, p, q = len(first), float(first.mean()), float(second.mean())
-    covariance, spread = float((first & second).mean()) - p * q, math.sqrt(p * (1 - p) * q * (1 - q))
-    corrected = max(covariance - 0.5 / count, 0) if covariance > 0 else covariance
-    phi = corrected / spread if spread else 0
-    (p_low, p_high), (q_low, q_high) = wilson(p, count), wilson(q, count)
-    sides = (-1, p - p_low, q_high - q), (1, p_high - p, q - q_low)
-    return [p - q + sign * math.sqrt(a * a - 2 * phi * a * b + b * b) for sign, a, b in sides]
+def _share_not_positive(draws: np.ndarray) -> float:
+    """Returns the share among (sides, R) draws. A normal tail stands in where it is too small to count."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        normal_tail = special.ndtr(-draws.mean(1) / draws.std(1))
+    return float(np.fmax((draws <= 0).mean(1), normal_tail).max())

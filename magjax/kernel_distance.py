@@ -1,4 +1,4 @@
-"""The kernel Inception distance (Bińkowski et al. 2018) between two folders."""
+"""`magjax kid`: the kernel Inception distance (Bińkowski et al. 2018) between two folders of pictures."""
 
 import functools
 import logging
@@ -11,20 +11,22 @@ import jax
 import numpy as np
 
 from forensics_base.errors import BadFile, UsageError
-from forensics_base.locations import PathLike
+from forensics_base.locations import PathLike, write_json
 from forensics_base.progress import progress
+from forensics_core.fast_cpu import ops_for_device
 from forensics_core.nn import Tree
 from forensics_core.nn.backbones.dinov2 import Dinov2
 from forensics_core.nn.backbones.dinov2_weights import REPOSITORY, pretrained_dinov2
 from forensics_core.nn.backbones.inception import inception_features, inception_input
 from forensics_core.nn.backbones.inception_weights import read_inception
 from forensics_core.nn.layers import from_bytes
-from forensics_core.reports import outputs
+from forensics_core.reports import out_folder
+from forensics_core.reports.out_folder import REPORT_FILES, OutFolder
 from forensics_core.reports.pages import Report
-from forensics_core.versioned import write_json
+from forensics_core.summary import short_names
 from input_pipeline.media.files import images_in
 from input_pipeline.media.images import read_upright
-from input_pipeline.media.resizing import resize
+from input_pipeline.media.pixels import resize
 
 _SUBSETS, _SUBSET_SIZE = 100, 1000
 _OTHER = "This is not the 2015 TensorFlow Inception-v3, so it cannot be compared with published values."
@@ -39,14 +41,14 @@ def _kernel(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def mmd2(x: np.ndarray, y: np.ndarray) -> float:
-    """The unbiased squared maximum mean discrepancy of two sets of rows, with the kernel (x·y/d + 1)³."""
+    """Returns the unbiased squared maximum mean discrepancy of (N, d) and (M, d), by (x·y/d + 1)³."""
     xx, yy, xy = _kernel(x, x), _kernel(y, y), _kernel(x, y)
     within = sum((k.sum() - k.trace()) / (len(k) * (len(k) - 1)) for k in (xx, yy))
     return float(within - 2 * xy.mean())
 
 
 def standard_error(x: np.ndarray, y: np.ndarray) -> float | None:
-    """The jackknife's, from how `mmd2` moves as each row is left out. It takes three rows in each set."""
+    """Returns the jackknife's standard error of `mmd2`, or None if a set has fewer than three rows."""
     if min(len(x), len(y)) < 3:
         return None
     variance = 0.0
@@ -58,7 +60,7 @@ def standard_error(x: np.ndarray, y: np.ndarray) -> float | None:
 
 
 def kid_of(x: np.ndarray, y: np.ndarray) -> dict[str, Any]:
-    """The mean and deviation over random subsets, which shrink to the size of the smaller set."""
+    """Returns the mean and deviation over random subsets, which shrink to the size of the smaller set."""
     rng, size = np.random.default_rng(0), min(len(x), len(y), _SUBSET_SIZE)
     values = [
         mmd2(*(rng.choice(f, size, replace=False).astype(float) for f in (x, y))) for _ in range(_SUBSETS)
@@ -74,12 +76,15 @@ def kid_of(x: np.ndarray, y: np.ndarray) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Features:
+    """The network whose features are compared."""
+
     name: str
     caveat: str  # why the value is not known to be comparable with published ones
     of: Callable[[np.ndarray], Any]  # from uint8 (H, W, 3) to (1, D)
 
 
 def load_features(inception: PathLike | None = None) -> Features:
+    """Loads an Inception-v3 from the hub or a file or, by default, DINOv2."""
     if inception:
         weights, original = read_inception(inception)
         network = jax.jit(functools.partial(inception_features, original=original))
@@ -92,7 +97,7 @@ def load_features(inception: PathLike | None = None) -> Features:
 
     @jax.jit
     def class_token(backbone: Tree, pixels: jax.Array) -> jax.Array:
-        taps: Tree = Dinov2().apply({"backbone": backbone}, from_bytes(pixels[None]))
+        taps: Tree = Dinov2(ops=ops_for_device()).apply({"backbone": backbone}, from_bytes(pixels[None]))
         return taps[0][:, 0]
 
     backbone = jax.device_put(pretrained_dinov2())
@@ -101,7 +106,18 @@ def load_features(inception: PathLike | None = None) -> Features:
     )
 
 
-def compare(first: PathLike, second: PathLike, inception: PathLike | None, folder: Path) -> dict[str, Any]:
+def kid(
+    first: PathLike, second: PathLike, out: PathLike, *, inception: PathLike | None = None
+) -> dict[str, Any]:
+    """Writes `metrics.json`, `results.json` and `report.html` to `out`, and returns the first's content.
+
+    `inception` is `timm/inception_v3.tv_in1k` or a file; the default is DINOv2. Raises `UsageError`.
+    """
+    with OutFolder(out, [*REPORT_FILES, "metrics.json"]) as folder:
+        return _compare(first, second, inception, folder.draft)
+
+
+def _compare(first: PathLike, second: PathLike, inception: PathLike | None, folder: Path) -> dict[str, Any]:
     folders = [(name, _enough(images_in(name), name)) for name in (first, second)]
     features = load_features(inception)
     results: list[dict[str, Any]] = []
@@ -115,16 +131,17 @@ def compare(first: PathLike, second: PathLike, inception: PathLike | None, folde
             f" The smaller set has {figures['subset_size']} images, and published values take 1,000 or more."
         )
     figures |= {"comparable": False, "note": note}
-    write_json(folder / "metrics.json", {"version": outputs.RESULTS_VERSION, **figures})
-    outputs.write_results(folder, features.name, results)
-    Report("magjax", "kid.html").write(
-        folder, folders=[first, second], figures=figures, headline=headline(figures), errors=errors
-    )
+    write_json(folder / "metrics.json", {"version": out_folder.RESULTS_VERSION, **figures})
+    out_folder.write_results(folder, features.name, results)
+    report = Report("magjax", "kid.html", arguments=[first, second])
+    names = short_names([first, second], parts=1)
+    report.write(folder, folders=names, figures=figures, headline=headline(figures), errors=errors)
     return figures
 
 
 def headline(figures: Mapping[str, Any]) -> str:
-    """Subsets that hold all of a set differ too little, so their deviation is shown for large sets alone."""
+    """Words the distance with its spread."""
+    # Subsets that hold all of a set differ too little, so their deviation is shown for large sets alone.
     large = min(figures["images"]) > figures["subset_size"]
     spread, kind = (figures["std"], "deviation") if large else (figures["standard_error"], "standard error")
     value = f"KID×100 {100 * figures['kid']:.2f}"

@@ -2,8 +2,9 @@
 
 import functools
 import itertools
+import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +12,35 @@ import numpy as np
 
 from forensics_base.errors import BadFile, UsageError
 from forensics_base.locations import PathLike
-from forensics_core.reports.out_folder import OutFolder
-from forensics_core.reports.outputs import log, say_passed_over
-from forensics_core.study.analysis import share, write_analysis
-from forensics_core.study.page import MOST_ITEMS, STUDY_FILES, Design, Item, check_request, write_study
-from forensics_core.study.ratings import Ratings
-from input_pipeline.media.files import find_inputs
-from input_pipeline.media.images import read_photo, read_upright, upright
-from input_pipeline.media.names import IMAGE_SUFFIXES
+from forensics_core.reports.out_folder import OutFolder, say_passed_over
+from forensics_core.study import (
+    MOST_ITEMS,
+    STUDY_FILES,
+    Design,
+    Question,
+    check_request,
+    read_ratings,
+    share,
+    write_analysis,
+    write_study,
+)
+from input_pipeline.media import IMAGE_SUFFIXES
+from input_pipeline.media.files import find_inputs, listed
+from input_pipeline.media.images import read_photo, read_upright
+from input_pipeline.media.pixels import upright
 
-DESIGN = Design("real_or_fake", "Is this photograph real or fake?", {"real": "R", "fake": "F"})
+log = logging.getLogger("magjax")
+_DESIGN = Design("real_or_fake", "Is this photograph real or fake?", {"real": "R", "fake": "F"})
 
 
-def write_real_or_fake(folders: list[str], out: PathLike, count: int) -> Path:
-    """The first folder is the real one."""
+def make_study(
+    real: PathLike, fake: PathLike | Iterable[PathLike], out: PathLike, *, count: int = 50
+) -> Path:
+    """Writes `study.html`, whose path it returns, and `key.json`. Raises `UsageError`.
+
+    Up to `count` pictures are drawn from the `real` folder, and from each `fake` one.
+    """
+    folders = [os.fspath(folder) for folder in (real, *listed(fake))]
     check_request(out, count, MOST_ITEMS // len(folders))
     for folder in itertools.filterfalse(os.path.isdir, folders):
         raise UsageError(f"{folder} is not a folder.")
@@ -36,9 +52,9 @@ def write_real_or_fake(folders: list[str], out: PathLike, count: int) -> Path:
     # A scene that came from two methods would give itself away, so the fake folders draw names in turn.
     taken: dict[Path, str] = {}
     skipped: list[str] = []
-    streams = [_items(paths[0], folders[0], False, {}, skipped)]
+    streams = [_questions(paths[0], folders[0], False, {}, skipped)]
     streams += [
-        _items(files, folder, True, taken, skipped)
+        _questions(files, folder, True, taken, skipped)
         for files, folder in zip(paths[1:], folders[1:], strict=True)
     ]
     passed_over = {path: reason for each in found for path, reason in each.passed_over.items()}
@@ -52,17 +68,20 @@ def write_real_or_fake(folders: list[str], out: PathLike, count: int) -> Path:
         say_passed_over(passed_over)
         for sentence in skipped:
             log.warning("Skipped: %s", sentence)
-        write_study(held.draft, DESIGN, items, skipped, folders=folders, passed_over=passed_over)
+        write_study(held.draft, _DESIGN, items, skipped, folders=folders, passed_over=passed_over)
     return Path(out, "study.html")
 
 
-def fooling_rates(found: Ratings, out: PathLike) -> dict[str, Any]:
-    shares = {}
+def analyse_study(study: PathLike, ratings: PathLike | Iterable[PathLike], out: PathLike) -> dict[str, Any]:
+    """Writes `metrics.json`, `results.json` and `report.html`, and returns the first's content.
+
+    `ratings` are the CSVs that raters saved, or folders of them. Raises `UsageError`.
+    """
+    found, shares = read_ratings(study, ratings, [_DESIGN]), {}
     for folder in found.key["folders"]:
         answers = [answers for facts, answers in found.rated() if facts["folder"] == folder]
-        shares[folder] = share(
-            sum(each.count("real") for each in answers), sum(map(len, answers)), len(answers)
-        )
+        called_real = sum(each.count("real") for each in answers)
+        shares[folder] = share(called_real, sum(map(len, answers)), len(answers))
     real, *fakes = shares
     rates = [f"{shares[folder]['share']:.1%} for {folder}" for folder in fakes if shares[folder]["count"]]
     summary = f"Fooling rate (answers that called a fake real): {'; '.join(rates) or 'no fake was rated'}."
@@ -71,12 +90,13 @@ def fooling_rates(found: Ratings, out: PathLike) -> dict[str, Any]:
     return write_analysis(out, found, "Pictures that raters called real", rows, summary, **figures)
 
 
-def _items(
+def _questions(
     files: list[Path], folder: str, fake: bool, taken: dict[Path, str], skipped: list[str]
-) -> Iterator[Item]:
+) -> Iterator[Question]:
+    """Yields a folder's pictures in random order, except those whose names another folder has taken."""
     for path in (files[index] for index in np.random.default_rng(0).permutation(len(files))):
         name = path.relative_to(folder)
-        while name.suffix.lower() in IMAGE_SUFFIXES:  # one tool writes x.jpg.png, and another x.png
+        while name.suffix.lower() in IMAGE_SUFFIXES:  # One tool writes x.jpg.png, and another x.png.
             name = name.with_suffix("")
         if taken.setdefault(name, folder) != folder:
             continue
@@ -89,5 +109,5 @@ def _items(
                 log.warning("%s: %s", path, photo.note)
             facts = {"path": str(path), "folder": folder, "fake": fake, "note": photo.note}
             shape = upright(photo.pixels, photo.orientation).shape
-            del photo  # or each folder's last one would stay in memory
-            yield Item(facts, functools.partial(lambda path: [read_upright(path)], path), [shape])
+            del photo  # Otherwise each folder's last one would stay in memory.
+            yield Question(facts, functools.partial(lambda path: [read_upright(path)], path), [shape])

@@ -1,106 +1,169 @@
-"""Measures Q-Nets against the training progress of generators."""
+"""`qnetjax evaluate` on generated faces: measures Q-Nets against the training progress of generators."""
 
-import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 from matplotlib.figure import Figure
+from sklearn.linear_model import RidgeClassifier
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import GroupKFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from forensics_base.errors import BadFile, UsageError
-from forensics_base.progress import progress
-from forensics_core.evaluation import VERSION, write_files
-from forensics_core.plots import drawn
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
+from forensics_core import evaluation
+from forensics_core.evaluation import Row, TestSet
+from forensics_core.evaluation_flags import as_list
+from forensics_core.models import SHIPPED, model_name
+from forensics_core.reports.out_folder import OutFolder
 from forensics_core.reports.pages import Report
-from forensics_core.summary import Layout, Metrics, Summary
-from input_pipeline.faces.generated import FaceSet, Sample
-from qnetjax import quality_metrics
-from qnetjax.quality.scorer import Scorer
+from forensics_core.summary import MEAN, Layout, Metrics, Summary
+from input_pipeline.faces import generated
+from input_pipeline.faces.generated import Sample
+from input_pipeline.items import Item, ItemSet
+from qnetjax.quality_metrics import agreement_statistics
+from qnetjax.quality_model import Scorer, read_model
 
-FLOOR = "sharpness"
-_GROUP = 64
-_LAYOUT = Layout({"Agreement with training progress": quality_metrics.TITLES}, floors=[FLOOR])
+_FLOOR = "sharpness"
+_BATCH = 64
+_TITLES = {"pair_agreement": "pair agreement", "rank_correlation": "rank correlation"}
+_LAYOUT = Layout(
+    "qnetjax",
+    "quality.html",
+    {"Agreement with training progress": _TITLES},
+    headline=("pair_agreement",),
+    decisive={"pair_agreement": "pair agreement"},
+    counts=("faces", "skipped", "training_files_left_out"),
+    floors=(_FLOOR,),
+)
 
 
-def compare(faces: FaceSet, scorers: Mapping[str, Scorer], split: str, folder: Path) -> Metrics:
-    samples, scores, features, errors = _measure(faces, scorers)
-    figures: Metrics = {}
-    for name, values in scores.items():
-        each = quality_metrics.by_generator(values, samples)
-        figures[name] = {
-            "version": VERSION,
-            **quality_metrics.mean_figures(each),
-            "generators": each,
-            "trained_on": list(scorers[name].generators) if name in scorers else [],
-            "probe_accuracy": quality_metrics.probe_accuracy(features[name], samples)
-            if name in scorers
-            else None,
-            "probe_chance": 1 / len(each),
-            "faces": len(samples),
-            "skipped": len(errors),
-        }
-    rows = [
-        {
-            "path": s.name,
-            "error": None,
-            "label": s.label,
-            "scores": {n: float(v[i]) for n, v in scores.items()},
-        }
-        for i, s in enumerate(samples)
-    ]
-    rows += [{"path": name, "error": error, "label": None, "scores": {}} for name, error in errors.items()]
-    sets = {
-        generator: {name: figures[name]["generators"][generator] for name in figures} for generator in each
-    }
-    notes = [f"Faces: {len(samples)}. Split: {split}."] + [
-        f"{name} was trained on generators named {', '.join(known)}."
-        for name in scorers
-        if (known := [generator for generator in sets if generator in figures[name]["trained_on"]])
-    ]
-    report, summary = Report("qnetjax", "quality.html"), Summary(_LAYOUT, sets | {"(mean)": figures}, notes)
-    plots = {name: report.add(_plot(scores[name], samples), "PNG") for name in scorers}
-    write_files(
-        folder, report, summary, figures, rows, figures=figures, plots=plots, errors=[*errors.values()]
-    )
-    return figures
+def evaluate_quality(
+    out: PathLike,
+    data: PathLike,
+    models: Iterable[PathLike] = (),
+    *,
+    split: str = "all",
+    with_trained_on: bool = False,
+) -> dict[str, Any]:
+    """Scores a tree of generated faces, and returns what it writes to `out/metrics.json`.
+
+    `split` is `all`, or the `train` or `validation` samples of a run on this tree. Raises `UsageError`.
+    """
+    if split not in ("all", *generated.SPLITS):
+        raise UsageError(f"--split must be all, train or validation, not {split}.")
+    with OutFolder(out, evaluation.FILES) as folder:
+        faces = generated.open_tree(data)
+        faces = faces if split == "all" else generated.split(faces)[split]
+        samples = {sample.name: sample for sample in faces.samples}
+        items = [Item(Path(data, name), name=name) for name in samples]
+        files = ItemSet(items, lambda item: faces.read(samples[item.name]))
+        chosen = {model_name(model): model for model in as_list(models) or [SHIPPED]}
+        evaluation.check_distinct([*chosen, _FLOOR])
+        scorers = {name: Scorer(read_model(model)) for name, model in chosen.items()}
+        keep = [with_trained_on or split == "train"]
+        (test_set,) = evaluation.drop_training_files({"Faces": files}, chosen, None, keep).values()
+        report = Report(_LAYOUT.package, _LAYOUT.template, arguments=[data])
+        return _compare(test_set, samples, scorers, split, report, folder.draft)
+
+
+class _Batches:
+    """Scores faces a batch at a time, as a batch of one face would be mostly padding."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer = scorer
+        self._waiting: list[np.ndarray] = []
+        self.qualities: list[float] = []
+        self.features: list[np.ndarray] = []
+
+    def add(self, face: np.ndarray) -> Row:
+        self._waiting.append(self._scorer.shrink(face))
+        if len(self._waiting) == _BATCH:
+            self.flush()
+        return {}
+
+    def flush(self) -> None:
+        if self._waiting:
+            prediction = self._scorer.predict(self._waiting)
+            self.qualities += prediction.quality.tolist()
+            self.features += list(prediction.q)
+            self._waiting = []
 
 
 def sharpness(face: np.ndarray) -> float:
-    """The variance of the Laplacian."""
+    """Returns the variance of the Laplacian."""
     return float(cv2.Laplacian(cv2.cvtColor(face, cv2.COLOR_RGB2GRAY), cv2.CV_64F).var())
 
 
-def _measure(
-    faces: FaceSet, scorers: Mapping[str, Scorer]
-) -> tuple[list[Sample], dict[str, np.ndarray], dict[str, np.ndarray], dict[str, str]]:
-    """The samples that could be read, each method's scores and features for them, and the others' errors."""
-    samples, errors, floor = [], {}, []
-    waiting: dict[str, list[np.ndarray]] = {name: [] for name in scorers}
-    judged: dict[str, list[Any]] = {name: [] for name in scorers}
-    for sample in progress(faces.samples, len(faces.samples)):
-        try:
-            pixels = faces.read(sample)
-        except BadFile as error:
-            logging.getLogger("magjax").warning("%s", error)
-            errors[sample.name] = str(error)
-        else:
-            samples.append(sample)
-            floor.append(sharpness(pixels))
-            for name, scorer in scorers.items():
-                waiting[name].append(scorer.shrink(pixels))
-        for name, group in waiting.items():
-            if len(group) == _GROUP or (group and sample is faces.samples[-1]):
-                judged[name].append(scorers[name].predict(group))
-                group.clear()
-    if not samples:
-        raise UsageError("No face of this split could be read.")
-    scores, features = (
-        {name: np.concatenate([getattr(part, key) for part in parts]) for name, parts in judged.items()}
-        for key in ("quality", "q")
+def _compare(
+    test_set: TestSet,
+    by_name: Mapping[str, Sample],
+    scorers: Mapping[str, Scorer],
+    split: str,
+    report: Report,
+    folder: Path,
+) -> dict[str, Any]:
+    batches = {name: _Batches(scorer) for name, scorer in scorers.items()}
+    methods = {name: own.add for name, own in batches.items()} | {_FLOOR: lambda x: {"score": sharpness(x)}}
+    found = evaluation.score_set(
+        "Faces", test_set, test_set.files.load, methods, lambda _, x: {"path": x.name}
     )
-    return samples, scores | {FLOOR: np.array(floor)}, features, errors
+    read = [row for row in found.by_method[_FLOOR] if not row["error"]]
+    if not read:
+        raise UsageError("No face of this split could be read.")
+    for own in batches.values():
+        own.flush()
+    samples = [by_name[row["path"]] for row in read]
+    scores = {name: np.array(own.qualities) for name, own in batches.items()}
+    scores[_FLOOR] = np.array([row["score"] for row in read])
+
+    generators = _by_generator(scores, samples)
+    statistics = {name: agreement_statistics(own, samples) for name, own in scores.items()}
+    metrics = found.entries(statistics)
+    notes = [f"Faces: {len(samples)}. Split: {split}."]
+    for name, entry in metrics.items():
+        entry["generators"] = {generator: entries[name] for generator, entries in generators.items()}
+        entry["trained_on"] = list(scorers[name].generators) if name in scorers else []
+        entry["probe_accuracy"] = probe_accuracy(batches[name].features, samples) if name in scorers else None
+        entry |= {"probe_chance": 1 / len(generators), "faces": len(samples)}
+        if known := [generator for generator in generators if generator in entry["trained_on"]]:
+            notes.append(f"{name} was trained on generators named {', '.join(known)}.")
+
+    # Here results.json has one row for each face, with every method's score.
+    unread = [row | {"label": None, "scores": {}} for row in found.by_method[_FLOOR] if row["error"]]
+    found.rows = [
+        {"path": face.name, "error": None, "label": face.label, "scores": {n: scores[n][i] for n in scores}}
+        for i, face in enumerate(samples)
+    ] + unread
+    plots = {name: report.add(_plot(scores[name], samples), "PNG") for name in scorers}
+    summary = Summary(_LAYOUT, generators | {MEAN: metrics}, notes=notes)
+    return evaluation.write_evaluation(
+        folder, report, summary, {"Faces": found}, {"Faces": metrics}, figures=metrics, plots=plots
+    )
+
+
+def _by_generator(scores: Mapping[str, np.ndarray], samples: Sequence[Sample]) -> dict[str, Metrics]:
+    found = {}
+    for generator in sorted({sample.generator for sample in samples}):
+        places = [place for place, sample in enumerate(samples) if sample.generator == generator]
+        faces = [samples[place] for place in places]
+        statistics = {name: agreement_statistics(own[places], faces) for name, own in scores.items()}
+        found[generator] = evaluation.compare(statistics)
+    return found
+
+
+def probe_accuracy(features: Sequence[np.ndarray], samples: Sequence[Sample]) -> float | None:
+    """Returns the balanced accuracy with which a linear probe names the generator of unseen samples."""
+    generators, groups = [s.generator for s in samples], [f"{s.generator}/{s.latent}" for s in samples]
+    if len(set(generators)) < 2 or len(set(groups)) < 2 * len(set(generators)):
+        return None
+    probe = make_pipeline(StandardScaler(), RidgeClassifier(class_weight="balanced"))
+    named = cross_val_predict(probe, np.array(features, float), generators, groups=groups, cv=GroupKFold(4))
+    return float(balanced_accuracy_score(generators, named))
 
 
 def _plot(scores: np.ndarray, samples: Sequence[Sample]) -> np.ndarray:
@@ -112,4 +175,4 @@ def _plot(scores: np.ndarray, samples: Sequence[Sample]) -> np.ndarray:
         levels = np.unique(labels[generators == name])
         means = [scores[(generators == name) & (labels == level)].mean() for level in levels]
         (lines[name],) = axes.plot(levels, means, ".-")
-    return drawn(figure, lines)
+    return evaluation.draw_plot(figure, lines)

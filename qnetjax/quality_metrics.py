@@ -1,56 +1,76 @@
-"""How well scores follow the labels, and how much features say of the generator."""
+"""How well quality scores follow the training progress of generators, for validation and evaluation.
 
-from collections.abc import Sequence
+As in `forensics_core.intervals`, a figure maps weights (R, N), scores (N,) and labels (N,) to (R,).
+"""
+
+import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.stats import spearmanr
-from sklearn.linear_model import RidgeClassifier
-from sklearn.metrics import balanced_accuracy_score
-from sklearn.model_selection import GroupKFold, cross_val_predict
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
+from forensics_core.intervals import Statistic, weight_below
 from input_pipeline.faces.generated import Sample
 
-GAP = 0.3
-TITLES = {"pair_agreement": "pair agreement", "rank_correlation": "rank correlation"}
-Figures = dict[str, float | None]
+_GAP = 0.3
 
 
-def pair_agreement(scores: np.ndarray, labels: np.ndarray) -> float | None:
-    """Of the pairs with labels `GAP` or more apart, the share that is ordered alike. A tie counts half."""
-    right, pairs = 0.0, 0
+def pair_agreement(weights: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Returns the share of pairs with labels 0.3 or more apart that are ordered alike. A tie counts half."""
+    right, pairs = np.zeros((2, len(weights)))
     for level in np.unique(labels):
-        better, worse = scores[labels == level], np.sort(scores[labels <= level - GAP + 1e-6])
-        right += (worse.searchsorted(better, "left") + worse.searchsorted(better, "right")).sum() / 2
-        pairs += len(better) * len(worse)
-    return float(right / pairs) if pairs else None
+        better, worse = labels == level, labels <= level - _GAP + 1e-6
+        right += (weights[:, better] * weight_below(weights[:, worse], scores[worse], scores[better])).sum(1)
+        pairs += weights[:, better].sum(1) * weights[:, worse].sum(1)
+    return np.asarray(right / pairs)
 
 
-def rank_correlation(scores: np.ndarray, labels: np.ndarray) -> float | None:
-    """Spearman's."""
-    return float(spearmanr(scores, labels).statistic) if np.ptp(scores) and np.ptp(labels) else None
+def rank_correlation(weights: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Returns Spearman's correlation, which is NaN if all scores or all labels are equal."""
+    if not (np.ptp(scores) and np.ptp(labels)):
+        return np.full(len(weights), np.nan)
+    shares = weights / weights.sum(1, keepdims=True)
+    x, y = (weight_below(shares, values, values) - 0.5 for values in (scores, labels))
+    return np.asarray((shares * x * y).sum(1) / np.sqrt((shares * x * x).sum(1) * (shares * y * y).sum(1)))
 
 
-def by_generator(scores: np.ndarray, samples: Sequence[Sample]) -> dict[str, Figures]:
-    labels, generators = np.array([s.label for s in samples]), np.array([s.generator for s in samples])
+def _mean_over_generators(
+    figure: Callable[..., np.ndarray],
+    weights: np.ndarray,
+    scores: np.ndarray,
+    labels: np.ndarray,
+    generators: np.ndarray,
+) -> np.ndarray:
+    """Averages a figure over the generators that give one."""
+    masks = (generators == generator for generator in np.unique(generators))
+    with np.errstate(invalid="ignore"):
+        values = np.array([figure(weights[:, own], scores[own], labels[own]) for own in masks])
+        return np.asarray(np.nansum(values, axis=0) / np.isfinite(values).sum(0))
+
+
+def agreement_statistics(scores: np.ndarray, samples: Sequence[Sample]) -> dict[str, Statistic]:
+    """Returns both figures, each as the mean over the samples' generators."""
+    generators = np.unique([sample.generator for sample in samples], return_inverse=True)[1]
+    latents, files = np.array([sample.latent for sample in samples]), np.zeros(len(samples))
+    # The faces of one latent are near copies, so they are drawn together, also across generators.
+    for generator in np.unique(generators):
+        files[generators == generator] = np.unique(latents[generators == generator], return_inverse=True)[1]
+    observations = np.column_stack([files, scores, [sample.label for sample in samples], generators])
     return {
-        name: {f.__name__: f(scores[own], labels[own]) for f in (pair_agreement, rank_correlation)}
-        for name in np.unique(generators).tolist()
-        for own in [generators == name]
+        figure.__name__: Statistic(functools.partial(_mean_over_generators, figure), observations)
+        for figure in (pair_agreement, rank_correlation)
     }
 
 
-def mean_figures(generators: dict[str, Figures]) -> Figures:
-    known = {key: [v for each in generators.values() if (v := each[key]) is not None] for key in TITLES}
-    return {key: float(np.mean(values)) if values else None for key, values in known.items()}
+def mean_agreement(scores: np.ndarray, samples: Sequence[Sample]) -> dict[str, float | None]:
+    """Returns the values of `agreement_statistics`."""
+    return {key: statistic.value for key, statistic in agreement_statistics(scores, samples).items()}
 
 
-def probe_accuracy(features: np.ndarray, samples: Sequence[Sample]) -> float | None:
-    """The balanced accuracy with which a linear probe names the generator of samples that it has not seen."""
-    generators, groups = [s.generator for s in samples], [f"{s.generator}/{s.latent}" for s in samples]
-    if len(set(generators)) < 2 or len(set(groups)) < 2 * len(set(generators)):
-        return None
-    probe = make_pipeline(StandardScaler(), RidgeClassifier(class_weight="balanced"))
-    named = cross_val_predict(probe, features.astype(float), generators, groups=groups, cv=GroupKFold(4))
-    return float(balanced_accuracy_score(generators, named))
+def by_generator(scores: np.ndarray, samples: Sequence[Sample]) -> dict[str, Statistic]:
+    """Returns what `mean_figures` takes."""
+    return agreement_statistics(scores, samples)
+
+
+def mean_figures(statistics: dict[str, Statistic]) -> dict[str, float | None]:
+    """Returns the statistics' values."""
+    return {key: statistic.value for key, statistic in statistics.items()}

@@ -12,17 +12,25 @@ import numpy as np
 
 from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
-from forensics_core.reports.per_file import Outcome, Result
-from forensics_core.study.analysis import share, write_analysis
-from forensics_core.study.page import STUDY_FILES, Design, Item, write_study
-from forensics_core.study.ratings import Ratings
+from forensics_core.runner import Outcome, Result, run
+from forensics_core.study import (
+    STUDY_FILES,
+    Design,
+    Question,
+    Ratings,
+    check_request,
+    read_ratings,
+    share,
+    write_analysis,
+    write_study,
+)
 from input_pipeline.faces.crops import crop
 from input_pipeline.faces.finder import Box
 from input_pipeline.media.images import read_upright
-from qnetjax.quality.scoring import Score
+from qnetjax.scoring import Score
 
 _LEVELS = ("clearly fake", "fake", "unsure", "real", "clearly real")
-DESIGNS = {
+_DESIGNS = {
     "pairs": Design("pairs", "Which face looks more real?", {"left": "ArrowLeft", "right": "ArrowRight"}),
     "levels": Design("levels", "How real does this face look?", dict(zip(_LEVELS, "12345", strict=True))),
 }
@@ -30,26 +38,61 @@ _RANGES = 10
 Face = dict[str, Any]
 
 
+def make_study(
+    paths: PathLike | Iterable[PathLike],
+    out: PathLike,
+    design: str,
+    model: PathLike | None = None,
+    *,
+    count: int = 100,
+    cropped: bool = False,
+    face_model: PathLike | None = None,
+    resume: bool = False,
+) -> Path:
+    """Writes `study.html`, whose path it returns, and `key.json`. Raises `UsageError`.
+
+    `design` is `pairs`, drawn at random, or `levels`, whose faces are spread over the score ranges. There
+    are up to `count` questions, and no face is shown twice.
+    """
+    if design not in _DESIGNS:
+        raise UsageError(f"--design must be {' or '.join(_DESIGNS)}, not {design!r}.")
+    check_request(out, count)
+    run(Study(model, cropped, face_model, design, count), paths, out, resume)
+    return Path(out, "study.html")
+
+
+def analyse_study(study: PathLike, ratings: PathLike | Iterable[PathLike], out: PathLike) -> dict[str, Any]:
+    """Writes `metrics.json`, `results.json` and `report.html`, and returns the first's content.
+
+    `ratings` are the CSVs that raters saved, or folders of them. Raises `UsageError`.
+    """
+    found = read_ratings(study, ratings, list(_DESIGNS.values()))
+    return (_against_pairs if found.key["design"] == "pairs" else _good_faces)(found, out)
+
+
 @dataclass
 class Study(Score):
+    """Scores faces as `qnetjax score` does, and writes a study of them in place of a report."""
+
     name, template, files = "qnetjax study", None, STUDY_FILES
 
     design: str
     count: int
 
     def choose(self, inputs: list[str]) -> list[str]:
-        """Scoring a sample is enough, and a data set may hold millions."""
+        """Draws the files to score. A sample is enough, and a data set may hold millions."""
         most = self.count * (10 if self.design == "levels" else 3)
         return [inputs[index] for index in np.random.default_rng(0).permutation(len(inputs))[:most]]
 
     def finish(self, outcome: Outcome, draft: Path) -> Result:
+        """Writes the study, unless the run was stopped."""
         if outcome.pending:
             return {}
         faces = [
             {"path": card["path"], "box": face["box"], "side": side, "quality": face["quality"]}
             for card in outcome.cards
             for face, side in zip(card["faces"], card["sides"], strict=True)
-            if self.cropped or not face["small"]  # all are shown at the smallest one's size
+            if self.cropped or not face["small"]  # All are shown at the smallest one's size.
         ]
         if len(faces) < 2:
             raise UsageError(f"A study needs at least two faces, and {len(faces)} were found.")
@@ -59,11 +102,11 @@ class Study(Score):
             ranges = [[face for face in faces if _range(face) == index] for index in range(_RANGES)]
             groups = ([face] for turn in itertools.zip_longest(*ranges) for face in turn if face)
         items = [
-            Item({"faces": group}, functools.partial(_crops, group), [(face["side"],) * 2 for face in group])
+            Question({"faces": group}, functools.partial(_crops, group), [(f["side"],) * 2 for f in group])
             for group in itertools.islice(groups, self.count)
         ]
         facts = {"notes": outcome.reading_notes, "passed_over": outcome.passed_over}
-        write_study(draft, DESIGNS[self.design], items, outcome.errors, model=self.model_name(), **facts)
+        write_study(draft, _DESIGNS[self.design], items, outcome.errors, model=self.model_name(), **facts)
         return {}
 
 
@@ -75,13 +118,14 @@ def _range(face: Face) -> int:
     return min(int(face["quality"] * _RANGES), _RANGES - 1)
 
 
-def against_pairs(ratings: Ratings, out: PathLike) -> dict[str, Any]:
+def _against_pairs(ratings: Ratings, out: PathLike) -> dict[str, Any]:
     """A pair is unanimous if every rater answered it, and alike. A tie of scores counts half."""
     complete = [(facts, answers) for facts, answers in ratings.rated() if len(answers) == len(ratings.raters)]
     hits = []
     for facts, answers in complete:
         if len(set(answers)) == 1:
-            chosen, other = (face["quality"] for face in facts["faces"][:: 1 if answers[0] == "left" else -1])
+            left, right = (face["quality"] for face in facts["faces"])
+            chosen, other = (left, right) if answers[0] == "left" else (right, left)
             hits.append((chosen > other) + (chosen == other) / 2)
     agreement, unanimous = share(sum(hits), len(hits)), share(len(hits), len(complete))
     summary = "No pair was answered alike by all raters."
@@ -97,13 +141,12 @@ def against_pairs(ratings: Ratings, out: PathLike) -> dict[str, Any]:
     )
 
 
-def good_faces(ratings: Ratings, out: PathLike) -> dict[str, Any]:
+def _good_faces(ratings: Ratings, out: PathLike) -> dict[str, Any]:
     """The threshold is the lowest range from which up every range that was rated has mostly good faces."""
     good: list[list[bool]] = [[] for _ in range(_RANGES)]
     for facts, answers in ratings.rated():
-        good[_range(facts["faces"][0])].append(
-            2 * sum(answer in _LEVELS[3:] for answer in answers) > len(answers)
-        )
+        called_real = sum(answer in _LEVELS[3:] for answer in answers)
+        good[_range(facts["faces"][0])].append(2 * called_real > len(answers))
     rows = {
         f"{i / _RANGES:.1f} to {(i + 1) / _RANGES:.1f}": share(sum(each), len(each))
         for i, each in enumerate(good)

@@ -1,23 +1,38 @@
-"""Scores detectors on sets of videos, and hands the figures to the writer."""
+"""`qnetjax evaluate` on videos: scores trained detectors, users' functions and other tools' scores."""
 
 import functools
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+import logging
+import numbers
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 
-from forensics_base.errors import BadFile
-from forensics_base.progress import progress
-from forensics_core.evaluation import Row, Scores, check_distinct, write_sets
-from forensics_core.intervals import Statistic, of_scores, rate
-from forensics_core.metrics import Ranking
+from forensics_base.errors import BadFile, UsageError
+from forensics_base.locations import PathLike
+from forensics_core import evaluation
+from forensics_core.evaluation import Row, Unusable
+from forensics_core.evaluation_flags import Paths, as_list, paired
+from forensics_core.intervals import Statistic, average_precision, detection_statistics, rate
+from forensics_core.models import SHIPPED, model_name
+from forensics_core.reports.out_folder import OutFolder
 from forensics_core.reports.pages import Report
-from forensics_core.summary import Layout
-from qnetjax.video.sources import Source
-from qnetjax.video_methods import Method, Trial, Unusable
+from forensics_core.summary import Layout, Metrics, Summary, short_names
+from input_pipeline.faces.tracking import RATE
+from input_pipeline.faces.tracks import UNKNOWN, Tracks
+from input_pipeline.items import Item, ItemSet
+from input_pipeline.media.tables import read_table
+from input_pipeline.sources import Source, open_source
+from qnetjax.video_model import VideoModel, read_model
 
-TABLE = "videos.csv"
+log = logging.getLogger("magjax")
+
+Detector = Callable[[str], float | Mapping[str, Any] | None]  # from a path; None says that there is no face
 _ALL = "_with_no_face"
 _VIDEOS = {
     "accuracy": "accuracy",
@@ -26,102 +41,260 @@ _VIDEOS = {
     "detection_rate": "found",
     "false_alarm_rate": "false alarms",
 }
+_ALL_VIDEOS = {key + _ALL: f"{title}, all" for key, title in _VIDEOS.items()}
 _TRACKS = {"localisation_map": "localisation mAP", "ranked_first": "swapped ranks first"}
 TITLES = _VIDEOS | _TRACKS
 _LAYOUT = Layout(
+    "qnetjax",
+    "videos.html",
     {
         "Videos in which a face was judged": _VIDEOS,
-        "All videos, with no face taken as not flagged": {
-            key + _ALL: f"{title}, all" for key, title in _VIDEOS.items()
-        },
+        "All videos, with no face taken as not flagged": _ALL_VIDEOS,
         "Tracks": _TRACKS,
     },
-    counts=("fake", "real", "no_face", "no_face_fake", "skipped"),
     headline=("auc", "auc" + _ALL),
+    decisive={"auc" + _ALL: "AUC over all videos"},
+    counts=("fake", "real", "no_face", "no_face_fake", "skipped", "training_files_left_out"),
+    rows_file="videos.csv",
 )
 
 
-def compare(sets: Mapping[str, Source], methods: Sequence[Method], folder: Path) -> dict[str, Any]:
-    """Returns the content of `metrics.json`."""
-    check_distinct([method.name for method in methods])
-    scores = {name: _score(name, source, methods) for name, source in sets.items()}
-    metrics = {
-        name: scores[name].metrics(statistics, functools.partial(_counts, len(source.labelled.skipped)))
-        for name, source in sets.items()
-    }
-    notes = [
-        f"{name}: {method} found no face to judge in {count} of {count + own['fake'] + own['real']}, "
-        f"of which {own['no_face_fake']} fake."
-        for name in sets
-        for method, own in metrics[name].items()
-        if (count := own["no_face"])
+def evaluate_videos(
+    out: PathLike,
+    data: Paths = None,
+    models: Iterable[PathLike | Detector] | Mapping[str, PathLike | Detector] = (),
+    *,
+    dataset: str | Sequence[str | None] | None = None,
+    data_dir: PathLike | None = None,
+    split: str | Sequence[str | None] | None = None,
+    manifest: Paths = None,
+    scores: Iterable[PathLike] = (),
+    cropped: bool = False,
+    face_model: PathLike | None = None,
+    with_trained_on: bool = False,
+) -> dict[str, Any]:
+    """Scores detectors on data sets, on folders with `real/` and `fake/`, and on manifests.
+
+    Returns each method's figures or, of several sets, each set's methods. `models` may hold functions from a
+    video's path to a score, or to a result like `load_detector`'s. `scores` are other tools' CSVs. The other
+    arguments are the command's flags, with a list for a repeated one. Raises `UsageError`.
+    """
+    folders, tables = as_list(data) or [None] * len(as_list(dataset)), as_list(manifest)
+    names = paired("dataset", dataset, data=folders)
+    given = [name or folder for name, folder in zip(names, folders, strict=True)] + tables
+    splits = paired("split", split, shared=True, dataset=list(filter(None, names)), manifest=tables)
+    splits_a_folder = not splits and set(as_list(split)) - {"all"}
+    if not given or not all(given) or splits_a_folder or (cropped and any(names)):
+        raise UsageError(
+            "Give either --dataset, which has splits, or --data with real/ and fake/, which may be "
+            "--cropped, or --manifest."
+        )
+    with OutFolder(out, [*evaluation.FILES, _LAYOUT.rows_file]) as folder:
+        tools = list(dict.fromkeys(map(os.fspath, as_list(scores))))
+        chosen = [(name or _name_of(model), model) for name, model in evaluation.named_models(models)]
+        if not chosen and not tools:
+            chosen = [(SHIPPED, SHIPPED)]
+        evaluation.check_distinct([*(name for name, _ in chosen), *tools])
+        trained = {name: VideoModel(read_model(model)) for name, model in chosen if not callable(model)}
+
+        track_rate = max([RATE, *(detector.rate for detector in trained.values())])
+        source = functools.partial(
+            Source, media="video", data_dir=data_dir, face_model=face_model, rate=track_rate
+        )
+        no_finder = cropped or not trained  # Only a trained model needs faces to be found.
+        sources = [
+            source("dataset", path, dataset=name) if name else source("folders", path, cropped=no_finder)
+            for name, path in zip(names, folders, strict=True)
+        ]
+        sources += [source("manifest", path, cropped=no_finder) for path in tables]
+        splits = [None if each.kind == "folders" else splits.pop(0) for each in sources]
+        sets = dict(zip(short_names(given), map(open_source, sources, splits), strict=True))
+
+        methods: dict[str, Callable[[Trial], Row]] = {}
+        for name, model in chosen:
+            methods[name] = functools.partial(
+                _call if callable(model) else _judge, name, trained.get(name, model)
+            )
+        methods |= {tool: _table_method(tool, sets) for tool in tools}
+        keep = [with_trained_on or each == "train" for each in splits]
+        test_sets = evaluation.drop_training_files(sets, dict(chosen), data_dir, keep)
+
+        found = {
+            title: evaluation.score_set(
+                title, own, functools.partial(Trial, title, own.files), methods, _start_row
+            )
+            for title, own in test_sets.items()
+        }
+        metrics = {title: own.metrics(statistics, _counts) for title, own in found.items()}
+        report = Report(
+            _LAYOUT.package, _LAYOUT.template, arguments=[*filter(None, folders), *tables, *tools]
+        )
+        summary = Summary(_LAYOUT, metrics, list(_faceless(metrics)))
+        return evaluation.write_evaluation(folder.draft, report, summary, found, metrics)
+
+
+@dataclass
+class Trial:
+    """One video, with all that the methods share of it. A video with a known fault raises `BadFile`."""
+
+    set: str
+    files: ItemSet
+    video: Item
+
+    def __post_init__(self) -> None:
+        if self.video.fault:
+            raise BadFile(self.video.fault)
+
+    @functools.cached_property
+    def tracks(self) -> Tracks | BadFile:
+        """The video's face tracks, or why it cannot be read. Either is found out once."""
+        try:
+            tracks: Tracks = self.files.load(self.video)
+        except BadFile as error:
+            return error
+        return tracks
+
+
+def _name_of(model: PathLike | Detector) -> str:
+    return str(getattr(model, "__name__", type(model).__name__)) if callable(model) else model_name(model)
+
+
+def _start_row(method: str, video: Item) -> Row:
+    name = video.name or None
+    return {"model": method, "path": name, "error": None, "fake": video.forged, "score": None, "tracks": []}
+
+
+def _judge(name: str, detector: VideoModel, trial: Trial) -> Row:
+    if isinstance(found := trial.tracks, BadFile):
+        raise Unusable(found)
+    if not len(found.labels):
+        return {}
+    score, scores, attention = detector.judge(detector.watch(found))
+    tracks = [
+        {"swapped": None if label == UNKNOWN else bool(label), "score": own, "attention": weight}
+        for label, own, weight in zip(found.labels, scores, attention, strict=True)
     ]
-    return write_sets(folder, Report("qnetjax", "videos.html"), _LAYOUT, scores, metrics, TABLE, notes)
+    return {"score": _checked(score, f"The method {name} failed on {trial.video.name}"), "tracks": tracks}
 
 
-def _score(name: str, source: Source, methods: Sequence[Method]) -> Scores:
-    scores = Scores(source.labelled.notes, by_method={method.name: [] for method in methods})
-    videos = source.labelled.videos
-    for sentence in source.labelled.skipped:
-        scores.leave_out(sentence)
-    for video in progress(videos, len(videos), name):
-        trial, rows, unusable = Trial(name, source, video), list[Row](), ""
-        for method in methods:
-            row: Row = {"model": method.name, "path": video.name, "error": None, "fake": video.fake}
-            rows.append(row | {"score": None, "tracks": []})
-            try:
-                rows[-1] |= method.judge(trial)
-            except BadFile as error:
-                rows[-1]["error"] = str(error)
-                unusable = str(error) if isinstance(error, Unusable) else unusable
-        if unusable:  # then no method is blamed for failing on it
-            scores.leave_out(unusable)
-        for row in rows:
-            scores.add(row["model"], row | {"error": row["error"] and (unusable or row["error"])})
+def _call(name: str, function: Detector, trial: Trial) -> Row:
+    path, failed = trial.video.path, f"The method {name} failed on {trial.video.name}"
+    if not path.is_file():
+        raise BadFile(
+            f"{failed}: it needs the video itself, and {path} is gone. Give the download as --data."
+        )
+    try:
+        found: Any = function(os.fspath(path))
+    except Exception as error:  # The function is the user's.
+        raise BadFile(f"{failed}: {type(error).__name__}: {' '.join(str(error).split())}") from error
+    if isinstance(found, Mapping):
+        if found.get("error") or "score" not in found:  # The label may be of the part that was not read.
+            raise BadFile(f"{failed}: {found.get('error') or 'its result has no key named score.'}")
+        found = found["score"]
+    return {"score": None if found is None else _checked(found, failed)}
+
+
+def _checked(score: Any, failed: str) -> float:
+    shape = getattr(score, "shape", None)
+    if not (isinstance(score, numbers.Real) or (shape == () and np.asarray(score).dtype.kind in "biufV")):
+        given = f"{type(score).__name__} of the shape {shape}" if shape else type(score).__name__
+        raise BadFile(f"{failed}: its score is {given}, and not one number.")
+    if not np.isfinite(value := float(score)):
+        raise BadFile(f"{failed}: its score is NaN or infinity.")
+    if not 0 <= value <= 1:
+        hint = "Logits need a sigmoid." if value < 0 else "Divide percentages by 100; logits need a sigmoid."
+        raise BadFile(f"{failed}: its score is {value:.4g}, and must be from 0 to 1. {hint}")
+    return value
+
+
+def _table_method(path: str, sets: Mapping[str, ItemSet]) -> Callable[[Trial], Row]:
+    """Returns a method that reads a CSV's scores. A name in several sets must start with its set's."""
+    videos = [(title, video.name) for title, files in sets.items() for video in files.usable]
+    owners = Counter(name for _, name in videos)
+    keys = {(title, name): name if owners[name] == 1 else f"{title}/{name}" for title, name in videos}
+    scores = read_scores(path, list(keys.values()))
+
+    def look_up(trial: Trial) -> Row:
+        if (key := keys[trial.set, trial.video.name]) not in scores:
+            raise BadFile(f"{path} has no score for {key}.")
+        return {"score": scores[key]}
+
+    return look_up
+
+
+def read_scores(path: PathLike, names: Sequence[str]) -> dict[str, float]:
+    """Reads another tool's scores. A path may have more folders than the name or, if clear, fewer."""
+    parts = {name: PurePosixPath(unicodedata.normalize("NFC", name)).parts for name in names}
+    endings = [(own[start:], name) for name, own in parts.items() for start in range(len(own))]
+    whole, short = {own: name for name, own in parts.items()}, dict(endings)
+    owners = Counter(ending for ending, _ in endings)
+    scores: dict[str, float] = {}
+    strangers = []
+    for line, (cell, text) in read_table(path, ("path", "score")):
+        given, where = PurePosixPath(cell.replace("\\", "/")).parts, f"{path}, line {line}"
+        name = next((whole[given[i:]] for i in range(len(given)) if given[i:] in whole), None)
+        if not name and owners[given] > 1:
+            raise UsageError(f"{where}: several videos are named {cell}. Give its folder too.")
+        if not (name := name or short.get(given)):
+            strangers.append(f"{cell!r} in line {line}")
+        elif text and name in scores:
+            raise UsageError(f"{where}: {cell} is listed twice.")
+        elif text:
+            scores[name] = _number(text, where)
+    if not scores:
+        raise UsageError(f"{path} scores none of the videos, whose paths are like {names[0]}.")
+    if strangers:
+        log.warning(
+            "Rows of %s that name none of the videos: %d, such as %s.", path, len(strangers), strangers[0]
+        )
     return scores
 
 
+def _number(text: str, where: str) -> float:
+    try:
+        if 0 <= (score := float(text.replace(",", "."))) <= 1:
+            return score
+    except ValueError:
+        pass
+    raise UsageError(f"{where}: the score must be a number from 0 to 1, not {text!r}.")
+
+
 def statistics(rows: Sequence[Row]) -> dict[str, Statistic]:
-    """Intervals resample whole videos."""
-    read = {index: row for index, row in enumerate(rows) if not row["error"]}
-    judged = {index: row for index, row in read.items() if row["score"] is not None}
-    with_faces, everything = (
-        of_scores(
-            *({i: r["score"] or 0 for i, r in some.items() if r["fake"] == fake} for fake in (True, False))
-        )
-        for some in (judged, read)
-    )
-    labelled = {
-        i: np.reshape(
-            [(t["score"], t["swapped"]) for t in row["tracks"] if t["swapped"] is not None], (-1, 2)
-        )
-        for i, row in judged.items()
-    }
-    several = {index: tracks for index, tracks in labelled.items() if len(set(tracks[:, 1])) == 2}
-
-    def localisation(*drawn: np.ndarray) -> np.ndarray:
-        draws = (np.concatenate([labelled[index] for index in chosen]) for chosen in np.hstack(drawn))
-        return np.array([Ranking.of(tracks[:, 0], tracks[:, 1] > 0).average_precision() for tracks in draws])
-
-    places = [
-        {i: i for i, tracks in labelled.items() if tracks[:, 1].any() == kind} for kind in (True, False)
-    ]
-    first = {i: t[t[:, 1] > 0, 0].max() > t[t[:, 1] == 0, 0].max() for i, t in several.items()}
+    """Returns one method's figures, given its row for each video."""
+    read = {video: row for video, row in enumerate(rows) if not row["error"]}
+    fake = {video: row["fake"] for video, row in read.items()}
+    judged = {video: row["score"] for video, row in read.items() if row["score"] is not None}
+    everything = detection_statistics(dict.fromkeys(read, 0.0) | judged, fake)
+    tracks, ranked_first = [], {}
+    for video, row in read.items():
+        labelled = [track for track in row["tracks"] if track["swapped"] is not None]
+        tracks += [(video, track["score"], track["swapped"]) for track in labelled]
+        swapped = [track["score"] for track in labelled if track["swapped"]]
+        real = [track["score"] for track in labelled if not track["swapped"]]
+        if swapped and real:
+            ranked_first[video] = max(swapped) > max(real)
     return {
-        **with_faces,
+        **detection_statistics(judged, fake),
         **{key + _ALL: statistic for key, statistic in everything.items()},
-        "localisation_map": Statistic(localisation, places),
-        "ranked_first": Statistic(rate, [first]),
+        "localisation_map": Statistic(average_precision, np.array(tracks, float).reshape(-1, 3)),
+        "ranked_first": Statistic.of_values(rate, ranked_first),
     }
 
 
-def _counts(skipped: int, rows: Sequence[Row]) -> Row:
-    kinds = [row["fake"] for row in rows if row["score"] is not None]
+def _counts(rows: Sequence[Row]) -> Row:
+    judged = [row["fake"] for row in rows if row["score"] is not None]
     faceless = [row["fake"] for row in rows if row["score"] is None and not row["error"]]
     return {
-        "fake": kinds.count(True),
-        "real": kinds.count(False),
+        "fake": judged.count(True),
+        "real": judged.count(False),
         "no_face": len(faceless),
         "no_face_fake": faceless.count(True),
-        "skipped": skipped + len(rows) - len(kinds) - len(faceless),
     }
+
+
+def _faceless(metrics: Mapping[str, Metrics]) -> Iterator[str]:
+    for title, entries in metrics.items():
+        for method, own in entries.items():
+            if count := own["no_face"]:
+                share = f"{count} of {count + own['fake'] + own['real']}, of which {own['no_face_fake']} fake"
+                yield f"{title}: {method} found no face to judge in {share}."

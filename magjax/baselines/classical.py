@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from input_pipeline.media.images import Photo
-from magjax.detection.interface import register_method
+from magjax.methods import register_method
 
 BLOCK = 8
 

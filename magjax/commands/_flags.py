@@ -5,7 +5,7 @@ from typing import Any
 from forensics_core import cli
 from forensics_core.cli import Parser
 from forensics_core.evaluation_flags import Once
-from input_pipeline.catalogue import SPLICES
+from input_pipeline.datasets import SPLICES
 
 MODEL = "a workdir, an exported folder, or shipped, clones, noi, cfa or dct"
 

@@ -7,8 +7,8 @@ from typing import Any
 from forensics_core import cli
 from forensics_core.cli import Parser
 from forensics_core.evaluation_flags import Once
-from input_pipeline.catalogue import VIDEOS
-from input_pipeline.media.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from input_pipeline.datasets import VIDEOS
+from input_pipeline.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
 MODEL = "a workdir, an exported folder, or shipped"
 GENERATED = "generated_faces"

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import magjax
-from magjax.detection.models import load_method
+from magjax.detectors import load_method
 from tests.support import photo
 
 pytestmark = pytest.mark.usefixtures("registries")

@@ -7,7 +7,7 @@ from scipy.stats import binomtest
 
 import magjax
 import qnetjax
-from forensics_core.study.analysis import share
+from forensics_core.study import share
 
 HEADER = "study,rater,item,answer\n"
 
@@ -33,11 +33,9 @@ def faces(*qualities):
     return {"faces": [{"quality": quality} for quality in qualities]}
 
 
-@pytest.mark.parametrize(("hits", "total"), [(0, 5), (7, 10), (40, 40)])
+@pytest.mark.parametrize(("hits", "total"), [(0, 6), (7, 10), (40, 40)])
 def test_intervals_equal_scipys(hits, total):
-    assert share(hits, total)["interval"] == pytest.approx(
-        binomtest(hits, total).proportion_ci(method="wilson"), abs=1e-6
-    )
+    assert share(hits, total)["interval"] == pytest.approx(binomtest(hits, total).proportion_ci(), abs=1e-6)
 
 
 def test_fooling_rates(fooling):
@@ -47,9 +45,18 @@ def test_fooling_rates(fooling):
         "b": (0, 1),
     }
     assert (found["real_called_real"]["share"], found["unanswered"]) == (0.75, 1)
-    assert (
-        found["fooling_rate"]["a"]["interval"] == share(1.5, 2)["interval"]
-    )  # two pictures, not four answers
+    assert found["fooling_rate"]["a"]["interval"] is None
+    assert "too few" in (fooling / "out/report.html").read_text()
+
+
+def test_an_interval_counts_pictures_and_the_report_has_no_full_path(tmp_path):
+    folders = [str(tmp_path / name) for name in ("real", "my mag/translated", "unit/translated")]
+    answers = dict.fromkeys(("ann", "bo"), "real,real,real,real,fake,fake")
+    study(tmp_path, "real_or_fake", [{"folder": folders[1]}] * 6, answers, folders=folders)
+    found = magjax.analyse_study(tmp_path, tmp_path, tmp_path / "out")["fooling_rate"][folders[1]]
+    assert found["count"] == 12 and found["interval"] == pytest.approx(binomtest(4, 6).proportion_ci())
+    page = (tmp_path / "out/report.html").read_text()
+    assert "my mag/translated" in page and tmp_path.name not in page
 
 
 def test_agreement_counts_only_pairs_that_all_answered_alike(tmp_path):

@@ -12,8 +12,8 @@ import qnetjax
 from input_pipeline.media.images import read_photo
 from magjax.main import main
 from qnetjax.main import main as qnet_main
-from qnetjax.quality.scoring import Score
-from tests.forensics_core.reports.test_runner import contents, stopping
+from qnetjax.scoring import Score
+from tests.forensics_core.test_runner import contents, stopping
 from tests.qnetjax.quality.conftest import write_tree
 from tests.support import photo
 

@@ -12,10 +12,21 @@ from sklearn.metrics import average_precision_score
 
 from input_pipeline.media.images import encode, read_photo
 from input_pipeline.media.masks import read_mask
-from magjax.baselines._blocks import against_median, luma, spread
-from magjax.baselines.cfa import MIN_VARIANCE, cfa, fit_mixture, log_ratios
-from magjax.baselines.dct import FREQUENCIES, coefficients, dct, quantisation_steps
-from magjax.baselines.noi import noi, noise_levels
+from magjax.baselines.classical import (
+    FREQUENCIES,
+    MIN_VARIANCE,
+    against_median,
+    cfa,
+    coefficients,
+    dct,
+    fit_mixture,
+    log_ratios,
+    luma,
+    noi,
+    noise_levels,
+    quantisation_steps,
+    spread,
+)
 
 pytestmark = pytest.mark.filterwarnings("error")
 every_method = pytest.mark.parametrize("method", [noi, cfa, dct])

@@ -1,17 +1,18 @@
 import csv
 import json
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import magjax
-from input_pipeline.splices.labelled import Labelled, LabelledSet, Lazy
-from magjax.detection.interface import Method
-from magjax.evaluation.degradations import degradation
-from magjax.evaluation.methods import gather
-from magjax.evaluation.scoring import score
+from forensics_core import evaluation
+from input_pipeline.items import Item, ItemSet, LabelledImage
+from magjax.evaluation import score_images
 from magjax.main import main
+from magjax.methods import Method
+from magjax.protocols import degradation, method_contender
 from tests.magjax.commands.test_detect import Page, save
 
 
@@ -46,7 +47,7 @@ def test_figures_by_hand(tmp_path, folders):
     wanted |= {"false_alarm_rate": 0.5, "detection_rate": 1, "spliced": 2, "authentic": 2, "skipped": 0}
     assert {name: found["<u>mine"][name] for name in wanted} == pytest.approx(wanted)
     assert found["<u>mine"]["paper_map"] == pytest.approx(wanted["ap"], abs=0.05)
-    assert found["<u>mine"]["intervals"]["iou"] == [0.5, 1]
+    assert found["<u>mine"]["intervals"]["iou"] is None
     assert (found["constant"]["ap"], found["constant"]["image_auc"]) == pytest.approx((0.225, 0.5))
     assert json.loads((tmp_path / "metrics.json").read_text()) == found
 
@@ -117,13 +118,13 @@ def test_degradations_do_what_they_say():
 
 
 def test_memory_does_not_grow_with_the_number_of_images():
-    def load(index):
-        return Labelled(str(index), np.zeros((200, 300, 3), np.uint8), np.eye(200, 300, dtype=bool))
+    def load(item):
+        return LabelledImage(item.name, np.zeros((200, 300, 3), np.uint8), np.eye(200, 300, dtype=bool))
 
     def peak(count):
         tracemalloc.start()
-        images = LabelledSet(Lazy(range(count), load))
-        score(images, gather([Method("mine", brightness)], (), {"": images})[""], "", paper=False)
+        images = evaluation.TestSet(ItemSet([Item(Path(), True, name=str(i)) for i in range(count)], load))
+        score_images("", images, {"mine": method_contender(Method("mine", brightness))}, "", paper=False)
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most

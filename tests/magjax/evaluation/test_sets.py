@@ -11,7 +11,7 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import magjax
-from forensics_core.reports.evaluation import set_names
+from forensics_core.summary import short_names
 from magjax.main import main
 from tests.magjax.commands.test_detect import Page, save
 from tests.magjax.evaluation.test_evaluate import brightness, square
@@ -51,10 +51,10 @@ def test_each_of_several_sets_has_the_figures_that_it_has_alone(tmp_path):
     mine, *floors = read("out/summary.csv")
     assert [row["method"] for row in (mine, *floors)] == ["brightness", "constant", "centre_blob"]
     assert [float(mine[f"{name}: iou"]) for name in found] == [1, 0.5]
-    assert float(mine["a/images: false_alarm_rate high"]) == pytest.approx(0.7935, abs=1e-4)  # 0 of 1
-    assert "0.00 to 0.79" in Page(tmp_path / "out").text
+    assert (mine["a/images: false_alarm_rate"], mine["a/images: false_alarm_rate high"]) == ("0.0", "")
+    assert "too few" in Page(tmp_path / "out").text
     gap = found["b/images"]["constant"]["differences"]["brightness"]["iou"]
-    assert gap == {"difference": -0.25, "interval": [-0.25, -0.25], "count": 2}
+    assert gap == {"difference": -0.25, "interval": None, "p_value": None, "count": 2}
     assert one(authentic="a/honest", models=[brightness]) == found["a/images"]
 
 
@@ -127,8 +127,8 @@ def test_each_set_has_its_own_folder_of_maps():
 
 
 def test_sets_get_short_names_that_differ():
-    assert set_names(["casia1", "/x/a/images", "casia1"]) == ["casia1", "a/images", "casia1 (2)"]
-    assert set_names(["/x/a/images", "/y/a/images"]) == ["x/a/images", "y/a/images"]
+    assert short_names(["casia1", "/x/a/images", "casia1"]) == ["casia1", "a/images", "casia1 (2)"]
+    assert short_names(["/x/a/images", "/y/a/images"]) == ["x/a/images", "y/a/images"]
 
 
 def test_names_stay_text(tmp_path):

@@ -45,7 +45,8 @@ def test_videos_with_no_face_are_counted_as_well(tmp_path):
         for text in Page(tmp_path / "out").text, Path("out/summary.md").read_text():
             assert all(f"{value:.3f}" in text for value in wanted.values())
     assert [found["score"][key] for key in ("fake", "real", "no_face", "no_face_fake")] == [3, 3, 3, 2]
-    assert found["score"]["differences"]["result"]["auc"] == {"difference": 0, "interval": [0, 0], "count": 6}
+    gap = found["score"]["differences"]["result"]["auc"]
+    assert gap == {"difference": 0, "interval": None, "p_value": None, "count": 6}
 
 
 @pytest.mark.parametrize(

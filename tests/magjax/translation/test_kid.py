@@ -9,8 +9,8 @@ import safetensors.numpy
 from forensics_base.errors import UsageError
 from forensics_core.nn.backbones import hub
 from forensics_core.nn.backbones.inception_weights import REPOSITORY
+from magjax.kernel_distance import headline, kid_of, load_features, mmd2
 from magjax.main import main
-from magjax.translation.kid import headline, kid_of, load_features, mmd2
 from tests import support
 from tests.forensics_core.networks.record_references import photo, random_inception
 from tests.support import assert_close

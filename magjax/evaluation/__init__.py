@@ -1,1 +1,0 @@
-"""Scoring splice detectors against masks."""
