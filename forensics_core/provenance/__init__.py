@@ -192,7 +192,7 @@ def _without_private_details(
     if found.thumbnail is not None:
         withheld.append("a thumbnail")
     details = ", ".join(dict.fromkeys(withheld))
-    sentence = f"The file also holds {details}. This report leaves them out, to protect its source."
+    sentence = f"The file also holds {details}. Such details are left out, to protect its source."
     return dataclasses.replace(
         found, steps=steps, claims=tabulated(cleaned), thumbnail=None, withheld=sentence if withheld else ""
     )
