@@ -7,8 +7,8 @@ from input_pipeline.faces.finder import load_finder
 from input_pipeline.media.images import Picture, read_upright
 from input_pipeline.media.video import Frames
 from qnetjax import quality_model, video_model
-from qnetjax.quality.scoring import described
-from qnetjax.video.people import Result, examine
+from qnetjax.people import Result, judge_people
+from qnetjax.scoring import describe_face
 
 
 def load_scorer(
@@ -31,7 +31,7 @@ def load_scorer(
     def score(picture: Picture) -> list[Result]:
         faces = faces_in(read_upright(picture), finder)
         scored = zip(faces, scorer([face.pixels for face in faces]), strict=True)
-        return [described(face.box) | {"quality": quality} for face, quality in scored]
+        return [describe_face(face.box) | {"quality": quality} for face, quality in scored]
 
     params = saved.weights["qnet"]
     return LoadedModel(score, scorer.network, params, {"params": params}, saved.step, saved.folder)
@@ -57,7 +57,7 @@ def load_detector(
 
     def judge(source: Picture) -> Result:
         frames = Frames(source, detector.rate)
-        return examine(frames, finder, detector, lambda _: 0)[0] | {"error": frames.fault}
+        return judge_people(frames, finder, detector, lambda _: 0)[0] | {"error": frames.fault}
 
     params = {name: variables["params"] for name, variables in detector.variables.items()}
     return LoadedModel(judge, detector.modules, params, detector.variables, saved.step, saved.folder)

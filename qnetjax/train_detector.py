@@ -188,7 +188,7 @@ def train_step(
 ) -> tuple[TrainState, Losses]:
     """Takes one step down the terms that have a weight in `config.loss`."""
 
-    def objective(params: dict[str, Tree], part: Arrays) -> tuple[jax.Array, Tree]:
+    def objective(params: dict[str, Tree], part: Arrays) -> tuple[Any, Tree]:
         weights = params | {networks.STATS: state.batch_stats}
         logits, x, stats = model.train(weights, frozen, part, config.seed, axis_name)
         patches = x if getattr(model.aggregator, "per_patch", False) else None

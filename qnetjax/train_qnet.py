@@ -26,7 +26,7 @@ from forensics_core.optimisers import (
 from input_pipeline.faces.generated import FaceSet
 from qnetjax.qnet import QNet, alpha_schedule, qnet_loss
 from qnetjax.quality_data import PATHS, ExampleMaker, open_faces, plain_inputs, real_faces
-from qnetjax.quality_metrics import by_generator, mean_figures
+from qnetjax.quality_metrics import mean_agreement
 from qnetjax.quality_model import BACKBONES, Encoder, build_encoder, build_qnet, predict
 from qnetjax.tasks import TASKS
 
@@ -125,8 +125,8 @@ def _validator(
     inputs = functools.cache(lambda: encode(pixels))
 
     def validate(state: TrainState, frozen: Tree) -> loop.Validation:
-        scores = predict(network, state.weights["qnet"], inputs()).quality
-        figures = mean_figures(by_generator(scores, samples))
+        scores = np.asarray(predict(network, state.weights["qnet"], inputs()).quality)
+        figures = mean_agreement(scores, samples)
         figures["error"] = float(np.abs(scores - [sample.label for sample in samples]).mean())
         shown = scores.argsort()[np.linspace(0, len(scores) - 1, _GRID_FACES).astype(int)]
         known = {f"validation_{key}": value for key, value in figures.items() if value is not None}

@@ -25,10 +25,6 @@ SHIPPED_FOLDER = Path(__file__).parent / "shipped" / "video"
 SHIPPED_MODELS = {"shipped": SHIPPED_FOLDER, "shipped_self_blends": SHIPPED_FOLDER.with_name("self_blends")}
 
 
-def folder_of(model: PathLike | None) -> PathLike | None:
-    return model and SHIPPED_MODELS.get(str(model), model)
-
-
 def read_model(model: PathLike | None, step: int | None = None) -> SavedModel:
     """Reads a video detector's workdir, export or name. None is the shipped model. Raises `UsageError`."""
     return SavedModel.named(model, SHIPPED_MODELS, ["video"], step=step)

@@ -23,8 +23,7 @@ def start_jax() -> Cases:
     from input_pipeline.folders import sample_photo
     from input_pipeline.media.images import read_upright
     from input_pipeline.media.pixels import resize
-    from magjax.detection.models import read_model
-    from magjax.detection.trained import TrainedDetector
+    from magjax.detectors import TrainedDetector, read_model
     from qnetjax import video_model as video
 
     portrait = read_upright(sample_photo("skimage/data", "astronaut.png"))

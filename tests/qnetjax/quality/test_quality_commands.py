@@ -16,7 +16,7 @@ from input_pipeline.faces.generated import DAMAGES, PORTRAIT_FACE
 from input_pipeline.media.images import encode
 from qnetjax.main import main
 from qnetjax.quality_model import SHIPPED_FOLDER, Scorer, read_model
-from tests.forensics_core.reports.test_runner import contents, stopping
+from tests.forensics_core.test_runner import contents, stopping
 from tests.magjax.commands.test_detect import Page
 from tests.support import assert_close, logged, photo, start
 

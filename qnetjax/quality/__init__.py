@@ -1,1 +1,0 @@
-"""Q-Net: how convincing a synthetic face is."""

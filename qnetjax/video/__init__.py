@@ -1,1 +1,0 @@
-"""The multi-person detector of swapped faces, and its baselines."""
