@@ -41,11 +41,10 @@ class Ffiw(VideoBuilder):
         for folder in (root, *beside):
             for path in files_under(folder, MP4):
                 parts = path.relative_to(folder).parts[:-1]
-                is_test = folder != root or names.intersection(parts)
                 kind = next((part for part in parts if part in _KINDS), "")
-                split = (
-                    "test" if is_test else next((part for part in parts if part in VIDEO_SPLITS.values()), "")
-                )
+                split = next((part for part in parts if part in VIDEO_SPLITS.values()), "")
+                if folder != root or names.intersection(parts):
+                    split = "test"
                 videos[kind, split].setdefault(path.stem.removesuffix("_mask"), path)
 
         splits = {}
