@@ -301,8 +301,3 @@ def _untouched_part(image: LabelledImage) -> LabelledImage:
     window = np.s_[row - reach : row + reach + 1, column - reach : column + reach + 1]
     classes = None if image.classes is None else image.classes[window]
     return LabelledImage(image.name, image.pixels[window], None, classes)
-
-
-def sources(data: ConfigDict) -> tuple[list[ConfigDict]]:
-    """Serves calibration until it calls `composite_section`."""
-    return ([composite_section(data) or ConfigDict({"photos": (), "samples": False})],)

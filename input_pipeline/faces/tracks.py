@@ -22,8 +22,7 @@ from forensics_base.parallel import read_ahead
 from forensics_base.progress import progress
 from input_pipeline.faces.crops import Face
 from input_pipeline.faces.finder import Box, Finder, finder_kind, load_finder
-from input_pipeline.faces.flaws import TOO_SMALL, flaw, why_not_judged
-from input_pipeline.faces.tracking import RATE, Sighting, follow, slot
+from input_pipeline.faces.tracking import RATE, TOO_SMALL, Sighting, flaw, follow, slot, why_not_judged
 from input_pipeline.items import Item, ItemSet, size_and_time
 from input_pipeline.media.images import encode, is_photo, read_upright
 from input_pipeline.media.masks import read_mask

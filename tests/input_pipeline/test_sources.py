@@ -11,7 +11,7 @@ import qnetjax
 from forensics_core.config import make_absolute, without_folders
 from input_pipeline.batches import Examples, mixture, stream
 from input_pipeline.sources import Source, configured_sources, open_for_training
-from magjax.data import open_data
+from magjax.data import open_data, open_photos
 from magjax.main import main
 from qnetjax import video_data
 from tests.qnetjax.video.conftest import TINY_VIDEO
@@ -159,3 +159,11 @@ def test_without_data_the_message_ends_with_a_command_that_has_some(tmp_path, mo
     assert (program, arguments[0]) == ("magjax", flags[0])
     assert main(arguments) == 0
     assert opened[0].training.count + opened[0].validation.count == 7
+
+
+@pytest.mark.parametrize("config", ["mantra_small", "lsc_small"])
+def test_the_baselines_offer_the_samples_too(tmp_path, capsys, config):
+    assert main([f"--config={config}", f"--workdir={tmp_path}/run"]) == 2
+    command = capsys.readouterr().err.splitlines()[-1]
+    assert command.startswith(f"magjax --config={config} --config.data.samples=true")
+    assert len(open_photos(magjax.load_config(config, {"data.samples": True}).data)) == 7
