@@ -26,6 +26,7 @@ _FAINT = -1.1  # evidence that is not worth a search of the whole photo
 _HOPELESS = -3.0  # of the cheap terms; uniqueness cannot make up for it
 _TILES = 9
 _MOST_COPIES = 8  # a tile that is found more often is part of a pattern
+_ECHO = 0.35  # the correlation at which a watermark is still seen over another part of the photo
 
 
 @METHODS.register("clones", lambda function: Method("clones", function, trims=True))
@@ -96,7 +97,11 @@ def _evidence(overlap: Overlap, fine: np.ndarray) -> float:
         return -np.inf
     margin, tile, match = _uniqueness(overlap, depth, fine)
     total += 1.5 * np.log(max(margin, 1e-3)) - _THRESHOLD
-    return -np.inf if total > _FAINT and _count_copies(tile, match, fine) > _MOST_COPIES else float(total)
+    if total <= _FAINT:
+        return float(total)
+    if _count_copies(tile, match, fine) > _MOST_COPIES:
+        return -np.inf
+    return float(total - _tiling(overlap, fine))
 
 
 def _size(depth: np.ndarray, pixels: int) -> float:
@@ -155,6 +160,21 @@ def _uniqueness(overlap: Overlap, depth: np.ndarray, fine: np.ndarray) -> tuple[
         tiles.append((tile, copy))
     margin = np.quantile(margins, 0.75)  # some tiles of a true copy are plain
     return float(margin), *tiles[np.argmax(margins)]
+
+
+def _tiling(overlap: Overlap, fine: np.ndarray) -> float:
+    """A tiled watermark shows at four places or more on a regular grid, if only faintly over texture."""
+    even = fine / np.sqrt(cv2.blur(fine * fine, (7, 7)) + 1)
+    x, y, width, height = cv2.boundingRect(overlap.region.view(np.uint8))
+    left, top = overlap.corner + np.array([x, y])
+    mark = even[top : top + height, left : left + width] * overlap.region[y : y + height, x : x + width]
+    padded = np.pad(even, [(height // 2,) * 2, (width // 2,) * 2])  # the photo's border cuts some tiles off
+    match = cv2.matchTemplate(padded, mark, cv2.TM_CCORR) / np.vdot(mark, mark)
+    is_peak = (match > _ECHO) & (match == cv2.dilate(match, np.ones((25, 25), np.uint8)))
+    places = np.argwhere(is_peak)[np.argsort(-match[is_peak])[:12]]
+    steps = (places[:, None] - places)[~np.eye(len(places), dtype=bool)]
+    repeated = (abs(steps[:, None] - steps).max(2) <= 2).sum(1) > 1
+    return 2.5 if len(places) >= 4 and repeated.any() else 0.0
 
 
 def _count_copies(tile: np.ndarray, match: float, fine: np.ndarray) -> int:

@@ -1,4 +1,5 @@
 import io
+import itertools
 import json
 import re
 import tracemalloc
@@ -116,6 +117,16 @@ def captioned():
     return np.asarray(image)
 
 
+def watermarked(pixels, text="stockpix", size=38, step=(220, 132), angle=0):
+    """Under a grid of half-transparent lettering."""
+    height, width = pixels.shape[:2]
+    layer, font = Image.new("L", (2 * width, 2 * width)), ImageFont.load_default(size)
+    for x, y in itertools.product(range(0, 2 * width, step[0]), range(0, 2 * width, step[1])):
+        ImageDraw.Draw(layer).text((x, y), text, 140, font, stroke_width=1)
+    alpha = np.asarray(layer.rotate(angle, Image.Resampling.BICUBIC))[width // 2 :, width // 2 :] / 255
+    return (pixels + alpha[:height, :width, None] * (255 - pixels)).astype(np.uint8)
+
+
 def look_alikes():
     """The same shapes twice, each with a grain of its own."""
     shapes = cv2.GaussianBlur(pasted(ground())[0], (0, 0), 2)
@@ -127,6 +138,8 @@ HONEST = {
     "bricks": lambda: photo("brick.png")[:300, :300],
     "a printed page": lambda: photo("page.png"),
     "a caption": captioned,
+    "a watermark": lambda: watermarked(photo("rocket.jpg")),
+    "a slanted watermark": lambda: watermarked(photo("rocket.jpg"), "PHOTOBANK", 30, (260, 110), 30),
     "look-alikes": look_alikes,
     "wallpaper": lambda: np.tile(ground(100, 100), (4, 5, 1)),
     "tiles": lambda: np.tile(ground(40, 40), (6, 8, 1)),
@@ -137,6 +150,16 @@ HONEST = {
 def test_what_repeats_honestly_is_not_flagged(name):
     found = clones(saved(HONEST[name]()))
     assert found.score <= 0.5 and found.map.max() <= 0.5 and found.pairs == ()
+
+
+def test_a_stock_photos_watermark_is_no_clone(real_data):
+    assert clones(real_data / "awkward/honest/watermark_rocket.jpg").score < 0.5
+
+
+def test_a_clone_is_found_under_a_watermark():
+    pixels, copy = pasted(ground())
+    (pair,) = clones(saved(watermarked(pixels, size=16, step=(110, 75)))).pairs
+    assert_pair(pair, [SOURCE, copy], within=15)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 3), (17, 16), (37, 51), (1, 5000), (40_000, 3), (24, 3000)])
