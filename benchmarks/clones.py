@@ -21,8 +21,8 @@ from input_pipeline.media import IMAGE_SUFFIXES
 from input_pipeline.media.images import encode, read_photo
 from input_pipeline.media.pixels import at_most, resize, upright
 from input_pipeline.sources import Source, open_source
-from magjax.evaluation.degradations import degradation
 from magjax.methods import METHODS
+from magjax.protocols import degradation
 
 Example = tuple[np.ndarray, np.ndarray | None]  # upright pixels, and the pasted region if there is one
 SAVES = [("JPEG", 95, 1), ("JPEG", 85, 1), ("JPEG", 70, 1), ("WEBP", 85, 1), ("JPEG", 85, 0.75)]  # and scale

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import magjax_check
+from benchmarks.tables import wilson
 from forensics_base.locations import write_json
 from forensics_core import process
-from forensics_core.intervals import wilson
 from input_pipeline.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from input_pipeline.media.files import find_inputs
 

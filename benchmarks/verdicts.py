@@ -10,8 +10,8 @@ import itertools
 import numpy as np
 
 import magjax
+from benchmarks.tables import wilson
 from forensics_core import process
-from forensics_core.intervals import wilson
 from forensics_core.metrics import Ranking
 from input_pipeline.media.files import images_in
 from input_pipeline.media.images import encode, read_upright

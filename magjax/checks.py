@@ -16,7 +16,7 @@ from forensics_core.reports.out_folder import write_picture
 from forensics_core.runner import Job, Result, fingerprint
 from input_pipeline.media.images import Photo
 from input_pipeline.media.pixels import at_most
-from magjax.detection.models import SHIPPED_FOLDER, load_method
+from magjax.detectors import SHIPPED_FOLDER, load_method
 from magjax.methods import METHODS
 
 _MEASURED = {

@@ -8,17 +8,16 @@ import jax
 import numpy as np
 
 from forensics_base.errors import UsageError
+from forensics_core.layers import from_uint8, to_uint8
 from forensics_core.models import SavedModel
-from forensics_core.nn.layers import from_bytes, to_bytes
 from forensics_core.reports.out_folder import write_picture
 from forensics_core.runner import Command, Job, Outcome, Result
 from input_pipeline.media.pixels import at_most, resize, upright
 from input_pipeline.media.video import SUFFIXES, Frames
+from magjax import short_runs as network
 from magjax.checks import to_grey
-from magjax.detection.models import read_model
-from magjax.detection.trained import TrainedDetector
-from magjax.networks import retoucher as network
-from magjax.translation.translator import Translator
+from magjax.detectors import TrainedDetector, read_model
+from magjax.translation import Translator
 
 _GAIN = 8  # of the difference in the report
 _SHOWN_SIDE = 600
@@ -47,7 +46,7 @@ class Retouch(Command):
         retoucher = network.build_retoucher(saved.config["retoucher"])
         self._params = jax.device_put(saved.weights["retoucher"])
         self._paint = jax.jit(
-            lambda params, x, mask: network.retouch(retoucher, params, from_bytes(x[None]), mask=mask[None])
+            lambda params, x, mask: network.retouch(retoucher, params, from_uint8(x[None]), mask=mask[None])
         )
         # At the size of training, where the game is played.
         own_size = {"sides": [0], "keep_shape": False, "mirror": False, "smoothing": 0.0}
@@ -59,7 +58,7 @@ class Retouch(Command):
         before = resize(upright(photo.pixels, photo.orientation), self._size, self._size)
         found = self._find(before).map
         retouched, alpha = self._paint(self._params, before, found > 0.5)
-        after, attention = (np.asarray(to_bytes(each)) for each in (retouched[0], 2 * alpha[0, ..., 0] - 1))
+        after, attention = (np.asarray(to_uint8(each)) for each in (retouched[0], 2 * alpha[0, ..., 0] - 1))
         written = {
             kind: write_picture(job.draft, f"{kind}/{job.place}.png", picture)
             for kind, picture in (("retouched", after), ("attention", attention))

@@ -14,12 +14,11 @@ from PIL import Image
 
 from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
+from forensics_core.backbones import read_weights
+from forensics_core.backbones.dinov2 import Dinov2
 from forensics_core.checking import Check, Finding
 from forensics_core.fast_cpu import ops_for_device
-from forensics_core.nn import Tree
-from forensics_core.nn.backbones import hub
-from forensics_core.nn.backbones.dinov2 import Dinov2
-from forensics_core.nn.layers import from_bytes
+from forensics_core.layers import Tree, from_uint8
 from forensics_core.reports.media import DecodedPhoto, Media
 from forensics_core.reports.out_folder import digest
 from forensics_core.runner import Job, Result
@@ -57,9 +56,9 @@ class GeneratedCheck(Check):
 def _load(model: str) -> Callable[[np.ndarray], float]:
     """Returns a function that scores upright uint8 (H, W, 3). Raises `UsageError`."""
     if os.path.isdir(model):
-        path, arrays = hub.read_weights("OwensLab/commfor-model-384", str(Path(model, FILE)))
+        path, arrays = read_weights("OwensLab/commfor-model-384", str(Path(model, FILE)))
     else:
-        path, arrays = hub.read_weights(model)
+        path, arrays = read_weights(model)
     try:
         weights, head = _convert(arrays)
         patch = math.isqrt(len(weights["patches"]["kernel"]) // 3)
@@ -76,7 +75,7 @@ def _load(model: str) -> Callable[[np.ndarray], float]:
 
 def _probability(patch: int, weights: Tree, head: Tree, pixels: jax.Array) -> jax.Array:
     network = Dinov2((len(weights["blocks"]["gain1"]),), patch=patch, ops=ops_for_device())
-    tokens: Tree = network.apply({"backbone": {"weights": weights}}, from_bytes(pixels[None]))
+    tokens: Tree = network.apply({"backbone": {"weights": weights}}, from_uint8(pixels[None]))
     return jax.nn.sigmoid(tokens[0][0, 0] @ head["kernel"] + head["bias"])[0]
 
 

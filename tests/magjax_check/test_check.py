@@ -33,9 +33,7 @@ REFERENCE = np.load(ROOT / "tests/forensics_core/networks/generated_reference.np
 
 @pytest.fixture(autouse=True)
 def tiny_splice_model(monkeypatch):
-    monkeypatch.setattr(
-        "magjax.detection.models.SHIPPED_FOLDER", ROOT / "tests/promises/release_1/exports/MAG"
-    )
+    monkeypatch.setattr("magjax.detectors.SHIPPED_FOLDER", ROOT / "tests/promises/release_1/exports/MAG")
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 
 from forensics_base.downloads import from_hub
 from forensics_base.errors import UsageError
-from forensics_core.nn.backbones import hub
+from forensics_core import backbones
 from input_pipeline.faces import finder
 from magjax_check.main import main
 from tests.magjax.commands.test_detect import Page, save
@@ -26,7 +26,7 @@ def empty_cache(monkeypatch):
             raise found
         return cached.setdefault(repository, os.fspath(found))
 
-    monkeypatch.delenv(hub.VARIABLE, raising=False)
+    monkeypatch.delenv(backbones.VARIABLE, raising=False)
     monkeypatch.delenv(finder.VARIABLE, raising=False)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda name, *_: cached.get(name))
@@ -36,7 +36,7 @@ def empty_cache(monkeypatch):
 
 @pytest.fixture(scope="module")
 def dinov2_file(dinov2):
-    return hub.read_weights("facebook/dinov2-small")[0]
+    return backbones.read_weights("facebook/dinov2-small")[0]
 
 
 def test_after_one_command_nothing_needs_the_network(dinov2_file, yunet, empty_cache, tmp_path, capsys):

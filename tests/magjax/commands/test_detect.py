@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import magjax
-from magjax.detection.trained import TrainedDetector
+from magjax.detectors import TrainedDetector
 from magjax.main import main
 from tests.support import photo
 

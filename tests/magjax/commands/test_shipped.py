@@ -8,7 +8,7 @@ import magjax
 from forensics_core.config import differences
 from input_pipeline.media.images import encode
 from magjax.demo import sample_splice
-from magjax.detection.models import SHIPPED_FOLDER
+from magjax.detectors import SHIPPED_FOLDER
 from tests.magjax.commands.test_detect import Page, map_of
 
 

@@ -178,7 +178,7 @@ def test_evaluate_with_a_model_and_another_tool(video_run, videos, tmp_path):
         "path,score\nreal/0.mp4,0.1\nreal/1.mp4,0.6\nfake/0.mp4,0.4\nfake/1.mp4,0.9"
     )
     flags = f"--data={data}", f"--out={tmp_path}", f"--model={video_run}", f"--scores={tmp_path / 'tool.csv'}"
-    assert main(["evaluate", *flags]) == 1
+    assert main(["evaluate", *flags, "--with_trained_on"]) == 1
     ours, theirs = json.loads((tmp_path / "metrics.json").read_text()).values()
     assert [ours[key] for key in ("auc", "localisation_map", "fake", "real", "no_face")] == [1, 1, 12, 12, 1]
     assert [theirs[key] for key in ("auc", "accuracy", "localisation_map", "skipped")] == [
