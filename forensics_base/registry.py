@@ -18,12 +18,6 @@ Part = TypeVar("Part")
 Decorated = TypeVar("Decorated")
 
 
-def modules_of(package: str) -> list[str]:
-    """Their names, without importing them. A module whose name starts with `_` is a helper."""
-    found = pkgutil.iter_modules(importlib.import_module(package).__path__)
-    return sorted(module.name for module in found if not module.name.startswith("_"))
-
-
 class Registry(Mapping[str, Part], Generic[Part]):
     """The parts of one kind, such as annotators, by name. Built-in parts and users' own register alike.
 
@@ -31,16 +25,11 @@ class Registry(Mapping[str, Part], Generic[Part]):
     name must have been registered already, so a name in a stored file never causes an import.
     """
 
-    def __init__(self, kind: str, built_in: Mapping[str, str] | str) -> None:
-        self._kind, self._given = kind, built_in
+    def __init__(self, kind: str, built_in: Mapping[str, str]) -> None:
+        self._kind = kind
+        self._built_in = built_in
         self._parts: dict[str, Part] = {}
         self._origins: dict[str, tuple[str, str]] = {}
-
-    @property
-    def _built_in(self) -> Mapping[str, str]:
-        if isinstance(self._given, str):
-            return {name: f"{self._given}.{name}" for name in modules_of(self._given)}
-        return self._given
 
     def register(
         self, name: str, make: Callable[[Any], Part] | None = None
@@ -78,13 +67,13 @@ class Registry(Mapping[str, Part], Generic[Part]):
         return self._parts[name]
 
     def __contains__(self, name: object) -> bool:
-        return name in list(self)
+        return name in self._built_in or name in self._parts
 
     def __iter__(self) -> Iterator[str]:
         return iter(dict.fromkeys([*self._built_in, *self._parts]))
 
     def __len__(self) -> int:
-        return sum(1 for _ in self)
+        return len(self._built_in.keys() | self._parts.keys())
 
 
 def load_plugin(name: str) -> None:

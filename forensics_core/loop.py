@@ -142,7 +142,7 @@ def _train(
     folder: Location,
 ) -> None:
     log.info("The first step is compiled, which can take a minute or two.")
-    advance = devices.compile_step(task.step, config.compute_dtype)
+    advance = devices.compile_step(task.step)
     logbook = Logbook(folder, steps.start) if devices.is_first_host() else None
     profiler = Profiler(folder, config.profile_steps if logbook else 0)
     source = batches(

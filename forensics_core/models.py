@@ -57,7 +57,7 @@ class SavedModel:
     def named(
         cls,
         model: PathLike | None,
-        shipped: Mapping[str, Path] | Path,
+        shipped: Mapping[str, Path],
         tasks: Collection[str],
         others: Sequence[str] = (),
         step: int | None = None,
@@ -67,7 +67,6 @@ class SavedModel:
         A name wins over a folder of that name, which `./name` reaches. `others` are the names of methods that
         have no weights.
         """
-        shipped = {SHIPPED: shipped} if isinstance(shipped, Path) else shipped
         name = model_name(model)
         if name in others:
             raise UsageError(f"{name} is not a trained model.")

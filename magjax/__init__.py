@@ -8,19 +8,17 @@ if TYPE_CHECKING:
     from forensics_base.errors import BadFile, RunStopped, UsageError
     from forensics_core.config import load_config
     from input_pipeline.datasets import prepare
-    from magjax.commands.detect import detect
-    from magjax.commands.evaluate import evaluate
-    from magjax.commands.kid import kid
+    from magjax.annotators import register_annotator
+    from magjax.commands.inference import detect, retouch, translate
     from magjax.commands.prepare import register_dataset
-    from magjax.commands.retouch import retouch
-    from magjax.commands.study import analyse_study, make_study
-    from magjax.commands.translate import translate
-    from magjax.detection.interface import Detection, register_method
-    from magjax.detection.models import load_model
+    from magjax.detectors import load_model
+    from magjax.evaluation import evaluate
     from magjax.exporting import export
-    from magjax.networks.annotators import register_annotator
-    from magjax.tasks import train
-    from magjax.translation.translators import register_translator
+    from magjax.kernel_distance import kid
+    from magjax.methods import Detection, register_method
+    from magjax.studies import analyse_study, make_study
+    from magjax.training import train
+    from magjax.translation import register_translator
 
 __all__ = [
     "BadFile",

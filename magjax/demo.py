@@ -9,7 +9,7 @@ import numpy as np
 import magjax
 from forensics_core import process
 from forensics_core.cli import Parser, exit_status
-from forensics_core.reports.outputs import write_picture
+from forensics_core.reports.out_folder import write_picture
 from input_pipeline.folders import sample_photo
 from input_pipeline.media.images import read_photo
 from input_pipeline.splices.composites import Composer

@@ -29,15 +29,16 @@ def export(
     if false_alarms != _FALSE_ALARMS and not calibrate:
         raise UsageError("--false_alarms needs --calibrate, which sets the threshold.")
     from forensics_core import trained_on
-    from forensics_core.models import SavedModel, check_target
-    from magjax.detection.calibration import calibration_for
-    from magjax.detection.interface import METHODS
-    from magjax.detection.models import SHIPPED_FOLDER
-    from magjax.networks.annotators import ANNOTATORS
-    from magjax.tasks import TASKS
-    from magjax.translation.translators import TRANSLATORS
+    from forensics_core.models import SHIPPED, SavedModel, check_target
+    from magjax.annotators import ANNOTATORS
+    from magjax.calibration import calibration_for
+    from magjax.detectors import SHIPPED_FOLDER
+    from magjax.methods import METHODS
+    from magjax.training import TASKS
+    from magjax.translation import TRANSLATORS
 
-    saved = SavedModel.named(model, SHIPPED_FOLDER, ["splices"] if calibrate else TASKS, list(METHODS), step)
+    tasks = ["splices"] if calibrate else TASKS
+    saved = SavedModel.named(model, {SHIPPED: SHIPPED_FOLDER}, tasks, list(METHODS), step)
     saved.require_known(annotator=ANNOTATORS, translator=TRANSLATORS)
     check_target(local(out))
     weights = {name: values for name, values in saved.weights.items() if not name.endswith("critic")}

@@ -7,14 +7,14 @@ import magjax
 from forensics_core.cli import run_program
 
 _COMMANDS = {
-    "detect": "magjax.commands.detect.main",
-    "evaluate": "magjax.commands.evaluate.main",
+    "detect": "magjax.commands.inference.detect_command",
+    "evaluate": "magjax.commands.evaluation.evaluate_command",
     "export": "magjax.exporting.main",
-    "kid": "magjax.commands.kid.main",
+    "kid": "magjax.commands.evaluation.kid_command",
     "prepare": "magjax.commands.prepare.main",
-    "retouch": "magjax.commands.retouch.main",
-    "study": "magjax.commands.study.main",
-    "translate": "magjax.commands.translate.main",
+    "retouch": "magjax.commands.inference.retouch_command",
+    "study": "magjax.commands.evaluation.study_command",
+    "translate": "magjax.commands.inference.translate_command",
 }
 _EXAMPLES = """
   magjax detect photo.jpg --out=out
@@ -24,7 +24,7 @@ _EXAMPLES = """
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs the program, and returns its exit status."""
-    return run_program(magjax, _COMMANDS, "magjax.tasks.TASKS", arguments, _EXAMPLES)
+    return run_program(magjax, _COMMANDS, "magjax.training.TASKS", arguments, _EXAMPLES)
 
 
 if __name__ == "__main__":

@@ -8,15 +8,14 @@ if TYPE_CHECKING:
     from forensics_base.errors import BadFile, RunStopped, UsageError
     from forensics_core.config import load_config
     from input_pipeline.datasets import prepare_faces, prepare_videos
-    from qnetjax.commands.detect import detect
-    from qnetjax.commands.evaluate import evaluate_quality, evaluate_videos
-    from qnetjax.commands.filter import filter_faces
+    from qnetjax.commands.inference import detect, filter_faces, score
     from qnetjax.commands.prepare import register_dataset
-    from qnetjax.commands.score import score
-    from qnetjax.commands.study import analyse_study, make_study
     from qnetjax.exporting import export
     from qnetjax.loading import load_detector, load_scorer
+    from qnetjax.quality_evaluation import evaluate_quality
+    from qnetjax.studies import analyse_study, make_study
     from qnetjax.tasks import train
+    from qnetjax.video_evaluation import evaluate_videos
     from qnetjax.video_networks import register_aggregator, register_encoder
 
 __all__ = [

@@ -7,13 +7,13 @@ import qnetjax
 from forensics_core.cli import run_program
 
 _COMMANDS = {
-    "detect": "qnetjax.commands.detect.main",
-    "evaluate": "qnetjax.commands.evaluate.main",
+    "detect": "qnetjax.commands.inference.detect_command",
+    "evaluate": "qnetjax.commands.evaluation.evaluate_command",
     "export": "qnetjax.exporting.main",
-    "filter": "qnetjax.commands.filter.main",
+    "filter": "qnetjax.commands.inference.filter_command",
     "prepare": "qnetjax.commands.prepare.main",
-    "score": "qnetjax.commands.score.main",
-    "study": "qnetjax.commands.study.main",
+    "score": "qnetjax.commands.inference.score_command",
+    "study": "qnetjax.commands.evaluation.study_command",
 }
 _EXAMPLES = """
   qnetjax detect clip.mp4 --out=out

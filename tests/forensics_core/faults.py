@@ -36,9 +36,8 @@ from tests.support import TINY_FLAGS, logged
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
-        "magjax.tasks.lsc",
-        "magjax.tasks.mantra",
-        "magjax.tasks.translation",
+        "magjax.baselines.tasks",
+        "magjax.translation.task",
         "qnetjax.train_qnet",
         "qnetjax.train_detector",
         "input_pipeline.datasets.reading",

@@ -32,17 +32,17 @@ location(sys.argv[1]).write_bytes((run / "metrics.jsonl").read_bytes())
 """
 PREPARE = """
 import os, sys
-from input_pipeline.builders import store
-from input_pipeline.datasets import modern_to_retro as streets
-from input_pipeline.homes import home_of
+from input_pipeline.datasets import StreetLabels, prepare_streets, store
+from input_pipeline.datasets.reading import read_items
 
 folder = sys.argv[1]
-streets.prepare_streets(f"{folder}/modern", f"{folder}/retro", streets.Labels(), "gs://bucket/data")
+prepare_streets(f"{folder}/modern", f"{folder}/retro", StreetLabels(), "gs://bucket/data")
 os.environ["XDG_CACHE_HOME"] += "/another_host"
-(copy,) = store.finished(home_of("gs://bucket/data", streets.DATASET.name))
-assert "another_host" in str(copy)
-photos = streets.read_streets(store.describe(copy), "modern")
-assert [photo.pixels.shape for photo in photos] == [(48, 64, 3)] * 4
+copy = store.latest(store.home_of("gs://bucket/data", "modern_to_retro"))
+assert "another_host" in str(copy.folder)
+photos = read_items(copy)
+modern = [photos.load(item) for item in photos.usable if item.split == "modern"]
+assert [photo.pixels.shape for photo in modern] == [(48, 64, 3)] * 4
 """
 COMMIT_TWICE = """
 import sys, tensorstore

@@ -90,7 +90,7 @@ def test_a_kept_trace_runs_in_a_new_process():
 
 def test_a_template_is_compiled_once_until_it_changes(monkeypatch):
     def rendered(text, compiles):
-        monkeypatch.setattr(pages, "_COMPILED", pages._Compiled())
+        monkeypatch.setattr(pages, "_COMPILED", pages._TemplateCache())
         environment = pages.environment("magjax").overlay(loader=pages.jinja2.DictLoader({"page": text}))
         if not compiles:
             monkeypatch.setattr(environment, "compile", None)

@@ -10,7 +10,7 @@ from PIL import Image
 
 from forensics_core.models import SavedModel
 from magjax.main import main
-from tests.forensics_core.training.test_step import TRAINS
+from tests.magjax.test_step import TRAINS
 from tests.support import TINY_FLAGS, assert_close, logged, photo, start
 
 

@@ -45,10 +45,16 @@ def test_an_export_gives_the_results_that_it_gave(name, request):
 @pytest.mark.usefixtures("stored")
 def test_an_evaluation_gives_the_files_that_it_gave():
     evaluate("now")
-    for name in "metrics.json", "results.json":
-        assert_still_holds(
-            *(json.loads(Path(folder, name).read_text()) for folder in ("now", "results/evaluate"))
+    # Version 2 of metrics.json gives no interval for so few files, where version 1 repeated the value.
+    changed = {"metrics.json": ("version", "interval", "intervals"), "results.json": ()}
+    for name, keys in changed.items():
+        then = json.loads(
+            Path("results/evaluate", name).read_text(),
+            object_hook=lambda fields, keys=keys: {key: fields[key] for key in fields if key not in keys},
         )
+        assert_still_holds(json.loads(Path("now", name).read_text()), then)
+    for entry in json.loads(Path("now/metrics.json").read_text()).values():
+        assert entry["version"] == 2 and set(entry["intervals"].values()) == {None}
 
 
 @pytest.mark.usefixtures("stored")
