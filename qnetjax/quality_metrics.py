@@ -64,13 +64,3 @@ def agreement_statistics(scores: np.ndarray, samples: Sequence[Sample]) -> dict[
 def mean_agreement(scores: np.ndarray, samples: Sequence[Sample]) -> dict[str, float | None]:
     """Returns the values of `agreement_statistics`."""
     return {key: statistic.value for key, statistic in agreement_statistics(scores, samples).items()}
-
-
-def by_generator(scores: np.ndarray, samples: Sequence[Sample]) -> dict[str, Statistic]:
-    """Returns what `mean_figures` takes."""
-    return agreement_statistics(scores, samples)
-
-
-def mean_figures(statistics: dict[str, Statistic]) -> dict[str, float | None]:
-    """Returns the statistics' values."""
-    return {key: statistic.value for key, statistic in statistics.items()}

@@ -6,7 +6,7 @@ import magjax
 from forensics_core import cli
 from forensics_core.cli import Parser
 from forensics_core.evaluation_flags import add_for_each_set, add_with_trained_on, finish, refuse_repeats
-from magjax.commands._flags import MODEL, add_dataset
+from magjax.commands._flags import add_dataset
 
 
 def evaluate_command(parser: Parser, arguments: Sequence[str]) -> int:
@@ -28,7 +28,8 @@ def evaluate_command(parser: Parser, arguments: Sequence[str]) -> int:
         parser, "--mask_rule", "RULE", "what is spliced in unclear masks, such as dark, green or nonzero"
     )
     cli.add_out(parser)
-    cli.add_repeated(parser, "--model", "models", "MODEL", MODEL)
+    models = "a workdir, an exported folder, or shipped, clones, noi, cfa or dct"
+    cli.add_repeated(parser, "--model", "models", "MODEL", models)
     cli.add_repeated(parser, "--maps", "maps", "DIR", "another tool's maps, named like the images")
     parser.add_argument(
         "--degrade", default="", help="messenger, screenshot, or steps like scale:0.5,jpeg:70"

@@ -13,7 +13,10 @@ from forensics_core.evaluation_flags import (
     finish,
     refuse_repeats,
 )
-from qnetjax.commands._flags import MODEL, add_data, add_models, is_videos, refuse_videos
+from qnetjax.commands._flags import add_data, add_face_model, is_videos, refuse_videos
+
+_MODEL = "a workdir, an exported folder, or shipped"
+_CROPPED = "each file shows one cropped face"
 
 
 def evaluate_command(parser: Parser, arguments: Sequence[str]) -> int:
@@ -31,9 +34,9 @@ def evaluate_command(parser: Parser, arguments: Sequence[str]) -> int:
     choices = "train, validation, test or all (default: a data set's validation, a manifest's test)"
     add_for_each_set(parser, "--split", "NAME", choices)
     cli.add_out(parser)
-    cli.add_repeated(parser, "--model", "models", "MODEL", MODEL)
+    cli.add_repeated(parser, "--model", "models", "MODEL", _MODEL)
     cli.add_repeated(parser, "--scores", "scores", "CSV", "another tool's videos, in columns path and score")
-    parser.add_argument("--cropped", action="store_true", help="each file shows one cropped face")
+    parser.add_argument("--cropped", action="store_true", help=_CROPPED)
     add_with_trained_on(parser)
     flags = parser.parse_args(arguments)
     names, folders, splits = as_list(flags.dataset), as_list(flags.data), as_list(flags.split)
@@ -58,7 +61,9 @@ def study_command(parser: Parser, arguments: Sequence[str]) -> int:
         "--design", choices=("pairs", "levels"), help="the better of two faces, or five levels"
     )
     parser.add_argument("--count", type=int, help="the most questions (default: 100)")
-    add_models(parser)
+    parser.add_argument("--model", help=f"{_MODEL} (default: shipped)")
+    parser.add_argument("--cropped", action="store_true", help=_CROPPED)
+    add_face_model(parser)
     cli.add_ratings(parser)
     cli.add_resume(parser)
     return cli.finish_study(qnetjax, parser, parser.parse_intermixed_args(arguments), ("paths", "design"))

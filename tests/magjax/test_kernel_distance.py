@@ -44,7 +44,7 @@ def test_it_is_near_zero_between_halves_and_not_between_sets():
 
 
 def test_inception_equals_torch_fidelity_on_random_weights(tmp_path):
-    recorded = np.load(Path(__file__).parents[2] / "forensics_core/networks/inception_reference.npz")
+    recorded = np.load(Path(__file__).parents[1] / "forensics_core/networks/inception_reference.npz")
     arrays = random_inception(json.loads(recorded["shapes"].item()))
     safetensors.numpy.save_file(arrays, tmp_path / "old")
     features = load_features(tmp_path / "old")

@@ -1,6 +1,7 @@
 """Users' functions and other tools on videos. They read no frame, so most files hold just a score."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,12 @@ import pytest
 from sklearn import metrics
 
 import qnetjax
+from forensics_core import trained_on
+from input_pipeline.sources import Source, open_for_training
 from qnetjax.main import main
 from tests.magjax.commands.test_detect import Page
 from tests.qnetjax.video.scenes import RED, film, find_squares, scene
+from tests.support import ROOT
 
 SCORES = {"real": [0.1, 0.6, 0.2, None], "fake": [0.9, 0.4, 0.7, None, None]}
 
@@ -110,7 +114,7 @@ def test_a_function_gets_a_data_sets_files_and_is_not_blamed_for_damaged_ones(mo
     )
     assert (found["mine"]["accuracy"], found["mine"]["notes"][0]) == (1, "Split: all.")
 
-    model = Path(__file__).parents[2] / "promises/release_1/exports/video"  # no file of b is a video
+    model = ROOT / "tests/promises/release_1/exports/video"  # no file of b is a video
     found = qnetjax.evaluate_videos("out", "b", {"mine": lambda path: 1 / 0, "trained": model}, **options)
     assert [(own["skipped"], own["failed"]) for own in found.values()] == [(2, 0), (2, 0)]
 
@@ -128,3 +132,16 @@ def test_another_tools_scores_must_tell_the_sets_apart(refused):
     assert "which has splits" in refused(*call, "--split=test", main=main)
     assert "--face_model once" in refused(*call, "--face_model=x", "--face_model=y", main=main)
     assert "one set at a time" in refused("evaluate", "--data=.", "--data=a", "--out=out", main=main)
+
+
+@pytest.mark.usefixtures("squares")
+def test_videos_that_a_model_trained_on_are_left_out_for_every_method(videos):
+    model = shutil.copytree(ROOT / "tests/promises/release_1/exports/video", Path("model"))
+    config = qnetjax.load_config("ffiw", {"data.videos": str(videos), "data.validation_share": "0.3"})
+    trained_on.record(config, model, examples=0)
+    held_out = open_for_training(Source("folders", videos, "video", cropped=True), 0.3)[1].items
+    found = qnetjax.evaluate_videos("out", videos, {"model": model, "mine": lambda path: 0.5}, data_dir="d")
+    assert {row["path"] for row in stated("out/results.json")["results"]} == {each.name for each in held_out}
+    assert [own["training_files_left_out"] for own in found.values()] == [24 - len(held_out)] * 2
+    assert found["model"]["differences"]["mine"]["accuracy"]["count"] == len(held_out)
+    assert f"model trained on {24 - len(held_out)} of the 24 files" in Page(Path("out")).text
