@@ -16,7 +16,10 @@ one shape, and the mask `seen`, (K, T), is false for the padding. Padding change
 The paper trains it with Adam at 1e-4, on batches of 32 videos. "Our choice" marks what we decided where our
 sources are silent, or cannot work as written.
 
-This file imports nothing of the project, so it can be copied into another.
+This file imports nothing of the project, so it can be copied into another. The loss of a batch is:
+
+    logits = Detector(encoder).apply({"params": params}, faces, seen)
+    loss, terms = detector_loss(logits, labels)
 """
 
 from typing import NamedTuple
@@ -81,9 +84,9 @@ class Aggregator(nn.Module):
 
     def pool(self, x: jax.Array, seen: jax.Array) -> jax.Array:
         """Turns X, (K, T, D), into Y, (K, width). A track that is all padding gets zeros."""
-        s = self.aggregate_short_term(x, seen)
-        l = self.aggregate_long_term(s, seen)  # noqa: E741
-        y = jnp.where(seen[..., None], l, MASKED).max(axis=1)
+        short_term = self.aggregate_short_term(x, seen)  # S
+        long_term = self.aggregate_long_term(short_term, seen)  # L
+        y = jnp.where(seen[..., None], long_term, MASKED).max(axis=1)
         return jnp.where(seen.any(axis=1)[:, None], y, 0)
 
     def aggregate_short_term(self, x: jax.Array, seen: jax.Array) -> jax.Array:
@@ -129,6 +132,7 @@ class Detector(nn.Module):
     def __call__(self, faces: jax.Array, seen: jax.Array) -> Logits:
         """Judges B videos from their faces, (B, K, T, H, W, 3), and the mask `seen`, (B, K, T)."""
         x = self.encoder(faces.reshape(-1, *faces.shape[-3:])).reshape(*seen.shape, -1)
+        # The same aggregator, with the same parameters, judges each video of the batch.
         each_video = nn.vmap(
             Aggregator.__call__, variable_axes={"params": None}, split_rngs={"params": False}
         )

@@ -12,7 +12,10 @@ gradient reversal makes the backbone hinder it. So the score comes to rest on wh
 The paper trains it with SGD at 1e-4 and momentum 0.9, on batches of 128 faces of 224×224 pixels, and then
 drops faces that score under 0.6. "Our choice" marks what we decided where our sources are silent.
 
-This file imports nothing of the project, so it can be copied into another.
+This file imports nothing of the project, so it can be copied into another. The loss of a batch is:
+
+    prediction = QNet(backbone).apply({"params": params}, faces, alpha_schedule(step / total_steps))
+    loss, terms = qnet_loss(prediction, labels, domains)
 """
 
 from collections.abc import Callable
@@ -36,7 +39,10 @@ reverse_gradient.defvjp(
 
 
 def alpha_schedule(t: jax.Array | float) -> jax.Array:
-    """Returns α, which rises from 0 to nearly 1 with `t`, the share of training done (equation 1)."""
+    """Returns α, which rises from 0 to nearly 1 with `t`, the share of training done (equation 1).
+
+    The paper counts `t` in epochs. Counting it in steps, as above, is our choice.
+    """
     return 2 / (1 + jnp.exp(-10 * t)) - 1
 
 

@@ -60,9 +60,10 @@ def test_vgg16_starts_from_a_file_trains_and_scores(tree, tmp_path):
     assert 0 <= quality <= 1
 
 
-def test_missing_data_or_weights_stop_with_the_way_out(refused, tmp_path, monkeypatch):
+def test_missing_data_or_weights_stop_with_the_way_out(refused, tmp_path, monkeypatch, capsys):
     flags = "--config=qnet", f"--workdir={tmp_path / 'run'}"
-    assert "qnetjax --config=qnet_demo" in refused(*flags)
+    assert main(flags) == 2
+    assert "--config=qnet --config.data.samples=true" in capsys.readouterr().err.splitlines()[-1]
     monkeypatch.setenv("MAGJAX_BACKBONES", str(tmp_path))
     assert "imagenet=false" in refused(*flags, "--config.data.samples=true")
     assert "no qnetjax config" in refused("--config=mag")
@@ -107,8 +108,11 @@ def test_filter_keeps_what_passes_and_leaves_its_input(qnet_run, tree, tmp_path,
     call = ["filter", str(tree), f"--out={tmp_path / 'out'}", f"--model={qnet_run}", "--cropped", "--copy"]
     assert main([*call, f"--threshold={threshold}"]) == 0
     assert (tmp_path / "out/kept.txt").read_text().splitlines() == passing
+    shown = {
+        path.removeprefix(f"{tree.parent}/") for path in passing
+    }  # A report's paths start at the argument.
     captions = re.findall(r"<figcaption>.*?</figcaption>", (tmp_path / "out/report.html").read_text(), re.S)
-    assert {each[each.index("<br>") + 4 : -13] for each in captions if "✓ Kept" in each} == set(passing)
+    assert {each[each.index("<br>") + 4 : -13] for each in captions if "✓ Kept" in each} == shown
     assert sum("✗ Not kept" in each for each in captions) == len(scored) - len(passing)
     kept = tmp_path / "out/kept"
     copies = {tree / path.relative_to(kept): path.read_bytes() for path in kept.rglob("*.jpg")}
@@ -121,7 +125,7 @@ def test_filter_keeps_what_passes_and_leaves_its_input(qnet_run, tree, tmp_path,
     assert "from 0 to 1" in refused(*call, "--threshold=60")
 
 
-def test_filter_replaces_release_1s_copies_and_their_scores_resume(qnet_run, tree, tmp_path, monkeypatch):
+def test_filter_resumes_its_copies_and_later_replaces_them(qnet_run, tree, tmp_path, monkeypatch):
     call = functools.partial(qnetjax.filter_faces, tree / "warped", model=qnet_run, cropped=True, copy=True)
     whole = call(tmp_path / "whole", threshold=0)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -131,7 +135,6 @@ def test_filter_replaces_release_1s_copies_and_their_scores_resume(qnet_run, tre
     assert call(tmp_path / "out", threshold=0, resume=True) == whole
     assert contents(tmp_path / "out") == contents(tmp_path / "whole")
 
-    shutil.rmtree(tmp_path / "out/.magjax")  # which release 1 did not write
     call(tmp_path / "out", threshold=1)
     assert set(contents(tmp_path / "out")) == {"kept.txt", "report.html", "results.json"}
 
@@ -149,7 +152,8 @@ def test_a_face_that_the_model_fails_on_costs_no_other(qnet_run, tree, tmp_path,
 
 def test_evaluate_agrees_with_score(qnet_run, tree, tmp_path):
     (tree / "warped/5/3.jpg").write_bytes(b"")
-    assert main(["evaluate", f"--data={tree}", f"--out={tmp_path}", f"--model={qnet_run}"]) == 1
+    flags = f"--data={tree}", f"--out={tmp_path}", f"--model={qnet_run}", "--with_trained_on"
+    assert main(["evaluate", *flags]) == 1
     metrics = json.loads((tmp_path / "metrics.json").read_text())
     scores = np.reshape(
         qualities(qnetjax.score(tree / "shrunk", tmp_path / "s", qnet_run, cropped=True)), (6, 4)
