@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 
-from forensics_core.nn.platforms import on_cpu
+from forensics_core.fast_cpu import on_cpu
 
 
 def operations(jaxpr: Any) -> float:

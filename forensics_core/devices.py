@@ -1,6 +1,5 @@
 """Runs one step function under `jax.jit` on one device, and under `jax.pmap` on several devices and hosts."""
 
-import contextvars
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,11 +10,9 @@ from jax.experimental import multihost_utils
 
 from forensics_base.errors import UsageError
 from forensics_base.parallel import in_order
+from forensics_core import process
 from forensics_core.layers import Tree
-from forensics_core.nn.networks import device_axes
-from forensics_core.nn.precision import computing_in
 from forensics_core.optimisers import Arrays, Losses, TrainState
-from forensics_core.training import process
 
 AXIS = "batch"
 # A step takes the state, the frozen weights, a batch, and the name of the devices' axis if there are several.
@@ -54,24 +51,17 @@ def placed_ahead(batches: Iterator[Arrays], count: int) -> Iterator[Iterator[Arr
         yield (future.result() for future in futures)
 
 
-def on_one_device(step: Step, dtype: str, alone: bool) -> CompiledStep:
-    def train_step(state: TrainState, frozen: Tree, batch: Arrays) -> tuple[TrainState, Losses]:
-        def run() -> tuple[TrainState, Losses]:
-            device_axes.set(() if alone else (AXIS,))
-            with computing_in(dtype):
-                return step(state, frozen, batch, None if alone else AXIS)
-
-        return contextvars.copy_context().run(run)
-
-    return train_step
+def on_one_device(step: Step, axis_name: str | None = None) -> CompiledStep:
+    """Returns what each device runs."""
+    return lambda state, frozen, batch: step(state, frozen, batch, axis_name)
 
 
-def compile_step(step: Step, dtype: str = "float32") -> CompiledStep:
+def compile_step(step: Step) -> CompiledStep:
     """Returns a function of a placed state, which it uses up, placed frozen weights and a placed batch."""
     if jax.device_count() > 1:
-        mapped = on_one_device(step, dtype, False)
+        mapped = on_one_device(step, AXIS)
         return jax.pmap(mapped, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
-    jitted = jax.jit(on_one_device(step, dtype, True), donate_argnums=0)
+    jitted = jax.jit(on_one_device(step), donate_argnums=0)
     compiled = None
 
     def run(state: TrainState, frozen: Tree, batch: Arrays) -> tuple[TrainState, Losses]:

@@ -58,7 +58,8 @@ class CpuOps(SubpixelOps):
 
     def conv(self, x: jax.Array, kernel: jax.Array, stride: int = 1, padding: int = 0) -> jax.Array:
         grouped = kernel.shape[2] < x.shape[-1]
-        if stride == 2 and not grouped and x.shape[1] % 2 == x.shape[2] % 2 == 0:
+        square, even = kernel.shape[0] == kernel.shape[1], x.shape[1] % 2 == x.shape[2] % 2 == 0
+        if stride == 2 and square and even and not grouped:
             return self.conv(space_to_depth(pad(x, padding), 2), _kernel_to_depth(kernel))
         if stride == 1 and x.size // x.shape[-1] * kernel.size < _MIN_WORK:
             return super().conv(x, kernel, stride, padding)

@@ -19,7 +19,7 @@ Padding = str | Sequence[tuple[int, int]]
 class Ops:
     """The costly operations of a network, which takes them as its field `ops`.
 
-    A subclass may compute the same results faster on some device. `dtype` is the type in which products are
+    A subclass may compute the same results faster, up to rounding. `dtype` is the type in which products are
     taken. Parameters, norms and losses stay float32.
     """
 
@@ -70,7 +70,7 @@ class Ops:
 
 
 class Conv(nn.Module):
-    """A convolution with a bias that keeps the map's size."""
+    """A convolution of an odd `size`, with a bias, that keeps the map's size."""
 
     width: int
     size: int = 3

@@ -3,8 +3,8 @@
 A module's fields are filled from the keys of its config section. Its call may take `train`, a bool, and
 `keys`, a random key for each example when training and otherwise None. It may also have:
 
-- the field `ops`, which gets the device's fastest `layers.Ops`;
-- the field `axis_name`, which gets the axis of the devices for its batch norms;
+- the field `ops` with the default `layers.Ops()`, which gets the device's fastest operations;
+- the field `axis_name`, which gets the mapped axes, and which it must hand to each of its batch norms;
 - `multiple`, of which an input's height and width must be;
 - `frozen_variables()`, the Flax collections that it reads and that are neither trained nor saved;
 - `starting_variables()`, those of its `params` and `batch_stats` that do not start at random, by submodule;

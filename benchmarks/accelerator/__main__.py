@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.step import worker
-from forensics_core.training import process
+from forensics_core import process
 
 _EACH_TASK = "mag", "cyclegan", "lsc", "mantra", "qnet", "ffiw"
 log = logging.getLogger("magjax")
@@ -49,7 +49,7 @@ def _check(names: Sequence[str], folder: Path, report: dict[str, Any]) -> Iterat
     from benchmarks.accelerator import made_up, resuming
     from benchmarks.accelerator.steps import Case, agreement
     from benchmarks.arithmetic import matrix_rate
-    from forensics_core.nn.platforms import on_cpu
+    from forensics_core.fast_cpu import on_cpu
 
     dtypes, steps = (["float32"], 2) if on_cpu() else (["float32", "bfloat16"], 300)
     rates, rows = {dtype: matrix_rate(dtype) for dtype in dtypes}, list[dict[str, Any]]()

@@ -8,15 +8,15 @@ from ml_collections import ConfigDict
 
 from forensics_core.config import flatten, load_config
 from input_pipeline.media.images import encode
-from input_pipeline.media.resizing import resize
-from input_pipeline.splices.samples import sample_sources
+from input_pipeline.media.pixels import resize
+from input_pipeline.splices.cutouts import sample_photos
 
 _PHOTOS, _CLASSES, _SIDE = 40, 10, 512
 
 
 def write_files(folder: Path) -> None:
     """Photos with one object each, which also serve as both kinds of street and as real and swapped faces."""
-    sources, rng = sample_sources(), np.random.default_rng(0)
+    sources, rng = sample_photos(), np.random.default_rng(0)
     for kind in "real", "fake":
         (folder / "files" / kind).mkdir(parents=True)
         for index in range(_PHOTOS):

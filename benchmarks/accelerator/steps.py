@@ -4,6 +4,7 @@ A batch is one example many times over. So it has that example's losses and grad
 the example once, checks the very program that is timed.
 """
 
+import copy
 import statistics
 import threading
 import time
@@ -15,13 +16,13 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-import magjax.tasks
+import magjax.training
 import qnetjax.tasks
 from benchmarks.arithmetic import operations
-from forensics_core.nn import Tree
-from forensics_core.nn.platforms import on_cpu
-from forensics_core.training import devices, loop
-from forensics_core.training.state import TrainState
+from forensics_core import devices, loop
+from forensics_core.fast_cpu import on_cpu
+from forensics_core.layers import Tree
+from forensics_core.optimisers import TrainState
 from input_pipeline.batches import Batch, stacked
 
 _MOST_LOSS_ERROR, _LEAST_COSINE = 0.05, 0.9  # rounded products stay within these, and a wrong layer does not
@@ -29,10 +30,19 @@ _building = threading.Lock()
 Outcome = tuple[dict[str, float], np.ndarray]  # the first step's losses, and the moments that it leaves
 
 
+def build_task(config: ConfigDict, dtype: str) -> loop.Task:
+    """Builds a config's task with the operations of JAX's default device."""
+    config = copy.deepcopy(config)
+    config.compute_dtype = dtype
+    tasks = magjax.training.TASKS if config.task in magjax.training.TASKS else qnetjax.tasks.TASKS
+    with _building:  # TFDS's lazy imports do not bear threads.
+        return tasks[config.task].build(config)
+
+
 @dataclass(frozen=True)
 class Case:
     config: ConfigDict
-    task: loop.Task
+    task: loop.Task  # for the CPU
     state: TrainState  # of NumPy arrays
     batch: Batch
 
@@ -40,21 +50,19 @@ class Case:
     def of(cls, config: ConfigDict) -> "Case":
         """A CPU gets a batch of one."""
         config.batch_size = 1 if on_cpu() else config.batch_size or 1
-        tasks = magjax.tasks.TASKS if config.task in magjax.tasks.TASKS else qnetjax.tasks.TASKS
         with jax.default_device("cpu"):
-            with _building:  # TFDS's lazy imports do not bear threads
-                task = tasks[config.task].build(config)
+            task = build_task(config, "float32")
             state = jax.device_get(loop.first_state(task, jax.random.key(config.seed), task.frozen))
         return cls(config, task, state, stacked([task.examples.draw(0, 0, 0)] * config.batch_size))
 
     def on_the_cpu(self) -> Outcome:
         with jax.default_device("cpu"):
-            step = jax.jit(devices.on_one_device(self.task.step, "float32", alone=True))
+            step = jax.jit(devices.on_one_device(self.task.step))
             return _outcome(*step(self.state, self.task.frozen, {k: x[:1] for k, x in self.batch.items()}))
 
     def compiled(self, dtype: str) -> Callable[[], tuple[dict[str, Any], Outcome]]:
         """The result runs it, and gives its figures."""
-        step = jax.jit(devices.on_one_device(self.task.step, dtype, alone=True), donate_argnums=0)
+        step = jax.jit(devices.on_one_device(build_task(self.config, dtype).step), donate_argnums=0)
         device, inputs = jax.local_devices()[0], (self.state, self.task.frozen, self.batch)
         there = jax.sharding.SingleDeviceSharding(device)
         traced = step.trace(

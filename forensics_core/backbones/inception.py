@@ -16,7 +16,7 @@ from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
 from forensics_core.backbones import fold_batch_norm, read_state_dict, read_weights
 from forensics_core.layers import Tree
-from input_pipeline.media.resizing import resize
+from input_pipeline.media.pixels import resize
 
 REPOSITORY = "timm/inception_v3.tv_in1k"
 SIDE = 299

@@ -22,7 +22,7 @@ from forensics_core.backbones.dinov2 import (
 from forensics_core.backbones.resnet import ResNet50, pretrained_resnet
 from forensics_core.backbones.vgg16 import Vgg16, pretrained_vgg16
 from forensics_core.fast_cpu import CpuOps
-from magjax.networks.annotators.mfcn import Mfcn
+from magjax.annotators import Mfcn
 from tests.forensics_core.networks.record_references import TAPS, image
 from tests.support import assert_close, random_like
 

@@ -16,16 +16,15 @@ from benchmarks.accelerator import made_up
 from benchmarks.accelerator.__main__ import main
 from benchmarks.accelerator.steps import agreement
 from forensics_base.errors import BadFile, RunStopped
-from forensics_core.nn.backbones.resnet import ResNet18
-from forensics_core.nn.backbones.vgg16 import Vgg16
-from forensics_core.nn.chunks import in_chunks
-from forensics_core.nn.convolution import plain_conv
-from forensics_core.nn.precision import computing_in
-from forensics_core.training import accumulation
+from forensics_core import optimisers
+from forensics_core.backbones.resnet import ResNet18
+from forensics_core.backbones.vgg16 import Vgg16
+from forensics_core.fast_cpu import SubpixelOps
+from forensics_core.layers import Ops
+from forensics_core.networks import in_chunks
 from input_pipeline.batches import Examples, batches, stream
-from magjax.networks.patchgan import PatchGan
-from magjax.networks.unet import UNet
-from qnetjax.video.data import open_data
+from magjax.models import PatchGan, UNet
+from qnetjax.video_data import open_data
 from tests.qnetjax.video.conftest import TINY_VIDEO
 from tests.qnetjax.video.scenes import find_squares, write_videos
 from tests.support import TINY
@@ -61,18 +60,18 @@ def test_the_check_fails_a_step_that_differs(loss, gradient):
 
 def test_operations_are_counted_as_by_hand():
     def twice(x, kernel):
-        return jax.lax.scan(lambda x, _: (plain_conv(x, kernel, padding=1) @ kernel[0, 0], None), x, length=2)
+        return jax.lax.scan(lambda x, _: (Ops().conv(x, kernel, padding=1) @ kernel[0, 0], None), x, length=2)
 
     traced = jax.make_jaxpr(twice)(np.ones((1, 5, 5, 4), np.float32), np.ones((3, 3, 4, 4), np.float32))
     assert arithmetic.operations(traced) == 2 * 2 * (25 * 4 * 36 + 25 * 4 * 4)
 
 
 @pytest.mark.parametrize("network", [UNet(2, (4, 4, 4)), PatchGan(2), Vgg16(), ResNet18(1)])
-def test_hidden_maps_stay_in_bfloat16_and_outputs_do_not(accelerator, network):
-    with computing_in("bfloat16"):
-        traced, (outputs, variables) = jax.make_jaxpr(network.init_with_output, return_shape=True)(
-            jax.random.key(0), jnp.zeros((1, 32, 32, 3))
-        )
+def test_hidden_maps_stay_in_bfloat16_and_outputs_do_not(network):
+    init = network.clone(ops=SubpixelOps("bfloat16")).init_with_output
+    traced, (outputs, variables) = jax.make_jaxpr(init, return_shape=True)(
+        jax.random.key(0), jnp.zeros((1, 32, 32, 3))
+    )
     assert {leaf.dtype.name for leaf in jax.tree.leaves((outputs, variables))} == {"float32"}
     convolved = [e.outvars[0] for e in traced.eqns if e.primitive.name == "conv_general_dilated"]
     rounded = {e.outvars[0] for e in traced.eqns if e.primitive.name == "convert_element_type"}
@@ -94,9 +93,12 @@ def test_a_micro_batch_of_0_is_what_the_memory_holds(room, size, monkeypatch):
     def objective(weight, part):
         return (weight * part["x"]).mean(), jnp.float32(len(part["x"]))
 
-    monkeypatch.setattr(accumulation, "_room", lambda: room)
+    monkeypatch.setattr(optimisers, "_room", lambda: room)
     x = jnp.arange(1200.0).reshape(12, 100)  # the backward pass needs 400 bytes an example
-    assert accumulation.accumulated(objective, jnp.ones(()), {"x": x}, 0) == (pytest.approx(599.5), size)
+    assert optimisers.accumulate_gradients(objective, jnp.ones(()), {"x": x}, 0) == (
+        pytest.approx(599.5),
+        size,
+    )
 
 
 def made_by(make, processes):

@@ -4,9 +4,9 @@ import jax
 import numpy as np
 import pytest
 
-import magjax.tasks
-import qnetjax.tasks
-from forensics_core.training.devices import on_one_device
+import magjax
+from benchmarks.accelerator.steps import build_task
+from forensics_core.devices import on_one_device
 from tests.magjax.baselines.tiny import TINY_LSC, TINY_MANTRA
 from tests.magjax.translation import conftest as translation
 from tests.qnetjax.quality.conftest import TINY_QNET, write_tree
@@ -37,25 +37,21 @@ def settings(name, folder):
 )
 def test_a_step_lowers_for_a_tpu_and_a_gpu(name, tmp_path, monkeypatch):
     monkeypatch.setattr("input_pipeline.faces.finder._cascade", lambda: find_squares)
-    config = magjax.load_config(name, settings(name, tmp_path) | {"batch_size": 4})
-    task = (
-        (magjax.tasks if config.task in magjax.tasks.TASKS else qnetjax.tasks)
-        .TASKS[config.task]
-        .build(config)
-    )
     monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    config = magjax.load_config(name, settings(name, tmp_path) | {"batch_size": 4})
+    task, rounded = build_task(config, "float32"), build_task(config, "bfloat16")
     state, example = jax.eval_shape(task.init, jax.random.key(0), task.frozen), task.examples.draw(0, 0, 0)
     batch = {key: np.stack([x] * 4) for key, x in example.items()}
 
     def lowered(step, *arguments):
         return jax.export.export(jax.jit(step), platforms=("tpu", "cuda"))(*arguments).mlir_module()
 
-    alone = lowered(on_one_device(task.step, "float32", alone=True), state, task.frozen, batch)
+    alone = lowered(on_one_device(task.step), state, task.frozen, batch)
     assert "stablehlo.convolution" in alone and "all_reduce" not in alone
 
     mesh = jax.sharding.AbstractMesh((2,), ("batch",), (jax.sharding.AxisType.Auto,))
     whole, split = jax.P(), jax.P("batch")
-    step = on_one_device(task.step, "bfloat16", alone=False)
+    step = on_one_device(rounded.step, "batch")
     mapped = jax.shard_map(step, mesh=mesh, in_specs=(whole, whole, split), out_specs=whole, check_vma=False)
     shared = lowered(mapped, state, task.frozen, batch)
     assert "all_reduce" in shared and "bf16" in shared

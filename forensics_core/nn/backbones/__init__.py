@@ -1,1 +1,0 @@
-"""Pretrained feature extractors, each beside its weight import."""
