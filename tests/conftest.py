@@ -62,7 +62,7 @@ def yunet(real_data):
 @pytest.fixture(scope="session")
 def dinov2():
     from forensics_base.errors import UsageError
-    from forensics_core.nn.backbones.dinov2_weights import pretrained_dinov2
+    from forensics_core.backbones.dinov2 import pretrained_dinov2
 
     try:
         return pretrained_dinov2()

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from forensics_base.errors import UsageError
 from forensics_core import loop
 from forensics_core.cli import exit_status
-from forensics_core.nn.layers import pmean
+from forensics_core.layers import pmean
 from forensics_core.optimisers import Optimiser
 from input_pipeline.batches import Examples
 
