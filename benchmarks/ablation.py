@@ -101,7 +101,8 @@ def main() -> None:
     process.keep_freed_memory()
     process.cache_compilations()
     images = open_source(Source("dataset", flags.casia1, dataset="casia1"))
-    casia = [images.load(item) for item in images.usable if item.forged and item.mask]
+    forgeries = (images.load(item) for item in images.usable if item.forged)
+    casia = [image for image in forgeries if image.mask is not None]
     sets = {"realistic composites": realistic_composites(flags.other_photos), "CASIA v1": casia}
     data = {"data.photos": flags.photos, "data.object_masks": flags.object_masks}
     print(

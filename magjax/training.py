@@ -8,7 +8,6 @@ import functools
 import logging
 import math
 from collections.abc import Callable
-from typing import Any
 
 import flax.linen as nn
 import jax
@@ -97,15 +96,13 @@ def _model_to_start_from(config: ConfigDict) -> SavedModel | None:
 
 def splice_batch(arrays: Arrays, num_classes: int) -> Batch:
     """Turns stacked examples of `magjax.data` into A and, if they have authentic images, B."""
-    a = from_uint8(arrays["spliced"])
-    a_labels = Labels.of(
-        arrays["mask"], arrays["edge"], arrays["classes"], arrays["has_classes"], num_classes
-    )
+    labels = functools.partial(Labels.of, num_classes=num_classes)
+    a_labels = labels(arrays["mask"], arrays["edge"], arrays["classes"], arrays["has_classes"])
     if "authentic" not in arrays:
-        return Batch(a, a_labels)
+        return Batch(from_uint8(arrays["spliced"]), a_labels)
     empty = jnp.zeros_like(arrays["mask"])
-    classes = arrays["authentic_classes"], arrays["authentic_has_classes"]
-    return Batch(a, a_labels, from_uint8(arrays["authentic"]), Labels.of(empty, empty, *classes, num_classes))
+    b_labels = labels(empty, empty, arrays["authentic_classes"], arrays["authentic_has_classes"])
+    return Batch(from_uint8(arrays["spliced"]), a_labels, from_uint8(arrays["authentic"]), b_labels)
 
 
 # From a config to MAG's networks and step. Translation uses these too.
@@ -167,13 +164,11 @@ def build_step(mag: Mag, optimiser: Optimiser, read_batch: ReadBatch, seed: int)
     else:
         advance = functools.partial(supervised.train_step, mag.annotator, mag.loss)
 
-    def step(
-        state: TrainState, frozen: Tree, arrays: Arrays, axis_name: str | None
-    ) -> tuple[TrainState, Losses]:
+    def step(state: TrainState, frozen: Tree, arrays: Arrays, axis: str | None) -> tuple[TrainState, Losses]:
         batch, keys = read_batch(arrays, mag.num_classes), devices.example_keys(seed, arrays["index"])
         if not needs_authentic(mag):
             batch = Batch(batch.a, batch.a_labels)
-        state, terms = advance(optimiser, state, frozen, batch, keys, axis_name)
+        state, terms = advance(optimiser, state, frozen, batch, keys, axis)
         return state, {f"loss_{name}": value for name, value in terms.items()}
 
     return step
@@ -206,23 +201,19 @@ def _log_terms(config: ConfigDict, mag: Mag) -> None:
     """Lists the loss terms that are on, and says why the others are off."""
     weights = {name: config.loss[name] for name in (*_ANNOTATOR_TERMS, *_RETOUCHER_TERMS)}
     weights["on_spliced"] = mag.loss.on_spliced
-    maps = {name: config.loss[name] for name in ("mask", "edge", "each_class", "image")}
-    off = {}
-    if not mag.num_classes:
-        why = "the data has no class maps" if config.data.max_classes else "data.max_classes is 0"
-        off["semantic"] = why
-        maps["each_class"] = 0
     if not mag.retoucher:
         log.info("There is no retoucher, so loss.on_retouched and the retoucher's terms are off.")
         weights = {name: weights[name] for name in _ANNOTATOR_TERMS if name != "on_retouched"}
+    no_classes = "the data has no class maps" if config.data.max_classes else "data.max_classes is 0"
     critics = {name: 1 for name in ("annotation_critic", "image_critic") if getattr(mag, name)}
-    log_loss_terms(_as_keys(weights) | critics, _as_keys(off))
-    parts = ", ".join(f"{key} × {weight:g}" for key, weight in _as_keys(maps).items() if weight)
-    log.info("Each supervised term is %s, of %s.", config.loss.supervised, parts or "nothing")
-
-
-def _as_keys(by_term: dict[str, Any]) -> dict[str, Any]:
-    return {f"loss.{name}": value for name, value in by_term.items()}
+    log_loss_terms(
+        {f"loss.{name}": weight for name, weight in weights.items()} | critics,
+        off={} if mag.num_classes else {"loss.semantic": no_classes},
+    )
+    parts = [f"loss.{name} × {config.loss[name]:g}" for name in ("mask", "edge", "image", "each_class")]
+    if not mag.num_classes:
+        parts[-1] = f"no classes, as {no_classes}"
+    log.info("Each supervised term is %s, with %s.", config.loss.supervised, ", ".join(parts))
 
 
 # Checks of a config.
@@ -231,11 +222,9 @@ def _as_keys(by_term: dict[str, Any]) -> dict[str, Any]:
 def check_networks(config: ConfigDict) -> None:
     """Refuses settings from which MAG's networks cannot be built, or which do not fit `data.size`."""
     check_critic_and_classes(config)
-    for section in ("annotator", "retoucher") if config.annotator.kind == "unet" else ("retoucher",):
-        widths = config[section].widths
-        require(
-            config, f"{section}.widths", len(widths) > 1 and min(widths) > 0, "two or more positive widths"
-        )
+    for key in ("annotator.widths", "retoucher.widths"):
+        if key == "retoucher.widths" or config.annotator.kind == "unet":
+            require(config, key, len(config[key]) > 1 and min(config[key]) > 0, "two or more positive widths")
     require_choice(config, "annotator.norm", short_runs.NORMS)
     require_choice(config, "loss.supervised", short_runs.MAP_LOSSES)
     require_choice(config, "loss.hiding", short_runs.HIDING_LOSSES)
