@@ -27,7 +27,7 @@ from forensics_core.models import SavedModel
 from forensics_core.nn.backbones.dinov2 import Dinov2
 from forensics_core.nn.backbones.dinov2_weights import pretrained_dinov2
 from forensics_core.nn.layers import from_bytes
-from forensics_core.reports.outputs import write_picture
+from forensics_core.reports.out_folder import write_picture
 from input_pipeline.media.files import images_in
 from input_pipeline.media.images import read_upright
 from input_pipeline.media.masks import read_indices

@@ -13,8 +13,8 @@ from forensics_core.models import SavedModel
 from input_pipeline.batches import Example, Examples, stream
 from input_pipeline.media.pixels import resize
 from magjax.data import composers, composite_section
-from magjax.detection.interface import peak
 from magjax.detectors import TrainedDetector
+from magjax.methods import peak
 
 _PICTURES = 320  # Every second one is untouched.
 _MIN_FALSE_ALARMS = (

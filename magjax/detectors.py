@@ -17,7 +17,7 @@ from forensics_core.models import LoadedModel, SavedModel, model_name
 from input_pipeline.media.pixels import resize
 from magjax.annotators import build_annotator
 from magjax.baselines.lsc import ConsistencyDetector
-from magjax.detection.interface import METHODS, Detection, Detector, Method, peak
+from magjax.methods import METHODS, Detection, Detector, Method, peak
 
 SHIPPED_FOLDER = Path(__file__).parent / "shipped"
 Predict = Callable[[np.ndarray], np.ndarray]  # It turns uint8 (h, w, 3) into float32 (h, w).

@@ -14,7 +14,7 @@ from forensics_core.backbones.resnet import RESNETS, pretrained_resnet
 from forensics_core.layers import Ops, Tree, from_uint8
 from forensics_core.models import SavedModel
 from input_pipeline.media.pixels import at_most, resize
-from magjax.detection.interface import Detection
+from magjax.methods import Detection
 
 _CHUNK = 16  # This many patches go through the network at a time.
 

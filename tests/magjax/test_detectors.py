@@ -4,7 +4,7 @@ from scipy.ndimage import gaussian_filter
 
 from input_pipeline.media.pixels import resize
 from magjax.calibration import map_line, score_line
-from magjax.detection.regions import flagged_regions, to_grey
+from magjax.checks import flagged_regions, to_grey
 from magjax.detectors import Views
 
 VIEWS = Views((56, 112), 28, keep_shape=True, mirror=True)
