@@ -56,7 +56,7 @@ def main() -> None:
         row = rows.setdefault("with reversal" if reversal else "without", {})
         own = [place for place, sample in enumerate(faces.samples) if sample.generator == generator]
         samples = [faces.samples[place] for place in own]
-        row[generator] = mean_agreement(found.quality[own], samples)["pair_agreement"]
+        row[generator] = mean_agreement(np.asarray(found.quality)[own], samples)["pair_agreement"]
     for row in rows.values():
         row["mean"] = float(np.mean([value for value in row.values() if value is not None]))
     print(as_text("left out", rows, {name: name for name in (*faces.generators, "mean")}))

@@ -172,7 +172,7 @@ def _judge(
 
 def compare(statistics: Mapping[str, Mapping[str, Statistic]]) -> Metrics:
     """Returns each method's figures and intervals, and its paired differences from each other method."""
-    entries = {method: estimate(own) | {"differences": {}} for method, own in statistics.items()}
+    entries: Metrics = {method: estimate(own) | {"differences": {}} for method, own in statistics.items()}
     for first, second in itertools.permutations(statistics, 2):
         gaps = {key: difference(own, statistics[second][key]) for key, own in statistics[first].items()}
         entries[first]["differences"][second] = {key: gap for key, gap in gaps.items() if gap}
@@ -195,10 +195,10 @@ def write_evaluation(
     if len(scores) > 1:
         stored = dict(metrics)
         rows = [{"set": name} | row for name, own in scores.items() for row in own.rows]
-        errors = [f"{name}: {error}" for name, own in scores.items() for error in own.unusable]
+        unusable = [f"{name}: {error}" for name, own in scores.items() for error in own.unusable]
     else:
         (stored,), (only,) = metrics.values(), scores.values()
-        rows, errors = only.rows, only.unusable
+        rows, unusable = only.rows, only.unusable
     warnings = [*(text for own in scores.values() for text in own.test_set.warnings), *summary.warnings]
     notes = [*summary.notes, *(note for name, own in scores.items() for note in _notes(name, own, layout))]
     summary = replace(summary, warnings=list(dict.fromkeys(warnings)), notes=notes)
@@ -211,7 +211,7 @@ def write_evaluation(
         write_table(folder / layout.rows_file, flat)
     summary.write(folder)
     short = name_shortener(summary.methods)
-    report.write(folder, summary=summary, errors=errors, faults=faults, short=short, **values)
+    report.write(folder, summary=summary, unusable=unusable, faults=faults, short=short, **values)
     return stored
 
 

@@ -37,8 +37,6 @@ _BEYOND_PDFLATEX = re.compile("[^ -~À-ÏÑ-Ýß-ïñ-ýÿ]+")
 class Layout:
     """What one kind of evaluation shows."""
 
-    package: str  # holds the report's template
-    template: str
     tables: Mapping[str, Mapping[str, str]]  # for each caption, the title of each figure's key
     headline: Sequence[str]  # the figures whose differences get a table
     decisive: Mapping[str, str]  # the figures from which the conclusion is drawn, with their names in it

@@ -48,8 +48,6 @@ _IMAGES = {
     "false_alarm_rate": "false alarms",
 }
 _LAYOUT = Layout(
-    "magjax",
-    "evaluate.html",
     {"Pixels, by the strict protocol": _PIXELS, "Images": _IMAGES, "Kinder protocols": _KINDER},
     headline=("ap", "image_auc"),
     decisive={"ap": "pixel AP", "image_auc": "image AUC"},
@@ -122,7 +120,7 @@ def evaluate(
         test_sets = evaluation.drop_training_files(sets, trained, data_dir, keep)
         swept = {method.name: contenders[method.name] for method in methods if robustness}
         arguments = [*given, *tools, *as_list(data), *as_list(masks), *as_list(authentic)]
-        report = Report(_LAYOUT.package, _LAYOUT.template, arguments=list(filter(None, arguments)))
+        report = Report("magjax", "evaluate.html", arguments=list(filter(None, arguments)))
         return _compare(test_sets, contenders, swept, degrade, not strict_only, report, folder.draft)
 
 

@@ -13,15 +13,11 @@ import numpy as np
 from forensics_base.errors import BadFile, UsageError
 from forensics_base.locations import PathLike, write_json
 from forensics_base.progress import progress
+from forensics_core.backbones.dinov2 import REPOSITORY, Dinov2, pretrained_dinov2
+from forensics_core.backbones.inception import inception_features, inception_input, read_inception
 from forensics_core.fast_cpu import ops_for_device
-from forensics_core.nn import Tree
-from forensics_core.nn.backbones.dinov2 import Dinov2
-from forensics_core.nn.backbones.dinov2_weights import REPOSITORY, pretrained_dinov2
-from forensics_core.nn.backbones.inception import inception_features, inception_input
-from forensics_core.nn.backbones.inception_weights import read_inception
-from forensics_core.nn.layers import from_bytes
-from forensics_core.reports import out_folder
-from forensics_core.reports.out_folder import REPORT_FILES, OutFolder
+from forensics_core.layers import Tree, from_uint8
+from forensics_core.reports.out_folder import REPORT_FILES, RESULTS_VERSION, OutFolder, write_results
 from forensics_core.reports.pages import Report
 from forensics_core.summary import short_names
 from input_pipeline.media.files import images_in
@@ -97,7 +93,7 @@ def load_features(inception: PathLike | None = None) -> Features:
 
     @jax.jit
     def class_token(backbone: Tree, pixels: jax.Array) -> jax.Array:
-        taps: Tree = Dinov2(ops=ops_for_device()).apply({"backbone": backbone}, from_bytes(pixels[None]))
+        taps: Tree = Dinov2(ops=ops_for_device()).apply({"backbone": backbone}, from_uint8(pixels[None]))
         return taps[0][:, 0]
 
     backbone = jax.device_put(pretrained_dinov2())
@@ -131,8 +127,8 @@ def _compare(first: PathLike, second: PathLike, inception: PathLike | None, fold
             f" The smaller set has {figures['subset_size']} images, and published values take 1,000 or more."
         )
     figures |= {"comparable": False, "note": note}
-    write_json(folder / "metrics.json", {"version": out_folder.RESULTS_VERSION, **figures})
-    out_folder.write_results(folder, features.name, results)
+    write_json(folder / "metrics.json", {"version": RESULTS_VERSION, **figures})
+    write_results(folder, features.name, results)
     report = Report("magjax", "kid.html", arguments=[first, second])
     names = short_names([first, second], parts=1)
     report.write(folder, folders=names, figures=figures, headline=headline(figures), errors=errors)

@@ -32,8 +32,6 @@ _FLOOR = "sharpness"
 _BATCH = 64
 _TITLES = {"pair_agreement": "pair agreement", "rank_correlation": "rank correlation"}
 _LAYOUT = Layout(
-    "qnetjax",
-    "quality.html",
     {"Agreement with training progress": _TITLES},
     headline=("pair_agreement",),
     decisive={"pair_agreement": "pair agreement"},
@@ -67,7 +65,7 @@ def evaluate_quality(
         scorers = {name: Scorer(read_model(model)) for name, model in chosen.items()}
         keep = [with_trained_on or split == "train"]
         (test_set,) = evaluation.drop_training_files({"Faces": files}, chosen, None, keep).values()
-        report = Report(_LAYOUT.package, _LAYOUT.template, arguments=[data])
+        report = Report("qnetjax", "quality.html", arguments=[data])
         return _compare(test_set, samples, scorers, split, report, folder.draft)
 
 
@@ -134,11 +132,11 @@ def _compare(
             notes.append(f"{name} was trained on generators named {', '.join(known)}.")
 
     # Here results.json has one row for each face, with every method's score.
-    unread = [row | {"label": None, "scores": {}} for row in found.by_method[_FLOOR] if row["error"]]
     found.rows = [
         {"path": face.name, "error": None, "label": face.label, "scores": {n: scores[n][i] for n in scores}}
         for i, face in enumerate(samples)
-    ] + unread
+    ]
+    found.rows += [row | {"label": None, "scores": {}} for row in found.by_method[_FLOOR] if row["error"]]
     plots = {name: report.add(_plot(scores[name], samples), "PNG") for name in scorers}
     summary = Summary(_LAYOUT, generators | {MEAN: metrics}, notes=notes)
     return evaluation.write_evaluation(

@@ -45,8 +45,6 @@ _ALL_VIDEOS = {key + _ALL: f"{title}, all" for key, title in _VIDEOS.items()}
 _TRACKS = {"localisation_map": "localisation mAP", "ranked_first": "swapped ranks first"}
 TITLES = _VIDEOS | _TRACKS
 _LAYOUT = Layout(
-    "qnetjax",
-    "videos.html",
     {
         "Videos in which a face was judged": _VIDEOS,
         "All videos, with no face taken as not flagged": _ALL_VIDEOS,
@@ -112,9 +110,10 @@ def evaluate_videos(
 
         methods: dict[str, Callable[[Trial], Row]] = {}
         for name, model in chosen:
-            methods[name] = functools.partial(
-                _call if callable(model) else _judge, name, trained.get(name, model)
-            )
+            if callable(model):
+                methods[name] = functools.partial(_call, name, model)
+            else:
+                methods[name] = functools.partial(_judge, name, trained[name])
         methods |= {tool: _table_method(tool, sets) for tool in tools}
         keep = [with_trained_on or each == "train" for each in splits]
         test_sets = evaluation.drop_training_files(sets, dict(chosen), data_dir, keep)
@@ -126,9 +125,7 @@ def evaluate_videos(
             for title, own in test_sets.items()
         }
         metrics = {title: own.metrics(statistics, _counts) for title, own in found.items()}
-        report = Report(
-            _LAYOUT.package, _LAYOUT.template, arguments=[*filter(None, folders), *tables, *tools]
-        )
+        report = Report("qnetjax", "videos.html", arguments=[*filter(None, folders), *tables, *tools])
         summary = Summary(_LAYOUT, metrics, list(_faceless(metrics)))
         return evaluation.write_evaluation(folder.draft, report, summary, found, metrics)
 

@@ -68,7 +68,7 @@ def test_one_image_gives_no_interval_and_no_verdict():
 
 
 def test_the_best_of_many_equal_methods_is_seldom_called_better():
-    layout, rng, verdicts = Layout("", "", {}, (), {"x": "x"}, ()), np.random.default_rng(0), []
+    layout, rng, verdicts = Layout({}, (), {"x": "x"}, ()), np.random.default_rng(0), []
     for _ in range(30):
         hits = (dict(enumerate(rng.random(150) < 0.5)) for _ in range(8))
         entries = compare({f"m{n}": {"x": Statistic.of_values(mean, own)} for n, own in enumerate(hits)})

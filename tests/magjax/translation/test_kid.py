@@ -7,8 +7,8 @@ import pytest
 import safetensors.numpy
 
 from forensics_base.errors import UsageError
-from forensics_core.nn.backbones import hub
-from forensics_core.nn.backbones.inception_weights import REPOSITORY
+from forensics_core import backbones
+from forensics_core.backbones.inception import REPOSITORY
 from magjax.kernel_distance import headline, kid_of, load_features, mmd2
 from magjax.main import main
 from tests import support
@@ -44,7 +44,7 @@ def test_it_is_near_zero_between_halves_and_not_between_sets():
 
 
 def test_inception_equals_torch_fidelity_on_random_weights(tmp_path):
-    recorded = np.load(Path(__file__).parents[1] / "forensics_core/networks/inception_reference.npz")
+    recorded = np.load(Path(__file__).parents[2] / "forensics_core/networks/inception_reference.npz")
     arrays = random_inception(json.loads(recorded["shapes"].item()))
     safetensors.numpy.save_file(arrays, tmp_path / "old")
     features = load_features(tmp_path / "old")
@@ -54,7 +54,7 @@ def test_inception_equals_torch_fidelity_on_random_weights(tmp_path):
 
 def test_the_hubs_inception_knows_a_cat_and_a_cup():
     try:
-        arrays = hub.read_weights(REPOSITORY)[1]
+        arrays = backbones.read_weights(REPOSITORY)[1]
     except UsageError as error:
         pytest.skip(str(error))
     features = load_features(REPOSITORY)
