@@ -9,8 +9,8 @@ import safetensors.numpy
 from PIL import Image
 
 import qnetjax
+from forensics_core.backbones.vgg16 import STAGES
 from forensics_core.config import differences
-from forensics_core.nn.backbones.vgg16 import STAGES
 from input_pipeline.faces.finder import Box
 from input_pipeline.faces.generated import DAMAGES, PORTRAIT_FACE
 from input_pipeline.media.images import encode
