@@ -14,9 +14,9 @@ from forensics_core.reports.out_folder import write_picture
 from forensics_core.runner import Command, Job, Outcome, Result
 from input_pipeline.media.pixels import at_most, resize, upright
 from input_pipeline.media.video import SUFFIXES, Frames
-from magjax import short_runs as network
 from magjax.checks import to_grey
 from magjax.detectors import TrainedDetector, read_model
+from magjax.short_runs import build_retoucher, retouch
 from magjax.translation import Translator
 
 _GAIN = 8  # of the difference in the report
@@ -43,10 +43,10 @@ class Retouch(Command):
                 f"The model {self.model_name()} has no retoucher. Give --model a run that has one."
             )
         self._size, self._step = saved.config["data"]["size"], saved.step
-        retoucher = network.build_retoucher(saved.config["retoucher"])
+        retoucher = build_retoucher(saved.config["retoucher"])
         self._params = jax.device_put(saved.weights["retoucher"])
         self._paint = jax.jit(
-            lambda params, x, mask: network.retouch(retoucher, params, from_uint8(x[None]), mask=mask[None])
+            lambda params, x, mask: retouch(retoucher, params, from_uint8(x[None]), mask=mask[None])
         )
         # At the size of training, where the game is played.
         own_size = {"sides": [0], "keep_shape": False, "mirror": False, "smoothing": 0.0}

@@ -34,7 +34,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from forensics_base.errors import Terminated, UsageError, cause
 from forensics_core.reports.out_folder import REPORT_FILES, log
-from forensics_core.reports.pages import environment
+from forensics_core.reports.pages import PathShortener, environment
 from forensics_core.runner import ATTACHMENTS, Job, Outcome, Result, run
 from input_pipeline.media.files import sidecar_of
 from magjax_check.checks import CheckAll
@@ -159,6 +159,12 @@ class _CheckUploads(CheckAll):
         folder = json.dumps(f"{self.case.uploads}{os.sep}")[1:-1]
         for key in "results", "cards", "errors", "reading_notes", "pending":
             setattr(outcome, key, json.loads(json.dumps(getattr(outcome, key)).replace(folder, "")))
+        if not outcome.with_originals:  # unlike the command's, this results.json is part of a download
+            shorten = PathShortener()
+            for result in outcome.results:
+                result["error"] = result["error"] and shorten(result["error"])
+                for finding in result["findings"].values():
+                    finding["note"] = shorten(finding["note"])
         outcome.cards = [card | {"original": None} for card in outcome.cards]
         return vars(outcome) | super().finish(outcome, draft)
 
