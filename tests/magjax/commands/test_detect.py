@@ -111,7 +111,7 @@ def test_an_export_gives_its_workdirs_results(tmp_path, tiny_run, refused):
     assert "holds no export" in refused("export", "--model", tiny_run, "--out", tiny_run)
 
     newer = shutil.copytree(model, tmp_path / "newer")
-    (newer / "model.json").write_text('{"version": 2}')
+    (newer / "model.json").write_text('{"version": 99}')
     assert "Upgrade" in refused("detect", file, "--out", tmp_path, "--model", newer)
     (model / "weights.safetensors").write_bytes(b"cut")
     assert "damaged" in refused("detect", file, "--out", tmp_path, "--model", model)
