@@ -79,7 +79,11 @@ def precisions(workdir: Path, sets: Mapping[str, Sequence[LabelledImage]]) -> di
 
 def cells(with_one: np.ndarray, without: np.ndarray) -> list[str]:
     """Of (seeds, images). An image's AP is its mean over the seeds, and the interval resamples images."""
-    gap = difference(*(Statistic(mean, [dict(enumerate(aps.mean(0)))]) for aps in (with_one, without)))
+    gap = difference(
+        *(Statistic.of_values(mean, dict(enumerate(aps.mean(0)))) for aps in (with_one, without))
+    )
+    if gap is None or gap["interval"] is None:
+        raise SystemExit("A test set has too few images for an interval.")
     assert gap
     return [
         f"{without.mean():.3f}",

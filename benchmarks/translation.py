@@ -23,10 +23,9 @@ import magjax
 from benchmarks.tables import as_text
 from forensics_base.errors import RunStopped, UsageError
 from forensics_core import process
+from forensics_core.backbones.dinov2 import Dinov2, pretrained_dinov2
+from forensics_core.layers import from_uint8
 from forensics_core.models import SavedModel
-from forensics_core.nn.backbones.dinov2 import Dinov2
-from forensics_core.nn.backbones.dinov2_weights import pretrained_dinov2
-from forensics_core.nn.layers import from_bytes
 from forensics_core.reports.out_folder import write_picture
 from input_pipeline.media.files import images_in
 from input_pipeline.media.images import read_upright
@@ -112,7 +111,7 @@ def measured(
     backbone, forward = jax.device_put(pretrained_dinov2()), jax.jit(Dinov2().apply)
 
     def tokens(pictures: list[np.ndarray]) -> np.ndarray:
-        inputs = (from_bytes(jax.device_put(resize(picture, 224, 224)[None])) for picture in pictures)
+        inputs = (from_uint8(jax.device_put(resize(picture, 224, 224)[None])) for picture in pictures)
         return np.concatenate([forward({"backbone": backbone}, images)[0] for images in inputs])
 
     # The judge of classes is no part of any translator: a linear probe, fitted on colour and grey photos.

@@ -14,7 +14,10 @@ Terms = dict[str, jax.Array]  # Each loss term is under its name, without its we
 
 
 class Labels(NamedTuple):
-    """The true annotation of a batch of images."""
+    """The true annotation of a batch of images.
+
+    That a map without labels carries no loss, and is hidden from D_A, is our choice.
+    """
 
     maps: jax.Array  # (N, H, W, 2 + K) of ±1
     known: jax.Array  # (N, 2 + K): 1 for a map that has labels, and 0 for one that has none
@@ -25,8 +28,8 @@ class Labels(NamedTuple):
     ) -> Self:
         """Builds the labels from arrays of (N, H, W).
 
-        `mask` and `edge` hold 0 and 1. `classes` holds 0 for no object, and k for the k-th class.
-        `has_classes`, (N,), is 0 for an image whose objects nobody has labelled.
+        `mask` and `edge` hold 0 and 1. `classes` holds 0 for no object, and k for the k-th class; the authors
+        set it to 0 inside the splice. `has_classes`, (N,), is 0 for an image whose objects are not labelled.
         """
         splice = jnp.stack([mask, edge], axis=-1)
         objects = classes[..., None] == jnp.arange(1, num_classes + 1)
@@ -48,12 +51,12 @@ def balanced_mean(errors: jax.Array, targets: jax.Array) -> jax.Array:
 
 
 def balanced_l1(raw: jax.Array, targets: jax.Array) -> jax.Array:
-    """Returns the balanced L1 loss of each image and map, (N, C)."""
+    """Returns the balanced L1 loss of each image and map, (N, C). Balancing within an image is our choice."""
     return balanced_mean(jnp.abs(jnp.tanh(raw) - targets), targets)
 
 
 def semantic_loss(raw: jax.Array, labels: Labels) -> jax.Array:
-    """Returns the L1 distance of the class maps from their labels."""
+    """Returns the L1 distance of the class maps from their labels. An image without any counts as 0."""
     return labels.zero_unknown(jnp.abs(jnp.tanh(raw) - labels.maps))[..., 2:].mean()
 
 
@@ -71,7 +74,11 @@ def discriminator_loss(real_logits: jax.Array, fake_logits: jax.Array) -> jax.Ar
 class MagLoss:
     """The weight of each term, and the terms that are built from the functions above.
 
-    The defaults are the authors'. A weight of 0 switches its term off. A subclass may change or add terms.
+    The defaults are the authors'. Where their figure and code differ, we follow the figure: their script
+    sets `reconstruction` to 1 and `on_retouched` to 0, and their code gives `fool_image_critic` the weight 0
+    and `fool_annotation_critic` no gradient. A weight of 0 switches its term off.
+
+    The terms are methods so that a subclass can change them, or add others.
     """
 
     # These weigh the maps within L_bal.
@@ -109,7 +116,7 @@ class MagLoss:
         return (jnp.tanh(raw[..., :2]) + 1).mean()
 
     def image_terms(self, b_hat: jax.Array, a: jax.Array, b: jax.Array | None) -> Terms:
-        """Returns the terms that compare B̂ with the other images, pixel by pixel."""
+        """Returns the terms that compare B̂ with A or B directly. The paper has one, and it is with A."""
         return {"reconstruction": jnp.abs(b_hat - a).mean()}
 
     def total(self, terms: Terms) -> jax.Array:

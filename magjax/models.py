@@ -5,7 +5,7 @@
     D_A, D_R   the discriminators   PatchGan()    an image, for D_A with an annotation, to patch logits
 
 Images are (N, H, W, 3) in [-1, 1]. The authors use batch norm at a batch size of 1. That is instance norm,
-which is used here, so that no result depends on the rest of the batch.
+which is our choice, so that no result depends on the rest of the batch. So is having no dropout at test time.
 """
 
 from collections.abc import Sequence
@@ -49,7 +49,9 @@ class ConvLayer(nn.Module):
 class UNet(nn.Module):
     """U-Net-UC, from Table 1 of the supplement, whose conv_up8 to conv_up0 are `up0` to `up8` here.
 
-    Each of the `widths` is an encoder layer that halves the size. The decoder mirrors them.
+    Each of the `widths` is an encoder layer that halves the size. The decoder mirrors them. The defaults are
+    the table's; the authors' code has 64, 128, 256 and six of 512. The table prints 4 input channels for both
+    conv0 and conv1, which is impossible, and 3 and 64 are our choice.
     """
 
     outputs: int

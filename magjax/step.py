@@ -2,8 +2,10 @@
 
 A is a spliced image, and B an authentic one. The retoucher G_R turns A into B̂, in which the splice is harder
 to see. The annotator G_A learns to find the splice in both, and none in B. The discriminator D_R tells B̂ from
-B, and D_A tells G_A's annotations from true ones. The authors update the four in turn. Here all gradients are
-taken at the same parameters, so that no forward pass runs twice.
+B, and D_A tells G_A's annotations from true ones. The code also calls a discriminator a critic.
+
+The authors update the four in turn. Our choice is to take all gradients at the same parameters, so that no
+forward pass runs twice.
 
 This file, `models.py`, `losses.py` and `layers.py` need only JAX, Flax and Optax. To train with them:
 
@@ -63,7 +65,7 @@ class Mag:
         params = dict(given or {})
         stacked = 3 + 2 + self.num_classes
         channels = {"annotator": 3, "retoucher": 3, "annotation_critic": stacked, "image_critic": 3}
-        for number, name in enumerate(channels, start=2):
+        for number, name in enumerate(channels, start=2):  # Any distinct numbers would do for the keys.
             if (network := getattr(self, name)) and name not in params:
                 x = jnp.zeros((1, size, size, channels[name]))
                 params[name] = network.init(jax.random.fold_in(key, number), x)["params"]
@@ -75,14 +77,19 @@ class Mag:
         `keys` has a random key for each example. The gradient of each term reaches one network only.
         """
         a, a_labels, b, b_labels = batch
+        if not (self.retoucher or self.loss.on_spliced):
+            raise ValueError("Without a retoucher, G_A learns splices only if `loss.on_spliced` is above 0.")
+        needs_b = self.loss.on_authentic or self.image_critic or self.annotation_critic
+        if needs_b and (b is None or b_labels is None):
+            raise ValueError("`loss.on_authentic` and the discriminators need B and its labels in the batch.")
         terms, statistics = {}, {}
 
         def annotate(use: int) -> Callable[[Tree, jax.Array], tuple[Any, Tree]]:
-            """Returns G_A as a function of its parameters and images. Each use has its own dropout."""
+            """Returns G_A as a function of its parameters and images. `use` numbers its dropout."""
             return lambda own, images: self.apply_annotator(self.annotator, own, images, fold_in(keys, use))
 
         # G_A looks for the splice in A.
-        if self.loss.on_spliced or not self.retoucher:
+        if self.loss.on_spliced:
             on_a, statistics["a"] = annotate(0)(params["annotator"], a)
             terms["on_spliced"] = self.loss.annotation_loss(on_a, a_labels)
 
@@ -114,8 +121,8 @@ class Mag:
                 critic = self.annotation_critic, params["annotation_critic"]
                 of_b_hat = gan_losses(*critic, *annotated(jax.lax.stop_gradient(b_hat), a_labels, on_b_hat))
                 of_b = gan_losses(*critic, *annotated(b, b_labels, on_b))
-                losses = jnp.array([of_b_hat, of_b]).mean(0)
-                terms["annotation_critic"], terms["fool_annotation_critic"] = losses
+                means = jnp.array([of_b_hat, of_b]).mean(0)
+                terms["annotation_critic"], terms["fool_annotation_critic"] = means
 
         terms = {name: value for name, value in terms.items() if getattr(self.loss, name)}
         return terms, list(statistics.values())
@@ -154,7 +161,7 @@ def annotated(images: jax.Array, labels: Labels, raw: jax.Array) -> tuple[jax.Ar
     return real, fake
 
 
-def gan_losses(critic: nn.Module, params: Tree, real: jax.Array, fake: jax.Array) -> Any:
+def gan_losses(critic: nn.Module, params: Tree, real: jax.Array, fake: jax.Array) -> tuple[jax.Array, ...]:
     """Returns a discriminator's loss, and the loss of the generator that made `fake`."""
 
     def logits(params: Tree, x: jax.Array) -> Any:

@@ -198,6 +198,15 @@ def test_the_defaults_in_the_papers_files_are_those_of_its_config():
         assert all(getattr(network, field) == getattr(plain, field) for field in fields)
 
 
+def test_the_papers_step_drops_no_term_in_silence():
+    mag, params = build()
+    whole, keys = training.splice_batch(batch(), 1), example_keys(0, batch()["index"])
+    with pytest.raises(ValueError, match="need B"):
+        mag.terms(params, whole._replace(b=None), keys)
+    with pytest.raises(ValueError, match="on_spliced"):
+        dataclasses.replace(mag, retoucher=None, loss=losses.MagLoss(on_spliced=0)).terms(params, whole, keys)
+
+
 def test_fork_sends_each_copys_gradient_one_way():
     def objective(p, x):
         first, second = fork(lambda p, x: p * x**2, p, x)

@@ -6,11 +6,10 @@ from PIL import ExifTags, Image
 
 import magjax
 from forensics_base.errors import UsageError
+from forensics_core import networks
+from forensics_core.backbones.resnet import ResNet18, pretrained_resnet
 from forensics_core.config import load_config
 from forensics_core.models import SavedModel
-from forensics_core.nn import networks
-from forensics_core.nn.backbones.resnet import ResNet18
-from forensics_core.nn.backbones.resnet_weights import pretrained_resnet
 from input_pipeline.splices.baselines import common_tags
 from magjax.baselines import tasks
 from magjax.baselines.lsc import ConsistencyDetector, SelfConsistency, mean_shift
