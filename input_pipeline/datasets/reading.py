@@ -116,6 +116,7 @@ def _read_item(records: Records, item: Item) -> LabelledImage | Tracks:
         ignored=ignored,
         transparent=photo.transparent,
         note=photo.note,
+        header=photo.header,
     )
 
 
