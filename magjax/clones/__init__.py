@@ -163,7 +163,9 @@ def _uniqueness(overlap: Overlap, depth: np.ndarray, fine: np.ndarray) -> tuple[
 
 
 def _tiling(overlap: Overlap, fine: np.ndarray) -> float:
-    """A tiled watermark shows at four places or more on a regular grid, if only faintly over texture."""
+    """A tiled watermark is print that shows on a wide grid all over the photo, if only faintly on texture."""
+    if _lettering(overlap) < 0.25:
+        return 0.0
     even = fine / np.sqrt(cv2.blur(fine * fine, (7, 7)) + 1)
     x, y, width, height = cv2.boundingRect(overlap.region.view(np.uint8))
     left, top = overlap.corner + np.array([x, y])
@@ -172,9 +174,12 @@ def _tiling(overlap: Overlap, fine: np.ndarray) -> float:
     match = cv2.matchTemplate(padded, mark, cv2.TM_CCORR) / np.vdot(mark, mark)
     is_peak = (match > _ECHO) & (match == cv2.dilate(match, np.ones((25, 25), np.uint8)))
     places = np.argwhere(is_peak)[np.argsort(-match[is_peak])[:12]]
+    if len(places) < 4 or (np.ptp(places, axis=0) / fine.shape).max() < 0.5:
+        return 0.0
     steps = (places[:, None] - places)[~np.eye(len(places), dtype=bool)]
-    repeated = (abs(steps[:, None] - steps).max(2) <= 2).sum(1) > 1
-    return 2.5 if len(places) >= 4 and repeated.any() else 0.0
+    spacing = np.median(np.hypot(*steps.T).reshape(len(places), -1).min(1))
+    is_regular = (abs(steps[:, None] - steps).max(2) <= 2).sum(1).max() > 1  # some step occurs twice
+    return 2.0 if is_regular and spacing > 0.08 * max(fine.shape) else 0.0
 
 
 def _count_copies(tile: np.ndarray, match: float, fine: np.ndarray) -> int:
