@@ -17,7 +17,7 @@ from forensics_core.models import SHIPPED, model_name
 from forensics_core.reports.media import Media
 from forensics_core.reports.pages import clock
 from forensics_core.runner import ATTACHMENTS, Job, Result, fingerprint
-from input_pipeline.faces.finder import CASCADE, FALLBACK, finder_kind, finder_or_cascade
+from input_pipeline.faces.finder import CASCADE, FALLBACK, Finder, finder_kind, finder_or_cascade
 from input_pipeline.faces.tracking import RATE
 from input_pipeline.media.video import SUFFIXES, Frame, Frames
 from qnetjax.people import judge_people
@@ -38,10 +38,13 @@ class FaceCheck(Check):
         self._model = model_name(model)
         self._face_model = face_model
         self._cropped = cropped
+        self._finder: Finder | None = None
+        self.fell_back = False  # to the cascade
         self.fingerprint = fingerprint(self._model, SHIPPED_MODELS)
 
     def load(self) -> None:
-        self._finder, self.fell_back = (None, False) if self._cropped else finder_or_cascade(self._face_model)
+        if not self._cropped:
+            self._finder, self.fell_back = finder_or_cascade(self._face_model)
         self._detector = VideoModel(read_model(self._model))
         self.frame_rate = self._detector.rate
         self._caveat = FALLBACK if self.fell_back else ""

@@ -15,7 +15,7 @@ from forensics_core.reports.out_folder import REPORT_FILES
 from forensics_core.reports.pages import address
 from forensics_core.runner import Command, Job, Outcome, Result
 from input_pipeline.faces.crops import crop, faces_in
-from input_pipeline.faces.finder import FALLBACK, Box, finder_or_cascade
+from input_pipeline.faces.finder import FALLBACK, Box, Finder, finder_or_cascade
 from input_pipeline.media.images import read_photo, read_upright
 from input_pipeline.media.pixels import at_most, upright
 from qnetjax.quality_model import SHIPPED_MODELS, Scorer, read_model
@@ -57,7 +57,10 @@ class Score(Command):
         return {"faces": []}
 
     def load(self) -> None:
-        self._finder, self._fell_back = (None, False) if self.cropped else finder_or_cascade(self.face_model)
+        self._finder: Finder | None = None
+        self._fell_back = False
+        if not self.cropped:
+            self._finder, self._fell_back = finder_or_cascade(self.face_model)
         self._scorer = Scorer(read_model(self.model))
         self._ahead: dict[str, _Faces | None] = {}
 

@@ -198,7 +198,8 @@ class Journal:
         self._start(entries)
         self.replace_earlier()
         for path in [*self._final.parent.glob("*.journal"), *self._final.parent.glob("*.new")]:
-            if next(_read_lines(path), {}).get("version") != JOURNAL_VERSION:
+            head = next(_read_lines(path), None)
+            if not head or head["version"] != JOURNAL_VERSION:
                 path.unlink()
 
     def close(self) -> None:

@@ -164,7 +164,8 @@ def _uniqueness(overlap: Overlap, depth: np.ndarray, fine: np.ndarray) -> tuple[
 
 def _tiling(overlap: Overlap, fine: np.ndarray) -> float:
     """A tiled watermark is print that shows on a wide grid all over the photo, if only faintly on texture."""
-    if _lettering(overlap) < 0.25:
+    backdrops_differ = abs(cv2.blur(overlap.here - overlap.there, (9, 9))[overlap.region]).mean() > 5
+    if not backdrops_differ or _lettering(overlap) < 0.25:  # a copy brings its backdrop along
         return 0.0
     even = fine / np.sqrt(cv2.blur(fine * fine, (7, 7)) + 1)
     x, y, width, height = cv2.boundingRect(overlap.region.view(np.uint8))
