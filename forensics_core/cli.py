@@ -235,7 +235,7 @@ def _join_hosts(parser: Parser, flags: argparse.Namespace) -> None:
     try:
         # With all three given, JAX need not ask a cloud's metadata server where it is.
         detection = "deactivate" if flags.coordinator else None
-        jax.distributed.initialize(*given, cluster_detection_method=detection)
+        jax.distributed.initialize(given[0], given[1], given[2], cluster_detection_method=detection)
     except ValueError as error:
         parser.error(f"no cluster was found ({error}): give --coordinator, --num_processes and --process_id")
     log.setLevel(logging.WARNING if jax.process_index() else logging.INFO)

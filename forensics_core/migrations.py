@@ -85,7 +85,8 @@ def _added_by_release_2(config: Record) -> dict[str, Record]:
     """Returns the keys that release 1 did not store, by section."""
     sources = {"manifest": "", "sources": [], "weights": [], "validation": ""}
     critic: dict[str, Record] = {"discriminator": {"norm": "instance"}}
-    mag = critic | {
+    mag: dict[str, Record] = {
+        **critic,
         "annotator": {"norm": "instance"},
         "retoucher": {"guided": False},
         "loss": {"hiding": "l1", "structure": 0.0, "palette": 0.0, "image": 0.0},
