@@ -25,7 +25,6 @@ _OPTIONAL_COUNTS = ("num_steps", "batch_size")  # the only keys that may be None
 _NETWORK_SECTIONS = ("annotator.", "generator.", "encoder.", "aggregator.")  # where a plug-in adds keys
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", tuple: "a list"}
-_NAMES_FOR_PATHS = {"start": r"shipped(_\w+)?", "face_model": "cascade"}  # keys that also take a name
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -192,8 +191,13 @@ def require_sane_numbers(config: ConfigDict, under_one: tuple[str, ...]) -> None
 def make_absolute(section: ConfigDict, keys: Collection[str]) -> None:
     """Makes the paths under these keys absolute, so that a run can be resumed from another folder."""
     for key in keys:
-        if not (key in _NAMES_FOR_PATHS and re.fullmatch(_NAMES_FOR_PATHS[key], section[key])):
+        if not (key in ("start", "face_model") and is_model_name(section[key])):
             section[key] = _map_paths(absolute, key, section[key])
+
+
+def is_model_name(given: object) -> bool:
+    """Says whether this names a model that comes with a package. A name wins over a folder of that name."""
+    return isinstance(given, str) and re.fullmatch(r"shipped(_\w+)?|cascade", given) is not None
 
 
 def without_folders(section: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:

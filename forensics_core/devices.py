@@ -52,8 +52,12 @@ def placed_ahead(batches: Iterator[Arrays], count: int) -> Iterator[Iterator[Arr
 
 
 def on_one_device(step: Step, axis_name: str | None = None) -> CompiledStep:
-    """Returns what each device runs."""
-    return lambda state, frozen, batch: step(state, frozen, batch, axis_name)
+    """Returns what each device runs. Profiles show it as `train_step`."""
+
+    def train_step(state: TrainState, frozen: Tree, batch: Arrays) -> tuple[TrainState, Losses]:
+        return step(state, frozen, batch, axis_name)
+
+    return train_step
 
 
 def compile_step(step: Step) -> CompiledStep:
