@@ -85,7 +85,9 @@ def test_evaluate_gives_each_model_its_own_frame_rate(video_run, videos, tmp_pat
     monkeypatch.setattr(
         VideoModel, "pool", lambda self, x: faces.update({self.rate: len(x)}) or pool(self, x)
     )
-    qnetjax.evaluate_videos(tmp_path / "out", tmp_path / "data", [video_run, tmp_path / "dense"])
+    qnetjax.evaluate_videos(
+        tmp_path / "out", tmp_path / "data", [video_run, tmp_path / "dense"], with_trained_on=True
+    )
     assert faces == {5: 4 * 4, 60: 4 * 7}
     qnetjax.detect(tmp_path / "data", tmp_path / "out", tmp_path / "dense")
     assert faces[60] == 2 * 4 * 7
