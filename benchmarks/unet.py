@@ -24,7 +24,7 @@ def loss(network: UNet, params: Any, images: Any) -> jax.Array:
 
 def main() -> None:
     keep_freed_memory()
-    rng = np.random.fast_rng(0)
+    rng = np.random.default_rng(0)
     forms = {"plain": UNet(12), "fast": UNet(12, ops=ops_for_device())}
     images = jax.device_put(rng.uniform(-1, 1, (1, 512, 512, 3)).astype(np.float32))
     shapes = jax.eval_shape(forms["plain"].init, jax.random.key(0), images)

@@ -8,6 +8,7 @@ import functools
 import logging
 import math
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -117,7 +118,7 @@ def build_mag(config: ConfigDict, num_classes: int, compute_dtype: str = "float3
         retoucher = short_runs.build_retoucher(config.retoucher, compute_dtype)
     else:
         # B̂ is then A itself, so the two supervised terms are one, which either weight switches on.
-        off = dict.fromkeys(("on_retouched", *_RETOUCHER_TERMS), 0.0)
+        off: dict[str, Any] = dict.fromkeys(("on_retouched", *_RETOUCHER_TERMS), 0.0)
         loss = dataclasses.replace(loss, on_spliced=loss.on_spliced or loss.on_retouched, **off)
     critic = short_runs.build_critic(config.discriminator, compute_dtype)
     return Mag(

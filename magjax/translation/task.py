@@ -139,7 +139,7 @@ def _random_square(
     side = max(round(min(pixels.shape[:2]) / JITTER), 1)
     top, left = (rng.integers(length - side + 1) for length in pixels.shape[:2])
     window = np.s_[top : top + side, left : left + side]
-    classes = np.zeros((size, size), np.uint8)
+    classes: np.ndarray = np.zeros((size, size), np.uint8)
     if photo.classes is not None:
         cropped = upright(photo.classes, photo.orientation)[window]
         classes = cv2.resize(cropped, (size, size), interpolation=cv2.INTER_NEAREST_EXACT)

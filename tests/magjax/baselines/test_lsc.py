@@ -13,6 +13,7 @@ from forensics_core.models import SavedModel
 from input_pipeline.splices.baselines import common_tags
 from magjax.baselines import tasks
 from magjax.baselines.lsc import ConsistencyDetector, SelfConsistency, mean_shift
+from magjax.main import main
 from tests.magjax.baselines.tiny import TINY_LSC
 from tests.support import assert_close, logged, photo, random_like
 
@@ -183,6 +184,12 @@ def test_it_trains_on_exif_and_its_export_detects(cameras, tmp_path):
         assert model(photo()[: shape[0], : shape[1]]).map.shape == shape
 
 
-@pytest.mark.parametrize("flag", ["data.photos=", "data.group=1", "network.depth=34", "inference.patches=1"])
+@pytest.mark.parametrize("flag", ["data.group=1", "network.depth=34", "inference.patches=1"])
 def test_refusals(flag, refused, tmp_path):
     assert flag.split("=")[0] in refused("--config=lsc", f"--config.{flag}", f"--workdir={tmp_path}")
+
+
+def test_without_photos_it_names_the_key_and_offers_the_samples(tmp_path, capsys):
+    assert main(["--config=lsc", f"--workdir={tmp_path}"]) == 2
+    said = capsys.readouterr().err
+    assert "--config.data.photos" in said and "--config.data.samples=true" in said.splitlines()[-1]

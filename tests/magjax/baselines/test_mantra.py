@@ -12,6 +12,7 @@ from input_pipeline.splices.cutouts import sample_photos
 from magjax.annotators import build_annotator
 from magjax.baselines import mantra
 from magjax.baselines.tasks import MantraStages
+from magjax.main import main
 from tests.magjax.baselines.tiny import TINY_MANTRA
 from tests.support import assert_close, logged, photo, random_like
 
@@ -156,6 +157,12 @@ def test_one_run_has_both_stages_and_its_export_detects(tmp_path):
     assert found.map.shape == (51, 47) and found.map.std() > 0
 
 
-@pytest.mark.parametrize("flag", ["data.photos=", "data.size=16", "annotator.windows=4", "annotator.pool=0"])
+@pytest.mark.parametrize("flag", ["data.size=16", "annotator.windows=4", "annotator.pool=0"])
 def test_refusals(flag, refused, tmp_path):
     assert flag.split("=")[0] in refused("--config=mantra", f"--config.{flag}", f"--workdir={tmp_path}")
+
+
+def test_without_photos_it_names_the_key_and_offers_the_samples(tmp_path, capsys):
+    assert main(["--config=mantra", f"--workdir={tmp_path}"]) == 2
+    said = capsys.readouterr().err
+    assert "--config.data.photos" in said and "--config.data.samples=true" in said.splitlines()[-1]
