@@ -43,6 +43,7 @@ _FILLING = _NOISE + b"".join(bytes([0xFF, marker]) + _NOISE for marker in range(
 
 pillow_heif.register_heif_opener()
 Image.init()
+_PHOTO_FORMATS = [format for format in Image.ID if format not in _NO_PHOTOS]
 # Pillow would refuse a picture with 1 MB of compressed text, which editors can leave. The total limit stays.
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 # Pillow warns of damaged metadata, and of sizes under our limit. A filter around each call is not safe in
@@ -100,7 +101,7 @@ def _picture_kind(file: IO[bytes]) -> Kind | None:
     if _first_bytes(file).startswith(tiff.SIGNATURES):
         return "photo"
     try:
-        image = Image.open(file, formats=_photo_formats())
+        image = Image.open(file, formats=_PHOTO_FORMATS)
     except Image.DecompressionBombError:
         return "photo"
     except Exception:  # Pillow's readers raise many kinds
@@ -156,7 +157,7 @@ def _open(file: IO[bytes]) -> Image.Image:
         return image
     file.seek(-min(file.seek(0, os.SEEK_END), 2), os.SEEK_END)
     last_bytes = file.read()
-    image = Image.open(file, formats=_photo_formats())
+    image = Image.open(file, formats=_PHOTO_FORMATS)
     _check_size(image.width * image.height)
     if image.format == "PNG":
         image.info["bits"] = head[24]
@@ -167,10 +168,6 @@ def _open(file: IO[bytes]) -> Image.Image:
             file.seek(0)
             return _with_end_marker(file.read())
     return image
-
-
-def _photo_formats() -> list[str]:
-    return [format for format in Image.ID if format not in _NO_PHOTOS]
 
 
 def _check_size(pixels: int) -> None:
@@ -264,12 +261,8 @@ def remaining_orientation(image: Image.Image) -> int:
 
 def header_of(image: Image.Image) -> dict[Any, Any]:
     """Returns Pillow's `info`, with the `format`, the EXIF as `tags`, and a JPEG's `quantization`."""
-    known = {
-        "format": image.format,
-        "tags": image.getexif(),
-        "quantization": getattr(image, "quantization", {}),
-    }
-    return image.info | known
+    tables = getattr(image, "quantization", {})
+    return image.info | {"format": image.format, "tags": image.getexif(), "quantization": tables}
 
 
 def read_photo(source: Picture | bytes) -> Photo:

@@ -290,7 +290,7 @@ def open_maps(folder: PathLike) -> Callable[[PathLike], np.ndarray]:
                 peak = max(peak, int(values.max()))
                 if peak > 127 and peak > _depth(values) / 2:
                     break
-    whites: dict[int, int] = {}
+    white_of = functools.cache(lambda depth: _white(depth, peak, folder))  # so that it warns only once
 
     @functools.cache
     def warn_of_faint() -> None:
@@ -298,11 +298,10 @@ def open_maps(folder: PathLike) -> Callable[[PathLike], np.ndarray]:
 
     def read(path: PathLike) -> np.ndarray:
         values = _map_values(path)
-        if (depth := _depth(values)) not in whites:
-            whites[depth] = _white(values, peak, folder)
-        if whites[depth] > 1 and values.max() == 1:
+        white = white_of(_depth(values))
+        if white > 1 and values.max() == 1:
             warn_of_faint()
-        return values.astype(np.float32) / np.float32(whites[depth])
+        return values.astype(np.float32) / np.float32(white)
 
     return read
 
@@ -328,9 +327,8 @@ def _depth(values: np.ndarray) -> int:
     return 255 if values.itemsize == 1 else 65535
 
 
-def _white(values: np.ndarray, peak: int, place: PathLike) -> int:
+def _white(depth: int, peak: int, place: PathLike) -> int:
     """Returns the value that stands for a score of 1, among maps whose highest is `peak`."""
-    depth = _depth(values)
     if depth == 1 or not peak:
         return depth
     white = next(each for each in (1, 255, depth) if each >= min(peak, depth))

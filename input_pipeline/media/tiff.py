@@ -74,7 +74,8 @@ def decoded(page: tifffile.TiffPage, file: IO[bytes]) -> Image.Image:
         white = 1 if samples.dtype.kind == "f" else np.iinfo(samples.dtype).max
         samples[..., 0] = (samples[..., 1] if alpha == "a" else white) - samples[..., 0]
     image = Image.fromarray(samples[..., 0]) if mode + alpha == "L" else _joined(samples, mode, alpha)
-    image.getexif().update(_text_tags(page) | {ExifTags.Base.Orientation: orientation})
+    texts = {tag.code: tag.value for tag in page.tags if isinstance(tag.value, str)}
+    image.getexif().update(texts | {ExifTags.Base.Orientation: orientation})
     return image
 
 
@@ -160,10 +161,6 @@ def _full_range(samples: np.ndarray, bits: int) -> np.ndarray:
         kind = f"signed {bits}-bit" if signed else f"{bits}-bit"
         raise ValueError(f"its {kind} values run from {low} to {high}, which does not say what white is")
     return (samples * np.float32(65535 / (2**bits - 1))).round().astype(np.uint16)
-
-
-def _text_tags(page: tifffile.TiffPage) -> dict[int, str]:
-    return {tag.code: tag.value for tag in page.tags if isinstance(tag.value, str)}
 
 
 def _unsupported(page: tifffile.TiffPage) -> str:

@@ -34,6 +34,7 @@ if TYPE_CHECKING:  # a command on photos does not wait for PyAV
 SUFFIXES = VIDEO_SUFFIXES | IMAGE_SUFFIXES
 MAX_FRAME_PIXELS = 8192 * 4352
 MAX_HOURS = 6
+_IS_TOO_LONG = f"is longer than {MAX_HOURS} hours, which is the limit. Cut it into parts."
 _CLOCK = Fraction(1, 90000)
 _BROADCAST_FORMATS = ("mpegts", "mpeg")  # their clocks may jump, and their headers give no length
 _LONGEST_GAP = 60  # seconds between two of their frames, past which the clock has jumped
@@ -70,7 +71,7 @@ class Frames:
         try:
             for time, pixels in self._frames(self._path):
                 if time > MAX_HOURS * 3600:  # its header did not say so
-                    self.fault = self._too_long()
+                    self.fault = f"{self} {_IS_TOO_LONG}"
                     return
                 self.seconds = max(time, self.seconds)
                 now = math.floor(self.seconds * (self._rate or 0) + 1e-3)
@@ -89,9 +90,6 @@ class Frames:
             raise BadFile(f"{self} is empty, damaged or not a video: {error.strerror}.") from error
         if slot is None:
             raise BadFile(f"{self} holds no video frames that can be decoded.")
-
-    def _too_long(self) -> str:
-        return f"{self} is longer than {MAX_HOURS} hours, which is the limit. Cut it into parts."
 
     def _check_size(self, width: int, height: int) -> None:
         if width * height > MAX_FRAME_PIXELS:
@@ -120,10 +118,9 @@ class Frames:
         codec, promised = stream.codec_context, promised_seconds(stream)
         self._check_size(codec.width, codec.height)
         broadcast = video.format.name in _BROADCAST_FORMATS
-        if promised > MAX_HOURS * 3600 and (
-            not broadcast or os.path.getsize(path) > promised * _LEAST_BYTE_RATE
-        ):
-            raise BadFile(self._too_long())
+        credible = not broadcast or os.path.getsize(path) > promised * _LEAST_BYTE_RATE
+        if promised > MAX_HOURS * 3600 and credible:
+            raise BadFile(f"{self} {_IS_TOO_LONG}")
         start, end = None, 0.0
         damage: list[float] = []
         size, aspect = (codec.width, codec.height), stream.sample_aspect_ratio

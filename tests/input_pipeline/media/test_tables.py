@@ -7,7 +7,7 @@ import pytest
 from forensics_base.errors import UsageError
 from input_pipeline.manifests import read_manifest
 from input_pipeline.media.tables import read_names, read_table
-from qnetjax.video_scores import read_scores
+from qnetjax.video_evaluation import read_scores
 
 
 def as_saved(rng, path, header, rows):
