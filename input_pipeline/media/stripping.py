@@ -14,6 +14,7 @@ from forensics_base.errors import BadFile, is_full_disk
 from forensics_base.locations import PathLike
 from input_pipeline.media.containers import main_stream, open_container
 
+JPEG_START, PNG_START = b"\xff\xd8", b"\x89PNG"
 # JPEG's markers. The picture is in its frame header, tables, restart interval and scans.
 PICTURE_MARKERS = frozenset({*range(0xC0, 0xD0), *range(0xDA, 0xDE)})
 APP1, COMMENT = 0xE1, 0xFE
@@ -23,6 +24,21 @@ _ICC, _ICC_PART = b"ICC_PROFILE\0", 65000
 _ICC_COLOUR_TAGS = re.compile(rb"[rgb]XYZ|[rgbk]TRC|[wb][tk]pt|chad|cicp|A2B[012]|B2A[012]")
 # H.264's units: slices, parameter sets and delimiters. Text is in SEI units and in unspecified ones.
 _PICTURE_UNITS = frozenset({1, 2, 3, 4, 5, 7, 8, 9, 10, 11})
+_LONGEST_HIDDEN = 0.2  # seconds; phones hide a few frames of a video that nobody trimmed
+
+
+def mapped(path: PathLike) -> mmap.mmap:
+    """Returns a file's bytes without reading them all, for use in a `with` statement."""
+    with open(path, "rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def png_chunks(content: mmap.mmap) -> Iterator[tuple[bytes, int, int]]:
+    """Yields the name of each chunk of a PNG, and the start and end of its data."""
+    end = 8
+    while end + 12 <= len(content):
+        start, end = end, end + 12 + int.from_bytes(content[end : end + 4])
+        yield content[start + 4 : start + 8], start + 8, end - 4
 
 
 def jpeg_segments(content: bytes | mmap.mmap) -> Iterator[tuple[int, int, int]]:
@@ -50,7 +66,7 @@ def strip_jpeg(content: bytes, orientation: int) -> bytes:
             head.append(_segment(marker, body[:12]))
         elif marker == _APP2 and body.startswith(_ICC):
             profile_parts.append(body[len(_ICC) :])
-    if not content.startswith(b"\xff\xd8") or not picture:
+    if not content.startswith(JPEG_START) or not picture:
         raise BadFile("The file is no JPEG.")
     if orientation in range(2, 9):
         exif = Image.Exif()
@@ -60,7 +76,7 @@ def strip_jpeg(content: bytes, orientation: int) -> bytes:
     starts = range(0, len(profile), _ICC_PART)
     for number, start in enumerate(starts, 1):
         head.append(_segment(_APP2, _ICC + bytes([number, len(starts)]) + profile[start : start + _ICC_PART]))
-    return b"".join([b"\xff\xd8", *head, *picture, b"\xff\xd9"])
+    return b"".join([JPEG_START, *head, *picture, b"\xff\xd9"])
 
 
 def _segment(marker: int, body: bytes) -> bytes:
@@ -89,7 +105,10 @@ def _strip_profile(profile: bytes) -> bytes:
 
 
 def strip_video(source: PathLike, target: PathLike) -> None:
-    """Copies an MP4's H.264 picture, its rotation and its sound to a new MP4. Raises `BadFile`."""
+    """Copies an MP4's H.264 picture, its rotation and its sound to a new MP4. Raises `BadFile`.
+
+    A video that was trimmed without encoding it again is refused, since it still holds what was cut.
+    """
     import av
 
     try:
@@ -106,12 +125,17 @@ def strip_video(source: PathLike, target: PathLike) -> None:
             sounds.sort(key=lambda stream: not stream.disposition & av.stream.Disposition.default)
             streams = [picture, *sounds[:1]]
             copies = {stream.index: copy.add_stream_from_template(stream) for stream in streams}
+            hidden = 0.0
             for packet in video.demux(streams):
                 if packet.dts is None:  # the demuxer ends each stream with an empty packet
                     continue
                 content = bytes(packet)
                 if packet.stream.type == "video":
                     content = _strip_units(content, width=1 + header[4] % 4)
+                    if packet.is_discard:
+                        hidden += float((packet.duration or 0) * packet.time_base)
+                    if hidden > _LONGEST_HIDDEN:
+                        raise BadFile(f"{source} holds frames that were trimmed away.")
                 clean = av.Packet(content)
                 clean.stream = copies[packet.stream.index]
                 for name in "time_base", "pts", "dts", "duration", "is_keyframe":

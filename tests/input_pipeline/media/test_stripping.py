@@ -85,6 +85,24 @@ def test_a_stripped_video_keeps_its_frames_rotation_and_sound(tmp_path):
         np.testing.assert_equal(*([f.to_ndarray() for f in each.decode(audio=0)] for each in (before, after)))
 
 
+@pytest.mark.parametrize("first, share, shown", [(-10, 1, 40), (0, 0.5, 25)])
+def test_a_trimmed_video_is_refused_since_it_holds_what_was_cut(tmp_path, first, share, shown):
+    with av.open(source := tmp_path / "in.mp4", "w") as clip:
+        picture = clip.add_stream("libx264", 25, width=64, height=48)
+        for index in range(first, first + 50):
+            frame = av.VideoFrame.from_ndarray(np.roll(PIXELS, index, 1))
+            frame.pts = index
+            clip.mux(picture.encode(frame))
+        clip.mux(picture.encode())
+    content = bytearray(source.read_bytes())
+    length = slice(start := content.index(b"elst") + 12, start + 4)  # of the part that is played
+    content[length] = int(share * int.from_bytes(content[length])).to_bytes(4)
+    source.write_bytes(content)
+    assert len(list(Frames(source))) == shown
+    with pytest.raises(BadFile, match="trimmed"):
+        strip_video(source, tmp_path / "out.mp4")
+
+
 def test_a_video_of_another_codec_is_refused(tmp_path):
     (tmp_path / "in.mp4").write_bytes(video("mp4"))
     with pytest.raises(BadFile):
