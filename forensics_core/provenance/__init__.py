@@ -11,17 +11,22 @@ import numpy as np
 from forensics_base.errors import BadFile
 from forensics_base.locations import PathLike
 from forensics_core.provenance.credentials import Credentials, CredentialsReader, Signing, State
-from forensics_core.provenance.fields import PRIVATE_KINDS, Field, redacted, secrets_of, shortened, tabulated
+from forensics_core.provenance.fields import (
+    PRIVATE_KINDS,
+    Field,
+    public_fields,
+    redacted,
+    shortened,
+    tabulated,
+)
 from forensics_core.provenance.generators import declared_ai
 from forensics_core.provenance.metadata import disagreeing_dates, read_metadata
 from input_pipeline.media.files import listed, sidecar_of
 from input_pipeline.media.images import Photo
-from input_pipeline.media.pixels import at_most
 
 __all__ = ["Provenance", "ProvenanceReader", "sidecar_of"]
 
 _MOST_FIELDS = 60
-_THUMBNAIL_SIDE = 320
 _NO_CREDENTIALS = "It has no Content Credentials. Most files have none, so that means nothing."
 
 
@@ -82,13 +87,13 @@ class ProvenanceReader:
         cautions = [*dict.fromkeys(metadata.cautions), disagreeing_dates(fields)]
         if (count := len({each.label for each in rows})) > _MOST_FIELDS:
             cautions.append(f"Of its {count:,} fields, only the first {_MOST_FIELDS} can be shown.")
-        thumbnail = metadata.thumbnail
-        if thumbnail is not None:
+        if metadata.thumbnail is not None:
             cautions.append("Its thumbnail differs from the picture, as after an edit or a crop.")
-            thumbnail = at_most(thumbnail, _THUMBNAIL_SIDE)
-
         sentences = list(filter(None, [generated, *_sentences(signed, trusted), *cautions]))
-        found = Provenance(
+
+        private = self._private_details
+        shown = rows if private else public_fields(rows)
+        return Provenance(
             flagged=bool(generated or signed.breaks) or signed.state in ("altered", "invalid"),
             note=" ".join(sentences),
             credentials=signed.state,
@@ -96,16 +101,12 @@ class ProvenanceReader:
             says_generated=bool(generated),
             chain_broken=bool(signed.breaks),
             remark=" ".join(each for each in sentences if each != _NO_CREDENTIALS),
-            steps=[_step(each) for each in signed.signings],
-            claims=tabulated(rows),
+            steps=[_shortened_rows(_step(each, private)) for each in signed.signings],
+            claims=_shortened_rows(tabulated(shown)),
             encoding=metadata.encoding,
-            thumbnail=thumbnail,
-            withheld="",
+            thumbnail=metadata.thumbnail if private else None,
+            withheld="" if private else _withheld(rows, shown, signed, metadata.thumbnail is not None),
         )
-        if not self._private_details:
-            found = _without_private_details(found, rows, signed.signings)
-        steps = [_shortened_rows(each) for each in found.steps]
-        return dataclasses.replace(found, steps=steps, claims=_shortened_rows(found.claims))
 
 
 def _sentences(signed: Credentials, trusted: bool | None) -> Iterator[str]:
@@ -155,44 +156,34 @@ def _prompts(fields: Sequence[Field]) -> Iterator[Field]:
                 yield Field(each.source, "prompts", prompt)
 
 
-def _step(signing: Signing) -> dict[str, str]:
+def _step(signing: Signing, private_details: bool) -> dict[str, str]:
+    count = len(signing.ingredients)
+    counted = [f"{count} files" if count > 1 else "1 file"] if count else []
     rows = {
-        "Signed by": [signing.organisation, signing.common_name],
+        # A certificate's common name may be a person's, or a camera's serial number.
+        "Signed by": [signing.organisation, signing.common_name if private_details else ""],
         "Signed at": [signing.time],
         "Signed with": signing.programs,
         "What was done": signing.actions,
-        "Made from": signing.ingredients,
+        "Made from": signing.ingredients if private_details else counted,
     }
-    return {label: "; ".join(dict.fromkeys(filter(None, texts))) for label, texts in rows.items()}
+    texts = {label: "; ".join(dict.fromkeys(filter(None, each))) for label, each in rows.items()}
+    return texts if private_details else {label: redacted(text) for label, text in texts.items()}
 
 
 def _shortened_rows(rows: dict[str, str]) -> dict[str, str]:
     return {label: shortened(text) for label, text in list(rows.items())[:_MOST_FIELDS] if text}
 
 
-def _without_private_details(
-    found: Provenance, fields: Sequence[Field], signings: Sequence[Signing]
-) -> Provenance:
-    """Leaves out whatever could identify the file's source, and says which kinds of detail that was."""
+def _withheld(fields: Sequence[Field], shown: Sequence[Field], signed: Credentials, thumbnail: bool) -> str:
+    """Returns a sentence on the kinds of detail that are not shown, if there are any."""
     kinds = {each.kind for each in fields}
-    withheld = [words for kind, words in PRIVATE_KINDS.items() if kind in kinds]
-    secrets = secrets_of(fields)
-    public = [each for each in fields if each.kind not in PRIVATE_KINDS]
-    cleaned = [f._replace(text=redacted(f.text, () if f.kind == "date" else secrets)) for f in public]
-    steps = []
-    for signing in signings:  # a certificate's common name may be a person's, or a camera's serial number
-        count = len(signing.ingredients)
-        files = [f"{count} files" if count > 1 else "1 file"] if count else []
-        step = _step(signing._replace(common_name="", ingredients=files))
-        steps.append({label: redacted(text) for label, text in step.items()})
-    if cleaned != public:
-        withheld.append("details within its texts")
-    if any(each.ingredients or each.common_name not in ("", each.organisation) for each in signings):
-        withheld.append("names in its credentials")
-    if found.thumbnail is not None:
-        withheld.append("a thumbnail")
-    details = ", ".join(dict.fromkeys(withheld))
-    sentence = f"The file also holds {details}. Such details are left out, to protect its source."
-    return dataclasses.replace(
-        found, steps=steps, claims=tabulated(cleaned), thumbnail=None, withheld=sentence if withheld else ""
-    )
+    details = [words for kind, words in PRIVATE_KINDS.items() if kind in kinds]
+    if not set(shown) <= set(fields):
+        details.append("details within its texts")
+    if any(each.ingredients or each.common_name not in ("", each.organisation) for each in signed.signings):
+        details.append("names in its credentials")
+    if thumbnail:
+        details.append("a thumbnail")
+    named = ", ".join(dict.fromkeys(details))
+    return f"The file also holds {named}. Such details are left out, to protect its source." if named else ""

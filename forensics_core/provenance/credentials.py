@@ -3,7 +3,6 @@
 import dataclasses
 import glob
 import json
-import mmap
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,7 +15,14 @@ from forensics_base.locations import PathLike
 from forensics_core.provenance.fields import Field, shortened
 from forensics_core.provenance.generators import EITHER, PART, PART_SOURCE, WHOLE, WHOLE_SOURCE
 from input_pipeline.media.files import sidecar_of
-from input_pipeline.media.stripping import PICTURE_MARKERS, jpeg_segments
+from input_pipeline.media.stripping import (
+    JPEG_START,
+    PICTURE_MARKERS,
+    PNG_START,
+    jpeg_segments,
+    mapped,
+    png_chunks,
+)
 
 State = Literal["none", "intact", "altered", "invalid", "remote"]
 _Json = Mapping[str, Any]
@@ -30,17 +36,15 @@ _OFFLINE = {
 # Microsoft's own.
 _PURPOSES = "1.3.6.1.5.5.7.3.36", "1.3.6.1.4.1.62558.2.1", "1.3.6.1.4.1.311.76.59.1.9"
 _MOST_BYTES, _MOST_CHARACTERS, _MOST_STEPS = 100 * 10**6, 8 * 10**6, 20
+_TOO_LARGE = "they are larger than {} MB, which is the limit"
 
 # What each failure code means. The first pattern that fits decides, so an unknown code is a fault.
 _FAILURES = (
     # These concern who signed and when, or need the network. None says that anything was changed.
     (r"signingCredential\.expired|claimSignature\.outsideValidity", "expired", ""),
     (r"signingCredential\.(untrusted|ocsp\.(unknown|skipped|inaccessible))", "harmless", ""),
-    (
-        r"(timeStamp|timeOfSigning|cawg)\..*|\w+\.(inaccessible|unknownProvenance|unreferenced)",
-        "harmless",
-        "",
-    ),
+    (r"(timeStamp|timeOfSigning|cawg)\..*", "harmless", ""),
+    (r"\w+\.(inaccessible|unknownProvenance|unreferenced)", "harmless", ""),
     # The signer's program broke a rule of form, in a statement that its signature still covers.
     (r"assertion\.action\.(malformed|ingredientMismatch|softBindingMissing)", "form", ""),
     (r"assertion\.(ingredient|timestamp|cloud-data|external-reference)\.malformed", "form", ""),
@@ -74,7 +78,7 @@ class Signing(NamedTuple):
     ingredients: list[str]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Credentials:
     """What a file's credentials say, and how far they can be relied on."""
 
@@ -83,7 +87,7 @@ class Credentials:
     trusted: bool = False
     expired: bool = False  # and no trusted time stamp shows that the certificate was valid at the signing
     changed: bool = False  # whether the content is not what was signed, also if they are invalid
-    cautions: Sequence[str] = ()
+    cautions: list[str] = dataclasses.field(default_factory=list)
     breaks: Sequence[str] = ()  # what is wrong with earlier steps
     generated: str | None = None  # one of `WHOLE`, `PART` and `EITHER`
     signings: Sequence[Signing] = ()  # the last one first
@@ -107,20 +111,20 @@ class CredentialsReader:
         if not sidecar:
             return found
         if found.state not in ("none", "remote"):
-            return _with_caution(found, "The .c2pa file beside it was not read, since it has its own.")
+            found.cautions.append("The .c2pa file beside it was not read, since it has its own.")
+            return found
         beside = self._validate(path, sidecar)
         if beside.changed:  # x.c2pa is beside both x.jpg and x.png, and can be of only one
             namesakes = sidecar.parent.glob(f"{glob.escape(sidecar.stem)}.*")
             others = (other for other in namesakes if other.is_file() and other != sidecar)
             if any(self._validate(other, sidecar).state == "intact" for other in others):
                 return found
-        return _with_caution(beside, "Its credentials were read from the .c2pa file beside it.")
+        beside.cautions.append("Its credentials were read from the .c2pa file beside it.")
+        return beside
 
     def _validate(self, path: PathLike, sidecar: Path | None = None) -> Credentials:
         if sidecar and sidecar.stat().st_size > _MOST_BYTES:
-            return Credentials(
-                "invalid", f"they are larger than {_MOST_BYTES // 10**6} MB, which is the limit"
-            )
+            return Credentials("invalid", _TOO_LARGE.format(_MOST_BYTES // 10**6))
         manifest = sidecar.read_bytes() if sidecar else None
         # The library detects most formats. With a sidecar it only hashes the others, so any hint will do.
         hint = "application/c2pa" if sidecar else None
@@ -128,8 +132,7 @@ class CredentialsReader:
             with open(path, "rb") as file, c2pa.Reader(hint, file, manifest, context=self._context) as reader:
                 text = reader.json()
                 if len(text) > _MOST_CHARACTERS:
-                    limit = f"{_MOST_CHARACTERS // 10**6} MB"
-                    return Credentials("invalid", f"they are larger than {limit}, which is the limit")
+                    return Credentials("invalid", _TOO_LARGE.format(_MOST_CHARACTERS // 10**6))
                 if "active_manifest" not in (store := json.loads(text)):
                     return Credentials("invalid", "they hold no signed record")
                 return _judge(store, _leaves_out_picture(json.loads(reader.detailed_json()), path))
@@ -138,10 +141,12 @@ class CredentialsReader:
                 return Credentials("invalid", "they cannot be read")
             if str(error).startswith("Remote"):
                 return Credentials("remote", shortened(str(error).rpartition(" url ")[2]))
-            absent = isinstance(error, c2pa.C2paError.ManifestNotFound | c2pa.C2paError.NotSupported)
-            # Its parsers are stricter than decoders, and a flaw in an unsigned file is no broken signature.
-            if absent or not _has_manifest_label(path):
+            if isinstance(error, c2pa.C2paError.ManifestNotFound | c2pa.C2paError.NotSupported):
                 return Credentials("none")
+            # Its parsers are stricter than decoders, and a flaw in an unsigned file is no broken signature.
+            with mapped(path) as content:
+                if content.find(b"jumdc2pa") < 0:
+                    return Credentials("none")
             return Credentials("invalid", shortened(str(error), 200))
 
 
@@ -158,20 +163,6 @@ def _read_list(path: PathLike) -> str:
     return "\n".join(re.findall(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----", text)) + "\n"
 
 
-def _with_caution(credentials: Credentials, caution: str) -> Credentials:
-    return dataclasses.replace(credentials, cautions=[*credentials.cautions, caution])
-
-
-def _has_manifest_label(path: PathLike) -> bool:
-    with open(path, "rb") as file:
-        end = b""
-        while block := file.read(2**20):
-            if b"jumdc2pa" in end + block:
-                return True
-            end = block[-8:]
-    return False
-
-
 def _leaves_out_picture(details: _Json, path: PathLike) -> bool:
     """Returns whether the bytes that the last signature excludes hold some of the picture itself."""
     assertions = details["manifests"][details["active_manifest"]].get("assertion_store", {})
@@ -179,22 +170,14 @@ def _leaves_out_picture(details: _Json, path: PathLike) -> bool:
     excluded = [(each["start"], each["start"] + each["length"]) for each in ranges if each["length"]]
     if not excluded:
         return False
-    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        if content[:2] == b"\xff\xd8":
+    with mapped(path) as content:
+        if content[:2] == JPEG_START:
             picture = [(a, b) for marker, a, b in jpeg_segments(content) if marker in PICTURE_MARKERS]
-        elif content[:4] == b"\x89PNG":
-            picture = list(_png_data(content))
+        elif content[:4] == PNG_START:
+            picture = [(a, b) for name, a, b in png_chunks(content) if name in (b"IDAT", b"PLTE")]
         else:  # all that can be told is whether next to nothing was signed
             return len(content) - sum(end - start for start, end in excluded) < 32
     return any(start < b and a < end for start, end in excluded for a, b in picture)
-
-
-def _png_data(content: mmap.mmap) -> Iterator[tuple[int, int]]:
-    end = 8
-    while end + 12 <= len(content):
-        start, end = end, end + 12 + int.from_bytes(content[end : end + 4])
-        if content[start + 4 : start + 8] in (b"IDAT", b"PLTE"):
-            yield start + 8, end - 4
 
 
 def _failures(results: _Json) -> dict[str, list[str]]:
@@ -258,7 +241,7 @@ def _breaks(store: _Json) -> Iterator[str]:
     The library reports only what has changed since an ingredient was taken in. What was already wrong then
     is recorded in the ingredient, as `validation_results` or, in older files, as `validation_status`.
     """
-    ingredients = [each for manifest in store["manifests"].values() for each in _ingredients(manifest)]
+    ingredients = [part for each in store["manifests"].values() for part in each.get("ingredients", [])]
     for holder in store, *ingredients:
         results = holder.get("validation_results") or {}
         reports = [delta["validationDeltas"] for delta in results.get("ingredientDeltas", [])]
@@ -279,13 +262,13 @@ def _generated(manifests: Mapping[str, _Json], label: str) -> str | None:
         origins = [each for each in _actions(manifest) if each["action"] in ("c2pa.created", "c2pa.opened")]
         if _has_source(origins, WHOLE_SOURCE):
             return WHOLE
-        related = {each.get("relationship"): each for each in _ingredients(manifest)}
+        related = {each.get("relationship"): each for each in manifest.get("ingredients", [])}
         parent = related.get("parentOf", {}).get("active_manifest", "")
         if "componentOf" in related or parent in seen:
             break
         seen.add(parent)
         manifest = manifests.get(parent)
-    steps = [[*_actions(each), *_ingredients(each)] for each in manifests.values()]
+    steps = [[*_actions(each), *each.get("ingredients", [])] for each in manifests.values()]
     if _has_source(steps, WHOLE_SOURCE, PART_SOURCE):
         return PART
     labels = [each["label"] for manifest in manifests.values() for each in manifest.get("assertions", [])]
@@ -308,7 +291,9 @@ def _signing(manifest: _Json) -> Signing:
         time=signature.get("time") or "",
         programs=[_program(each) for each in programs],
         actions=[_described(each) for each in _actions(manifest)],
-        ingredients=[each.get("title") or "a file without a name" for each in _ingredients(manifest)],
+        ingredients=[
+            each.get("title") or "a file without a name" for each in manifest.get("ingredients", [])
+        ],
     )
 
 
@@ -324,10 +309,6 @@ def _fields(manifests: Sequence[_Json]) -> Iterator[Field]:
     for manifest in manifests:
         for action in _actions(manifest):
             yield Field("credentials", "softwareAgent", _program(action.get("softwareAgent", "")))
-
-
-def _ingredients(manifest: _Json) -> list[_Json]:
-    return manifest.get("ingredients", [])
 
 
 def _actions(manifest: _Json) -> Iterator[_Json]:

@@ -38,7 +38,7 @@ _NAMES = {
     "copyright": {"Copyright": "copyright rights"},
     "person": {
         "Owner": "cameraownername ownername owner hostcomputer",
-        "Person": "personinimage persondisplayname captionwriter aipromptwritername imageeditor",
+        "Person": "personinimage persondisplayname mwgrsname captionwriter aipromptwritername imageeditor",
         "Contact": "contact ciemailwork citelwork ciadrextadr",
     },
     "serial": {
@@ -69,21 +69,27 @@ PRIVATE_KINDS = {
 _CLAUSE = r'[^"\n;,|]*'  # a path or a name may hold spaces
 _PRIVATE_TEXT = re.compile(
     rf"""(?:\b[a-z]:[\\/]|\\\\[\w.-]+\\|\bfile:|\b(?:users|home)[\\/]){_CLAUSE}  # paths
-    | (?<![\w/.:<])~?/[\w.-]{{1,80}}/{_CLAUSE}
+    | (?:(?<![\w/.:<])/[\w.-]{{1,80}}/|~/|\b\w{{1,80}}\\[\w -]{{1,80}}\\\w+\.[a-z]){_CLAUSE}
     | (?:\bhttps?://|\bwww\.)(?!cv\.iptc\.org/|c2pa\.org/)[^\s"]+  # addresses, but no source type
     | (?<![\w.+-])[\w.+-]{{0,64}}@[\w.-]{{2,}}
-    | [-+]?(?<![\d.])\d{{1,3}}\.\d{{3,12}}°?\s?[NS]?[-+,;/ ]{{1,4}}\d{{1,3}}\.\d{{3,}}  # positions
+    | [-+]?(?<![\d.])\d{{1,3}}\.\d{{3,15}}°?\s?[NS]?[-+,;/ ]{{1,4}}[EW]?\s?\d{{1,3}}\.\d{{3,}}  # positions
+    | [-+]?\b\d{{1,2}},\d{{4,15}}[-+;/ ]{{1,4}}\d{{1,3}},\d{{4,}}
+    | \b(?:lat(?:itude)?|long?(?:itude)?|lng)\s[-+]?\d+[.,]\d+
     | \b\d{{1,3}}(?:°|\sdeg)\s?\d[\d\s.'"′″]*[NSEW]?
     | \b(?:gps\w{{0,12}}|lat|latitude|lon|lng|longitude|serial[\s_]?(?:number|no\.?)?|s/?n|imei|owner|author
-        |artist|photographer|user(?:_?name|_?id)?)\\?"?\s?[:=\#]\s?\\?"?{_CLAUSE}  # labelled details
+        |artist|photo(?:grapher)?|foto|credit|contact|address|location|tel|phone|(?<![\w ])name
+        |user(?:_?name|_?id)?|(?:device|camera)[\s_]?id)\\?"?\s?[:=\#]\s?\\?"?{_CLAUSE}  # labelled details
     | \b(?:serial(?:\snumber)?|s/n)\s[a-z-]{{0,8}}\d[\w-]*
-    | (?:©|\b(?:photo(?:graph(?:ed)?)?|taken)\sby\b|\b(?:licensed|registered)\sto\b){_CLAUSE}
-    | \+\d[\d ()-]{{8,18}}\d  # telephone numbers
+    | (?:©|\(c\)|\bcopyright\b|\b(?:photo(?:graph(?:ed)?)?|taken|shot|filmed)\sby\b){_CLAUSE}  # credits
+    | (?:\b(?:licensed|registered)\sto\b|(?-i:^[Bb]y\s[A-Z])){_CLAUSE}
+    | \b\w{{1,40}}['’]s(?=\s(?:iphone|ipad|macbook|galaxy|pixel)\b)  # devices are named after their owners
+    | (?:\+|\b(?:tel|phone)\.?\s)\d[\d ()/-]{{8,18}}\d  # telephone numbers
     | \b[\da-f]{{8}}-[\da-f-]{{27}}
     | (?=[a-z+/]{{0,31}}\d)[a-z\d+/]{{32,}}=*  # identifiers, which a service can trace
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+_NO_NAMES = {"the", "and", "all", "not", "rights", "photo", "image", "images", "press", "news", "new"}
 _LONGEST_SHOWN = 1500
 
 
@@ -112,7 +118,8 @@ class Field(NamedTuple):
 
 @functools.lru_cache(1024)
 def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", re.split(r"[.:]", name)[-1].lower())
+    last = re.split(r"[.:]", name)[-1].lower()
+    return re.sub(r"[\W_]", "", name.lower() if last == "name" else last)  # alone, "name" says too little
 
 
 def shortened(text: str, longest: int = _LONGEST_SHOWN) -> str:
@@ -120,19 +127,28 @@ def shortened(text: str, longest: int = _LONGEST_SHOWN) -> str:
     return text if len(text) <= longest else f"{text[:longest]}… ({len(text) - longest:,} more characters)"
 
 
-def redacted(text: str, secrets: Sequence[str] = ()) -> str:
+def redacted(text: str, secrets: Iterable[str] = ()) -> str:
     """Replaces the paths, addresses, positions, serial numbers and `secrets` in a free text."""
     text = _PRIVATE_TEXT.sub("[left out]", text)
-    if not secrets:
-        return text
-    return re.sub(rf"(?i)(?<!\w)(?:{'|'.join(map(re.escape, secrets))})(?!\w)", "[left out]", text)
+    if words := "|".join(map(re.escape, sorted(secrets, key=len, reverse=True))):
+        return re.sub(rf"(?i)(?<![^\W_])(?:{words})(?![^\W_])", "[left out]", text)
+    return text
 
 
-def secrets_of(fields: Iterable[Field]) -> list[str]:
-    """Returns the private fields' values, longest first, since a caption may repeat them."""
+def public_fields(fields: Sequence[Field]) -> list[Field]:
+    """Returns the fields that are not private, less whatever they repeat of those that are."""
     kinds = PRIVATE_KINDS.keys() - {"keyword", "other"}
-    values = [each.text for each in fields if each.kind in kinds]
-    return sorted({value for value in values[:100] if 3 <= len(value) <= 200}, key=len, reverse=True)
+    private = [each for each in fields if each.kind in kinds and 3 <= len(each.text) <= 200][:100]
+    values = {each.text for each in private}
+    # A caption may have a name in another order than its own field, or without the words around it.
+    people = (each.text for each in private if each.kind in ("person", "copyright") or each.label == "Author")
+    words = {word for text in people for word in re.findall(r"[^\W\d_]{3,}", text) if word.istitle()}
+    names = {word for word in words if word.lower() not in _NO_NAMES}
+    keywords = (each.text for each in fields[:1000] if each.kind == "keyword")
+    names |= {text for text in keywords if text.istitle() and " " in text and len(text) <= 200}
+    secrets = {"date": set(), "caption": values | names}
+    public = (each for each in fields if each.kind not in PRIVATE_KINDS)
+    return [each._replace(text=redacted(each.text, secrets.get(each.kind, values))) for each in public]
 
 
 def tabulated(fields: Iterable[Field]) -> dict[str, str]:

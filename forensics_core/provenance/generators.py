@@ -11,8 +11,8 @@ PART = "it was edited with AI, so a part of it is AI-generated"
 EITHER = "AI made or edited it"
 
 # The digital source types of IPTC and the C2PA. Plain `algorithmicMedia` is a drawing by formula, not AI.
-WHOLE_SOURCE = r"(?i)(?:^|[/:])trainedAlgorithmic(?:Media|Data)/?$"
-PART_SOURCE = r"(?i)(?:^|[/:])composite(?:d?WithTrainedAlgorithmicMedia|Synthetic)/?$"
+WHOLE_SOURCE = r"(?i)(?:^|[/:])trained ?Algorithmic ?(?:Media|Data)/?$"
+PART_SOURCE = r"(?i)(?:^|[/:])composite(?:d? ?With ?Trained ?Algorithmic ?Media| ?Synthetic)/?$"
 
 # Nothing but a generator has one of these names.
 _GENERATORS = (
@@ -23,22 +23,35 @@ _GENERATORS = (
     r"|gemini[ -](?:ai|[\d.]+[ -](?:flash|pro))|grok (?:imagine|ai)|openai sora|runway ?(?:ml|gen-?\d)"
     r"|kling ?ai|pika labs|luma dream machine|hailuo|doubao|jimeng|dreamina|seedream|seedance|qwen[ -]image"
     r"|hunyuan ?(?:image|video)|(?:bing|microsoft) image creator|image playground|heygen|txt2img|img2img"
+    r"|(?:canva|playground|krea|luma|deep|starry) ?ai|getimg\.ai|tensor\.art|seaart|artbreeder|wombo|pixverse"
+    r"|sd\.next|mochi diffusion|stylegan|hidream|titan image generator|nova canvas|wan ?2\.\d"
 )
 _MAKERS = r"openai|black forest labs|stability[ .]?ai|google ai|xai"
 # Cameras, their firmware and people have these names too. Meta's glasses give their maker as "Meta AI".
-_AMBIGUOUS = r"gemini|imagen|firefly|flux|sora|grok|runway|kling|pika|copilot|meta ai"
+_AMBIGUOUS = (
+    r"(?:gemini|imagen|firefly|flux|sora|veo|grok|runway|kling|pika|copilot|meta ai|dalle|diffusers|kandinsky"
+    r"|kolors|openart|synthesia|magic media|microsoft designer)(?: v?\d[\d.]*(?: (?:pro|ultra|fast|turbo))?)?"
+)
 _AI = r"(?:(?:google|meta|galaxy|generative) )?(?:(?-i:AI)|artificial intelligence)"  # Ai is a name
-_AI_EDITED = rf"(?:edited|modified) (?:with|by|using) {_AI}|ai[ -](?:edited|modified)|apple photos clean ?up"
 _AI_EDITORS = r"magic (?:editor|eraser)|generative (?:fill|expand|remove|edit)|faceapp|deepfacelab|facefusion"
+_AI_EDITED = (
+    rf"(?:edited|modified) (?:with|by|using) (?:{_AI}|{_AI_EDITORS}|{_GENERATORS})"
+    r"|ai[ -](?:edited|modified)|apple photos clean ?up"
+)
 _MADE_WITH = r"(?:made|created|generated|imagined) (?:with|by|using)"
-_AI_MADE = rf"ai[ _-]?generated|{_MADE_WITH} {_AI}|ai ?生成"
+_AI_MADE = (
+    rf"ai[ _-]?generated|{_MADE_WITH} {_AI}|(?:\w{{0,4}}由)?ai ?生成|ki[ -]generiert"
+    r"|(?:générée? par|generad[oa] (?:por|con)) (?:l['’])?ia"
+)
+_NOT_DENIED = r"(?<!\bno )(?<!\bnot )(?<!without )(?<![a-z-])"
 _PICTURE = r"(?:image|picture|photo|illustration|video|content)"
 
 
 def _sentence_of(words: str) -> str:
     """Returns a pattern for a sentence that says only `words`. A longer one may be about something else."""
-    subject = rf"(?:(?:this )?{_PICTURE} (?:was |is )?)?"
-    return rf"(?im)(?:^|[.;] |\(){subject}(?:{words})(?: {_PICTURE}| v?\d[\d.]*)?(?:[.;)]|$)"
+    subject = rf"(?:this is an? |(?:this |the )?{_PICTURE}(?::| was| is)? )?"
+    end = r"\)?(?:[.;!]| [∙·|] |$)"
+    return rf"(?im)(?:^|[.!] |; ?|\(){subject}(?:{words})(?: {_PICTURE}| v?\d[\d.]*)?{end}"
 
 
 def _json_with(*keys: str) -> str:
@@ -52,7 +65,12 @@ def _china_label(values: str) -> str:
 
 
 def _has_china_label(fields: Sequence[Field]) -> bool:
-    return any(re.search(r"(?i)AIGC|ContentProducer|ProduceID", f"{f.name} {f.text}") for f in fields)
+    keys = r'(?i)(?:AIGC|ContentProducer|ProduceID)\\*"?\s*:'
+    return any(re.search(keys, f"{each.name}: {each.text}") for each in fields)
+
+
+def _has_prompt(fields: Sequence[Field]) -> bool:
+    return any(each.key == "prompt" for each in fields)
 
 
 def _has_id_for_author(fields: Sequence[Field]) -> bool:
@@ -73,33 +91,36 @@ class _Rule(NamedTuple):
 _ANY = ".*"
 _NAMING = "software|camera|credit"
 _SETTINGS = "holds the settings of {}, which generates pictures with AI"
+_SAYS_WHOLE, _SAYS_PART = f"says that {WHOLE}", f"says that {PART}"
+_EDITED_WITH = "says that it was edited with AI: {}"
+_NAMES = "names an AI generator: {}"
 _A_GENERATOR = "holds the settings of an AI generator"
 _CHINA = "has China's label for AI content (GB 45438), which says that"
 # The first rule that matches gives the finding, so those that say most come first.
 _RULES = (
-    _Rule("digitalsource(file)?type", PART_SOURCE, f"says that {PART}"),
-    _Rule("digitalsource(file)?type", WHOLE_SOURCE, f"says that {WHOLE}"),
+    _Rule("digitalsource(file)?type", PART_SOURCE, _SAYS_PART),
+    _Rule("digitalsource(file)?type", WHOLE_SOURCE, _SAYS_WHOLE),
     _Rule(_ANY, _china_label("1"), f"{_CHINA} {WHOLE}", _has_china_label),
     _Rule(_ANY, _china_label("23"), f"{_CHINA} it may be AI-generated", _has_china_label),
     _Rule("label", r"^1$", f"{_CHINA} {WHOLE}", _has_china_label),
     _Rule(_ANY, _json_with("AIGC", "ServiceProvider"), f"{_CHINA} {WHOLE}"),
-    _Rule(
-        "software|credit", rf"(?i)\b(?:{_AI_EDITED}|{_AI_EDITORS})\b", "says that it was edited with AI: {}"
-    ),
-    _Rule("caption|other", _sentence_of(_AI_EDITED), f"says that {PART}"),
-    _Rule("(is)?aigenerated|generatedbyai", r"(?i)^(?:true|yes|1)$", f"says that {WHOLE}"),
-    _Rule("genaitype", r"^[1-9]", f"says that {PART}"),  # Samsung's gallery
-    _Rule("fillmethod", r"(?i)^firefly$", f"says that {PART}"),  # Lightroom's generative removal
-    _Rule(_NAMING, rf"(?i)(?<![a-z])(?:{_GENERATORS})(?![a-z])", "names an AI generator: {}"),
+    _Rule("software|credit", rf"(?i){_NOT_DENIED}(?:{_AI_EDITED}|{_AI_EDITORS})\b", _EDITED_WITH),
+    _Rule("caption|other", _sentence_of(_AI_EDITED), _SAYS_PART),
+    _Rule("(is)?aigenerated|generatedbyai", r"(?i)^(?:true|yes|1)$", _SAYS_WHOLE),
+    _Rule("genaitype", r"^[1-9]", _SAYS_PART),  # Samsung's gallery
+    _Rule("fillmethod", r"(?i)^firefly$", _SAYS_PART),  # Lightroom's generative removal
+    _Rule(_NAMING, rf"(?i)(?<![a-z])(?<!\bfor )(?<!about )(?:{_GENERATORS})(?![a-z])", _NAMES),
     _Rule("software|camera", rf"(?i)\b(?:{_MAKERS})\b", "names a maker of AI generators: {}"),
     _Rule("credit", rf"(?i)^(?:{_MAKERS}|meta ai)$", "names a maker of AI generators: {}"),
-    _Rule("copyright", rf"(?i)^(?:{_GENERATORS})$", "names an AI generator: {}"),  # others forbid their use
-    _Rule(
-        "software", rf"(?i)^(?:{_AMBIGUOUS})(?: v?\d[\d.]*)?$", "names an AI generator: {}", _names_no_camera
-    ),
-    _Rule(_NAMING, rf"(?i)(?<!not )(?<![a-z-])(?:{_AI_MADE})(?![a-z])", f"says that {WHOLE}"),
-    _Rule("caption|keyword|copyright|other", _sentence_of(_AI_MADE), f"says that {WHOLE}"),
-    _Rule("caption|other", _sentence_of(f"{_MADE_WITH} (?:{_GENERATORS}|{_MAKERS})"), f"says that {WHOLE}"),
+    _Rule("credit|make", r"(?i)^grok$", _NAMES),
+    _Rule("copyright", rf"(?i)^(?:{_GENERATORS})$", _NAMES),  # a longer notice may forbid their use
+    _Rule("software", rf"(?i)^{_AMBIGUOUS}$", _NAMES, _names_no_camera),
+    _Rule("caption", _sentence_of(f"(?:made|generated) with {_AMBIGUOUS}"), _SAYS_WHOLE, _names_no_camera),
+    _Rule(_NAMING, rf"(?i){_NOT_DENIED}(?:{_AI_MADE})(?![a-z])", _SAYS_WHOLE),
+    # Stock agencies ask for one of these at the end of a title.
+    _Rule("caption", r"(?i)(?:\. |, created with )generative ai(?: technology)?\.?$", _SAYS_WHOLE),
+    _Rule("caption|keyword|copyright|other", _sentence_of(_AI_MADE), _SAYS_WHOLE),
+    _Rule("caption|other", _sentence_of(f"{_MADE_WITH} (?:{_GENERATORS}|{_MAKERS})"), _SAYS_WHOLE),
     _Rule(
         "aisystem(version)?used|aiprompt(information|writername)",
         r"(?i)\A(?!(?:none|no|n/?a|false|-)\Z)",
@@ -107,6 +128,7 @@ _RULES = (
     ),
     _Rule("caption", r"^Signature: [\w+/=]{64,}$", f"has Grok's signature, so {EITHER}", _has_id_for_author),
     _Rule(_ANY, r"\bJob ID: [\da-f]{8}-[\da-f]{4}-", _SETTINGS.format("Midjourney")),
+    _Rule("caption", r" --(?:ar \d+:\d|v \d\.\d|niji \d|stylize \d)", _SETTINGS.format("Midjourney")),
     _Rule(_ANY, _json_with("class_type"), _SETTINGS.format("ComfyUI")),
     _Rule(_ANY, _json_with("nodes", "last_node_id|widgets_values"), _SETTINGS.format("ComfyUI")),
     _Rule(_ANY, _json_with("sui_image_params"), _SETTINGS.format("SwarmUI")),
@@ -115,7 +137,10 @@ _RULES = (
     _Rule("fooocusscheme", ".", _SETTINGS.format("Fooocus")),
     _Rule("invokeai(metadata|graph|workflow)?|sdmetadata", ".", _SETTINGS.format("InvokeAI")),
     _Rule("dream", r" -s ?\d+ .{0,200}-S ?\d", _SETTINGS.format("InvokeAI")),
-    _Rule(_ANY, r"\bSteps: \d+, (?:Sampler|CFG scale|Guidance Scale|Schedule type|Seed): ", _A_GENERATOR),
+    _Rule(
+        _ANY, r"\bSteps: \d+[,;].{0,300}? (?:Sampler: |(?:CFG scale|Guidance Scale|Seed): \d)", _A_GENERATOR
+    ),
+    _Rule("seed", r"^\d+$", _A_GENERATOR, _has_prompt),
     _Rule(_ANY, r"(?m)^Negative [Pp]rompt: ", _A_GENERATOR),
     _Rule(_ANY, _json_with("seed", r"prompt|sampler\w*|cfg\w*|guidance\w*"), _A_GENERATOR),
     _Rule(_ANY, _json_with("negative_?prompt|num_inference_steps"), _A_GENERATOR),

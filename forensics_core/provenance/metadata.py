@@ -23,10 +23,19 @@ from input_pipeline.media import tiff
 from input_pipeline.media.containers import main_stream, open_container
 from input_pipeline.media.images import Photo, encode, header_of, kind_of, opened, read_photo
 from input_pipeline.media.pixels import at_most, resize, upright
-from input_pipeline.media.stripping import APP1, COMMENT, jpeg_segments
+from input_pipeline.media.stripping import (
+    APP1,
+    COMMENT,
+    JPEG_START,
+    PNG_START,
+    jpeg_segments,
+    mapped,
+    png_chunks,
+)
 
 _LONGEST_READ = 2 * 10**6  # characters of a field
 _LONGEST_XMP = 16 * 10**6  # an editor's history or a phone's depth map makes a packet long
+_THUMBNAIL_SIDE = 320
 _TIME_ZONES = datetime.timedelta(hours=26)  # by which two clocks may differ at one moment
 _IPTC_NAMES = {
     5: "Title",
@@ -56,6 +65,7 @@ _TECHNICAL = re.compile(
 )
 # Real packets are often no valid XML, so no parser runs. No match passes a "<", which keeps the time linear.
 _XMP_ELEMENT = re.compile(r"""<([\w.:-]++)((?:"[^"<]*+"|'[^'<]*+'|[^<>"'])*+)>([^<]*+)""")
+_XMP_PACKET = re.compile(rb"<rdf:RDF[^\0\1]*")
 _XMP_ATTRIBUTE = re.compile(r"""\s([\w.:-]++)\s*+=\s*+("[^"]*+"|'[^']*+')""")
 
 
@@ -94,6 +104,7 @@ def read_metadata(path: PathLike, photo: Photo | None) -> Metadata:
         header = photo.header
     else:
         metadata.add("metadata", _video_fields(path, metadata.encoding))
+        metadata.add("metadata", _fields_that_decoders_skip(path))
         return metadata
     metadata.encoding["Format"] = str(header["format"]).replace("MPO", "JPEG")
     if tables := header["quantization"]:
@@ -104,8 +115,7 @@ def read_metadata(path: PathLike, photo: Photo | None) -> Metadata:
         metadata.add("EXIF", _exif_fields(header["tags"]))
     metadata.add("XMP", _xmp_fields(header.get("xmp") or ""))
     metadata.add("text", _text_fields(header))
-    if header["format"] in ("JPEG", "MPO", "GIF"):
-        metadata.add("metadata", _fields_that_pillow_skips(path, header["format"]))
+    metadata.add("metadata", _fields_that_decoders_skip(path))
     if photo:
         metadata.thumbnail = _differing_thumbnail(photo)
         if header["format"] in ("PNG", "WEBP"):
@@ -239,25 +249,36 @@ def _text_fields(header: Mapping[Any, Any]) -> Iterator[Field]:
             yield Field("text", name, _decoded(value))
 
 
-def _fields_that_pillow_skips(path: PathLike, format: str) -> Iterator[Field]:
-    """Yields a GIF's XMP, or all of a JPEG's comments and XMP packets and the mark of Samsung's editor."""
-    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        if format == "GIF":
-            if packet := re.search(rb"XMP DataXMP([^\x01]*)", content):
-                yield from _xmp_fields(packet[1])
-            return
-        parts = []
-        for marker, start, end in jpeg_segments(content):
-            body = content[start + 4 : end] if marker in (APP1, COMMENT) else b""
-            if marker == COMMENT:
-                yield Field("text", "comment", _decoded(body))
-            elif body.startswith(_EXTENDED_XMP):
-                parts.append(body.removeprefix(_EXTENDED_XMP))
-            elif body.startswith(b"http://ns.adobe.com/xap/"):
-                yield from _xmp_fields(body)
-        yield from _xmp_fields(b"".join(part[40:] for part in sorted(parts)))
-        if mark := re.search(rb'genAIType\\*"\s*:\s*(\d+)', content):
-            yield Field("text", "genAIType", mark[1].decode())
+def _fields_that_decoders_skip(path: PathLike) -> Iterator[Field]:
+    """Decoders keep one of several blocks of a kind, and none of the XMP in a GIF, an AVI or a JPEG 2000."""
+    with mapped(path) as content:
+        if content[:2] == JPEG_START:
+            yield from _jpeg_fields(content)
+        elif content[:4] == PNG_START:
+            for chunk, start, end in png_chunks(content):
+                if chunk in (b"tEXt", b"comf"):  # the second is ComfyUI's own, in animations
+                    name, _, text = content[start:end].decode("latin-1").partition("\0")
+                    yield from _text_fields({name: text})
+        else:  # a packet is plain text, which lies near one end of a long file
+            for start in {0, max(len(content) - _LONGEST_XMP, 0)}:
+                for packet in _XMP_PACKET.findall(content, start, start + _LONGEST_XMP):
+                    yield from _xmp_fields(packet)
+
+
+def _jpeg_fields(content: mmap.mmap) -> Iterator[Field]:
+    """Yields all of a JPEG's comments, EXIF and XMP, and the mark of Samsung's editor."""
+    parts = []
+    for marker, start, end in jpeg_segments(content):
+        body = content[start + 4 : end] if marker in (APP1, COMMENT) else b""
+        if marker == COMMENT:
+            yield Field("text", "comment", _decoded(body))
+        elif body.startswith(_EXTENDED_XMP):
+            parts.append(body.removeprefix(_EXTENDED_XMP))
+        else:
+            yield from _block_fields(body)
+    yield from _xmp_fields(b"".join(part[40:] for part in sorted(parts)))
+    if mark := re.search(rb'genAIType\\*"\s*:\s*(\d+)', content):
+        yield Field("text", "genAIType", mark[1].decode())
 
 
 def _hidden_fields(path: PathLike, photo: Photo) -> Iterator[Field]:
@@ -286,7 +307,8 @@ def _video_fields(path: PathLike, encoding: dict[str, str]) -> Iterator[Field]:
         encoding["Sound"] = ", ".join(sound) or "none"
         if brand := video.metadata.get("major_brand"):
             encoding["Brand"] = brand
-        for source, tags in ("container", video.metadata), ("video", stream.metadata if stream else {}):
+        streams = [(each.type, each.metadata) for each in video.streams]
+        for source, tags in ("container", video.metadata), *streams:
             for name, text in tags.items():
                 if "<rdf:" in text:
                     yield from _xmp_fields(text)
@@ -363,7 +385,7 @@ def _differing_thumbnail(photo: Photo) -> np.ndarray | None:
         in_bars = inner.size and not 24 < bars < 231
         for each in [thumbnail, inner] if in_bars else [thumbnail]:
             differences.append(np.abs(_layout(each) - _layout(picture)).max())
-    return upright(thumbnail, photo.orientation) if min(differences) > 1 else None
+    return at_most(upright(thumbnail, photo.orientation), _THUMBNAIL_SIDE) if min(differences) > 1 else None
 
 
 def _layout(pixels: np.ndarray) -> np.ndarray:

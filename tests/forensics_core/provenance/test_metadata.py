@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -41,6 +42,16 @@ def tiff(tag, value, kind):
 
 def box(name, body):
     return struct.pack(">I", len(body) + 8) + name + body
+
+
+def with_chunks(*chunks):
+    plain = png({})
+    added = b"".join(struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks)
+    return plain[:-12] + added + plain[-12:]
+
+
+def captioned(text):
+    return tagged({Base.ImageDescription: text.encode()})
 
 
 def extended_xmp():
@@ -93,14 +104,38 @@ DECLARED = {
     "json.jpg": tagged({IFD.Exif: {Base.UserComment: b'ASCII\0\0\0{"sampler": "DDIM", "seed": 3}'}}),
     "alpha.png": hidden(b"stealth_pngcomp", gzip.compress(b"a cup")),
     "colours.png": hidden(b"stealth_rgbinfo", b"a cup"),
+    "xmp.avi": video("avi") + b"_PMX" + struct.pack("<I", len(PACKET)) + PACKET,
+    "xmp.jp2": encode(PIXELS, "JPEG2000") + box(b"xml ", PACKET),
+    "twice.png": with_chunks(b"tEXtComment\0Made with AI", b"tEXtComment\0Saved again"),
+    "own_chunk.png": with_chunks(b'comfprompt\0{"3": {"class_type": "KSampler"}}'),
+    "twice.jpg": files.with_segments(*((0xE1, files.exif({Base.Software: s})) for s in ("X", "Midjourney"))),
+    "spelt_out.jpg": with_xmp({"a:DigitalSourceType": "Trained algorithmic media"}),
+    "reordered.png": png({"parameters": "a cat\nSteps: 20, Size: 512x512, Sampler: UniPC"}),
+    "semicolons.jpg": captioned("Include in Image: a cat; Steps: 12; Guidance Scale: 11.0"),
+    "apart.png": png({"prompt": "a cat", "seed": "3"}),
+    "switches.jpg": captioned("a cat --ar 16:9 --v 6.1"),
+    "keywords.jpg": tagged({Base.XPKeywords: "cat;AI-generated;sky".encode("utf-16-le")}),
+    "make.jpg": tagged({Base.Make: "Grok"}),
+    "version.jpg": tagged({Base.Software: "Imagen 4 Ultra"}),
+    "comment.mp4": video("mp4", {"comment": "Made with Sora"}),
+    "stock.jpg": captioned("A lake, created with generative AI technology"),
+    "dated.jpg": captioned("Generated with AI ∙ March 3, 2024"),
+    "sentence.jpg": captioned("This is an AI-generated image!"),
+    "chinese.jpg": captioned("图片由AI生成"),
 }
 EDITED = {
+    "caption.jpg": captioned("Edited with Generative Fill"),
     "clean_up.jpg": with_xmp({"photoshop:Credit": "Apple Photos Clean Up"}),
     "google.jpg": with_iptc({(2, 110): b"Edited with Google AI"}),
     "source.jpg": with_xmp({"a:DigitalSourceType": SOURCES + "compositeWithTrainedAlgorithmicMedia"}),
     "samsung.jpg": JPEG + b'PhotoEditor_Re_Edit_Data{"value": "{\\"genAIType\\":1}"}SEFT',
 }
 HONEST = {
+    "aside.jpg": captioned("A visitor looks at a picture (AI-generated) at a fair."),
+    "garden.jpg": captioned("Steps: 20, Seed: sunflower"),
+    "denied.jpg": with_iptc({(2, 110): b"No AI-generated content. Not edited with AI."}),
+    "client.jpg": with_iptc({(2, 110): b"A. Smith for Midjourney"}),
+    "summit.jpg": with_xmp({"xmp:Label": "1", "dc:description": "At the AIGC summit"}),
     "plain.heic": encode(PIXELS, "HEIF"),
     "plain.webm": video("webm"),
     "camera.jpg": tagged({Base.Make: "Planet", Base.Model: "Gemini", Base.Software: "Gemini 1.2"}),
@@ -183,6 +218,16 @@ PRIVATE = {
         "mov", {"com.apple.quicktime.location.ISO6709": "-12.3456"}, movflags="use_metadata_tags"
     ),
     "signed.jpg": Signer(person="Jane SN0042").sign(JPEG),
+    "reordered.jpg": tagged({Base.Artist: "Roe, Jane", Base.ImageDescription: "Jane Roe at home"}),
+    "notice.jpg": tagged({Base.Copyright: "(c) 2020 Jane Roe", Base.ImageDescription: "Jane Roe"}),
+    "face.jpg": with_xmp({"mwg-rs:Name": "Jane Roe", "dc:description": "Jane at home"}),
+    "keyword.jpg": with_xmp({"dc:subject": "Jane Roe", "dc:title": "Jane Roe"}),
+    "model.jpg": tagged({Base.Model: "X100_SN0042", IFD.Exif: {Base.BodySerialNumber: "SN0042"}}),
+    "device.jpg": tagged({Base.Model: "Jane's iPhone"}),
+    "credits.jpg": captioned("By Jane; Photo: Jane; (c) Jane; Copyright 2020 Jane; Shot by Jane"),
+    "places.jpg": captioned("Lat 12.3456 Long 23.4567; N12.3456 E23.4567"),
+    "paths.jpg": captioned("~/jane.jpg; DCIM\\jane\\a.jpg"),
+    "json.jpg": captioned(json.dumps({"address": "4 Jane Street", "deviceId": "SN0042"})),
 }
 
 
@@ -195,6 +240,12 @@ def test_private_details_are_only_said_to_exist(read, name):
     assert not leaks(found) and found.withheld
     full = read(PRIVATE[name], name, private_details=True)
     assert leaks(full) and not full.withheld and full.fields() == found.fields()
+
+
+def test_a_caption_keeps_what_is_not_private(read):
+    text = "All the boats leave the harbour by night, on 3/4/2020 at 12.30 (photo from the pier)."
+    content = tagged({Base.ImageDescription: text, Base.Copyright: "The Daily Planet. All Rights Reserved"})
+    assert read(content).claims == {"Description": text}
 
 
 def test_the_thumbnail_is_private(read):
