@@ -5,6 +5,10 @@ knows only the files that it saw, so it is too narrow on a small set, and has no
 Here the lower end is therefore drawn with one imagined file on which the method does as badly as it can,
 and the upper end with one on which it does as well. For a mean this is the bound of Gaffke (2005), and for a
 rate it is Clopper and Pearson's. Applying it to AUC, F1, AP and Q-Net's figures is our own extension.
+
+That bound alone would hide any gap under 3.7/n on n files, however steady. So on larger sets the imagined
+file fades, by a rule of our own that rests on simulation. Like a t interval, the result may then miss the
+effect of a kind of file that is so rare that the set has none.
 """
 
 import functools
@@ -18,6 +22,10 @@ from scipy import special
 from forensics_core.metrics import THRESHOLD
 
 FEWEST = 6  # With five files, one of two equal methods wins on all of them more than one time in twenty.
+_FULL_IN_A_FIGURE = 80  # The imagined file counts in full up to so many files on its side.
+# One method at its worst just where the other is at its best is far less likely, so that fades sooner.
+_FULL_IN_A_DIFFERENCE = 20  # The sides share this number.
+_LEAST_PULL = 0.3  # It fades no further than to move a figure by this many standard errors.
 _TAIL = 0.025
 _DRAWS, _BLOCK = 2000, 250  # The draws are made a block at a time, so that memory stays small.
 _BEYOND_ANY_SCORE = 1e30
@@ -100,36 +108,45 @@ class Statistic:
             value = float(self.function(np.ones((1, len(self.observations))), *columns)[0])
         return None if np.isnan(value) else value
 
-    @property
-    def too_few(self) -> bool:
-        """Whether there are too few files with a high label, or with a low one, for an interval."""
+    @functools.cached_property
+    def counts(self) -> np.ndarray:
+        """The number of files on each side that has any: those with a low label, and with a high one."""
         files, high = self.observations[:, 0], self.observations[:, 2] > 0.5
-        return any(len(np.unique(files[high == side])) < FEWEST for side in np.unique(high))
+        return np.array([len(np.unique(files[high == side])) for side in np.unique(high)])
 
     @functools.cached_property
     def draws(self) -> np.ndarray:
-        """The figure's draws as (2, sides, R): with the worst imagined file, and with the best.
+        """The figure's draws as (3, sides, R): with the worst imagined file, with none, and with the best.
 
-        The imagined file copies the labels of a real one, which is tried for each side: high and low labels.
+        The imagined file copies the labels of a real one, which is tried for each side.
         Methods that have the same files get the same weights, so their draws are paired.
         """
         files, _, labels = self.observations.T[:3]
         places = self.files.searchsorted(files)
-        found: list[list[np.ndarray]] = [[], []]
+        plain, by_side = self._bootstrap(self.observations), []
         for side in np.unique(labels > 0.5):
             weightiest = np.bincount(places, abs(labels - 0.5) * ((labels > 0.5) == side)).argmax()
-            imagined = self.observations[places == weightiest]
+            imagined, ends = self.observations[places == weightiest], []
             imagined[:, 0] = np.inf
-            for own, sign in zip(found, (-1, 1), strict=True):
+            for sign in -1, 1:
                 imagined[:, 1] = sign * _BEYOND_ANY_SCORE * (imagined[:, 2] - 0.5)
-                own.append(_bootstrap(self.function, np.concatenate([self.observations, imagined])))
-        return np.array(found)
+                ends.append(self._bootstrap(np.concatenate([self.observations, imagined])))
+            by_side.append([ends[0], plain, ends[1]])
+        return np.stack(by_side, axis=1)
+
+    def _bootstrap(self, observations: np.ndarray) -> np.ndarray:
+        files, *columns = observations.T
+        rng, places = np.random.default_rng(0), self.files.searchsorted(files)
+        blocks = (rng.standard_exponential((len(self.files) + 1, _BLOCK)) for _ in range(_DRAWS // _BLOCK))
+        return np.concatenate([self.function(weights[places].T, *columns) for weights in blocks])
 
     def interval(self) -> list[float] | None:
         """Returns the 95% interval, or None if there are too few files."""
         if self.function is rate:
             return rate_interval(self.value or 0, len(self.files))
-        return None if self.too_few else _ends(*self.draws)
+        if self.counts.min() < FEWEST:
+            return None
+        return _ends(*_faded(self.draws, _FULL_IN_A_FIGURE / self.counts))
 
     def on(self, files: np.ndarray) -> "Statistic":
         """Returns the same figure of only those files."""
@@ -137,12 +154,16 @@ class Statistic:
         return self if kept.all() else replace(self, observations=self.observations[kept])
 
 
-def _bootstrap(function: Callable[..., np.ndarray], observations: np.ndarray) -> np.ndarray:
-    files, *columns = observations.T
-    distinct, places = np.unique(files, return_inverse=True)
-    rng = np.random.default_rng(0)
-    blocks = (rng.standard_exponential((len(distinct), _BLOCK)) for _ in range(_DRAWS // _BLOCK))
-    return np.concatenate([function(weights[places].T, *columns) for weights in blocks])
+def _faded(draws: np.ndarray, smallness: np.ndarray) -> np.ndarray:
+    """Returns the draws of the lower and the upper end, (2, sides, R), with the imagined file faded.
+
+    On each side it counts by the square of `smallness`, and in full where that is 1 or more.
+    """
+    plain = draws[1]
+    pulls = draws[::2] - plain
+    least = _LEAST_PULL * plain.std() / abs(pulls).mean(-1, keepdims=True).clip(1e-12)
+    share = np.maximum(smallness[:, None] ** 2, least).clip(max=1)
+    return np.asarray(plain + share * pulls)
 
 
 def _ends(low: np.ndarray, high: np.ndarray) -> list[float]:
@@ -191,9 +212,10 @@ def difference(first: Statistic, second: Statistic) -> dict[str, Any] | None:
     if first.value is None or second.value is None:
         return None
     found = {"difference": first.value - second.value, "count": len(shared)}
-    if first.too_few:
+    if first.counts.min() < FEWEST:
         return found | {"interval": None, "p_value": None}
-    low, high = first.draws - second.draws[::-1]
+    full = _FULL_IN_A_DIFFERENCE / len(first.counts)
+    low, high = _faded(first.draws - second.draws[::-1], full / first.counts)
     one_sided = min(_share_not_positive(low), _share_not_positive(-high))
     return found | {"interval": _ends(low, high), "p_value": min(2 * one_sided, 1)}
 

@@ -87,7 +87,12 @@ def test_figures_and_differences_of_equal_methods_hold_their_level(name, count):
     assert misses(METHODS[name], METHODS[name], count).max() <= MOST_MISSES
 
 
-@pytest.mark.parametrize("count", [8, 30])
+@pytest.mark.parametrize("name", ["skewed", "rarely lost", "rate", "AUC, mostly separated", "F1"])
+def test_the_level_holds_where_the_imagined_file_has_faded(name):
+    assert misses(METHODS[name], METHODS[name], 60).max() <= MOST_MISSES
+
+
+@pytest.mark.parametrize("count", [8, 30, 60])
 def test_a_skewed_difference_holds_its_level(count):
     assert misses(RARELY_LOST, ALL_EQUAL, count).max() <= MOST_MISSES
 
@@ -120,6 +125,36 @@ def test_a_clear_difference_is_found_on_a_small_set():
     rng = np.random.default_rng(0)
     found = difference(of_values(mean, rng.uniform(0.6, 1, 15)), of_values(mean, rng.uniform(0, 0.4, 15)))
     assert found["interval"][0] > 0.2 and found["p_value"] < 0.005
+
+
+@pytest.mark.parametrize(("count", "gap"), [(50, 0.04), (100, 0.03), (200, 0.02)])
+def test_a_small_but_steady_gap_is_found(count, gap):
+    rng = np.random.default_rng(0)
+    second = rng.uniform(0.2, 0.8, count)
+    first = second + gap + rng.permutation(np.linspace(-0.08, 0.08, count))
+    found = difference(of_values(mean, first), of_values(mean, second))
+    assert scipy.stats.ttest_rel(first, second).pvalue < 1e-5
+    assert found["interval"][0] > 0 and found["p_value"] < 0.005
+
+
+def test_a_clear_gap_of_aucs_is_mostly_found_on_50_files():
+    rng, truth, found = np.random.default_rng(0), np.arange(50) < 25, 0
+    for _ in range(20):  # The true AUCs are 0.96 and 0.76, and the methods find the same files hard.
+        shared = rng.normal(0, 0.7, 50)
+        first, second = (of_scores(rng.normal(shared + gap * truth, 0.7), truth)["auc"] for gap in (2.5, 1))
+        found += difference(first, second)["interval"][0] > 0
+    assert found >= 16
+
+
+@pytest.mark.parametrize("spread", [0.05, 0.15, 0.4])
+def test_intervals_on_200_files_are_little_wider_than_students(spread):
+    first, second = np.random.default_rng(0).uniform(0.5 - spread, 0.5 + spread, (2, 200))
+    own = of_values(mean, first)
+    for found, test in [
+        (own.interval(), scipy.stats.ttest_1samp(first, 0)),
+        (difference(own, of_values(mean, second))["interval"], scipy.stats.ttest_rel(first, second)),
+    ]:
+        assert 1 < np.ptp(found) / np.ptp(test.confidence_interval()) < 1.3
 
 
 def test_the_interval_of_a_large_set_equals_scipys():
