@@ -84,21 +84,16 @@ class Scores:
     """What the methods gave on one set. Each method has a row for each file, in the same order."""
 
     test_set: TestSet
-    by_method: dict[str, list[Row]]
     notes: list[str]
+    by_method: dict[str, list[Row]]
+    faults: dict[str, list[str]]  # each method's own, on sound files
     rows: list[Row] = field(default_factory=list)  # in the order of results.json
     unusable: list[str] = field(default_factory=list)  # why each file could not be used by any method
-    faults: dict[str, list[str]] = field(default_factory=dict)  # each method's own, on sound files
 
     def metrics(
-        self, statistics: Callable[[list[Row]], Mapping[str, Statistic]], counts: Callable[[list[Row]], Row]
+        self, statistics: Mapping[str, Mapping[str, Statistic]], counts: Callable[[list[Row]], Row]
     ) -> Metrics:
-        """Returns each method's entry in `metrics.json`, given the functions for its figures and counts."""
-        entries = self.entries({method: statistics(rows) for method, rows in self.by_method.items()})
-        return {method: entries[method] | counts(rows) for method, rows in self.by_method.items()}
-
-    def entries(self, statistics: Mapping[str, Mapping[str, Statistic]]) -> Metrics:
-        """Returns the part of each method's entry that every kind of evaluation has."""
+        """Returns each method's entry in `metrics.json`. `counts` gives its counts from its rows."""
         return {
             method: {
                 "version": VERSION,
@@ -107,6 +102,7 @@ class Scores:
                 "failed": len(self.faults[method]),
                 "training_files_left_out": self.test_set.left_out,
                 "notes": [*self.notes, *self.test_set.warnings],
+                **counts(self.by_method[method]),
             }
             for method, figures in compare(statistics).items()
         }
@@ -124,17 +120,33 @@ def score_set(
 
     `start_row` gives the fields that a method's row has even if it fails.
     """
+
+    def judge(item: Item) -> tuple[dict[str, Row], str]:
+        """Returns what each method found, and why the file is unusable or else an empty text."""
+        try:
+            sample = load(item)
+        except BadFile as error:
+            return {name: {"error": str(error)} for name in methods}, str(error)
+        found, unusable = {}, ""
+        for name, method in methods.items():
+            try:
+                found[name] = method(sample)
+            except BadFile as error:
+                found[name] = {"error": str(error)}
+                if isinstance(error, Unusable):
+                    unusable = str(error)
+        return found, unusable
+
     files = test_set.files
-    scores = Scores(test_set, {name: [] for name in methods}, list(files.notes))
-    scores.faults = {name: [] for name in methods}
+    scores = Scores(test_set, list(files.notes), {m: [] for m in methods}, {m: [] for m in methods})
     for item in progress(files.items, len(files.items), title):
-        rows = {name: start_row(name, item) | {"error": None} for name in methods}
-        unusable = _judge(item, load, methods, rows)
+        found, unusable = judge(item)
         if unusable:
             scores.unusable.append(unusable)
             if not quiet:
                 log.warning("Skipped: %s", unusable)
-        for name, row in rows.items():
+        for name in methods:
+            row = start_row(name, item) | {"error": None} | found[name]
             if row["error"] and unusable:
                 row["error"] = unusable
             elif row["error"]:
@@ -144,30 +156,6 @@ def score_set(
             scores.by_method[name].append(row)
             scores.rows.append(row)
     return scores
-
-
-def _judge(
-    item: Item,
-    load: Callable[[Item], Sample],
-    methods: Mapping[str, Callable[[Sample], Row]],
-    rows: Mapping[str, Row],
-) -> str:
-    """Fills in each method's row. Returns why the file is unusable, or an empty text."""
-    try:
-        sample = load(item)
-    except BadFile as error:
-        for row in rows.values():
-            row["error"] = str(error)
-        return str(error)
-    unusable = ""
-    for name, judge in methods.items():
-        try:
-            rows[name].update(judge(sample))
-        except BadFile as error:
-            rows[name]["error"] = str(error)
-            if isinstance(error, Unusable):
-                unusable = str(error)
-    return unusable
 
 
 def compare(statistics: Mapping[str, Mapping[str, Statistic]]) -> Metrics:

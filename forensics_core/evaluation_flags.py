@@ -1,8 +1,8 @@
-"""The `evaluate` commands' shared flags. A flag that is given twice is paired with its like, or refused."""
+"""The flags that choose sets of files. A flag that is given twice is paired with its like, or refused."""
 
 import argparse
 import os
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,18 @@ def add_for_each_set(parser: cli.Parser, flag: str, metavar: str, help: str) -> 
     parser.add_argument(flag, metavar=metavar, action="append", help=f"{help}; may be repeated")
 
 
+def add_dataset_flags(
+    parser: cli.Parser, names: Iterable[str], data_help: str, several: bool, required: bool = False
+) -> None:
+    """Adds `--dataset`, `--data` and `--data_dir`. With `several`, the first two may be repeated."""
+    action: Any = "append" if several else Once
+    more = "; may be repeated" if several else ""
+    choices = f"{', '.join(names)}, or a plug-in's"
+    parser.add_argument("--dataset", metavar="NAME", action=action, required=required, help=choices + more)
+    parser.add_argument("--data", metavar="DIR", action=action, help=data_help + more)
+    cli.add_data_dir(parser)
+
+
 def add_with_trained_on(parser: cli.Parser) -> None:
     """Adds `--with_trained_on`."""
     parser.add_argument("--with_trained_on", action="store_true", help="keep files that a model trained on")
@@ -48,8 +60,10 @@ def paired(flag: str, given: Any, *, shared: bool = False, **leaders: Sized) -> 
     """Returns a value, or None, for each set that the `leaders` name. One `shared` value serves them all."""
     values = [value or None for value in as_list(given)]
     counts = {leader: len(sets) for leader, sets in leaders.items() if sets}
-    if not any(values) or (shared and len(set(values)) == 1):
-        return (values[:1] or [None]) * sum(counts.values())
+    if not any(values):
+        return [None] * sum(counts.values())
+    if shared and len(set(values)) == 1:
+        return values[:1] * sum(counts.values())
     if not counts:
         raise UsageError(f"--{flag} goes with --{' or --'.join(leaders)}.")
     if len(counts) > 1:  # The order between flags of two names is lost.

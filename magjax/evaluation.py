@@ -118,10 +118,22 @@ def evaluate(
         trained = {method.name: model for method, (_, model) in zip(methods, chosen, strict=True)}
         keep = [with_trained_on or each == "train" for each in splits]
         test_sets = evaluation.drop_training_files(sets, trained, data_dir, keep)
-        swept = {method.name: contenders[method.name] for method in methods if robustness}
+        swept = {name: contenders[name] for name in trained if robustness}
         arguments = [*given, *tools, *as_list(data), *as_list(masks), *as_list(authentic)]
-        report = Report("magjax", "evaluate.html", arguments=list(filter(None, arguments)))
-        return _compare(test_sets, contenders, swept, degrade, not strict_only, report, folder.draft)
+        report = Report("magjax", "evaluate.html", arguments=filter(None, arguments))
+
+        scores, metrics, pictures = {}, {}, {}
+        for title, test_set in test_sets.items():
+            scores[title], galleries = score_images(title, test_set, contenders, degrade, not strict_only)
+            statistics = {name: _statistics(rows) for name, rows in scores[title].by_method.items()}
+            entries = scores[title].metrics(statistics, _counts)
+            metrics[title] = {method: entry | {"degrade": degrade} for method, entry in entries.items()}
+            if swept:
+                _sweep(test_set, swept, metrics[title])
+            pictures[title] = _pictures(report, metrics[title], galleries)
+        warnings = [f"Every image first went through {degrade}."] if degrade else []
+        summary = Summary(_LAYOUT, metrics, [*warnings, *_blind_spots(scores)])
+        return evaluation.write_evaluation(folder.draft, report, summary, scores, metrics, pictures=pictures)
 
 
 def _datasets(
@@ -206,7 +218,6 @@ def score_images(
     quiet: bool = False,
 ) -> tuple[Scores, dict[str, Gallery]]:
     """Makes one pass over a set. `recipe` degrades what the methods see, and `paper` adds its protocol."""
-    degrade, degraded_header = protocols.degradation(recipe), protocols.header_after(recipe)
     galleries = {name: Gallery() for name in contenders}
     inverted = []  # whether each mask marks what looks like the ground, and not the figure on it
 
@@ -219,7 +230,7 @@ def score_images(
                 raise BadFile(f"The mask of {image.name} marks nothing.")
             if not image.mask.all():
                 inverted.append(is_figure(~image.mask))
-        return Trial(title, image, degrade(image.pixels), degraded_header if recipe else image.header)
+        return Trial(title, image, protocols.degraded(image, recipe))
 
     def start_row(method: str, item: Item) -> Row:
         kind = "spliced" if item.forged else "authentic"
@@ -257,28 +268,6 @@ def _counts(rows: Sequence[Row]) -> Row:
         "authentic": kinds["authentic"],
         "blind": sum("blind" in row for row in rows),
     }
-
-
-def _compare(
-    sets: Mapping[str, TestSet],
-    contenders: Mapping[str, Contender],
-    swept: Mapping[str, Contender],
-    degrade: str,
-    paper: bool,
-    report: Report,
-    folder: Path,
-) -> dict[str, Any]:
-    scores, metrics, pictures = {}, {}, {}
-    for title, test_set in sets.items():
-        scores[title], galleries = score_images(title, test_set, contenders, degrade, paper)
-        entries = scores[title].metrics(_statistics, _counts)
-        metrics[title] = {method: entry | {"degrade": degrade} for method, entry in entries.items()}
-        if swept:
-            _sweep(test_set, swept, metrics[title])
-        pictures[title] = _pictures(report, metrics[title], galleries)
-    warnings = [f"Every image first went through {degrade}."] if degrade else []
-    summary = Summary(_LAYOUT, metrics, [*warnings, *_blind_spots(scores)])
-    return evaluation.write_evaluation(folder, report, summary, scores, metrics, pictures=pictures)
 
 
 def _blind_spots(scores: Mapping[str, Scores]) -> Iterator[str]:

@@ -110,28 +110,21 @@ def kid(
     `inception` is `timm/inception_v3.tv_in1k` or a file; the default is DINOv2. Raises `UsageError`.
     """
     with OutFolder(out, [*REPORT_FILES, "metrics.json"]) as folder:
-        return _compare(first, second, inception, folder.draft)
-
-
-def _compare(first: PathLike, second: PathLike, inception: PathLike | None, folder: Path) -> dict[str, Any]:
-    folders = [(name, _enough(images_in(name), name)) for name in (first, second)]
-    features = load_features(inception)
-    results: list[dict[str, Any]] = []
-    x, y = (np.concatenate(_enough(_describe(paths, features, results), name)) for name, paths in folders)
-    errors = [result["error"] for result in results if result["error"]]
-    figures = kid_of(x, y)
-    figures |= {"features": features.name, "images": [len(x), len(y)], "skipped": len(errors)}
-    note = features.caveat
-    if figures["subset_size"] < _SUBSET_SIZE:
-        note += (
-            f" The smaller set has {figures['subset_size']} images, and published values take 1,000 or more."
-        )
-    figures |= {"comparable": False, "note": note}
-    write_json(folder / "metrics.json", {"version": RESULTS_VERSION, **figures})
-    write_results(folder, features.name, results)
-    report = Report("magjax", "kid.html", arguments=[first, second])
-    names = short_names([first, second], parts=1)
-    report.write(folder, folders=names, figures=figures, headline=headline(figures), errors=errors)
+        sets = [(name, _enough(images_in(name), name)) for name in (first, second)]
+        features = load_features(inception)
+        results: list[dict[str, Any]] = []
+        x, y = (np.concatenate(_enough(_describe(paths, features, results), name)) for name, paths in sets)
+        errors = [result["error"] for result in results if result["error"]]
+        figures = kid_of(x, y)
+        figures |= {"features": features.name, "images": [len(x), len(y)], "skipped": len(errors)}
+        figures |= {"comparable": False, "note": features.caveat}
+        if (size := figures["subset_size"]) < _SUBSET_SIZE:
+            figures["note"] += f" The smaller set has {size} images, and published values take 1,000 or more."
+        write_json(folder.draft / "metrics.json", {"version": RESULTS_VERSION, **figures})
+        write_results(folder.draft, features.name, results)
+        report = Report("magjax", "kid.html", arguments=[first, second])
+        names = short_names([first, second], parts=1)
+        report.write(folder.draft, folders=names, figures=figures, headline=headline(figures), errors=errors)
     return figures
 
 

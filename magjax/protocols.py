@@ -59,8 +59,7 @@ class Trial:
 
     set: str
     image: LabelledImage
-    seen: np.ndarray  # its pixels after any degradation, as stored
-    header: dict[Any, Any]  # that of the file from which `seen` could have come
+    seen: Photo  # the image after any degradation
 
     @functools.cached_property
     def truth(self) -> Truth:
@@ -77,7 +76,7 @@ class Trial:
     def square(self) -> np.ndarray:
         """What a method sees under the paper's protocol."""
         side, orientation = PAPER_SIDE, self.image.orientation
-        return as_stored(resize(upright(self.seen, orientation), side, side), orientation)
+        return as_stored(resize(upright(self.seen.pixels, orientation), side, side), orientation)
 
 
 class Contender(NamedTuple):
@@ -138,7 +137,7 @@ class Gallery:
 def judge(name: str, contender: Contender, gallery: Gallery, paper: bool, trial: Trial) -> dict[str, Any]:
     """Returns a method's score and figures on one image, and the reason if it could see nothing there."""
     image = trial.image
-    detection = contender.examine(trial, image.pixels if name in FLOORS else trial.seen)
+    detection = contender.examine(trial, image.pixels if name in FLOORS else trial.seen.pixels)
     row: dict[str, Any] = {"score": detection.score}
     if image.mask is not None:
         kinder = {}
@@ -149,8 +148,7 @@ def judge(name: str, contender: Contender, gallery: Gallery, paper: bool, trial:
         ranking = Ranking.of(*trial.truth.against(map))
         gallery.add(trial, map, ranking)
         row |= strict_figures(ranking) | kinder
-    photo = Photo(trial.seen, image.orientation, {}, header=trial.header)
-    if detection.score <= THRESHOLD and (reason := why_blind(contender.function_name, photo)):
+    if detection.score <= THRESHOLD and (reason := why_blind(contender.function_name, trial.seen)):
         row["blind"] = reason
     return row
 
@@ -240,12 +238,13 @@ def degradation(recipe: str) -> Callable[[np.ndarray], np.ndarray]:
     return degrade
 
 
-def header_after(recipe: str) -> dict[str, object]:
-    """Returns the header of a degraded picture, which has JPEG tables if that was the last step."""
+def degraded(image: LabelledImage, recipe: str) -> Photo:
+    """Returns an image after a recipe. It then has JPEG tables only if that was the last step."""
+    header = {} if recipe else dict(image.header)
     match _steps(recipe):
         case [*_, ("jpeg", quality)]:
-            return _saved_as_jpeg(np.zeros((8, 8, 3), np.uint8), quality).header
-    return {}
+            header = _saved_as_jpeg(np.zeros((8, 8, 3), np.uint8), quality).header
+    return Photo(degradation(recipe)(image.pixels), image.orientation, {}, header=header)
 
 
 def _steps(recipe: str) -> list[tuple[str, float]]:

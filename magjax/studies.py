@@ -42,8 +42,8 @@ def make_study(
     """
     folders = [os.fspath(folder) for folder in (real, *listed(fake))]
     check_request(out, count, MOST_ITEMS // len(folders))
-    for folder in itertools.filterfalse(os.path.isdir, folders):
-        raise UsageError(f"{folder} is not a folder.")
+    if missing := [folder for folder in folders if not os.path.isdir(folder)]:
+        raise UsageError(f"{missing[0]} is not a folder.")
     found = [find_inputs([folder]) for folder in folders]
     paths = [list(map(Path, each.files)) for each in found]
     everything = [path.resolve() for path in itertools.chain(*paths)]
@@ -61,9 +61,9 @@ def make_study(
     with OutFolder(out, STUDY_FILES) as held:
         turns = itertools.islice(itertools.zip_longest(*streams), count)
         items = [item for turn in turns for item in turn if item]
-        for folder in set(folders) - {item.facts["folder"] for item in items}:
+        if empty := set(folders) - {item.facts["folder"] for item in items}:
             raise UsageError(
-                f"{folder} has no readable image that another fake folder has not given already."
+                f"{min(empty)} has no readable image that another fake folder has not given already."
             )
         say_passed_over(passed_over)
         for sentence in skipped:

@@ -121,13 +121,13 @@ def _compare(
 
     generators = _by_generator(scores, samples)
     statistics = {name: agreement_statistics(own, samples) for name, own in scores.items()}
-    metrics = found.entries(statistics)
+    metrics = found.metrics(statistics, lambda _: {"faces": len(samples)})
     notes = [f"Faces: {len(samples)}. Split: {split}."]
     for name, entry in metrics.items():
         entry["generators"] = {generator: entries[name] for generator, entries in generators.items()}
         entry["trained_on"] = list(scorers[name].generators) if name in scorers else []
         entry["probe_accuracy"] = probe_accuracy(batches[name].features, samples) if name in scorers else None
-        entry |= {"probe_chance": 1 / len(generators), "faces": len(samples)}
+        entry["probe_chance"] = 1 / len(generators)
         if known := [generator for generator in generators if generator in entry["trained_on"]]:
             notes.append(f"{name} was trained on generators named {', '.join(known)}.")
 

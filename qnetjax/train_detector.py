@@ -38,11 +38,10 @@ from input_pipeline.batches import Examples, stream
 from input_pipeline.faces.tracking import MARGIN, RATES
 from input_pipeline.faces.tracks import with_faces
 from input_pipeline.sources import Source, configured_sources, open_source
-from qnetjax.calibration import Calibration
 from qnetjax.detector import Logits, cross_entropy, detector_loss
 from qnetjax.tasks import TASKS
 from qnetjax.video_data import PATHS, makes_twins, open_data
-from qnetjax.video_model import VideoModel, read_model
+from qnetjax.video_model import Calibration, VideoModel, read_model
 from qnetjax.video_networks import (
     PARTS,
     build_aggregator,

@@ -118,13 +118,12 @@ def evaluate_videos(
         keep = [with_trained_on or each == "train" for each in splits]
         test_sets = evaluation.drop_training_files(sets, dict(chosen), data_dir, keep)
 
-        found = {
-            title: evaluation.score_set(
-                title, own, functools.partial(Trial, title, own.files), methods, _start_row
-            )
-            for title, own in test_sets.items()
-        }
-        metrics = {title: own.metrics(statistics, _counts) for title, own in found.items()}
+        found, metrics = {}, {}
+        for title, test_set in test_sets.items():
+            load = functools.partial(Trial, title, test_set.files)
+            found[title] = evaluation.score_set(title, test_set, load, methods, _start_row)
+            figures = {name: statistics(rows) for name, rows in found[title].by_method.items()}
+            metrics[title] = found[title].metrics(figures, _counts)
         report = Report("qnetjax", "videos.html", arguments=[*filter(None, folders), *tables, *tools])
         summary = Summary(_LAYOUT, metrics, list(_faceless(metrics)))
         return evaluation.write_evaluation(folder.draft, report, summary, found, metrics)

@@ -6,7 +6,7 @@ import magjax
 from forensics_core import cli
 from forensics_core.cli import Parser
 from forensics_core.evaluation_flags import add_for_each_set, add_with_trained_on, finish, refuse_repeats
-from magjax.commands._flags import add_dataset
+from magjax.commands import add_dataset
 
 
 def evaluate_command(parser: Parser, arguments: Sequence[str]) -> int:

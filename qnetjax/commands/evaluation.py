@@ -13,7 +13,7 @@ from forensics_core.evaluation_flags import (
     finish,
     refuse_repeats,
 )
-from qnetjax.commands._flags import add_data, add_face_model, is_videos, refuse_videos
+from qnetjax.commands import add_data, add_face_model, is_videos, refuse_videos
 
 _MODEL = "a workdir, an exported folder, or shipped"
 _CROPPED = "each file shows one cropped face"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from forensics_base.errors import UsageError
-from qnetjax.calibration import Calibration
+from qnetjax.video_model import Calibration
 
 RATE = 5
 
