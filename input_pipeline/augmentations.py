@@ -1,6 +1,7 @@
 """What cameras, editors and web sites do to a picture, honest or not. Pictures are uint8 (H, W, 3)."""
 
 import string
+from collections.abc import Sequence
 from statistics import NormalDist
 
 import cv2
@@ -16,10 +17,18 @@ _CHROMA = (cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420, cv2.IMWRITE_JPEG_SAMPLING_FACTO
 _ALPHABETS = string.ascii_uppercase + "   ", string.ascii_lowercase + "    ", string.digits + "/: "
 _CAPTION_HEIGHTS = (0, 0.1), (0.75, 0.95), (0.75, 0.95), (0, 0.9)  # ranges, in shares of the picture
 
+Window = tuple[slice, slice]  # rows and columns
+
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:
     """Draws a number whose logarithm is uniform."""
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def random_window(shape: Sequence[int], height: int, width: int, rng: Generator) -> Window:
+    """Draws where a window of this height and width lies in a picture of `shape`."""
+    top, left = rng.integers(shape[0] - height + 1), rng.integers(shape[1] - width + 1)
+    return np.s_[top : top + height, left : left + width]
 
 
 def to_bytes(values: np.ndarray) -> np.ndarray:

@@ -89,6 +89,20 @@ def by_stem(names: Sequence[str]) -> dict[str, list[str]]:
     return {name: groups[Path(name).stem.lower()] for name in names}
 
 
+def with_masks(
+    items: Sequence[Item], folder: PathLike, kind: str = "mask", images: Sequence[PathLike] = ()
+) -> list[Item]:
+    """Gives each item as its mask the file that `ByName` finds, or else the fault that it has none."""
+    finder, rivals = ByName(folder, kind, images), by_stem([item.name for item in items])
+    paired = []
+    for item in items:
+        try:
+            paired.append(replace(item, mask=finder.find(item.name, rivals[item.name])))
+        except BadFile as error:
+            paired.append(replace(item, fault=str(error)))
+    return paired
+
+
 def companions(paths: Sequence[Path]) -> list[Path]:
     """Returns the files that are named as the mask or map of another one."""
     known = {name.lower() for path in paths for name in (path.stem, path.name)}
@@ -116,19 +130,12 @@ def list_splices(images: PathLike | None, masks: PathLike | None, authentic: Pat
 
     others = [authentic] if authentic else []
     photos = _photos(images, [masks, *others], warn=Path(images).resolve() != Path(masks).resolve())
-    finder = ByName(masks, "mask", [images, *others])
-    rivals = by_stem(list(photos))
-    items = []
-    for name, path in photos.items():
-        try:
-            items.append(Item(path, True, finder.find(name, rivals[name]), name=name))
-        except BadFile as error:
-            items.append(Item(path, True, name=name, fault=str(error)))
+    items = with_masks([replace(item, forged=True) for item in photos], masks, images=[images, *others])
     if all(item.fault for item in items):
         example = f" {items[0].fault}" if items else ""
         raise UsageError(f"No image in {images} has a mask in {masks}.{example}")
     if authentic:
-        items += [Item(path, name=name) for name, path in _photos(authentic, [images, masks]).items()]
+        items += _photos(authentic, [images, masks])
     return items, find_inputs([images, *others]).notes()
 
 
@@ -154,10 +161,8 @@ def list_videos(folder: PathLike) -> Listing:
         log.warning("Fakes without a mask: %d, such as %s.", len(bare), bare[0])
 
     inputs = find_inputs([root], SUFFIXES)
-    strays = {path for path in map(Path, inputs.files) if root / "masks" not in path.parents} - {
-        *reals,
-        *fakes,
-    }
+    known = {*reals, *fakes}
+    strays = {path for path in map(Path, inputs.files) if root / "masks" not in path.parents} - known
     left_out = {"as masks, by their names": misplaced, "for lying outside real/ and fake/": strays}
     notes = [
         f"Left out {why}: {len(paths)}, such as {min(paths)}." for why, paths in left_out.items() if paths
@@ -208,15 +213,15 @@ def load_image(item: Item, mask_rule: str = "", manifest: PathLike | None = None
     return replace(image, mask=as_stored(mask, photo.orientation), ignored=ignored)
 
 
-def _photos(folder: PathLike, others: Sequence[PathLike], warn: bool = True) -> dict[str, Path]:
-    """Returns a folder's photos by their places in it, without the masks that lie among them."""
+def _photos(folder: PathLike, others: Sequence[PathLike], warn: bool = True) -> list[Item]:
+    """Lists a folder's photos as authentic, without the masks that lie among them."""
     paths = _images_outside(folder, others)
     masks = set(companions(paths))
     masks.update(path for path in paths if path not in masks and _is_stray_mask(path))
     if masks and warn:
         message = "Taken for masks or maps by their names, and not for photos: %d, such as %s."
         log.warning(message, len(masks), min(masks))
-    return {path.relative_to(folder).as_posix(): path for path in paths if path not in masks}
+    return [Item(path, name=path.relative_to(folder).as_posix()) for path in paths if path not in masks]
 
 
 def _images_outside(folder: PathLike, others: Sequence[PathLike]) -> list[Path]:

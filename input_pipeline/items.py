@@ -1,6 +1,5 @@
 """Labelled photos and videos, in the one form that folders, manifests, data sets and plug-ins share."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from forensics_base.errors import BadFile, UsageError
+from forensics_base.errors import BadFile
 from input_pipeline.media.images import Photo
 
 _AUTHENTIC = ("0", "real", "authentic", "false", "no", "genuine", "original", "pristine")
@@ -90,50 +89,12 @@ class ItemSet:
         return replace(self, items=list(items))
 
 
-def masked(image: Path, mask: Path | None, expected: Path | str, classes: Path | None = None) -> Item:
-    """Returns the item of a spliced image. If no mask was found, its fault says where one was expected."""
-    fault = "" if mask else f"{image} has no mask: expected {expected}."
-    return Item(image, forged=True, mask=mask, classes=classes, fault=fault)
-
-
 def parse_label(label: object) -> bool | None:
     """Returns whether a label such as 1, "fake" or "real" means forged, or None if it is unclear."""
     word = str(label).lower()
     with suppress(ValueError):  # A spreadsheet may save a column of numbers as 1.0 or 1,00.
         word = f"{float(word.replace(',', '.')):g}"
     return word in _FORGED if word in _AUTHENTIC + _FORGED else None
-
-
-def item_from_dict(fields: Any, kind: str, root: Path, where: str) -> Item:
-    """Returns the item that a plug-in's dict describes, or raises `UsageError`.
-
-    `kind` is "image" or "video", paths start at `root`, and `where` names the dict in messages.
-    """
-    keys = (kind, "mask", "label", "split", "group")
-    advice = f"Yield a dict with {kind}, and any of {', '.join(keys[1:])}."
-    if not isinstance(fields, Mapping):
-        raise UsageError(f"{where} is a {type(fields).__name__}. {advice}")
-    if fields.get(kind) is None or not fields.keys() <= set(keys):
-        raise UsageError(f"{where} has the keys {', '.join(map(str, fields))}. {advice}")
-
-    def locate(key: str) -> Path | None:
-        value = fields.get(key)
-        if not isinstance(value, str | os.PathLike | None):
-            raise UsageError(f"{where} needs a file's path as its {key}, and has a {type(value).__name__}.")
-        return Path(os.path.abspath(root / value)) if value else None
-
-    path, mask = locate(kind), locate("mask")
-    # Many fake videos have no mask, so there its absence says nothing.
-    label = fields.get("label", bool(mask) if mask or kind == "image" else None)
-    forged = parse_label(label)
-    if not path or forged is None:
-        raise UsageError(
-            f"{where} has the {kind} {fields[kind]!r} and the label {label!r}. "
-            "Give a path, and 1 for fake or 0 for real."
-        )
-    fault = f"{path} is labelled spliced, but has no mask." if forged and not mask and kind == "image" else ""
-    group = "" if fields.get("group") is None else str(fields["group"])
-    return Item(path, forged, mask, split=fields.get("split") or "", group=group, fault=fault)
 
 
 def size_and_time(path: Path) -> tuple[int, int]:

@@ -94,6 +94,21 @@ def training_parts(items: Sequence[Item], share: float, path: PathLike) -> tuple
     return [item for item in pool if item.group not in held], [item for item in pool if item.group in held]
 
 
+def require_a_usable_row(items: Sequence[Item]) -> None:
+    """Raises `UsageError` if every one of the items has a fault."""
+    if all(item.fault for item in items):
+        raise UsageError(f"No row can be used. {items[0].fault} Paths start at the manifest's folder.")
+
+
+def require_trainable(items: Sequence[Item], media: str, path: PathLike) -> None:
+    """Raises `UsageError` if a model could learn nothing from the items. Photos need a masked forgery."""
+    if media == "video":
+        require_a_usable_row(items)
+    elif not any(item.forged and item.mask and not item.fault for item in items):
+        faults = [item.fault for item in items if item.fault]
+        raise UsageError(" ".join([f"{path} has no forgery with a mask to train on.", *faults[:1]]))
+
+
 def _compare_rows(items: Sequence[Item], path: PathLike) -> None:
     """Refuses rows that contradict each other, and warns of repeats and of leaks between splits."""
     first: dict[str, Item] = {}

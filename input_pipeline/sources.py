@@ -16,7 +16,7 @@ from ml_collections import ConfigDict
 
 from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
-from input_pipeline import folders, manifests
+from input_pipeline import datasets, folders, manifests
 from input_pipeline.items import Item, ItemSet
 from input_pipeline.media.files import held_out
 from input_pipeline.media.masks import check_rule
@@ -32,10 +32,6 @@ _KEYS = {
 }
 _SINGLE_SOURCE_KEYS = ("source", "masks", "authentic", "annotations", "object_masks")
 _SHARED_KEYS = ("mask_rule", "data_dir", "train_list", "test_list", "copy_moves", "face_model", "rate")
-
-
-class NotPrepared(UsageError):
-    """A data set was named without its download, and no prepared copy of it can be opened."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +74,9 @@ def open_source(source: Source, split: str | None = None) -> ItemSet:
 
     The default split is "test", or "validation" for a data set of videos that has one.
     """
-    found = _open_all(source, split)
+    if source.kind == "dataset" and source.media == "image" and split:  # before a build of some minutes
+        _require_split(source, split, datasets.SPLICES[source.dataset].SPLITS)
+    found = _open_all(source)
     if source.kind == "dataset":
         has_validation = source.media == "video" and "validation" in found.splits
         split = split or ("validation" if has_validation else "test")
@@ -99,6 +97,7 @@ def open_for_training(source: Source, validation_share: float) -> tuple[ItemSet,
     found = _open_all(source)
     if source.kind == "manifest":
         training, validation = manifests.training_parts(found.items, validation_share, source.path)
+        manifests.require_trainable(training, source.media, source.path)
     elif source.kind != "dataset":
         training, validation = _hold_out(source, found.items, validation_share)
     elif source.media == "video" or {"train", "validation"} <= set(found.splits):
@@ -107,11 +106,9 @@ def open_for_training(source: Source, validation_share: float) -> tuple[ItemSet,
     elif "train" in found.splits:
         training, validation = _hold_out(source, _select_split(source, found, "train"), validation_share)
     else:
-        log.warning("%s has one split, so an evaluation has only what this run holds out.", source.dataset)
+        message = "%s has one split, so an evaluation has only the splices held out, and no authentic photo."
+        log.warning(message, source.dataset)
         training, validation = _hold_out(source, _select_split(source, found, "test"), validation_share)
-
-    if source.kind == "manifest":
-        _require_something_to_train_on(source, training)
     _log_omissions(source, found.subset(training + validation))
     return _trainable(source, found.subset(training)), _trainable(source, found.subset(validation))
 
@@ -126,10 +123,10 @@ def open_for_validation(source: Source) -> ItemSet:
     return _trainable(source, found)
 
 
-def _open_all(source: Source, split: str | None = None) -> ItemSet:
-    """Returns the items of every split. `split` is the one that the caller will take, if it is known."""
+def _open_all(source: Source) -> ItemSet:
+    """Returns the items of every split."""
     if source.kind == "dataset":
-        return _open_dataset(source, split)
+        return _open_dataset(source)
     read = _reader(source)
     if source.kind == "manifest":
         items = manifests.read_manifest(source.path, source.media)
@@ -154,27 +151,14 @@ def _reader(source: Source) -> Callable[[Item], Any]:
     return functools.partial(folders.load_image, mask_rule=source.mask_rule, manifest=source.path)
 
 
-def _open_dataset(source: Source, split: str | None) -> ItemSet:
-    # The data sets bring the video decoder and TFDS, which take seconds to import.
-    from input_pipeline import datasets
-    from input_pipeline.datasets.reading import read_items
+def _open_dataset(source: Source) -> ItemSet:
+    from input_pipeline.datasets.reading import read_items  # It brings the face finder, which is slow.
 
-    if source.media == "image" and split:  # A wrong split is refused before a build that may take minutes.
-        _require_split(source, split, datasets.SPLICES[source.dataset].SPLITS)
     where = source.dataset, source.path or None, source.data_dir
-    try:
-        if source.media == "video":
-            prepared = datasets.prepare_videos(*where, source.face_model, source.rate)
-        else:
-            lists: dict[str, Any] = {"train_list": source.train_list, "test_list": source.test_list}
-            prepared = datasets.prepare(*where, copy_moves=source.copy_moves, **lists)
-    except UsageError as error:
-        if source.path:
-            raise
-        raise NotPrepared(str(error)) from error
-    found = read_items(prepared)
     if source.media == "image":
-        return found
+        lists: dict[str, Any] = {"train_list": source.train_list, "test_list": source.test_list}
+        return read_items(datasets.prepare(*where, copy_moves=source.copy_moves, **lists))
+    found = read_items(datasets.prepare_videos(*where, source.face_model, source.rate))
     # A download of videos often lacks a whole split, which then does not count as one.
     return replace(found, splits=tuple(dict.fromkeys(item.split for item in found.usable)))
 
@@ -182,7 +166,7 @@ def _open_dataset(source: Source, split: str | None) -> ItemSet:
 def _select_split(source: Source, found: ItemSet, split: str) -> list[Item]:
     if source.kind == "manifest":
         items = manifests.select_split(found.items, split, source.path)
-        _require_a_usable_row(items)
+        manifests.require_a_usable_row(items)
         return items
     if source.kind != "dataset" or split == "all":
         return list(found.items)
@@ -211,19 +195,6 @@ def _hold_out(source: Source, items: Sequence[Item], share: float) -> tuple[list
 
 def _lacks_mask(item: Item) -> bool:
     return item.forged and not (item.mask or item.dataset)
-
-
-def _require_a_usable_row(items: Sequence[Item]) -> None:
-    if all(item.fault for item in items):
-        raise UsageError(f"No row can be used. {items[0].fault} Paths start at the manifest's folder.")
-
-
-def _require_something_to_train_on(manifest: Source, items: Sequence[Item]) -> None:
-    if manifest.media == "video":
-        _require_a_usable_row(items)
-    elif not any(item.forged and item.mask and not item.fault for item in items):
-        faults = [item.fault for item in items if item.fault]
-        raise UsageError(" ".join([f"{manifest.path} has no forgery with a mask to train on.", *faults[:1]]))
 
 
 def _trainable(source: Source, found: ItemSet) -> ItemSet:
@@ -255,8 +226,8 @@ def configured_sources(data: ConfigDict, media: str) -> ConfiguredSources:
         if given := [key for key in (*_KEYS[media].values(), *_SINGLE_SOURCE_KEYS) if data.get(key)]:
             raise UsageError(f"Give either data.sources or data.{given[0]}, and not both.")
         training = [_parse_source(text, shared) for text in data.sources]
-        takes_lists = any(each and (each.train_list or each.test_list) for each in (*training, validation))
-        if (shared.train_list or shared.test_list) and not takes_lists:
+        names = [each.dataset for each in (*training, validation) if each]
+        if (shared.train_list or shared.test_list) and not any(map(datasets.takes_lists, names)):
             raise UsageError("List files are for fantastic_reality, which is not among data.sources.")
     else:
         training = _single_source(data, shared)
@@ -284,19 +255,15 @@ def _single_source(data: ConfigDict, shared: Source) -> list[Source]:
 def _parse_source(text: str, shared: Source) -> Source:
     """Returns the source that KIND:PATH names."""
     kind, _, path = text.partition(":")
+    if not datasets.takes_lists(kind):
+        shared = replace(shared, train_list=None, test_list=None)
     kinds = _KEYS[shared.media]
     if kind in kinds and path:
-        without_lists = replace(shared, train_list=None, test_list=None)
-        return _own_files(kind, [path] if kind in ("photos", "real") else path, without_lists)
-
-    from input_pipeline import datasets
-
+        return _own_files(kind, [path] if kind in ("photos", "real") else path, shared)
     names = datasets.VIDEOS if shared.media == "video" else datasets.SPLICES
     if kind not in names:
         choices = ", ".join([*kinds, *names])
         raise UsageError(f"The source {text} must be KIND:PATH, with a kind from {choices}.")
-    if shared.media == "image" and not datasets.takes_lists(kind):
-        shared = replace(shared, train_list=None, test_list=None)
     return replace(shared, dataset=kind, path=path)
 
 

@@ -18,13 +18,14 @@ from ml_collections import ConfigDict
 from numpy.random import Generator
 
 from forensics_base.errors import BadFile, NoData, UsageError
+from input_pipeline.augmentations import random_window
 from input_pipeline.batches import Example, Examples, mixture
+from input_pipeline.datasets.store import NotPrepared
 from input_pipeline.items import ItemSet, LabelledImage
 from input_pipeline.media.files import held_out
 from input_pipeline.media.pixels import upright
 from input_pipeline.sources import (
     DEFAULT_DATASET,
-    NotPrepared,
     Source,
     configured_sources,
     open_for_training,
@@ -183,9 +184,8 @@ def from_composites(composer: Composer, spec: ExampleSpec, untouched_share: floa
 
     def make(item: int, rng: Generator) -> Example:
         spliced = rng.random() >= untouched_share
-        example = _as_spliced(
-            composer.make(item, size, rng, spliced=spliced, rescale=spec.rescale), spec, rng
-        )
+        image = composer.make(item, size, rng, spliced=spliced, rescale=spec.rescale)
+        example = _as_spliced(image, spec, rng)
         if spec.with_authentic:
             other = composer.make(int(rng.integers(count)), size, rng, spliced=False, rescale=spec.rescale)
             example |= _as_authentic(other, spec, rng)
@@ -275,11 +275,10 @@ def _crop(image: LabelledImage, spec: ExampleSpec, rng: Generator) -> LabelledIm
         height = width = round(size * JITTER)
     else:
         height, width = (round(side * max(size / shortest, 1)) for side in image.pixels.shape[:2])
-    top, left = rng.integers([height - size + 1, width - size + 1])
+    window = random_window((height, width), size, size, rng)
 
     def cut(plane: np.ndarray, interpolation: int) -> np.ndarray:
-        resized = cv2.resize(plane, (width, height), interpolation=interpolation)
-        return resized[top : top + size, left : left + size]
+        return cv2.resize(plane, (width, height), interpolation=interpolation)[window]
 
     shrinks = shortest > min(height, width)
     pixels = cut(image.pixels, cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)

@@ -24,19 +24,14 @@ from sklearn.metrics import pairwise_distances_argmin
 from forensics_base.errors import BadFile, UsageError
 from forensics_base.progress import progress
 from input_pipeline.batches import Example, Examples, mixture
+from input_pipeline.datasets.store import NotPrepared
 from input_pipeline.faces.crops import Face, tightened
 from input_pipeline.faces.self_blends import Filming, real_and_blended, real_and_warped
 from input_pipeline.faces.tracking import MARGIN
 from input_pipeline.faces.tracks import UNKNOWN, read_tracks, with_faces
 from input_pipeline.items import Item, ItemSet
 from input_pipeline.media.pixels import resize
-from input_pipeline.sources import (
-    NotPrepared,
-    Source,
-    configured_sources,
-    open_for_training,
-    open_for_validation,
-)
+from input_pipeline.sources import Source, configured_sources, open_for_training, open_for_validation
 
 log = logging.getLogger("magjax")
 
@@ -158,9 +153,8 @@ def _bags(videos: ItemSet, shape: BagShape, twins: Twins | None) -> Bags:
 def _require_swapped_tracks(videos: ItemSet) -> None:
     """Refuses fakes that teach a model of single faces nothing, as those with several tracks and no mask."""
     labelled = []
-    for _, get_tracks in read_tracks(
-        videos.subset(item for item in videos.items if item.forged), "Reading labels"
-    ):
+    fakes = videos.subset(item for item in videos.items if item.forged)
+    for _, get_tracks in read_tracks(fakes, "Reading labels"):
         with suppress(BadFile):  # The fault is reported when the bags are made.
             labelled.append(1 in get_tracks().labels)
     if not any(labelled):

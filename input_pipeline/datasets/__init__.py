@@ -28,14 +28,14 @@ SPLICES = _registry(
     carvalho="small_sets",
     casia1="casia",
     casia2="casia",
-    columbia="columbia",
+    columbia="small_sets",
     coverage="small_sets",
     fantastic_reality="fantastic_reality",
     imd2020="imd2020",
     realistic_tampering="small_sets",
 )
 VIDEOS = _registry(
-    "video data set", celebdf="celebdf", dfdc="dfdc", faceforensics="faceforensics", ffiw="ffiw"
+    "video data set", celebdf="video_sets", dfdc="video_sets", faceforensics="video_sets", ffiw="video_sets"
 )
 OTHERS = _registry("data set", generated_faces="generated_faces", modern_to_retro="modern_to_retro")
 
@@ -83,9 +83,8 @@ def prepare_videos(
     With no `source`, the set must be prepared already. Each `rate`, in frames a second, gets a prepared copy
     of its own. Raises `UsageError`.
     """
-    return VIDEOS[name](data_dir=data_dir, open_latest=False, face_model=face_model, rate=rate).prepare(
-        source
-    )
+    builder = VIDEOS[name](data_dir=data_dir, open_latest=False, face_model=face_model, rate=rate)
+    return builder.prepare(source)
 
 
 def prepare_faces(source: PathLike, data_dir: PathLike | None = None) -> Prepared:

@@ -184,18 +184,17 @@ class Builder(tfds.core.ShardBasedBuilder, tfds.core.GeneratorBasedBuilder, skip
             return self.build(self.survey(source, limit), overwrite)
         if prepared := store.latest(self.home, self.variant_prefix):
             return prepared
-        raise self._missing(
-            f"{self.name} is not prepared{self.variant_words} in {self.home}, and no download was given."
-        )
+        problem = f"{self.name} is not prepared{self.variant_words} in {self.home}"
+        raise store.NotPrepared(self._with_instructions(f"{problem}, and no download was given."))
 
     def survey(self, source: PathLike, limit: int | None = None) -> Listing:
         """Finds the download in `source`, and lists it with notes that count all that is left out."""
         self.source = source = Path(source).expanduser().resolve()
         if not source.is_dir():
-            raise self._missing(f"{source} is not a folder.")
+            raise UsageError(self._with_instructions(f"{source} is not a folder."))
         roots = find_roots(source, self.MARKERS)
         if not roots:
-            raise self._missing(f"{source} does not hold {self.TITLE}.")
+            raise UsageError(self._with_instructions(f"{source} does not hold {self.TITLE}."))
         if len(roots) > 1:
             raise UsageError(f"{self.TITLE} is in both {roots[0]} and {roots[1]}. Name one of them.")
         listing = self.list_items(roots[0])
@@ -246,8 +245,8 @@ class Builder(tfds.core.ShardBasedBuilder, tfds.core.GeneratorBasedBuilder, skip
             reasons = [sentence for split in splits for sentence in split["skipped"]]
             raise UsageError(" ".join([problem, *reasons[:3], *self.listing.notes]))
 
-    def _missing(self, problem: str) -> UsageError:
-        return UsageError(f"{problem} {inspect.cleandoc(self.MANUAL_DOWNLOAD_INSTRUCTIONS)}".strip())
+    def _with_instructions(self, problem: str) -> str:
+        return f"{problem} {inspect.cleandoc(self.MANUAL_DOWNLOAD_INSTRUCTIONS)}".strip()
 
 
 def _check_format(file_format: Any) -> None:

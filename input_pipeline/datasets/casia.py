@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 import tensorflow_datasets as tfds
 
 from input_pipeline.datasets import SPLICES
-from input_pipeline.datasets.listing import Listing, subfolders, without_copies
+from input_pipeline.datasets.listing import Listing, masked, subfolders, without_copies
 from input_pipeline.datasets.records import ImageBuilder
-from input_pipeline.items import Item, masked
+from input_pipeline.items import Item
 from input_pipeline.media.files import files_under
 
 _MASK_FOLDER = re.compile(r"gt|ground.?truth|mask", re.IGNORECASE)

@@ -17,10 +17,10 @@ from scipy.cluster.hierarchy import DisjointSet
 from forensics_base.errors import BadFile, UsageError
 from forensics_base.locations import PathLike
 from input_pipeline.datasets import SPLICES
-from input_pipeline.datasets.listing import Listing, files_by_stem, without_copies
+from input_pipeline.datasets.listing import Listing, files_by_stem, masked, without_copies
 from input_pipeline.datasets.records import ImageBuilder
 from input_pipeline.datasets.store import Prepared, say_once
-from input_pipeline.items import Item, masked
+from input_pipeline.items import Item
 from input_pipeline.media.files import files_under
 from input_pipeline.media.tables import read_names
 

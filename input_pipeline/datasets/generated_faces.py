@@ -9,8 +9,8 @@ import tensorflow_datasets as tfds
 from forensics_base.errors import UsageError
 from input_pipeline.datasets import OTHERS
 from input_pipeline.datasets.builder import Builder, Examples
-from input_pipeline.datasets.ffiw import Ffiw
 from input_pipeline.datasets.listing import Listing
+from input_pipeline.datasets.video_sets import Ffiw
 from input_pipeline.faces.generated import open_tree, split
 from input_pipeline.items import Item
 from input_pipeline.media.images import upright_size

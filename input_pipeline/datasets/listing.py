@@ -106,6 +106,12 @@ def files_by_stem(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> d
     return {path.stem: path for path in files_under(folder, suffixes)}
 
 
+def masked(image: Path, mask: Path | None, expected: Path | str, classes: Path | None = None) -> Item:
+    """Returns the item of a spliced image. If no mask was found, its fault says where one was expected."""
+    fault = "" if mask else f"{image} has no mask: expected {expected}."
+    return Item(image, forged=True, mask=mask, classes=classes, fault=fault)
+
+
 def split_by_group(groups: Mapping[Item, str], *, with_test: bool) -> dict[str, list[Item]]:
     """Gives a tenth of the groups to validation, perhaps another tenth to test, and the rest to training.
 

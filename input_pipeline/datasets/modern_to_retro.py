@@ -1,18 +1,19 @@
 """The translation task's data: two folders of unpaired photos. The paper's were never released."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from forensics_base.errors import BadFile, UsageError
+from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
 from input_pipeline.datasets import OTHERS, StreetLabels
 from input_pipeline.datasets.fantastic_reality import FantasticReality
 from input_pipeline.datasets.listing import Listing
 from input_pipeline.datasets.records import ImageBuilder
-from input_pipeline.folders import ByName, by_stem
+from input_pipeline.folders import list_real, with_masks
 from input_pipeline.items import Item
 from input_pipeline.media.files import images_in
 from input_pipeline.media.images import upright_size
@@ -49,7 +50,9 @@ class ModernToRetro(ImageBuilder):
         modern, retro = Path(modern).resolve(), Path(retro).resolve()
         retro_items = [Item(path) for path in images_in(retro)]
         if labels.class_maps:
-            items = _with_class_maps(modern, Path(labels.class_maps).resolve())
+            maps = Path(labels.class_maps).resolve()
+            paired = with_masks(list_real([modern], "image"), maps, "class map", [modern])
+            items = [replace(item, mask=None, classes=item.mask) for item in paired]
             class_names = tuple(map(str, range(labels.count)))
         else:
             photos = find_photos([str(modern)], os.fspath(labels.annotations))
@@ -66,15 +69,3 @@ class ModernToRetro(ImageBuilder):
             return np.where(values < self.labels.count, values + 1, 0).astype(np.uint8)
         classes = self.annotated[image].class_map(self.listing.class_names)
         return cv2.resize(classes, upright_size(image), interpolation=cv2.INTER_NEAREST_EXACT)
-
-
-def _with_class_maps(folder: Path, maps: Path) -> list[Item]:
-    names = [path.relative_to(folder).as_posix() for path in images_in(folder)]
-    finder, rivals = ByName(maps, "class map", [folder]), by_stem(names)
-    items = []
-    for name in names:
-        try:
-            items.append(Item(folder / name, classes=finder.find(name, rivals[name])))
-        except BadFile as error:
-            items.append(Item(folder / name, fault=str(error)))
-    return items

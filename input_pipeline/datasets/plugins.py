@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from input_pipeline.datasets import PLUGIN_SPLITS, ListItems
 from input_pipeline.datasets.builder import Builder
 from input_pipeline.datasets.listing import Listing, split_by_group
 from input_pipeline.datasets.records import ImageBuilder, VideoBuilder
-from input_pipeline.items import Item, item_from_dict
+from input_pipeline.items import Item, parse_label
 
 
 class PluginBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
@@ -57,17 +58,44 @@ class PluginBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
         items: dict[Path, Item] = {}
         for number, fields in enumerate(self.function(root) or (), 1):
             where = f"Item {number} of the data set {self.name}"
-            item = item_from_dict(fields, self.KIND, root, where)
-            if item.split not in ("", *PLUGIN_SPLITS):
-                raise UsageError(
-                    f"{where} has the split {item.split!r}. Choose from {', '.join(PLUGIN_SPLITS)}."
-                )
+            item = _item_of(fields, self.KIND, root, where)
             if item.path in items:
                 raise UsageError(f"{where} repeats {item.path}.")
             items[item.path] = item
         if not items:
             raise UsageError(f"The data set {self.name} finds no {self.KIND} in {root}.")
         return list(items.values())
+
+
+def _item_of(fields: Any, kind: str, root: Path, where: str) -> Item:
+    """Returns the item that a plug-in's dict describes. `where` names the dict in messages."""
+    keys = (kind, "mask", "label", "split", "group")
+    advice = f"Yield a dict with {kind}, and any of {', '.join(keys[1:])}."
+    if not isinstance(fields, Mapping):
+        raise UsageError(f"{where} is a {type(fields).__name__}. {advice}")
+    if fields.get(kind) is None or not fields.keys() <= set(keys):
+        raise UsageError(f"{where} has the keys {', '.join(map(str, fields))}. {advice}")
+
+    def locate(key: str) -> Path | None:
+        value = fields.get(key)
+        if not isinstance(value, str | os.PathLike | None):
+            raise UsageError(f"{where} needs a file's path as its {key}, and has a {type(value).__name__}.")
+        return Path(os.path.abspath(root / value)) if value else None
+
+    path, mask = locate(kind), locate("mask")
+    # Many fake videos have no mask, so there its absence says nothing.
+    label = fields.get("label", bool(mask) if mask or kind == "image" else None)
+    forged = parse_label(label)
+    if not path or forged is None:
+        raise UsageError(
+            f"{where} has the {kind} {fields[kind]!r} and the label {label!r}. "
+            "Give a path, and 1 for fake or 0 for real."
+        )
+    if (split := fields.get("split") or "") not in ("", *PLUGIN_SPLITS):
+        raise UsageError(f"{where} has the split {split!r}. Choose from {', '.join(PLUGIN_SPLITS)}.")
+    fault = f"{path} is labelled spliced, but has no mask." if forged and not mask and kind == "image" else ""
+    group = "" if fields.get("group") is None else str(fields["group"])
+    return Item(path, forged, mask, split, group, fault=fault)
 
 
 class PluginImages(PluginBuilder, ImageBuilder, skip_registration=True):  # type: ignore[call-arg]

@@ -4,14 +4,14 @@ import contextlib
 import functools
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import absl.logging
-import numpy as np
 
 from input_pipeline.datasets.store import UNDECIDED, Prepared, damaged
-from input_pipeline.faces.generated import SPLITS, FaceSet, Sample, samples_named
+from input_pipeline.faces.generated import SPLITS, FaceSet, samples_named
 from input_pipeline.faces.tracks import Tracks
 from input_pipeline.items import Item, ItemSet, LabelledImage
 from input_pipeline.media.images import read_photo, read_upright
@@ -24,27 +24,25 @@ def read_items(prepared: Prepared) -> ItemSet:
     for split, names in prepared.names_by_split.items():
         for index, name in enumerate(names):
             forged = index < prepared.counts[split].spliced
-            items.append(
-                Item(Path(prepared.source, name), forged, split=split, name=name, dataset=prepared.name)
-            )
+            path = Path(prepared.source, name)
+            items.append(Item(path, forged, split=split, name=name, dataset=prepared.name))
         items += [Item(Path(), True, split=split, fault=fault) for fault in prepared.skipped_by_split[split]]
     read = functools.partial(_read_item, Records(prepared))
-    return ItemSet(
-        items, read, prepared.notes + prepared.cautions, prepared.class_names, tuple(prepared.counts)
-    )
+    notes = prepared.notes + prepared.cautions
+    return ItemSet(items, read, notes, prepared.class_names, tuple(prepared.counts))
 
 
 def read_faces(prepared: Prepared) -> dict[str, FaceSet]:
     """Returns each split of a set of generated faces."""
     every_name = [name for names in prepared.names_by_split.values() for name in names]
     samples = {sample.name: sample for sample in samples_named(every_name)}
-    records, splits = Records(prepared), {}
-    for split in SPLITS:
-        names = prepared.names_by_split.get(split, ())
-        splits[split] = FaceSet(
-            [samples[name] for name in names], functools.partial(_read_face, records, split)
-        )
-    return splits
+    records = Records(prepared)
+
+    def part(split: str) -> FaceSet:
+        own = [samples[name] for name in prepared.names_by_split.get(split, ())]
+        return FaceSet(own, lambda sample: read_upright(records[split, sample.name]["image"]))
+
+    return {split: part(split) for split in SPLITS}
 
 
 class Records:
@@ -100,25 +98,9 @@ def _read_item(records: Records, item: Item) -> LabelledImage | Tracks:
     record = records[item.split, item.name]
     if "jpegs" in record:
         return Tracks.of(record)
-    photo = read_photo(record["image"])
-    mask = ignored = None
+    image = LabelledImage.of(item.name, read_photo(record["image"]))
     if record["label"]:
         levels = read_grey(record["mask"])
-        mask = levels > UNDECIDED
-        if (undecided := levels == UNDECIDED).any():
-            ignored = undecided
-    return LabelledImage(
-        name=item.name,
-        pixels=photo.pixels,
-        mask=mask,
-        classes=read_grey(record["classes"]) if record["has_classes"] else None,
-        orientation=photo.orientation,
-        ignored=ignored,
-        transparent=photo.transparent,
-        note=photo.note,
-        header=photo.header,
-    )
-
-
-def _read_face(records: Records, split: str, sample: Sample) -> np.ndarray:
-    return read_upright(records[split, sample.name]["image"])
+        undecided = levels == UNDECIDED
+        image = replace(image, mask=levels > UNDECIDED, ignored=undecided if undecided.any() else None)
+    return replace(image, classes=read_grey(record["classes"])) if record["has_classes"] else image

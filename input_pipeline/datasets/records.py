@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import tensorflow_datasets as tfds
 
@@ -16,7 +17,6 @@ from forensics_base.locations import PathLike
 from input_pipeline.datasets.builder import Builder
 from input_pipeline.datasets.listing import Listing
 from input_pipeline.datasets.store import UNDECIDED
-from input_pipeline.datasets.subtraction import mask_by_subtraction
 from input_pipeline.faces.finder import finder_kind, load_finder
 from input_pipeline.faces.tracking import RATE
 from input_pipeline.faces.tracks import TrackCache
@@ -25,9 +25,13 @@ from input_pipeline.media.images import encode, read_photo, read_upright
 from input_pipeline.media.masks import AmbiguousMask, read_indices, read_mask_and_ignored
 from input_pipeline.media.pixels import as_stored, upright
 
-MP4 = (".mp4",)
-VIDEO_SPLITS = {"train": "train", "validation": "val", "test": "test"}  # our names, and most downloads'
 _UNRELATED = 0.8  # A photo that differs from the forgery in more of its pixels is not its background.
+# Saving again as JPEG moves nine in ten untouched pixels of a CASIA image by 12 grey levels or less.
+_NOISE = 16
+_MIN_REGION = 40  # pixels
+_MIN_CLEAR = 10  # pixels of a region that must differ by twice the noise; ringing along an edge has none
+_MAX_HOLE = 200  # pixels; larger holes are real, such as the gap under an arm
+_BRUSH = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 
 
 class ImageBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
@@ -53,9 +57,8 @@ class ImageBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
         try:
             mask, undecided = read_mask_and_ignored(path)
         except BadFile as error:
-            if isinstance(
-                cause := error.__context__, AmbiguousMask
-            ):  # Its advice is a flag that only folders take.
+            cause = error.__context__
+            if isinstance(cause, AmbiguousMask):  # Its advice is a flag that only folders take.
                 raise BadFile(f"{path} {cause.args[0]}. Save it in black and white.") from None
             raise
         return mask if undecided is None else np.where(undecided, UNDECIDED, 255 * mask).astype(np.uint8)
@@ -100,11 +103,27 @@ def _subtract_background(pixels: np.ndarray, candidates: tuple[Path, ...]) -> np
         except BadFile as error:
             faults.append(str(error))
             continue
-        mask = mask_by_subtraction(pixels, background)
+        mask = _difference(pixels, background)
         if 0 < mask.mean() <= _UNRELATED:
             return mask
         faults.append(f"subtracting {path} leaves {'nearly everything' if mask.any() else 'nothing'}.")
     raise BadFile("; ".join(fault.rstrip(".") for fault in faults) + ".")
+
+
+def _difference(forged: np.ndarray, background: np.ndarray) -> np.ndarray:
+    """Returns the bool (H, W) mask of where two uint8 (H, W, 3) images differ by more than JPEG noise."""
+    difference = cv2.absdiff(forged, background).max(axis=2)
+    changed = (cv2.medianBlur(difference, 3) > _NOISE).astype(np.uint8)
+
+    count, regions, stats, _ = cv2.connectedComponentsWithStats(changed)
+    clear = np.bincount(regions[difference > 2 * _NOISE], minlength=count)
+    keep = (stats[:, cv2.CC_STAT_AREA] >= _MIN_REGION) & (clear >= _MIN_CLEAR)
+    keep[0] = False  # the unchanged pixels
+
+    # Where the pasted object happens to have the background's colour, it leaves cracks and holes.
+    mask = cv2.morphologyEx(keep[regions].astype(np.uint8), cv2.MORPH_CLOSE, _BRUSH) > 0
+    _, holes, stats, _ = cv2.connectedComponentsWithStats((~mask).astype(np.uint8), connectivity=4)
+    return mask | (stats[:, cv2.CC_STAT_AREA] <= _MAX_HOLE)[np.asarray(holes, int)]
 
 
 def _same_size(array: np.ndarray, path: Path, pixels: np.ndarray) -> np.ndarray:
@@ -147,16 +166,14 @@ class VideoBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
         }
 
     def survey(self, source: PathLike, limit: int | None = None) -> Listing:
-        return replace(
-            super().survey(source, limit), config=self.variant_prefix + finder_kind(self.face_model)
-        )
+        config = self.variant_prefix + finder_kind(self.face_model)
+        return replace(super().survey(source, limit), config=config)
 
     def write(self, config: str) -> None:
         # Tracks are cached until the records are whole, so that a stopped search goes on where it was.
         scratch = self.home.local / ".tracks"
-        self.tracks = TrackCache(
-            scratch, load_finder(self.face_model), finder_kind(self.face_model), self.rate
-        )
+        finder = load_finder(self.face_model)
+        self.tracks = TrackCache(scratch, finder, finder_kind(self.face_model), self.rate)
         super().write(config)
         shutil.rmtree(scratch, ignore_errors=True)
 

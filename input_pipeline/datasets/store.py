@@ -31,6 +31,10 @@ _INCOMPLETE = "incomplete."  # TFDS's prefix for a folder that is being written
 _VARIANT = re.compile(r"^(?:copy_moves_|rate[0-9]+_)")
 
 
+class NotPrepared(UsageError):
+    """A data set was named without its download, and has no prepared copy."""
+
+
 class Home(NamedTuple):
     """The folder `<data_dir>/<name>`. For a bucket, `local` is the folder of its local copies."""
 

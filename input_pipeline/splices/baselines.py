@@ -27,7 +27,7 @@ from numpy.random import Generator
 from PIL import ExifTags
 
 from forensics_base.errors import BadFile
-from input_pipeline.augmentations import demosaic, sharpened, to_bytes
+from input_pipeline.augmentations import demosaic, random_window, sharpened, to_bytes
 from input_pipeline.batches import Example, Examples
 from input_pipeline.media.images import encode, opened, read_upright
 from input_pipeline.media.pixels import resize
@@ -109,8 +109,8 @@ def forged(composer: Composer, size: int, enhanced_share: float = 0.0) -> Exampl
             return _example(made.pixels, made.mask)
         height, width = (int(side) for side in rng.integers(size // 4, 3 * size // 4, size=2))
         mask = np.zeros((size, size), np.uint8)
-        top, left = rng.integers(size - height + 1), rng.integers(size - width + 1)
-        mask[top : top + height, left : left + width] = free_form(height, width, rng)
+        window = random_window(mask.shape, height, width, rng)
+        mask[window] = free_form(height, width, rng)
         changed = _CHANGES[rng.integers(1, len(_CHANGES))](made.pixels, rng)
         return _example(np.where(mask[..., None], changed, made.pixels), mask)
 
@@ -197,8 +197,7 @@ def patch_groups(
 def _random_patch(pixels: np.ndarray, size: int, rng: Generator) -> np.ndarray:
     """Cuts a random square, which is enlarged only if the photo is smaller than it."""
     side = min(size, *pixels.shape[:2])
-    top, left = (rng.integers(length - side + 1) for length in pixels.shape[:2])
-    return resize(np.array(pixels[top : top + side, left : left + side]), size, size)
+    return resize(np.array(pixels[random_window(pixels.shape, side, side, rng)]), size, size)
 
 
 def _compressed(pixels: np.ndarray, format: str, quality: int) -> np.ndarray:

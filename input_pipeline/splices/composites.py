@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from input_pipeline import augmentations
+from input_pipeline.augmentations import Window, random_window
 from input_pipeline.items import LabelledImage
 from input_pipeline.splices import cutouts
 from input_pipeline.splices.cutouts import Cutout, SourcePhoto
@@ -16,8 +17,6 @@ from input_pipeline.splices.cutouts import Cutout, SourcePhoto
 _SMALLEST_AREA, _LARGEST_AREA = 0.015, 0.42  # of the first piece, in shares of the picture
 _PIECE_COUNTS = {1: 0.5, 2: 0.32, 3: 0.18}  # with their odds; more pieces teach more for the same work
 _EDITS = {"background": 0.55, "healed": 0.3, "painted out": 0.15}  # with their odds
-
-Window = tuple[slice, slice]  # rows and columns
 
 
 class Extras(NamedTuple):
@@ -161,8 +160,7 @@ def _host_window(
     wanted = max(widest * rng.uniform(0.45, 1.1), 0.8) if rescale else 1
     zoom = min(wanted, widest)
     height, width = np.maximum((sides * zoom).astype(int), 1)
-    top, left = rng.integers(shape[0] - height + 1), rng.integers(shape[1] - width + 1)
-    return np.s_[top : top + height, left : left + width], zoom
+    return random_window(shape, height, width, rng), zoom
 
 
 def _subject_matte(source: SourcePhoto, window: Window, canvas: tuple[int, int]) -> np.ndarray:
@@ -217,10 +215,7 @@ def painted_out(pixels: np.ndarray, area: float, rng: Generator) -> tuple[np.nda
     shape = np.array(pixels.shape[:2])
     aspect = augmentations.log_uniform(rng, 0.5, 2) ** 0.5
     height, width = ((2 * area) ** 0.5 * np.array([aspect, 1 / aspect])).clip(4, 0.6 * shape).astype(int)
-    window, other = (
-        np.s_[top : top + height, left : left + width]
-        for top, left in rng.integers(shape - (height, width) + 1, size=(2, 2))
-    )
+    window, other = (random_window(pixels.shape, height, width, rng) for _ in range(2))
     under = pixels[window]
     mask = cutouts.free_form(height, width, rng)
     alpha = _feathered_border(mask.astype(np.float32), rng)
@@ -244,8 +239,7 @@ def repasted(
     shape, size = np.array(pixels.shape[:2]), pixels.shape[1::-1]
     if not 0.02 < subject.mean() < 0.5:
         height, width = np.minimum((2 * area) ** 0.5 * rng.uniform(0.75, 1.3, 2), shape).clip(4).astype(int)
-        top, left = rng.integers(shape - (height, width) + 1)
-        window = np.s_[top : top + height, left : left + width]
+        window = random_window(pixels.shape, height, width, rng)
         subject = np.zeros(shape, np.float32)
         outline = cutouts.free_form(height, width, rng)
         subject[window] = cutouts.snap(outline, pixels[window], height // 10 + 2)

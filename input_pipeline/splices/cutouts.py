@@ -23,8 +23,9 @@ from pycocotools import mask as coco_mask
 
 from forensics_base.errors import BadFile, UsageError
 from forensics_base.parallel import WORKERS
-from input_pipeline.augmentations import log_uniform, resample
-from input_pipeline.folders import ByName, by_stem, list_real, list_samples
+from input_pipeline.augmentations import log_uniform, random_window, resample
+from input_pipeline.folders import list_real, list_samples, with_masks
+from input_pipeline.items import Item
 from input_pipeline.media.images import read_upright
 from input_pipeline.media.masks import read_mask
 
@@ -114,7 +115,7 @@ def find_photos(
     photos = []
     for folder, masks in zip_longest(folders, object_masks):
         items = list_real([folder], "image")
-        described = _read_masks(masks, [item.name for item in items]) if masks else {}
+        described = _read_masks(masks, items) if masks else {}
         for file in [Path(annotations)] if annotations else _annotation_files(Path(folder)):
             described |= _read_annotations(file)
         for item in items:
@@ -136,20 +137,20 @@ def commonest_categories(sources: Sequence[SourcePhoto], count: int) -> tuple[st
     return tuple(sorted(counts, key=lambda name: (-counts[name], name))[:count])
 
 
-def _read_masks(folder: str, names: Sequence[str]) -> dict[str, dict[str, Any]]:
+def _read_masks(folder: str, items: Sequence[Item]) -> dict[str, dict[str, Any]]:
     """Reads each mask as one object. A photo without a usable one still serves as a host."""
-    finder = ByName(folder, "mask")
-    rivals = by_stem(names)
     found, faults = {}, []
-    for name in names:
+    for item in with_masks(items, folder):
         try:
-            mask = read_mask(finder.find(name, rivals[name])).astype(np.uint8)
+            if not item.mask:
+                raise BadFile(item.fault)
+            mask = read_mask(item.mask).astype(np.uint8)
         except BadFile as error:
             faults.append(error)
             continue
         runs = coco_mask.encode(np.asfortranarray(mask))
         instance = Instance("", runs, tuple(cv2.boundingRect(mask)), int(mask.sum()), crowd=False)
-        found[name] = {"instances": (instance,), "size": mask.shape[::-1]}
+        found[item.name] = {"instances": (instance,), "size": mask.shape[::-1]}
     if faults and not found:
         raise UsageError(f"{folder} has no mask for any photo. {faults[0]}")
     if faults:
@@ -249,7 +250,7 @@ def cut_region(pixels: np.ndarray, area: float, scale: float, rng: Generator) ->
     """Cuts out any part of a photo, which has about `area` pixels once it is resized by `scale`."""
     aspect = log_uniform(rng, 0.5, 2)
     side = (2 * area) ** 0.5 / scale
-    window = _random_window(pixels, round(side * aspect**0.5), round(side / aspect**0.5), rng)
+    window = _random_part(pixels, round(side * aspect**0.5), round(side / aspect**0.5), rng)
     height, width = window.shape[:2]
     mask = free_form(height, width, rng)
     if rng.random() < 0.5:
@@ -260,7 +261,7 @@ def cut_region(pixels: np.ndarray, area: float, scale: float, rng: Generator) ->
 def refill(cutout: Cutout, pixels: np.ndarray, scale: float, rng: Generator) -> Cutout:
     """Fills a cutout's outline from another photo, so that being an object is not the clue."""
     height, width = cutout.alpha.shape
-    window = _random_window(pixels, round(height / scale), round(width / scale), rng)
+    window = _random_part(pixels, round(height / scale), round(width / scale), rng)
     return Cutout(resample(window, (width, height), rng), cutout.alpha)
 
 
@@ -282,10 +283,9 @@ def turn(cutout: Cutout, rng: Generator) -> Cutout:
     return Cutout(pixels, alpha, cutout.category)
 
 
-def _random_window(pixels: np.ndarray, height: int, width: int, rng: Generator) -> np.ndarray:
+def _random_part(pixels: np.ndarray, height: int, width: int, rng: Generator) -> np.ndarray:
     height, width = min(max(height, 4), pixels.shape[0]), min(max(width, 4), pixels.shape[1])
-    top, left = rng.integers(pixels.shape[0] - height + 1), rng.integers(pixels.shape[1] - width + 1)
-    return pixels[top : top + height, left : left + width]
+    return pixels[random_window(pixels.shape, height, width, rng)]
 
 
 def _scaled(pixels: np.ndarray, mask: np.ndarray, scale: float, rng: Generator) -> Cutout:

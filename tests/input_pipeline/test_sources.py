@@ -8,6 +8,7 @@ from PIL import Image
 
 import magjax
 import qnetjax
+from forensics_base.errors import UsageError
 from forensics_core.config import make_absolute, without_folders
 from input_pipeline.batches import Examples, mixture, stream
 from input_pipeline.sources import Source, configured_sources, open_for_training
@@ -159,6 +160,19 @@ def test_without_data_the_message_ends_with_a_command_that_has_some(tmp_path, mo
     assert (program, arguments[0]) == ("magjax", flags[0])
     assert main(arguments) == 0
     assert opened[0].training.count + opened[0].validation.count == 7
+
+
+@pytest.mark.parametrize(
+    ("keys", "problem"),
+    [
+        ({"data.dataset": "casia3"}, "no data set 'casia3'"),
+        ({"data.train_list": "rough.txt"}, "both list files"),
+    ],
+)
+def test_only_a_set_that_is_not_prepared_asks_for_its_download(tmp_path, keys, problem):
+    with pytest.raises(UsageError, match=problem) as raised:
+        open_data(magjax.load_config("mag", keys | {"data.data_dir": tmp_path}).data, with_authentic=True)
+    assert "data.source" not in str(raised.value)
 
 
 @pytest.mark.parametrize("config", ["mantra_small", "lsc_small"])
