@@ -20,6 +20,7 @@ from forensics_base.errors import UsageError
 from forensics_base.locations import Location, PathLike, location, write_json
 from forensics_base.parallel import read_ahead
 from forensics_base.progress import progress
+from forensics_core.config import is_model_name
 from forensics_core.migrations import MODEL_MIGRATIONS, read_migrated, read_versioned
 from forensics_core.workdir import Workdir, find_checkpoint
 from input_pipeline.items import Item
@@ -28,7 +29,6 @@ from input_pipeline.sources import Source, configured_sources, open_for_training
 
 FILE = "trained_on.json"
 _VERSION = 1
-_SHIPPED = ("shipped", "shipped_self_blends")  # names that win over a folder
 _DIGITS = 16
 _VIDEO_SAMPLE = 2**16  # bytes
 _MEDIA_BY_TASK = {"splices": "image", "mantra": "image", "lsc": "image", "video": "video"}
@@ -69,7 +69,7 @@ def trained_on(model: object, data_dir: PathLike | None = None) -> TrainedOn:
     `data_dir` is searched for the data sets that an older model names.
     """
     given = getattr(model, "folder", model)
-    if not isinstance(given, str | os.PathLike) or given in _SHIPPED or not location(given).is_dir():
+    if not isinstance(given, str | os.PathLike) or is_model_name(given) or not location(given).is_dir():
         return TrainedOn()
     folder = location(given)
     exported = (folder / "model.json").is_file()
@@ -112,7 +112,7 @@ def _from_config(config: ConfigDict, data_dir: PathLike | None = None, has_paths
     task = config.get("task")
     data = config.get("data", ConfigDict())
     found = TrainedOn()
-    if data.get("start") and data.start not in _SHIPPED:
+    if data.get("start") and not is_model_name(data.start):
         at_hand = has_paths and location(data.start).is_dir()
         found = trained_on(data.start, data_dir) if at_hand else TrainedOn(complete=False)
     if task == "quality":

@@ -12,11 +12,9 @@ from typing import Any, ClassVar, TypeVar
 from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
 from forensics_base.registry import Registry
-from input_pipeline.datasets.store import Prepared
+from input_pipeline.datasets.store import PLUGIN_SPLITS, Prepared
 
-PLUGIN_SPLITS = ("train", "validation", "test")
-ListItems = Callable[[Path], Iterable[Mapping[str, Any]]]
-PluginFunction = TypeVar("PluginFunction", bound=ListItems)
+PluginFunction = TypeVar("PluginFunction", bound=Callable[[Path], Iterable[Mapping[str, Any]]])
 
 
 def _registry(kind: str, **modules: str) -> Registry[Any]:
@@ -118,7 +116,7 @@ class _Plugin:
     """Takes the place of a builder class in a registry, so that registering a plug-in needs no TFDS."""
 
     name: str
-    function: ListItems
+    function: Callable[[Path], Any]
     of_videos: bool
     SPLITS: ClassVar = PLUGIN_SPLITS
     # TFDS reads these two from a builder class before it calls it.

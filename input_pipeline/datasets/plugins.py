@@ -3,15 +3,15 @@
 import itertools
 import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from forensics_base.errors import UsageError
-from input_pipeline.datasets import PLUGIN_SPLITS, ListItems
 from input_pipeline.datasets.builder import Builder
 from input_pipeline.datasets.listing import Listing, split_by_group
 from input_pipeline.datasets.records import ImageBuilder, VideoBuilder
+from input_pipeline.datasets.store import PLUGIN_SPLITS
 from input_pipeline.items import Item, parse_label
 
 
@@ -20,7 +20,7 @@ class PluginBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
 
     KIND: str  # the key of an item's file
 
-    def __init__(self, *, name: str, function: ListItems, **options: Any) -> None:
+    def __init__(self, *, name: str, function: Callable[[Path], Any], **options: Any) -> None:
         self.name = name
         self.function = function
         super().__init__(**options)
