@@ -24,7 +24,7 @@ from forensics_core.metrics import THRESHOLD
 FEWEST = 6  # With five files, one of two equal methods wins on all of them more than one time in twenty.
 _FULL_IN_A_FIGURE = 80  # The imagined file counts in full up to so many files on its side.
 # One method at its worst just where the other is at its best is far less likely, so that fades sooner.
-_FULL_IN_A_DIFFERENCE = 20  # The sides share this number.
+_FULL_IN_A_DIFFERENCE = 20  # files in all, if the sides are equal
 _LEAST_PULL = 0.3  # It fades no further than to move a figure by this many standard errors.
 _TAIL = 0.025
 _DRAWS, _BLOCK = 2000, 250  # The draws are made a block at a time, so that memory stays small.
@@ -214,7 +214,7 @@ def difference(first: Statistic, second: Statistic) -> dict[str, Any] | None:
     found = {"difference": first.value - second.value, "count": len(shared)}
     if first.counts.min() < FEWEST:
         return found | {"interval": None, "p_value": None}
-    full = _FULL_IN_A_DIFFERENCE / len(first.counts)
+    full = _FULL_IN_A_DIFFERENCE * first.counts.mean() / len(shared)
     low, high = _faded(first.draws - second.draws[::-1], full / first.counts)
     one_sided = min(_share_not_positive(low), _share_not_positive(-high))
     return found | {"interval": _ends(low, high), "p_value": min(2 * one_sided, 1)}
