@@ -50,10 +50,11 @@ class Parser(argparse.ArgumentParser):
 
 
 def add_paths(parser: Parser, kind: str = "an image") -> None:
-    """Adds the files to work on, `--out` and `--resume`."""
+    """Adds the files to work on, `--out`, `--resume` and `--with_originals`."""
     parser.add_argument("paths", metavar="PATH", nargs="+", help=f"{kind}, or a folder with its subfolders")
     add_out(parser)
     add_resume(parser)
+    add_with_originals(parser)
 
 
 def add_resume(parser: Parser) -> None:
@@ -95,16 +96,12 @@ Command = Callable[[Parser, Sequence[str]], int]
 
 def run_program(
     package: ModuleType,
-    command_paths: Mapping[str, str],
+    commands: Mapping[str, Command],
     tasks: str,
     arguments: Sequence[str] | None,
     examples: str,
 ) -> int:
-    """Runs a command or, with none, trains. Returns the exit status.
-
-    `command_paths` has the dotted path of each command, and `tasks` that of the program's `Tasks`.
-    """
-    commands = {name: pkgutil.resolve_name(path) for name, path in command_paths.items()}
+    """Runs a command or, with none, trains the `Tasks` at the dotted path `tasks`. Returns the status."""
 
     def run() -> int:
         plugins, others = _start(arguments)

@@ -4,7 +4,6 @@ A command that takes PATH is a subclass of `Command`. `run` hands it a `Job` for
 the `Outcome` of them all.
 """
 
-import _thread
 import dataclasses
 import errno
 import functools
@@ -13,18 +12,17 @@ import json
 import os
 import posixpath
 import shutil
-import signal
-import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any, ClassVar, Self
+from typing import IO, Any, ClassVar
 from urllib.parse import quote
 
 import numpy as np
 
-from forensics_base.errors import BadFile, Terminated, UsageError, cause, is_full_disk
+from forensics_base.errors import BadFile, UsageError, cause, is_full_disk
+from forensics_base.interrupts import Interrupts
 from forensics_base.locations import PathLike, location
 from forensics_base.progress import progress_bar
 from forensics_core.models import model_name
@@ -57,7 +55,6 @@ Result = dict[str, Any]
 ATTACHMENTS = "report_files"  # the subfolder for what has no room in the page
 _UPCOMING = 15
 _CROWD, _ROOM = 100, 25 * 10**6  # inputs, and bytes of attachments in a page; so that it opens at once
-_AGAIN = 1.0  # seconds after which an interrupt is raised again
 
 
 @dataclass
@@ -226,7 +223,7 @@ def run(
     flags = {flag.name: getattr(command, flag.name) for flag in dataclasses.fields(command)}
     flags |= {"model": command.model_name(), "with_originals": with_originals}
     settings = json.loads(json.dumps(flags, default=str))
-    with _Interrupts() as interrupts, OutFolder(out, [*command.files, *command.subfolders()]) as folder:
+    with Interrupts() as interrupts, OutFolder(out, [*command.files, *command.subfolders()]) as folder:
         journal_path = folder.hidden / f"{command.name.replace(' ', '_')}.journal"
         with closing(Journal(journal_path, settings, command.fingerprint(), resume)) as journal:
             with interrupts.allowed():
@@ -313,7 +310,7 @@ class _Runner:
     def _side_digests(self, path: str) -> list[str]:
         return [digest(file) for file in self._command.side_files(path) if os.access(file, os.R_OK)]
 
-    def examine_all(self, interrupts: "_Interrupts") -> None:
+    def examine_all(self, interrupts: Interrupts) -> None:
         """Examines the inputs that are not done, and saves each result as it comes."""
         say_passed_over(self._passed_over)
         if self._done:
@@ -422,61 +419,3 @@ def _modified(path: str) -> int | None:
     with suppress(OSError):  # the reader says what is wrong
         return os.stat(path).st_mtime_ns
     return None
-
-
-class _Interrupts:
-    """Turns Ctrl-C and SIGTERM into exceptions that break off work at once, and never the saving of it.
-
-    Within it a signal waits for `allowed`, or for the end, where the caller's own handler gets it too.
-    """
-
-    def __init__(self) -> None:
-        self._before: dict[int, Any] = {}
-        self._caught: int | None = None
-        self._allowed = False
-        self._timer: threading.Timer | None = None
-
-    def __enter__(self) -> Self:
-        if threading.current_thread() is threading.main_thread():
-            for number in signal.SIGINT, signal.SIGTERM:
-                if signal.getsignal(number) not in (signal.SIG_IGN, None):  # None cannot be put back
-                    self._before[number] = signal.signal(number, self._catch)
-        return self
-
-    def __exit__(self, kind: object, *_: object) -> None:
-        for number, handler in self._before.items():
-            signal.signal(number, handler)
-        theirs = self._before.get(self._caught or 0)
-        if callable(theirs) and theirs is not signal.default_int_handler:
-            theirs(self._caught, None)
-        if kind is None:
-            self._raise_if_caught()
-
-    @contextmanager
-    def allowed(self) -> Iterator[None]:
-        """Lets a signal break off the block."""
-        try:
-            self._allowed = True
-            self._raise_if_caught()
-            yield
-        finally:
-            self._allowed = False
-            self._cancel()
-            self._raise_if_caught()  # a decoder may have taken the exception for damage to its file
-
-    def _catch(self, number: int, _: object) -> None:
-        self._caught = self._caught or number
-        if self._allowed:
-            # A callback from C, as from the garbage collector, swallows an exception: so it is repeated.
-            self._cancel()
-            self._timer = threading.Timer(_AGAIN, _thread.interrupt_main, [number])
-            self._timer.start()
-            self._raise_if_caught()
-
-    def _cancel(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-
-    def _raise_if_caught(self) -> None:
-        if self._caught:
-            raise KeyboardInterrupt if self._caught == signal.SIGINT else Terminated(143)

@@ -9,11 +9,9 @@ if TYPE_CHECKING:
     from forensics_core.config import load_config
     from input_pipeline.datasets import prepare
     from magjax.annotators import register_annotator
-    from magjax.commands.inference import detect, retouch, translate
-    from magjax.commands.prepare import register_dataset
+    from magjax.commands import detect, export, register_dataset, retouch, translate
     from magjax.detectors import load_model
     from magjax.evaluation import evaluate
-    from magjax.exporting import export
     from magjax.kernel_distance import kid
     from magjax.methods import Detection, register_method
     from magjax.studies import analyse_study, make_study

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 
 import magjax
 from forensics_core.cli import run_program
+from magjax import commands
 
 _COMMANDS = {
-    "detect": "magjax.commands.inference.detect_command",
-    "evaluate": "magjax.commands.evaluation.evaluate_command",
-    "export": "magjax.exporting.main",
-    "kid": "magjax.commands.evaluation.kid_command",
-    "prepare": "magjax.commands.prepare.main",
-    "retouch": "magjax.commands.inference.retouch_command",
-    "study": "magjax.commands.evaluation.study_command",
-    "translate": "magjax.commands.inference.translate_command",
+    "detect": commands.detect_command,
+    "evaluate": commands.evaluate_command,
+    "export": commands.export_command,
+    "kid": commands.kid_command,
+    "prepare": commands.prepare_command,
+    "retouch": commands.retouch_command,
+    "study": commands.study_command,
+    "translate": commands.translate_command,
 }
 _EXAMPLES = """
   magjax detect photo.jpg --out=out

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 
 import qnetjax
 from forensics_core.cli import run_program
+from qnetjax import commands
 
 _COMMANDS = {
-    "detect": "qnetjax.commands.inference.detect_command",
-    "evaluate": "qnetjax.commands.evaluation.evaluate_command",
-    "export": "qnetjax.exporting.main",
-    "filter": "qnetjax.commands.inference.filter_command",
-    "prepare": "qnetjax.commands.prepare.main",
-    "score": "qnetjax.commands.inference.score_command",
-    "study": "qnetjax.commands.evaluation.study_command",
+    "detect": commands.detect_command,
+    "evaluate": commands.evaluate_command,
+    "export": commands.export_command,
+    "filter": commands.filter_command,
+    "prepare": commands.prepare_command,
+    "score": commands.score_command,
+    "study": commands.study_command,
 }
 _EXAMPLES = """
   qnetjax detect clip.mp4 --out=out

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.tilings import PEOPLE, write_tiling
 from forensics_base.progress import progress
-from input_pipeline.datasets.faceforensics import Faceforensics
+from input_pipeline.datasets.video_sets import Faceforensics
 from input_pipeline.faces.crops import crop
 from input_pipeline.faces.finder import Box, load_finder
 from input_pipeline.items import Item

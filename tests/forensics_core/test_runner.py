@@ -123,7 +123,7 @@ def test_an_interrupt_that_a_library_hides_still_stops(swallowed, photos, out, m
         raise BadFile("It is damaged.")
 
     slept = []
-    monkeypatch.setattr(runner, "_AGAIN", 0.05)
+    monkeypatch.setattr("forensics_base.interrupts._AGAIN", 0.05)
     with pytest.raises(KeyboardInterrupt):
         magjax.detect(photos, out, stopping(red, 2, stop))
     assert True not in slept and [result["error"] for result in written(out)["results"]] == [None]

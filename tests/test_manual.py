@@ -8,12 +8,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-import magjax_check.main
 from input_pipeline.media.video import write_video
 from magjax.demo import sample_splice
 from tests.support import ROOT, photo
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 FOLDERS = (".ci", "configs", "docs", "examples", "tests")  # beside the packages
 TEXT_SUFFIXES = {"", ".py", ".md", ".toml", ".txt", ".cff", ".html", ".js", ".css"}
 
@@ -76,7 +75,7 @@ def test_pages_that_the_source_names_exist():
     mentions = [
         (file, *found)
         for file in files
-        if file.is_file() and file.suffix in TEXT_SUFFIXES
+        if file.is_file() and file.suffix in TEXT_SUFFIXES and "manual_2" not in file.parts
         for found in re.findall(r"(?<![\w./-])(docs/[\w-]+\.\w+)#?([\w-]*)", file.read_text(errors="ignore"))
     ]
     assert len(mentions) > 30
@@ -117,14 +116,7 @@ def only_parsing(monkeypatch):
         monkeypatch.setattr(ArgumentParser, name, stopping(getattr(ArgumentParser, name)))
 
 
-# tests/promises/test_surface.py does the same for `magjax` and `qnetjax`, with their config keys.
-@pytest.mark.usefixtures("only_parsing")
-def test_commands_of_magjax_check_parse():
-    for _, *flags in commands("magjax-check "):
-        with pytest.raises(Parsed):
-            magjax_check.main.main(flags)
-
-
+# tests/test_help.py parses the commands of the three programs.
 @pytest.mark.usefixtures("only_parsing")
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")
 def test_commands_of_the_benchmarks_parse(monkeypatch):

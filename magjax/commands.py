@@ -1,0 +1,272 @@
+"""The commands of `magjax`: each one's flags, beside its public function where that is short.
+
+Slow imports stand inside functions, so that `--help` answers at once.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import magjax
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike, local
+from forensics_core import cli, process
+from forensics_core.cli import Parser
+from forensics_core.evaluation_flags import (
+    add_dataset_flags,
+    add_for_each_set,
+    add_with_trained_on,
+    finish,
+    refuse_repeats,
+)
+from input_pipeline import datasets
+from input_pipeline.datasets import SPLICES
+
+_MODEL = "a workdir, an exported folder, or shipped, clones, noi, cfa or dct"
+_SIZES = range(32, 1025)
+_FALSE_ALARMS = 0.05
+
+
+def detect(
+    paths: PathLike | Iterable[PathLike],
+    out: PathLike,
+    model: PathLike | Callable[..., Any] | None = None,
+    *,
+    second_opinions: bool = False,
+    resume: bool = False,
+    with_originals: bool = False,
+) -> list[dict[str, Any]]:
+    """Writes `maps/`, `results.json` and `report.html` to `out`, and returns the results.
+
+    A file that fails has its `error` set. `second_opinions` adds NOI, CFA and DCT to the report. `resume`
+    does only what an earlier run into `out` left undone. `with_originals` puts the files' private metadata
+    and full paths in the report. Raises `UsageError`.
+    """
+    from forensics_core.runner import run
+    from magjax.checks import DetectSplices
+
+    return run(DetectSplices(model, second_opinions), paths, out, resume, with_originals)
+
+
+def detect_command(parser: Parser, arguments: Sequence[str]) -> int:
+    """Marks regions of photos that look pasted in.
+
+    magjax detect photo.jpg --out=out
+    magjax detect photos --out=out --second_opinions
+    """
+    cli.add_paths(parser)
+    parser.add_argument("--model", help=f"{_MODEL} (default: shipped)")
+    parser.add_argument("--second_opinions", action="store_true", help="add NOI, CFA and DCT to the report")
+    flags = parser.parse_intermixed_args(arguments)
+    process.warm_heap()
+    from forensics_core.metrics import THRESHOLD
+
+    results = detect(**vars(flags))
+    scores = [result["score"] for result in results if not result["error"]]
+    print(f"{sum(score > THRESHOLD for score in scores)} of {len(scores)} flagged. A score is not proof.")
+    return cli.finish(flags.out, (result["error"] for result in results))
+
+
+def retouch(
+    paths: PathLike | Iterable[PathLike],
+    out: PathLike,
+    model: PathLike,
+    *,
+    resume: bool = False,
+    with_originals: bool = False,
+) -> list[dict[str, Any]]:
+    """Writes `retouched/`, `attention/`, `results.json` and `report.html` to `out`, and returns the results.
+
+    Pictures have the square size that the retoucher was trained at. Raises `UsageError`.
+    """
+    from forensics_core.runner import run
+    from magjax.image_to_image import Retouch
+
+    return run(Retouch(model), paths, out, resume, with_originals)
+
+
+def retouch_command(parser: Parser, arguments: Sequence[str]) -> int:
+    """Shows what a run's retoucher has learnt.
+
+    magjax retouch photo.jpg --out=out --model=runs/mag
+    """
+    cli.add_paths(parser)
+    parser.add_argument("--model", required=True, help="a workdir or export that has a retoucher")
+    flags = parser.parse_intermixed_args(arguments)
+    return cli.finish(flags.out, [result["error"] for result in retouch(**vars(flags))])
+
+
+def translate(
+    paths: PathLike | Iterable[PathLike],
+    out: PathLike,
+    model: PathLike,
+    *,
+    size: int | None = None,
+    resume: bool = False,
+    with_originals: bool = False,
+) -> list[dict[str, Any]]:
+    """Writes `translated/`, `results.json` and `report.html` to `out`, and returns the results.
+
+    Photos and videos keep their shape, with a short side of `size`, or that of training. Raises `UsageError`.
+    """
+    from forensics_core.runner import run
+    from magjax.image_to_image import Translate
+
+    if size is not None and size not in _SIZES:
+        raise UsageError(f"--size must be from {_SIZES[0]} to {_SIZES[-1]}, not {size}.")
+    return run(Translate(model, size), paths, out, resume, with_originals)
+
+
+def translate_command(parser: Parser, arguments: Sequence[str]) -> int:
+    """Turns modern photos and videos into retro ones.
+
+    magjax translate street.jpg clip.mp4 --out=out --model=runs/modern_to_retro
+    """
+    cli.add_paths(parser, "an image or a video")
+    parser.add_argument("--model", required=True, help="a workdir or export of modern_to_retro or cyclegan")
+    parser.add_argument("--size", type=int, help="the results' short side (default: that of training)")
+    flags = parser.parse_intermixed_args(arguments)
+    return cli.finish(flags.out, [result["error"] for result in translate(**vars(flags))])
+
+
+def evaluate_command(parser: Parser, arguments: Sequence[str]) -> int:
+    """Scores detectors against masks.
+
+    magjax evaluate --dataset=casia1 --data=CASIA1 --dataset=columbia --data=COLUMBIA --out=out
+    magjax evaluate --images=forged --masks=masks --out=out --model=runs/mag --maps=other_tool
+    magjax evaluate --manifest=photos.csv --out=out --model shipped noi
+    """
+    refuse_repeats(parser)
+    _add_dataset(parser, required=False)
+    parser.add_argument("--copy_moves", action="store_true", help="count CASIA's copy-moves as forgeries too")
+    add_for_each_set(parser, "--images", "DIR", "spliced images")
+    add_for_each_set(parser, "--masks", "DIR", "their masks, named like them; white is spliced")
+    add_for_each_set(parser, "--authentic", "DIR", "untouched images, for image AUC and false alarms")
+    add_for_each_set(parser, "--manifest", "CSV", "lists images, with the columns image, mask and label")
+    add_for_each_set(parser, "--split", "NAME", "of a data set or manifest (default: test)")
+    add_for_each_set(
+        parser, "--mask_rule", "RULE", "what is spliced in unclear masks, such as dark, green or nonzero"
+    )
+    cli.add_out(parser)
+    cli.add_repeated(parser, "--model", "models", "MODEL", _MODEL)
+    cli.add_repeated(parser, "--maps", "maps", "DIR", "another tool's maps, named like the images")
+    parser.add_argument(
+        "--degrade", default="", help="messenger, screenshot, or steps like scale:0.5,jpeg:70"
+    )
+    parser.add_argument("--robustness", action="store_true", help="sweep JPEG quality, scale, blur and noise")
+    parser.add_argument("--strict_only", action="store_true", help="skip the paper's second pass at 512×512")
+    add_with_trained_on(parser)
+    flags = parser.parse_args(arguments)
+    return finish(flags.out, magjax.evaluate(**vars(flags)))
+
+
+def kid_command(parser: Parser, arguments: Sequence[str]) -> int:
+    """Measures how alike two folders of pictures are.
+
+    magjax kid out/translated retro --out=kid
+    magjax kid out/translated retro --out=kid --inception=timm/inception_v3.tv_in1k
+    """
+    refuse_repeats(parser)
+    parser.add_argument("first", metavar="DIR", help="such as translated photos")
+    parser.add_argument("second", metavar="DIR", help="such as real retro photos")
+    cli.add_out(parser)
+    networks = "timm/inception_v3.tv_in1k, or a safetensors file (default: DINOv2)"
+    parser.add_argument("--inception", metavar="FILE", help=networks)
+    flags = parser.parse_intermixed_args(arguments)
+    from magjax.kernel_distance import headline
+
+    found = magjax.kid(**vars(flags))
+    print(f"{headline(found)}, on {found['features']}. {found['note']}")
+    return cli.finish(flags.out, [found["skipped"]])
+
+
+def study_command(parser: Parser, arguments: Sequence[str]) -> int:
+    """Writes a real-or-fake study for raters, or analyses their answers.
+
+    magjax study --real=retro --fake=out/translated --out=study
+    magjax study --study=study --ratings=returned --out=out
+    """
+    parser.add_argument("--real", metavar="DIR", help="real photos")
+    cli.add_repeated(parser, "--fake", "fake", "DIR", "one method's pictures")
+    parser.add_argument("--count", type=int, help="the most pictures from each folder (default: 50)")
+    cli.add_ratings(parser)
+    return cli.finish_study(magjax, parser, parser.parse_args(arguments), ("real", "fake"))
+
+
+def register_dataset(name: str) -> Callable[[datasets.PluginFunction], datasets.PluginFunction]:
+    """Makes a function the data set `name`. Given the download's folder, it yields a dict for each image.
+
+    The keys are `image`, `mask` (white is spliced), `label` (1 for spliced; left out, whether there is a
+    mask), `split` (train, validation or test) and `group` (images that a split must not part). Only the
+    first is needed. Paths start at the folder. With no splits and no groups, every image is in `test`.
+    """
+    return datasets.register_plugin(datasets.SPLICES, name)
+
+
+def prepare_command(parser: Parser, arguments: Sequence[str]) -> int:
+    """Turns a downloaded data set into TFDS records.
+
+    magjax prepare --dataset=casia2 --data=CASIA2 --data_dir=gs://BUCKET/tfds
+    """
+    _add_dataset(parser, required=True)
+    parser.add_argument("--copy_moves", action="store_true", help="count CASIA's copy-moves as spliced")
+    flags = parser.parse_args(arguments)
+    options = {"train_list": flags.train_list, "test_list": flags.test_list, "copy_moves": flags.copy_moves}
+    prepared = datasets.prepare(flags.dataset, flags.data, flags.data_dir, **options)
+    counts = {split: f"{n.spliced} spliced, {n.authentic} authentic" for split, n in prepared.counts.items()}
+    return cli.finish_preparing(prepared, counts)
+
+
+def export(
+    model: PathLike,
+    out: PathLike,
+    *,
+    calibrate: bool = False,
+    step: int | None = None,
+    false_alarms: float = _FALSE_ALARMS,
+) -> None:
+    """Writes a workdir's generators, without its critics, as `model.json` and `weights.safetensors`.
+
+    `calibrate` fits the map and the score on composites of the run's held-out photos, so that
+    `false_alarms` of the untouched ones are flagged. Raises `UsageError`.
+    """
+    if not 0.001 <= false_alarms <= 0.5:
+        raise UsageError(f"--false_alarms is a share from 0.001 to 0.5, and not {false_alarms}.")
+    if false_alarms != _FALSE_ALARMS and not calibrate:
+        raise UsageError("--false_alarms needs --calibrate, which sets the threshold.")
+    from forensics_core import trained_on
+    from forensics_core.models import SHIPPED, SavedModel, check_target
+    from magjax.annotators import ANNOTATORS
+    from magjax.calibration import calibration_for
+    from magjax.detectors import SHIPPED_FOLDER
+    from magjax.methods import METHODS
+    from magjax.training import TASKS
+    from magjax.translation import TRANSLATORS
+
+    tasks = ["splices"] if calibrate else TASKS
+    saved = SavedModel.named(model, {SHIPPED: SHIPPED_FOLDER}, tasks, list(METHODS), step)
+    saved.require_known(annotator=ANNOTATORS, translator=TRANSLATORS)
+    check_target(local(out))
+    weights = {name: values for name, values in saved.weights.items() if not name.endswith("critic")}
+    calibration = calibration_for(saved, false_alarms) if calibrate else saved.calibration
+    replace(saved, weights=weights, calibration=calibration).export(out, TASKS[saved.config["task"]].paths)
+    trained_on.export(model, out)
+
+
+def export_command(parser: Parser, arguments: Sequence[str]) -> int:
+    """Saves a run's model as safetensors and JSON.
+
+    magjax export --model=runs/mag_dino --out=my_model --calibrate
+    """
+    parser.add_argument("--calibrate", action="store_true", help="fit map and score on the held-out photos")
+    parser.add_argument(
+        "--false_alarms", type=float, default=_FALSE_ALARMS, help="with --calibrate (default: %(default)s)"
+    )
+    return cli.run_export(export, parser, arguments)
+
+
+def _add_dataset(parser: Parser, required: bool) -> None:
+    """Adds `--dataset` and the flags that go with it. Where none is `required`, several may be given."""
+    add_dataset_flags(parser, SPLICES, "the data set as downloaded", not required, required)
+    parser.add_argument("--train_list", metavar="FILE", help="names FantasticReality's Rough images")
+    parser.add_argument("--test_list", metavar="FILE", help="names FantasticReality's Realistic images")

@@ -1,0 +1,322 @@
+"""The commands of `qnetjax`: each one's flags, beside its public function where that is short.
+
+Slow imports stand inside functions, so that `--help` answers at once.
+"""
+
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import qnetjax
+from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike, local
+from forensics_core import cli, process
+from forensics_core.cli import Parser
+from forensics_core.evaluation_flags import (
+    add_dataset_flags,
+    add_for_each_set,
+    add_with_trained_on,
+    as_list,
+    finish,
+    refuse_repeats,
+)
+from input_pipeline import datasets
+from input_pipeline.datasets import VIDEOS
+from input_pipeline.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from input_pipeline.media.files import listed
+
+_MODEL = "a workdir, an exported folder, or shipped"
+_CROPPED = "each file shows one cropped face"
+_GENERATED = "generated_faces"
+
+
+def _add_shared_flags(parser: Parser, kind: str = "an image") -> None:
+    cli.add_paths(parser, kind)
+    _add_face_flags(parser)
+
+
+def _add_face_flags(parser: Parser) -> None:
+    parser.add_argument("--model", help=f"{_MODEL} (default: shipped)")
+    parser.add_argument("--cropped", action="store_true", help=_CROPPED)
+    _add_face_model(parser)
+
+
+def detect(
+    paths: PathLike | Iterable[PathLike],
+    out: PathLike,
+    model: PathLike | None = None,
+    *,
+    cropped: bool = False,
+    face_model: PathLike | None = None,
+    draw: bool = False,
+    resume: bool = False,
+    with_originals: bool = False,
+) -> list[dict[str, Any]]:
+    """Looks for swapped faces in videos and photos. Writes `results.json` and `report.html` to `out`.
+
+    `draw` adds copies with boxes in `out/drawn/`. A damaged video has its `error` set, and the results of
+    what could be read. `with_originals` puts the files' private metadata and full paths in the report.
+    Raises `UsageError`.
+    """
+    from forensics_core.runner import run
+    from qnetjax.checks import DetectSwaps
+
+    return run(DetectSwaps(model, cropped, face_model, draw), paths, out, resume, with_originals)
+
+
+def detect_command(parser: Parser, arguments: Sequence[str]) -> int:
+    """Says whether a face in a video or photo is swapped, whose, and when.
+
+    qnetjax detect clip.mp4 --out=out --draw
+    """
+    _add_shared_flags(parser, "a video or an image")
+    parser.add_argument("--draw", action="store_true", help="also write copies with boxes drawn in")
+    flags = parser.parse_intermixed_args(arguments)
+    process.warm_heap()
+    from forensics_core.metrics import THRESHOLD
+    from input_pipeline.media.images import is_photo
+
+    results = detect(**vars(flags))
+    scores = [result["score"] for result in results if result["score"] is not None]
+    flagged = sum(score > THRESHOLD for score in scores)
+    faceless = sum(result["seconds"] is not None for result in results) - len(scores)
+    print(f"{flagged} of {len(scores)} flagged; {faceless} with no face to judge. A score is not proof.")
+    if any(is_photo(result["path"]) for result in results):
+        print("Of a photo only faces were judged. For pasted parts use `magjax detect` or `magjax-check`.")
+    return cli.finish(flags.out, (result["error"] for result in results))
+
+
+def score(
+    paths: PathLike | Iterable[PathLike],
+    out: PathLike,
+    model: PathLike | None = None,
+    *,
+    cropped: bool = False,
+    face_model: PathLike | None = None,
+    resume: bool = False,
+    with_originals: bool = False,
+) -> list[dict[str, Any]]:
+    """Scores every face, writes `results.json` and `report.html` to `out`, and returns the results.
+
+    `cropped` says that each image is one face. A file that cannot be read has its `error` set. Raises
+    `UsageError`.
+    """
+    from forensics_core.runner import run
+    from qnetjax.scoring import Score
+
+    return run(Score(model, cropped, face_model), paths, out, resume, with_originals)
+
+
+def score_command(parser: Parser, arguments: Sequence[str]) -> int:
+    """Scores how convincing each synthetic face is.
+
+    qnetjax score faces --out=out --cropped
+    """
+    _add_shared_flags(parser)
+    flags = parser.parse_intermixed_args(arguments)
+    results = score(**vars(flags))
+    faces = sum(len(result["faces"]) for result in results)
+    print(f"Faces scored: {faces}. Images with no face: {_count_faceless(results)}.")
+    return cli.finish(flags.out, (result["error"] for result in results))
+
+
+def filter_faces(
+    paths: PathLike | Iterable[PathLike],
+    out: PathLike,
+    model: PathLike | None = None,
+    *,
+    threshold: float | None = None,
+    copy: bool = False,
+    cropped: bool = False,
+    face_model: PathLike | None = None,
+    resume: bool = False,
+    with_originals: bool = False,
+) -> list[dict[str, Any]]:
+    """Does what `score` does, and marks an image as `kept` if it has a face and none is under `threshold`.
+
+    `small` faces beside a larger one do not count. The threshold defaults to the model's. `out/kept.txt`
+    lists the images, and `copy` copies them to `out/kept/`. Raises `UsageError`.
+    """
+    from forensics_core.runner import run
+    from qnetjax.scoring import Filter
+
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise UsageError(f"--threshold must be from 0 to 1, not {threshold}.")
+    return run(Filter(model, cropped, face_model, threshold, copy), paths, out, resume, with_originals)
+
+
+def filter_command(parser: Parser, arguments: Sequence[str]) -> int:
+    """Lists or copies the images whose faces reach a quality.
+
+    qnetjax filter faces --out=out --cropped --threshold=0.5 --copy
+    """
+    _add_shared_flags(parser)
+    parser.add_argument("--threshold", type=float, help="the lowest quality kept (default: the model's, 0.6)")
+    parser.add_argument("--copy", action="store_true", help="copy them to the folder kept in --out")
+    flags = parser.parse_intermixed_args(arguments)
+    results = filter_faces(**vars(flags))
+    kept, listing = sum(result["kept"] for result in results), Path(flags.out, "kept.txt")
+    print(f"Kept {kept} of {len(results)}, listed in {listing}. With no face: {_count_faceless(results)}.")
+    return cli.finish(flags.out, (result["error"] for result in results))
+
+
+def _count_faceless(results: Iterable[dict[str, Any]]) -> int:
+    return sum(not (result["faces"] or result["error"]) for result in results)
+
+
+def evaluate_command(parser: Parser, arguments: Sequence[str]) -> int:
+    """Measures video detectors against labels, or a Q-Net against training progress.
+
+    qnetjax evaluate --dataset=ffiw --data=FFIW10K-v1-release --out=out --model=runs/ffiw
+    qnetjax evaluate --data=UADFV --data=more_videos --manifest=videos.csv --out=out
+    qnetjax evaluate --data=generated_faces --out=out
+    """
+    refuse_repeats(parser)
+    _add_data(
+        parser, "a download; a folder with real/ and fake/; or, for a Q-Net, generated faces", several=True
+    )
+    add_for_each_set(parser, "--manifest", "CSV", "lists videos, with the columns video and label")
+    choices = "train, validation, test or all (default: a data set's validation, a manifest's test)"
+    add_for_each_set(parser, "--split", "NAME", choices)
+    cli.add_out(parser)
+    cli.add_repeated(parser, "--model", "models", "MODEL", _MODEL)
+    cli.add_repeated(parser, "--scores", "scores", "CSV", "another tool's videos, in columns path and score")
+    parser.add_argument("--cropped", action="store_true", help=_CROPPED)
+    add_with_trained_on(parser)
+    flags = parser.parse_args(arguments)
+    names, folders, splits = as_list(flags.dataset), as_list(flags.data), as_list(flags.split)
+    first = Namespace(dataset=next(iter(names), None), data=next(iter(folders), None))
+    if flags.scores or flags.manifest or _is_videos(parser, first):
+        return finish(flags.out, qnetjax.evaluate_videos(**vars(flags)))
+    if max(len(names), len(folders), len(splits)) > 1:
+        parser.error(f"with no real/ or fake/, {first.data} is for a Q-Net, which takes one set at a time")
+    _refuse_videos(parser, folders[0])
+    options = {"split": splits[0] if splits else "all", "with_trained_on": flags.with_trained_on}
+    return finish(flags.out, qnetjax.evaluate_quality(flags.out, folders[0], flags.models, **options))
+
+
+def study_command(parser: Parser, arguments: Sequence[str]) -> int:
+    """Writes a study of face quality for raters, or analyses their answers.
+
+    qnetjax study faces --cropped --design=pairs --out=study
+    qnetjax study --study=study --ratings=returned --out=out
+    """
+    parser.add_argument("paths", metavar="PATH", nargs="*", help="an image, or a folder with its subfolders")
+    parser.add_argument(
+        "--design", choices=("pairs", "levels"), help="the better of two faces, or five levels"
+    )
+    parser.add_argument("--count", type=int, help="the most questions (default: 100)")
+    _add_face_flags(parser)
+    cli.add_ratings(parser)
+    cli.add_resume(parser)
+    return cli.finish_study(qnetjax, parser, parser.parse_intermixed_args(arguments), ("paths", "design"))
+
+
+def register_dataset(name: str) -> Callable[[datasets.PluginFunction], datasets.PluginFunction]:
+    """Makes a function the data set `name`. Given the download's folder, it yields a dict for each video.
+
+    The keys are `video`, `label` (1 for fake), and if known `mask` (a video that is white on swapped faces),
+    `split` (train, validation or test) and `group` (videos that a split must not part). Paths start at the
+    folder. With no splits, the groups are dealt out 80/10/10.
+    """
+    return datasets.register_plugin(datasets.VIDEOS, name)
+
+
+def prepare_command(parser: Parser, arguments: Sequence[str]) -> int:
+    """Turns a data set into TFDS records.
+
+    qnetjax prepare --dataset=faceforensics --data=FaceForensics
+    """
+    _add_data(parser, "the data set as downloaded")
+    flags = parser.parse_args(arguments)
+    if not _is_videos(parser, flags):
+        _refuse_videos(parser, flags.data)
+        prepared = datasets.prepare_faces(flags.data, flags.data_dir)
+        counts = {split: f"{len(names)} faces" for split, names in prepared.names_by_split.items()}
+    elif flags.dataset:
+        prepared = datasets.prepare_videos(flags.dataset, flags.data, flags.data_dir, flags.face_model)
+        counts = {split: f"{fake} fake, {real} real" for split, (fake, real) in prepared.counts.items()}
+    else:
+        raise UsageError(
+            "Folders of real/ and fake/ need no preparing: their tracks are cached on first use."
+        )
+    return cli.finish_preparing(prepared, counts)
+
+
+def export(
+    model: PathLike,
+    out: PathLike,
+    *,
+    step: int | None = None,
+    calibrate: PathLike | Sequence[PathLike] = (),
+    face_model: PathLike | None = None,
+    data_dir: PathLike | None = None,
+) -> None:
+    """Writes a workdir's model as `model.json` and `weights.safetensors`. Raises `UsageError`.
+
+    `calibrate` are folders of honest videos and photos that a video detector was not trained on. Its scores
+    are then set to flag about 5% of such files, whatever their length and their number of people.
+    """
+    from forensics_core import trained_on
+    from forensics_core.models import SavedModel, check_target
+    from qnetjax.tasks import TASKS
+    from qnetjax.train_detector import calibrated
+    from qnetjax.video_networks import AGGREGATORS, ENCODERS
+
+    if calibrate is True:  # type: ignore[comparison-overlap]  # as magjax's export takes it
+        raise UsageError("calibrate takes folders of honest videos and photos.")
+    saved = SavedModel.read(model, ["video"] if calibrate else TASKS, step)
+    saved.require_known(encoder=ENCODERS, aggregator=AGGREGATORS)
+    if calibrate:
+        check_target(local(out))
+        saved = calibrated(saved, listed(calibrate), data_dir, face_model)
+    saved.export(out, TASKS[saved.config["task"]].paths)
+    trained_on.export(model, out)
+
+
+def export_command(parser: Parser, arguments: Sequence[str]) -> int:
+    """Saves a run's model as safetensors and JSON.
+
+    qnetjax export --model=runs/qnet --out=my_model
+    """
+    parser.add_argument(
+        "--calibrate",
+        nargs="+",
+        default=(),
+        metavar="DIR",
+        help="honest videos and photos, to set the scores by",
+    )
+    _add_face_model(parser)
+    cli.add_data_dir(parser)
+    return cli.run_export(export, parser, arguments)
+
+
+def _add_face_model(parser: Parser) -> None:
+    """Adds `--face_model`."""
+    parser.add_argument("--face_model", metavar="FILE", help="YuNet's file, or cascade (default: the hub's)")
+
+
+def _add_data(parser: Parser, help: str, several: bool = False) -> None:
+    """Adds `--dataset`, `--data` and the flags that go with them."""
+    add_dataset_flags(parser, [*VIDEOS, _GENERATED], help, several)
+    _add_face_model(parser)
+
+
+def _is_videos(parser: Parser, flags: Namespace) -> bool:
+    """Says whether the flags name videos. With no --dataset, a folder of videos has real/ or fake/."""
+    if flags.dataset in (None, _GENERATED) and not flags.data:
+        parser.error("give --data")
+    if flags.dataset:
+        return flags.dataset != _GENERATED
+    return any(Path(flags.data, kind).is_dir() for kind in ("real", "fake"))
+
+
+def _refuse_videos(parser: Parser, folder: str) -> None:
+    """Refuses a folder that was taken for generated faces only because its videos lack real/ and fake/."""
+
+    def holds(suffixes: frozenset[str]) -> bool:
+        return any(path.suffix.lower() in suffixes for path in Path(folder).rglob("*"))
+
+    if not holds(IMAGE_SUFFIXES) and holds(VIDEO_SUFFIXES):
+        parser.error(f"the videos in {folder} need the folders real/ and fake/, or a --dataset")
