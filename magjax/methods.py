@@ -10,7 +10,8 @@ import numpy as np
 from forensics_base.errors import BadFile, UsageError
 from forensics_base.registry import Decorated, Registry
 from input_pipeline.media.images import Photo, Picture, read_photo
-from input_pipeline.media.pixels import at_most, content_box, resize, upright, upright_box
+from input_pipeline.media.pixels import at_most, resize, upright, upright_box
+from input_pipeline.media.screenshots import photo_windows
 
 _ROUNDING = 1e-4  # by which a map may pass 0 or 1, as after resizing
 _WORKING_SIDE = 1024  # at which transparent parts are filled
@@ -51,7 +52,7 @@ class Method:
     name: str
     function: Detector
     as_stored: bool = False  # it reads the JPEG or Bayer grid, so the photo is not turned upright first
-    trims: bool = False  # bars, a frame and transparent parts are kept from it, which would look like a seam
+    trims: bool = False  # it sees no bars, transparent parts or screenshot's page, which look like seams
 
     def __call__(self, picture: Picture) -> Detection:
         subject = "the picture" if isinstance(picture, np.ndarray) else picture
@@ -68,27 +69,34 @@ class Method:
     def examine(self, stored: np.ndarray, orientation: int = 1, subject: object = "the picture") -> Detection:
         """Returns the upright map of pixels as stored. A fault of the function is a `BadFile`."""
         pixels = stored if self.as_stored else upright(stored, orientation)
-        top, bottom, left, right = content_box(pixels) if self.trims else (0, len(pixels), 0, pixels.shape[1])
-        inner = pixels[top:bottom, left:right]
-        margins = (top, len(pixels) - bottom), (left, pixels.shape[1] - right)
+        found = self._run_on_each_photo(pixels, subject) if self.trims else self._run(pixels, subject)
+        if not self.as_stored:
+            return found
+        boxes = [upright_box(box, found.map.shape, orientation) for pair in found.pairs for box in pair]
+        pairs = tuple(zip(boxes[::2], boxes[1::2], strict=True))
+        return Detection(upright(found.map, orientation), found.score, pairs)
+
+    def _run_on_each_photo(self, pixels: np.ndarray, subject: object) -> Detection:
+        """Puts the map of each photo in the picture back in its place. The highest score counts."""
+        map = np.zeros(pixels.shape[:2], np.float32)
+        scores, pairs = [], []
+        for rows, columns in photo_windows(pixels):
+            found = self._run(pixels[rows, columns], subject)
+            map[rows, columns] = found.map
+            scores.append(found.score)
+            pairs += [np.add(pair, (columns.start, rows.start) * 2) for pair in found.pairs]
+        return Detection(map, max(scores), _checked_pairs(pairs, map.shape))
+
+    def _run(self, pixels: np.ndarray, subject: object) -> Detection:
         failed = f"The method {self.name} failed on {subject}"
         try:
-            found = self.function(inner.copy())  # so that what it changes reaches no other method
+            found = self.function(pixels.copy())  # so that what it changes reaches no other method
         except Exception as error:  # the function may be the user's
             raise BadFile(f"{failed}: {type(error).__name__}: {' '.join(str(error).split())}") from error
         try:
-            found = _checked(found, inner.shape[:2])
+            return _checked(found, pixels.shape[:2])
         except ValueError as error:
             raise BadFile(f"{failed}: {error}") from None
-        map = np.pad(found.map, margins) if np.any(margins) else found.map
-        turn = orientation if self.as_stored else 1
-        boxes = [
-            upright_box((x + left, y + top, u + left, v + top), map.shape, turn)
-            for pair in found.pairs
-            for x, y, u, v in pair
-        ]
-        pairs = tuple(zip(boxes[::2], boxes[1::2], strict=True))
-        return Detection(upright(map, orientation) if self.as_stored else map, found.score, pairs)
 
 
 _CLASSICAL = dict.fromkeys(("cfa", "dct", "noi"), "magjax.baselines.classical")

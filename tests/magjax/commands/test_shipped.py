@@ -9,6 +9,7 @@ from forensics_core.config import differences
 from input_pipeline.media.images import encode
 from magjax.demo import sample_splice
 from magjax.detectors import SHIPPED_FOLDER
+from tests.input_pipeline.media.chats import chat
 from tests.magjax.commands.test_detect import Page, map_of
 
 
@@ -35,6 +36,17 @@ def test_a_transparent_part_is_no_splice_and_hides_none(tmp_path):
     covered, honest, forged = magjax.detect(tmp_path, tmp_path / "out")
     assert covered["score"] == honest["score"] < 0.5 < forged["score"]
     assert not np.asarray(map_of(tmp_path / "out", forged))[mask[:, ::-1]].any()
+
+
+@pytest.mark.usefixtures("dinov2")
+def test_a_photo_in_a_chat_gets_its_own_verdict_and_its_map_is_put_back():
+    untouched, spliced, mask = sample_splice()
+    model = magjax.load_model()
+    page, (_, (top, bottom, left, right)) = chat([untouched, spliced])
+    found, whole = model(page), np.zeros(page.shape[:2], bool)
+    whole[top:bottom, left:right] = mask
+    assert found.score > 0.5 > model(chat([untouched])[0]).score
+    assert average_precision_score(whole.ravel(), found.map.ravel()) > 0.9
 
 
 def test_the_shipped_model_is_small_calibrated_and_of_its_config():
