@@ -1,1 +1,1 @@
-"""Scripts that measure. docs/results.md and docs/performance.md have their figures."""
+"""The scripts that measure the manual's figures, as in docs/results.md and docs/performance.md."""

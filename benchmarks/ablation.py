@@ -67,7 +67,7 @@ def realistic_composites(photos: str) -> list[LabelledImage]:
 
 
 def precisions(workdir: Path, sets: Mapping[str, Sequence[LabelledImage]]) -> dict[str, Any]:
-    """Each image's AP, by set."""
+    """Returns each image's AP, by set."""
     if not (record := workdir / "precisions.json").exists():
         model, found = magjax.load_model(workdir), {}
         for name, images in sets.items():
@@ -78,7 +78,7 @@ def precisions(workdir: Path, sets: Mapping[str, Sequence[LabelledImage]]) -> di
 
 
 def cells(with_one: np.ndarray, without: np.ndarray) -> list[str]:
-    """Of (seeds, images). An image's AP is its mean over the seeds, and the interval resamples images."""
+    """Formats two (seeds, images) arrays of AP as table cells. The interval is over the images."""
     gap = difference(
         *(Statistic.of_values(mean, dict(enumerate(aps.mean(0)))) for aps in (with_one, without))
     )

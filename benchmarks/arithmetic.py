@@ -10,7 +10,7 @@ from forensics_core.fast_cpu import on_cpu
 
 
 def operations(jaxpr: Any) -> float:
-    """Those of its products and convolutions. A loop counts each turn, and a choice its largest branch."""
+    """Counts the operations in products and convolutions, over all loop turns and the largest branches."""
     total = 0.0
     for equation in jaxpr.eqns:
         name, settings = equation.primitive.name, equation.params
@@ -28,7 +28,7 @@ def operations(jaxpr: Any) -> float:
 
 
 def matrix_rate(dtype: str) -> float:
-    """Operations a second in one large product. Random numbers are slower than ones."""
+    """Returns the operations a second in one large product. Random numbers are slower than ones."""
     side = 2048 if on_cpu() else 8192
     square, multiply = jax.random.normal(jax.random.key(0), (side, side), dtype), jax.jit(jax.numpy.matmul)
     return 2 * side**3 / min(timeit.repeat(lambda: multiply(square, square).block_until_ready(), number=1))

@@ -24,7 +24,7 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_F
 
 
 def load(implementation: str, method: str) -> Callable[[str], object]:
-    """A function from path to map. Imports are late because neither interpreter has the other's package."""
+    """Returns a function from path to map. Imports are late, as each interpreter has only one package."""
     if implementation == "pyIFD":
         module, name = PYIFD[method]
         return getattr(importlib.import_module(module), name)
@@ -53,7 +53,7 @@ def ask(worker: subprocess.Popen[str], method: str, path: Path) -> float:
 
 
 def measure(paths: list[Path], interpreters: dict[str, str]) -> dict[tuple[str, str], float]:
-    """The median seconds an image, by method and implementation."""
+    """Returns the median seconds for an image, by method and implementation."""
     times = defaultdict(list)
     with ExitStack() as stack:
         workers = {

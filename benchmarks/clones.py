@@ -29,7 +29,7 @@ SAVES = [("JPEG", 95, 1), ("JPEG", 85, 1), ("JPEG", 70, 1), ("WEBP", 85, 1), ("J
 
 
 def copy_move(pixels: np.ndarray, rng: np.random.Generator) -> Example:
-    """A polygon, 12% to 34% of the short side across: moved, turned, scaled or mirrored, and then saved."""
+    """Copies a polygon 12% to 34% of the short side across, perhaps turned, scaled or mirrored."""
     size = np.array(pixels.shape[1::-1])
     radius, source, target = size.min() * rng.uniform(0.06, 0.17), np.zeros(2), np.zeros(2)
     while np.hypot(*(target - source)) < 2.6 * radius:

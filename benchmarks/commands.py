@@ -49,7 +49,7 @@ def write_three_faces(name: str, seconds: int) -> None:
 
 
 def measured(*arguments: str, root: Path = ROOT) -> tuple[float, float]:
-    """Seconds and peak gigabytes of Python with these arguments, on the checkout at `root`."""
+    """Returns the seconds and peak gigabytes of Python with these arguments, in the checkout `root`."""
     environment, started = os.environ | {"PYTHONPATH": str(root)}, time.perf_counter()
     child = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL, env=environment)
     _, status, usage = os.wait4(child.pid, 0)
@@ -58,7 +58,7 @@ def measured(*arguments: str, root: Path = ROOT) -> tuple[float, float]:
 
 
 def timed(command: str, name: str, remark: str = "") -> float:
-    """Prints its row."""
+    """Times a command, prints its row of the table, and returns its seconds."""
     program, *words = command.replace("magjax-", "magjax_").split()
     seconds, gigabytes = measured("-m", f"{program}.main", *words, name, f"--out={program}")
     print(f"{remark}| {command} {name} | {seconds:.1f} s | {gigabytes:.2f} GB |", flush=True)

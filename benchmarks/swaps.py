@@ -28,7 +28,7 @@ _SWAPPED = range(2 * _FRAMES // 5, 3 * _FRAMES // 5)
 
 
 def write_partial_swaps(source: Path, out: Path) -> None:
-    """Ten seconds of each real clip, which plays to and fro, with and without two seconds of its fake."""
+    """Writes each real clip, played to and fro for ten seconds, with and without two seconds of its fake."""
     for real, fake in zip(*(sorted(source.glob(f"{kind}/*")) for kind in ("real", "fake")), strict=True):
         clips = [[pixels for _, pixels in Frames(path, RATE)] for path in (real, fake)]
         length = min(map(len, clips))

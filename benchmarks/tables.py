@@ -1,4 +1,4 @@
-"""What the scripts print."""
+"""Formats the tables and intervals that the scripts print."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ from scipy.stats import binomtest
 
 
 def as_text(heading: str, rows: Mapping[str, Mapping[str, Any]], titles: Mapping[str, str]) -> str:
-    """A Markdown table of the figures in `titles` that some row has."""
+    """Returns a Markdown table of the figures in `titles` that some row has."""
     keys = [key for key in titles if any(figures[key] is not None for figures in rows.values())]
     cells = [[heading, *(titles[key] for key in keys)], ["---"] * (1 + len(keys))]
     for name, figures in rows.items():

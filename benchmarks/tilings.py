@@ -36,7 +36,7 @@ def write_tiling(
     rng: np.random.Generator,
     rate: int = RATE,
 ) -> None:
-    """The first clip is the fake, if any is. Places and sizes are random, so it is not always the largest."""
+    """Tiles the clips at random places and sizes. The first clip is the fake, if there is one."""
     shape = min(map(len, clips)), 2 * cell, 2 * cell, 3
     frames, mask = np.full(shape, 90, np.uint8), np.zeros(shape, np.uint8)
     for index, (clip, place) in enumerate(zip(clips, rng.permutation(4), strict=False)):

@@ -53,7 +53,7 @@ RUNS: dict[str, tuple[str, int, dict[str, Any]]] = {  # each takes minutes on a 
 
 
 def middle(picture: np.ndarray) -> np.ndarray:
-    """The middle square, since the retro photos are panoramas and their shape alone would tell."""
+    """Returns the middle square, since the retro photos are panoramas and their shape would mark them."""
     side = min(picture.shape[:2])
     top, left = ((length - side) // 2 for length in picture.shape[:2])
     return picture[top : top + side, left : left + side]
@@ -64,7 +64,7 @@ def photos(paths: Sequence[Path]) -> list[np.ndarray]:
 
 
 def labels(folder: Path) -> np.ndarray:
-    """One for each of DINOv2's patches."""
+    """Returns a class for each of DINOv2's patches."""
     maps = (middle(read_indices(path)).astype(np.uint8) for path in images_in(folder))
     return np.ravel([cv2.resize(each, (16, 16), interpolation=cv2.INTER_NEAREST_EXACT) for each in maps])
 

@@ -1,7 +1,7 @@
 """qnetjax --config=configs/self_blends.py --config.data.real=FACES_DIR,VIDEOS_DIR
 
 Frozen DINOv2-small with adapters, on real faces and their self-blends, a frame at a time. It is our design,
-not the paper's. docs/training.md explains the keys.
+not the paper's. forensics_core/defaults.py explains the keys.
 """
 
 from ml_collections import ConfigDict

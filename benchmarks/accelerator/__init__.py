@@ -1,1 +1,1 @@
-"""`make accelerator-check`."""
+"""The check of a new machine, which `make accelerator-check` runs."""

@@ -15,7 +15,7 @@ _PHOTOS, _CLASSES, _SIDE = 40, 10, 512
 
 
 def write_files(folder: Path) -> None:
-    """Photos with one object each, which also serve as both kinds of street and as real and swapped faces."""
+    """Writes photos with one object each. They also serve as streets, and as real and swapped faces."""
     sources, rng = sample_photos(), np.random.default_rng(0)
     for kind in "real", "fake":
         (folder / "files" / kind).mkdir(parents=True)
@@ -35,7 +35,7 @@ def write_files(folder: Path) -> None:
 
 
 def config_of(name: str, folder: Path, steps: int) -> ConfigDict:
-    """`folder` is that of `write_files`."""
+    """Returns a shipped config that reads what `write_files` wrote to `folder`."""
     files = folder / "files"
     settings = {f"{section}.imagenet": False for section in ("annotator", "network", "qnet", "encoder")} | {
         "num_steps": steps,

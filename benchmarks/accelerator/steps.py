@@ -48,7 +48,7 @@ class Case:
 
     @classmethod
     def of(cls, config: ConfigDict) -> "Case":
-        """A CPU gets a batch of one."""
+        """Builds a config's first state and batch. A CPU gets a batch of one."""
         config.batch_size = 1 if on_cpu() else config.batch_size or 1
         with jax.default_device("cpu"):
             task = build_task(config, "float32")
@@ -61,7 +61,7 @@ class Case:
             return _outcome(*step(self.state, self.task.frozen, {k: x[:1] for k, x in self.batch.items()}))
 
     def compiled(self, dtype: str) -> Callable[[], tuple[dict[str, Any], Outcome]]:
-        """The result runs it, and gives its figures."""
+        """Compiles the step, and returns a function that runs it and gives its figures."""
         step = jax.jit(devices.on_one_device(build_task(self.config, dtype).step), donate_argnums=0)
         device, inputs = jax.local_devices()[0], (self.state, self.task.frozen, self.batch)
         there = jax.sharding.SingleDeviceSharding(device)

@@ -29,7 +29,7 @@ _TOLERANCE = 1e-4  # of the largest output
 
 
 def networks(rounds: int) -> dict[str, Any]:
-    """`speedup` is over the faster peer."""
+    """Times the networks. `speedup` compares ours with the faster of PyTorch and ONNX Runtime."""
     figures = {}
     with ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
@@ -56,7 +56,7 @@ def networks(rounds: int) -> dict[str, Any]:
 
 
 def photo(rounds: int, against: Path | None) -> dict[str, Any]:
-    """`ratio` is of the seconds beyond starting JAX and doing nothing, ours over the other checkout's."""
+    """Times one photo. `ratio` is our time over the other checkout's, without JAX's own start."""
     commands.write_photos("one")
     checkouts = {"ours": commands.ROOT} | ({"against": against} if against else {})
     runs = {"idle": (commands.ROOT, ["-c", "import jax; jax.devices()"])}
@@ -74,7 +74,7 @@ def photo(rounds: int, against: Path | None) -> dict[str, Any]:
 
 
 def video(length: int) -> dict[str, Any]:
-    """`share` is of its running time, with the command's start."""
+    """Times one video. `share` is the whole command's time over the video's length."""
     for seconds in 2, length:  # the first fills the caches
         commands.write_three_faces("720p.mp4", seconds)
         took = commands.measured("-m", "qnetjax.main", "detect", "720p.mp4", "--out=video")[0]

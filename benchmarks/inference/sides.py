@@ -16,7 +16,7 @@ _passes: dict[str, Callable[[], Any]] = {}
 
 
 def start_jax() -> Cases:
-    """The passes that the commands make, on a 3:2 photo at its first size and on one window of faces."""
+    """Prepares the commands' passes: on a 3:2 photo at its first size, and on one window of faces."""
     process.keep_freed_memory()
     import jax
 
@@ -57,7 +57,7 @@ def start_peer(peer: str, cases: Cases) -> None:
 
 
 def _onnx(network: Any, pixels: np.ndarray) -> Callable[[], np.ndarray]:
-    """With every graph optimisation, which is the default, and as many threads as PyTorch has."""
+    """Returns a pass in ONNX Runtime, with every graph optimisation and as many threads as PyTorch."""
     import onnxruntime
     import torch
 
@@ -71,7 +71,7 @@ def _onnx(network: Any, pixels: np.ndarray) -> Callable[[], np.ndarray]:
 
 
 def timed_pass(name: str) -> tuple[float, np.ndarray]:
-    """Seconds from pixels to an array, and that array."""
+    """Returns the seconds from pixels to an array, and that array."""
     time.sleep(0.2)  # until the other sides' threads have stopped spinning
     _passes[name]()  # and this side's are awake
     started = time.perf_counter()

@@ -60,7 +60,7 @@ class Block(nn.Module):
 
 
 class Dinov2(nn.Module):
-    """For pictures of one size, so that the positions are resized once."""
+    """DINOv2 for pictures of one size, so that the positions are resized once."""
 
     def __init__(self, weights: Tree, taps: tuple[int, ...], height: int, width: int) -> None:
         super().__init__()
@@ -84,7 +84,7 @@ class Dinov2(nn.Module):
 
 
 class Splice(nn.Module):
-    """`DinoAnnotator`, to the logits of "spliced"."""
+    """The counterpart of `DinoAnnotator`. It returns the logits of the splice mask."""
 
     def __init__(self, variables: Tree, height: int, width: int) -> None:
         super().__init__()

@@ -46,7 +46,7 @@ def patchgan(weights: Weights, x: Tensor) -> Tensor:
 
 
 def qnet(weights: Weights, x: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor]:
-    """Quality and domain logits, from standardised pictures."""
+    """Returns the quality and domain logits of standardised pictures."""
     for stage, count in enumerate((2, 2, 3, 3, 3), start=1):
         for layer in range(1, count + 1):
             x = F.relu(_layer(x, weights["vgg16"][f"conv{stage}_{layer}"], 1, 1), inplace=True)

@@ -73,7 +73,7 @@ def _leaves(tree: Any) -> list[Tensor]:
 
 @functools.cache
 def _constant(values: tuple[float, ...]) -> Tensor:
-    """Copied once, since a copy to a GPU waits for it."""
+    """Copies values to the device once, since every copy to a GPU waits for it."""
     return torch.tensor(values, device=_DEVICE)
 
 
@@ -94,7 +94,7 @@ def _qnet(networks: Any, weights: Weights, batch: Losses, progress: float) -> tu
 
 
 def _mag(networks: Any, weights: Weights, batch: Losses, loss: dict[str, Any]) -> tuple[Losses, Losses]:
-    """The terms, and each network's weighted sum of them."""
+    """Returns the loss terms, and each network's weighted sum of them."""
     count = len(weights["annotator"]["up8"]["bias"]) - 2
     shares = _constant((loss["mask"], loss["edge"], *[loss["each_class"]] * count))
 

@@ -40,7 +40,7 @@ def start_torch(name: str, start: dict[str, Any], dtype: str, compiled: bool) ->
 
 
 def step(timed: bool) -> tuple[float, dict[str, float]]:
-    """Seconds a step until the device has finished, and the last losses."""
+    """Returns the seconds for a step, until the device has finished, and the last losses."""
     time.sleep(0.3)  # until the other side's threads have stopped spinning
     count, started = _IN_A_ROW if timed and _side["peak"]() else 1, time.perf_counter()
     for _ in range(count):
@@ -50,7 +50,7 @@ def step(timed: bool) -> tuple[float, dict[str, float]]:
 
 
 def peak_gigabytes() -> float:
-    """The accelerator's memory, or on a CPU the process's."""
+    """Returns the peak memory of the accelerator, or on a CPU that of the process."""
     return float(_side["peak"]() or _peak_resident()) / 1e9
 
 

@@ -1,1 +1,1 @@
-"""Table 2 of Face Forensics in the Wild, in small."""
+"""A small-scale version of Table 2 of Face Forensics in the Wild."""

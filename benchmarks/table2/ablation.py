@@ -46,7 +46,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
 
 
 def table(out: Path, model: str) -> str:
-    """`model` has the encoder, and must not have been trained on FaceForensics++."""
+    """Returns the table. `model` gives the encoder, and must not have trained on FaceForensics++."""
     folder = out / "ablation" / Path(model).name
     training, test = (features(out, side, model, folder / f"{side}.npz") for side in ("train", "test"))
     _project(training, test)
@@ -89,7 +89,7 @@ def features(out: Path, side: str, model: str, path: Path) -> Arrays:
 
 
 def _project(training: Arrays, test: Arrays) -> None:
-    """Onto the training tracks' first principal components, which takes no labels and makes a step cheap."""
+    """Projects the features onto the training tracks' first principal components, so steps are cheap."""
     tracks = training["faces"].mean(2)[training["seen"].any(2)]
     centre = tracks.mean(0)
     axes = np.linalg.svd(tracks - centre, full_matrices=False)[2][:_COMPONENTS].T
@@ -98,7 +98,7 @@ def _project(training: Arrays, test: Arrays) -> None:
 
 
 def trained(changes: dict[str, Any], training: Arrays, test: Arrays) -> np.ndarray:
-    """`resampled` for each seed. The steps are the product's, scanned, so that the seeds compile once."""
+    """Trains with each seed, and returns its `resampled` figures. All seeds share one compilation."""
     config = qnetjax.load_config("ffiw", _SHARED | changes)
     detector = BagModel(None, build_aggregator(config.aggregator))
     optimiser = build_optimiser(config, config.num_steps)

@@ -13,7 +13,7 @@ _RESAMPLES = 500
 
 
 def resampled(rows: Sequence[Row]) -> np.ndarray:
-    """(1 + resamples, 3) from an evaluation's rows: the whole set first, and always the same draws."""
+    """Returns (1 + resamples, 3) figures, the whole set's first. The draws are always the same."""
     people = sorted({person_of(row["path"]) for row in rows})
     videos, tracks = [], []
     for person in people:
@@ -33,7 +33,7 @@ def resampled(rows: Sequence[Row]) -> np.ndarray:
 
 
 def cells(values: np.ndarray, sign: str = "") -> list[str]:
-    """Of `resampled`, or of a mean or a difference of several."""
+    """Formats the result of `resampled`, or a mean or a difference of several, as table cells."""
     lows, highs = np.quantile(values[1:], [0.025, 0.975], axis=0)
     return [
         f"{v:{sign}.1f} ({low:.0f} to {high:.0f})"

@@ -23,14 +23,14 @@ _FRAMES, _READ = 36, 48  # of a tiling, which makes 8 searches; of each clip
 
 
 def sides(source: Path) -> dict[str, list[Item]]:
-    """Two clips that lend each other a face are on one side, with all their fakes."""
+    """Splits the clips. Two that lend each other a face stay on one side, with all their fakes."""
     # Listing a download runs no face finder, and naming the cascade saves a download of the other.
     splits = Faceforensics(face_model="cascade", open_latest=False).survey(source).splits
     return {"train": list(splits["train"]), "test": [*splits["validation"], *splits["test"]]}
 
 
 def build(source: Path, out: Path) -> None:
-    """`out/train` and `out/test`. A video is named after the clip whose face its fake swaps."""
+    """Writes `out/train` and `out/test`. A video is named after the clip whose face its fake swaps."""
     for side, items in sides(source).items():
         reals = {item.path.stem: item.path for item in items if not item.forged}
         fakes = [i.path for i in items if _SWAPS.intersection(i.path.parts) and person_of(i.path) in reals]
@@ -55,7 +55,7 @@ def _write_pair(
     heads: Callable[[Path], Sequence[np.ndarray]],
     seed: int,
 ) -> None:
-    """The two differ by the swap alone. The face that is lent is not among the others."""
+    """Writes a fake and its real twin. The person who lends the face is in no other tile."""
     rng, people = np.random.default_rng(seed), PEOPLE[seed % len(PEOPLE)]
     others = rng.choice(sorted(reals.keys() - set(fake.stem.split("_"))), people - 1, replace=False)
     starts = rng.integers(_READ - _FRAMES + 1, size=people)
