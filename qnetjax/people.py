@@ -151,7 +151,10 @@ def _until_a_fault(frames: Frames, sightings: Iterator[Sighting]) -> Iterator[Si
 
 
 def _join_tracks(tracks: Sequence[Result], cuts: Sequence[float]) -> list[list[Result]]:
-    """Groups the tracks of each person. A track goes on from one that was last seen in its place."""
+    """Groups the tracks of each person. A track goes on from one that was last seen in its place.
+
+    People are in the order in which they appear, and from left to right if they appear together.
+    """
     people: list[list[Result]] = []
     recent: list[tuple[list[Result], list[Result]]] = []  # a person's tracks, and all of their boxes
     for track in tracks:
@@ -169,7 +172,7 @@ def _join_tracks(tracks: Sequence[Result], cuts: Sequence[float]) -> list[list[R
         person.append(track)
         boxes += track["boxes"]
         boxes.sort(key=lambda box: box["time"])
-    return people
+    return sorted(people, key=lambda person: (person[0]["boxes"][0]["time"], person[0]["boxes"][0]["box"]))
 
 
 def _continuity(earlier: Sequence[Result], later: Sequence[Result], since: float) -> float:

@@ -54,6 +54,13 @@ def test_who_does_not_follow_on_in_one_place_is_someone_else(tmp_path, change):
     assert list(map(len, spans)) == [0, 1] and "Face 2 of 2 looks swapped" in text
 
 
+@pytest.mark.usefixtures("sudden_changes")
+def test_people_who_appear_together_are_numbered_from_the_left(tmp_path):
+    frame = scene((10, 40, 50, GREEN), (120, 40, 70, RED), (230, 40, 60, BLUE))
+    spans, text = detect(tmp_path, [frame] * 10)
+    assert list(map(len, spans)) == [0, 1, 0] and "Face 2 of 3 looks swapped" in text
+
+
 def test_calls_are_made_in_order_and_few_wait():
     done, behind = [], []
     with in_background() as later:

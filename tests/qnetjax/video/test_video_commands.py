@@ -17,8 +17,6 @@ from input_pipeline.faces.crops import crop
 from input_pipeline.faces.finder import Box, Doubtful
 from input_pipeline.faces.generated import PORTRAIT_FACE
 from input_pipeline.faces.self_blends import self_blend
-from input_pipeline.faces.tracks import extract
-from input_pipeline.items import Item
 from input_pipeline.media.images import encode
 from input_pipeline.media.video import Frames
 from qnetjax.main import main
@@ -69,8 +67,9 @@ def test_each_baseline_learns_and_its_export_detects(name, videos, video_flags, 
 
     qnetjax.export(tmp_path / "run", tmp_path / "model")
     (found,) = qnetjax.detect(videos / "fake/1.mp4", tmp_path / "out", tmp_path / "model")
-    swapped = extract(Item(videos / "fake/1.mp4", True, videos / "masks/1_mask.mp4"), find_squares).labels
-    assert np.argmax([track["score"] for track in found["tracks"]]) == swapped.argmax()
+    _, mask = next(iter(Frames(videos / "masks/1_mask.mp4")))
+    left, top, right, bottom = max(found["tracks"], key=lambda track: track["score"])["boxes"][0]["box"]
+    assert mask[top:bottom, left:right].mean() > 200
     assert [len(track["boxes"]) for track in found["tracks"]] == [4] * 3
 
 
