@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-import huggingface_hub
+import huggingface_hub.constants
 
 from forensics_base.errors import UsageError, is_full_disk
 

@@ -62,7 +62,7 @@ class RegionCheck(Check):
         if not finding.flagged and (why := _why_blind(self._method.name, photo)):
             finding = Finding(f"{self._method.name.upper()} can see nothing here. {why}")
         elif min(grey.shape) < _SMALL_PHOTO:
-            finding.note += " The picture is so small that this means little: look for a larger copy."
+            finding.caveat = "The picture is so small that this means little: look for a larger copy."
 
         regions = flagged_regions(grey)
         finding.fields = {"map": write_picture(job.draft, f"maps/{job.place}{self.map_ending}", grey)}
@@ -73,6 +73,7 @@ class RegionCheck(Check):
             lettered = zip(ascii_uppercase, pairs, strict=False)
             boxes = {f"{letter}{side}": box for letter, pair in lettered for side, box in enumerate(pair, 1)}
         finding.shown = {
+            "doubt": finding.caveat,
             "overlay": job.keep(_overlay(at_most(grey, shown_side(job))), "PNG"),
             "boxes": boxes,
             "pairs": pairs,

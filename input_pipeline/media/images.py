@@ -144,7 +144,8 @@ def opened(source: PathLike | bytes) -> Iterator[Image.Image]:
     except Exception as error:  # Pillow's decoders raise many kinds
         if "MAX_TEXT_" in str(error):
             raise BadFile(f"{name} has more than 64 MB of metadata, which is the limit.") from error
-        raise BadFile(f"{name} cannot be read: {' '.join(str(error).split()).rstrip('.')}.") from error
+        why = getattr(error, "strerror", None) or " ".join(str(error).split()).rstrip(".")
+        raise BadFile(f"{name} cannot be read: {why}.") from error
 
 
 def _open(file: IO[bytes]) -> Image.Image:

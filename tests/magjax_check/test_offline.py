@@ -13,7 +13,7 @@ from forensics_core import backbones
 from input_pipeline.faces import finder
 from magjax_check.main import main
 from tests.magjax.commands.test_detect import Page, save
-from tests.support import photo
+from tests.support import photo, start
 
 
 @pytest.fixture
@@ -85,3 +85,15 @@ def test_with_no_face_finder_to_be_had_the_cascade_is_used_and_named(dinov2_file
 
 def test_it_takes_no_files(refused):
     assert "checks no files" in refused("--download", "photo.jpg", main=main)
+
+
+def test_checks_that_need_no_model_download_nothing():
+    process = start("-m", "magjax_check.main", "--download", "--checks=provenance")
+    assert process.communicate()[1] == "" and process.returncode == 0
+
+
+def test_a_small_photos_headline_doubts_its_findings_once(tmp_path):
+    file, out = save(tmp_path / "a.png", photo()[:64, :64]), tmp_path / "out"
+    assert main([str(file), f"--out={out}", "--checks=clones,noi"]) == 0
+    headlines = re.findall("<summary.*?</summary>", (out / "report.html").read_text(), re.S)
+    assert "".join(headlines).count("so small") == 1
