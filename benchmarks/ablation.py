@@ -13,14 +13,15 @@ from typing import Any
 import numpy as np
 
 import magjax
-from forensics_core.reports.intervals import Statistic, difference, mean
-from forensics_core.reports.ranking import Ranking
-from forensics_core.training import process
-from forensics_core.versioned import read_versioned, write_json
-from input_pipeline.builders import open_dataset
+from forensics_base.locations import write_json
+from forensics_core import process
+from forensics_core.intervals import Statistic, difference, mean
+from forensics_core.metrics import Ranking
+from forensics_core.migrations import read_versioned
+from input_pipeline.items import LabelledImage
+from input_pipeline.sources import Source, open_source
 from input_pipeline.splices.composites import Composer
-from input_pipeline.splices.labelled import Labelled
-from input_pipeline.splices.sources import find_sources
+from input_pipeline.splices.cutouts import find_photos
 
 _COMPOSITES, _SIZE = 120, (288, 192)
 _BOTH = {
@@ -58,15 +59,15 @@ _ARMS: dict[str, dict[str, Any]] = {
 }
 
 
-def realistic_composites(photos: str) -> list[Labelled]:
-    composer = Composer(find_sources([photos]), blending="realistic")
+def realistic_composites(photos: str) -> list[LabelledImage]:
+    composer = Composer(find_photos([photos]), blending="realistic")
     hosts = np.linspace(0, len(composer.sources) - 1, _COMPOSITES).astype(int)
     made = (composer.make(host, _SIZE, np.random.default_rng(seed)) for seed, host in enumerate(hosts))
     return [each for each in made if each.mask is not None and each.mask.any()]
 
 
-def precisions(workdir: Path, sets: Mapping[str, Sequence[Labelled]]) -> dict[str, Any]:
-    """Each image's AP, by set."""
+def precisions(workdir: Path, sets: Mapping[str, Sequence[LabelledImage]]) -> dict[str, Any]:
+    """Returns each image's AP, by set."""
     if not (record := workdir / "precisions.json").exists():
         model, found = magjax.load_model(workdir), {}
         for name, images in sets.items():
@@ -77,8 +78,12 @@ def precisions(workdir: Path, sets: Mapping[str, Sequence[Labelled]]) -> dict[st
 
 
 def cells(with_one: np.ndarray, without: np.ndarray) -> list[str]:
-    """Of (seeds, images). An image's AP is its mean over the seeds, and the interval resamples images."""
-    gap = difference(*(Statistic(mean, [dict(enumerate(aps.mean(0)))]) for aps in (with_one, without)))
+    """Formats two (seeds, images) arrays of AP as table cells. The interval is over the images."""
+    gap = difference(
+        *(Statistic.of_values(mean, dict(enumerate(aps.mean(0)))) for aps in (with_one, without))
+    )
+    if gap is None or gap["interval"] is None:
+        raise SystemExit("A test set has too few images for an interval.")
     assert gap
     return [
         f"{without.mean():.3f}",
@@ -99,7 +104,9 @@ def main() -> None:
     flags = parser.parse_args()
     process.keep_freed_memory()
     process.cache_compilations()
-    casia = open_dataset("casia1", "test", flags.casia1, None).spliced
+    images = open_source(Source("dataset", flags.casia1, dataset="casia1"))
+    forgeries = (images.load(item) for item in images.usable if item.forged)
+    casia = [image for image in forgeries if image.mask is not None]
     sets = {"realistic composites": realistic_composites(flags.other_photos), "CASIA v1": casia}
     data = {"data.photos": flags.photos, "data.object_masks": flags.object_masks}
     print(

@@ -14,12 +14,12 @@ import numpy as np
 
 import qnetjax
 from benchmarks.tables import as_text
-from forensics_core.reports.ranking import THRESHOLD
-from forensics_core.training import process
+from forensics_core import process
+from forensics_core.metrics import THRESHOLD
 from input_pipeline.faces.tracking import RATE
 from input_pipeline.media.files import images_in
 from input_pipeline.media.images import encode, read_upright
-from input_pipeline.media.resizing import at_most, resize
+from input_pipeline.media.pixels import at_most, resize
 from input_pipeline.media.video import Frames, write_video
 
 _QUALITIES = {"JPEG": 75, "WEBP": 75, "HEIF": 50, "AVIF": 50}
@@ -28,7 +28,7 @@ _SWAPPED = range(2 * _FRAMES // 5, 3 * _FRAMES // 5)
 
 
 def write_partial_swaps(source: Path, out: Path) -> None:
-    """Ten seconds of each real clip, which plays to and fro, with and without two seconds of its fake."""
+    """Writes each real clip, played to and fro for ten seconds, with and without two seconds of its fake."""
     for real, fake in zip(*(sorted(source.glob(f"{kind}/*")) for kind in ("real", "fake")), strict=True):
         clips = [[pixels for _, pixels in Frames(path, RATE)] for path in (real, fake)]
         length = min(map(len, clips))

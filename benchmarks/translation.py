@@ -21,19 +21,18 @@ from sklearn.metrics import jaccard_score
 
 import magjax
 from benchmarks.tables import as_text
-from forensics_core.models.saved import Saved
-from forensics_core.nn.backbones.dinov2 import Dinov2
-from forensics_core.nn.backbones.dinov2_weights import pretrained_dinov2
-from forensics_core.nn.layers import from_bytes
-from forensics_core.reports.outputs import write_picture
-from forensics_core.training import process
-from input_pipeline.errors import RunStopped, UsageError
+from forensics_base.errors import RunStopped, UsageError
+from forensics_core import process
+from forensics_core.backbones.dinov2 import Dinov2, pretrained_dinov2
+from forensics_core.layers import from_uint8
+from forensics_core.models import SavedModel
+from forensics_core.reports.out_folder import write_picture
 from input_pipeline.media.files import images_in
 from input_pipeline.media.images import read_upright
 from input_pipeline.media.masks import read_indices
-from input_pipeline.media.resizing import resize
-from magjax.translation.kid import kid_of
-from magjax.translation.translator import Translator
+from input_pipeline.media.pixels import resize
+from magjax.kernel_distance import kid_of
+from magjax.translation import Translator
 
 SIZE = 96
 CLASSES = {0: "sky", 1: "building", 3: "road", 4: "pavement", 5: "tree", 8: "car"}  # the others are too thin
@@ -54,7 +53,7 @@ RUNS: dict[str, tuple[str, int, dict[str, Any]]] = {  # each takes minutes on a 
 
 
 def middle(picture: np.ndarray) -> np.ndarray:
-    """The middle square, since the retro photos are panoramas and their shape alone would tell."""
+    """Returns the middle square, since the retro photos are panoramas and their shape would mark them."""
     side = min(picture.shape[:2])
     top, left = ((length - side) // 2 for length in picture.shape[:2])
     return picture[top : top + side, left : left + side]
@@ -65,7 +64,7 @@ def photos(paths: Sequence[Path]) -> list[np.ndarray]:
 
 
 def labels(folder: Path) -> np.ndarray:
-    """One for each of DINOv2's patches."""
+    """Returns a class for each of DINOv2's patches."""
     maps = (middle(read_indices(path)).astype(np.uint8) for path in images_in(folder))
     return np.ravel([cv2.resize(each, (16, 16), interpolation=cv2.INTER_NEAREST_EXACT) for each in maps])
 
@@ -89,7 +88,7 @@ def split_retro(folder: Path, training: Path) -> list[Path]:
     return held
 
 
-def trained(name: str, streets: Path, out: Path, length: float) -> Saved:
+def trained(name: str, streets: Path, out: Path, length: float) -> SavedModel:
     recipe, steps, own = RUNS[name]
     data = {"modern": streets / "modern/train", "class_maps": streets / "modern_labels/train"}
     paths = {f"data.{key}": path for key, path in (data | {"retro": out / "retro"}).items()}
@@ -103,7 +102,7 @@ def trained(name: str, streets: Path, out: Path, length: float) -> Saved:
         f"{name}: {config.num_steps} steps, {(time.process_time() - started) / 60:.1f} minutes of CPU.",
         flush=True,
     )
-    return Saved.read(out / name, ["translation"])
+    return SavedModel.read(out / name, ["translation"])
 
 
 def measured(
@@ -112,7 +111,7 @@ def measured(
     backbone, forward = jax.device_put(pretrained_dinov2()), jax.jit(Dinov2().apply)
 
     def tokens(pictures: list[np.ndarray]) -> np.ndarray:
-        inputs = (from_bytes(jax.device_put(resize(picture, 224, 224)[None])) for picture in pictures)
+        inputs = (from_uint8(jax.device_put(resize(picture, 224, 224)[None])) for picture in pictures)
         return np.concatenate([forward({"backbone": backbone}, images)[0] for images in inputs])
 
     # The judge of classes is no part of any translator: a linear probe, fitted on colour and grey photos.

@@ -1,11 +1,22 @@
-"""The `magjax` program. Its commands are the files of `magjax.commands`."""
+"""The `magjax` program. With no command it trains."""
 
 import sys
 from collections.abc import Sequence
 
 import magjax
-from forensics_core.cli.program import run_program
+from forensics_core.cli import run_program
+from magjax import commands
 
+_COMMANDS = {
+    "detect": commands.detect_command,
+    "evaluate": commands.evaluate_command,
+    "export": commands.export_command,
+    "kid": commands.kid_command,
+    "prepare": commands.prepare_command,
+    "retouch": commands.retouch_command,
+    "study": commands.study_command,
+    "translate": commands.translate_command,
+}
 _EXAMPLES = """
   magjax detect photo.jpg --out=out
   magjax --config=mag_demo
@@ -13,7 +24,8 @@ _EXAMPLES = """
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return run_program(magjax, arguments, _EXAMPLES)
+    """Runs the program, and returns its exit status."""
+    return run_program(magjax, _COMMANDS, "magjax.training.TASKS", arguments, _EXAMPLES)
 
 
 if __name__ == "__main__":

@@ -2,12 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from forensics_core.lazy import on_first_use
+from forensics_base.registry import lazy_imports
 
 if TYPE_CHECKING:
-    from input_pipeline.errors import UsageError
+    from forensics_base.errors import UsageError
     from magjax_check.main import check
 
 __all__ = ["UsageError", "check"]
-
-__getattr__ = on_first_use(__name__, {"UsageError": "input_pipeline.errors", "check": "magjax_check.main"})
+__getattr__ = lazy_imports(__name__, __file__)

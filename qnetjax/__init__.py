@@ -2,23 +2,19 @@
 
 from typing import TYPE_CHECKING
 
-from forensics_core.lazy import on_first_use
+from forensics_base.registry import lazy_imports
 
 if TYPE_CHECKING:
+    from forensics_base.errors import BadFile, RunStopped, UsageError
     from forensics_core.config import load_config
-    from input_pipeline.errors import BadFile, RunStopped, UsageError
-    from qnetjax.commands.detect import detect
-    from qnetjax.commands.evaluate import evaluate_quality, evaluate_videos
-    from qnetjax.commands.export import export
-    from qnetjax.commands.filter import filter_faces
-    from qnetjax.commands.prepare import prepare_faces, prepare_videos, register_dataset
-    from qnetjax.commands.score import score
-    from qnetjax.commands.study import analyse_study, make_study
-    from qnetjax.quality.loading import load_scorer
+    from input_pipeline.datasets import prepare_faces, prepare_videos
+    from qnetjax.commands import detect, export, filter_faces, register_dataset, score
+    from qnetjax.loading import load_detector, load_scorer
+    from qnetjax.quality_evaluation import evaluate_quality
+    from qnetjax.studies import analyse_study, make_study
     from qnetjax.tasks import train
-    from qnetjax.video.aggregators import register_aggregator
-    from qnetjax.video.encoders import register_encoder
-    from qnetjax.video.loading import load_detector
+    from qnetjax.video_evaluation import evaluate_videos
+    from qnetjax.video_networks import register_aggregator, register_encoder
 
 __all__ = [
     "BadFile",
@@ -43,27 +39,5 @@ __all__ = [
     "train",
 ]
 
-# Imported on first use, so that a command waits only for what it needs.
-_HOMES = {
-    "BadFile": "input_pipeline.errors",
-    "RunStopped": "input_pipeline.errors",
-    "UsageError": "input_pipeline.errors",
-    "analyse_study": "qnetjax.commands.study",
-    "detect": "qnetjax.commands.detect",
-    "evaluate_quality": "qnetjax.commands.evaluate",
-    "evaluate_videos": "qnetjax.commands.evaluate",
-    "export": "qnetjax.commands.export",
-    "filter_faces": "qnetjax.commands.filter",
-    "load_config": "forensics_core.config",
-    "load_detector": "qnetjax.video.loading",
-    "load_scorer": "qnetjax.quality.loading",
-    "make_study": "qnetjax.commands.study",
-    "prepare_faces": "qnetjax.commands.prepare",
-    "prepare_videos": "qnetjax.commands.prepare",
-    "register_dataset": "qnetjax.commands.prepare",
-    "register_aggregator": "qnetjax.video.aggregators",
-    "register_encoder": "qnetjax.video.encoders",
-    "score": "qnetjax.commands.score",
-    "train": "qnetjax.tasks",
-}
-__getattr__ = on_first_use(__name__, _HOMES)
+# Each name is imported on first use, so that a command waits only for what it needs.
+__getattr__ = lazy_imports(__name__, __file__)

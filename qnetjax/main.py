@@ -1,11 +1,21 @@
-"""The `qnetjax` program. Its commands are the files of `qnetjax.commands`."""
+"""The `qnetjax` program. With no command it trains."""
 
 import sys
 from collections.abc import Sequence
 
 import qnetjax
-from forensics_core.cli.program import run_program
+from forensics_core.cli import run_program
+from qnetjax import commands
 
+_COMMANDS = {
+    "detect": commands.detect_command,
+    "evaluate": commands.evaluate_command,
+    "export": commands.export_command,
+    "filter": commands.filter_command,
+    "prepare": commands.prepare_command,
+    "score": commands.score_command,
+    "study": commands.study_command,
+}
 _EXAMPLES = """
   qnetjax detect clip.mp4 --out=out
   qnetjax --config=qnet_demo
@@ -13,7 +23,8 @@ _EXAMPLES = """
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return run_program(qnetjax, arguments, _EXAMPLES)
+    """Runs the program, and returns its exit status."""
+    return run_program(qnetjax, _COMMANDS, "qnetjax.tasks.TASKS", arguments, _EXAMPLES)
 
 
 if __name__ == "__main__":

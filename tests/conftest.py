@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests import slow
+
 # Compiling is most of the suite's time, so it is done without optimising, and once for all processes.
 _WORKER = os.environ.get("PYTEST_XDIST_WORKER", "")
 _CACHE = os.environ["JAX_COMPILATION_CACHE_DIR"] if _WORKER else tempfile.mkdtemp()
@@ -28,6 +30,14 @@ os.environ |= {
 }
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    listed = set(slow.LISTED.read_text().split())
+    for item in items:
+        if item.originalname in listed or slow.FIXTURES & set(item.fixturenames):
+            item.add_marker("slow")
 
 
 def pytest_unconfigure():
@@ -51,8 +61,8 @@ def yunet(real_data):
 
 @pytest.fixture(scope="session")
 def dinov2():
-    from forensics_core.nn.backbones.dinov2_weights import pretrained_dinov2
-    from input_pipeline.errors import UsageError
+    from forensics_base.errors import UsageError
+    from forensics_core.backbones.dinov2 import pretrained_dinov2
 
     try:
         return pretrained_dinov2()
@@ -74,7 +84,7 @@ def tiny_run(tmp_path_factory):
 @pytest.fixture(scope="module")
 def registries():
     """Takes the parts that a test file registers out again."""
-    from input_pipeline.registry import Registry
+    from forensics_base.registry import Registry
 
     added, enter = [], Registry.register
     with pytest.MonkeyPatch.context() as patch:

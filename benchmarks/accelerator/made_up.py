@@ -8,15 +8,15 @@ from ml_collections import ConfigDict
 
 from forensics_core.config import flatten, load_config
 from input_pipeline.media.images import encode
-from input_pipeline.media.resizing import resize
-from input_pipeline.splices.samples import sample_sources
+from input_pipeline.media.pixels import resize
+from input_pipeline.splices.cutouts import sample_photos
 
 _PHOTOS, _CLASSES, _SIDE = 40, 10, 512
 
 
 def write_files(folder: Path) -> None:
-    """Photos with one object each, which also serve as both kinds of street and as real and swapped faces."""
-    sources, rng = sample_sources(), np.random.default_rng(0)
+    """Writes photos with one object each. They also serve as streets, and as real and swapped faces."""
+    sources, rng = sample_photos(), np.random.default_rng(0)
     for kind in "real", "fake":
         (folder / "files" / kind).mkdir(parents=True)
         for index in range(_PHOTOS):
@@ -35,7 +35,7 @@ def write_files(folder: Path) -> None:
 
 
 def config_of(name: str, folder: Path, steps: int) -> ConfigDict:
-    """`folder` is that of `write_files`."""
+    """Returns a shipped config that reads what `write_files` wrote to `folder`."""
     files = folder / "files"
     settings = {f"{section}.imagenet": False for section in ("annotator", "network", "qnet", "encoder")} | {
         "num_steps": steps,

@@ -9,23 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from forensics_core.training import process
+from forensics_core import process
 
 Cases = dict[str, tuple[Any, np.ndarray]]  # by network: its variables, and uint8 (N, H, W, 3)
 _passes: dict[str, Callable[[], Any]] = {}
 
 
 def start_jax() -> Cases:
-    """The passes that the commands make, on a 3:2 photo at its first size and on one window of faces."""
+    """Prepares the commands' passes: on a 3:2 photo at its first size, and on one window of faces."""
     process.keep_freed_memory()
     import jax
 
+    from input_pipeline.folders import sample_photo
     from input_pipeline.media.images import read_upright
-    from input_pipeline.media.resizing import resize
-    from input_pipeline.splices.samples import sample_photo
-    from magjax.detection.models import read_model
-    from magjax.detection.trained import TrainedDetector
-    from qnetjax.video import model as video
+    from input_pipeline.media.pixels import resize
+    from magjax.detectors import TrainedDetector, read_model
+    from qnetjax import video_model as video
 
     portrait = read_upright(sample_photo("skimage/data", "astronaut.png"))
     splices: Any = TrainedDetector(saved := read_model(None))
@@ -58,7 +57,7 @@ def start_peer(peer: str, cases: Cases) -> None:
 
 
 def _onnx(network: Any, pixels: np.ndarray) -> Callable[[], np.ndarray]:
-    """With every graph optimisation, which is the default, and as many threads as PyTorch has."""
+    """Returns a pass in ONNX Runtime, with every graph optimisation and as many threads as PyTorch."""
     import onnxruntime
     import torch
 
@@ -72,7 +71,7 @@ def _onnx(network: Any, pixels: np.ndarray) -> Callable[[], np.ndarray]:
 
 
 def timed_pass(name: str) -> tuple[float, np.ndarray]:
-    """Seconds from pixels to an array, and that array."""
+    """Returns the seconds from pixels to an array, and that array."""
     time.sleep(0.2)  # until the other sides' threads have stopped spinning
     _passes[name]()  # and this side's are awake
     started = time.perf_counter()

@@ -10,17 +10,17 @@ from scipy.special import expit
 
 import qnetjax
 from benchmarks.table2.figures import TITLES, cells, markdown, resampled
-from forensics_core.nn import networks
-from forensics_core.training.optimisers import build_optimiser
-from forensics_core.training.state import Arrays, TrainState
-from input_pipeline.faces.video_sets import open_cache, open_folders
-from input_pipeline.locations import write_atomically
-from input_pipeline.progress import progress
-from qnetjax.video import bags
-from qnetjax.video.aggregators import Logits, build_aggregator
-from qnetjax.video.encoders import build_encoder, compiled
-from qnetjax.video.model import read_model
-from qnetjax.video.step import Detector, train_step
+from forensics_base.locations import write_atomically
+from forensics_base.progress import progress
+from forensics_core import networks
+from forensics_core.optimisers import Arrays, TrainState, build_optimiser
+from input_pipeline.faces.tracks import with_faces
+from input_pipeline.sources import Source, open_source
+from qnetjax import video_data
+from qnetjax.detector import Logits
+from qnetjax.train_detector import BagModel, train_step
+from qnetjax.video_model import read_model
+from qnetjax.video_networks import build_aggregator, build_encoder, compile_encoder
 
 _FRAMES, _COMPONENTS, _SEEDS = 4, 128, 3
 _SHARED = {
@@ -46,7 +46,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
 
 
 def table(out: Path, model: str) -> str:
-    """`model` has the encoder, and must not have been trained on FaceForensics++."""
+    """Returns the table. `model` gives the encoder, and must not have trained on FaceForensics++."""
     folder = out / "ablation" / Path(model).name
     training, test = (features(out, side, model, folder / f"{side}.npz") for side in ("train", "test"))
     _project(training, test)
@@ -67,28 +67,29 @@ def table(out: Path, model: str) -> str:
 
 
 def features(out: Path, side: str, model: str, path: Path) -> Arrays:
-    """Each video as a padded bag that holds all of its tracks."""
+    """Returns each video as a padded bag that holds all of its tracks."""
     if not path.exists():
-        videos, saved = open_folders(out / side, open_cache(out, None)).videos, read_model(model)
-        encoder, size = build_encoder(saved.config["encoder"]), saved.config["data"]["size"]
+        videos = open_source(Source("folders", out / side, "video", data_dir=out))
+        counts = {item.name: len(found.labels) for item, found in with_faces(videos)}
+        saved = read_model(model)
+        encoder = build_encoder(saved.config["encoder"])
         variables = networks.variables_of(saved.weights, "encoder", networks.frozen_variables(encoder))
-        encode = compiled(encoder, variables, _FRAMES)
-        shape = bags.Shape(size, max(len(video.tracks().labels) for video in videos), _FRAMES, False)
+        encode = compile_encoder(encoder, variables, _FRAMES)
+        shape = video_data.BagShape(saved.config["data"]["size"], max(counts.values()), _FRAMES, False)
+        bags = video_data.from_videos(videos, shape)
 
-        def make(item: int, rng: np.random.Generator) -> bags.Bag:
-            bag = bags.from_videos(videos, shape).make(item, rng)
+        def make(item: int, rng: np.random.Generator) -> video_data.Bag:
+            bag = bags.make(item, rng)
             return bag._replace(tracks=list(map(encode, bag.tracks)))
 
-        examples = bags.padded(bags.Bags(len(videos), make), shape)
-        made = [examples.draw(i, 0, i) for i in progress(range(len(videos)), len(videos), f"Encoding {side}")]
-        _save(
-            path, jax.tree.map(lambda *x: np.stack(x), *made) | {"path": np.array([v.name for v in videos])}
-        )
+        examples = video_data.padded(video_data.Bags(bags.count, make), shape)
+        made = [examples.draw(i, 0, i) for i in progress(range(bags.count), bags.count, f"Encoding {side}")]
+        _save(path, jax.tree.map(lambda *x: np.stack(x), *made) | {"path": np.array(list(counts))})
     return dict(np.load(path))
 
 
 def _project(training: Arrays, test: Arrays) -> None:
-    """Onto the training tracks' first principal components, which takes no labels and makes a step cheap."""
+    """Projects the features onto the training tracks' first principal components, so steps are cheap."""
     tracks = training["faces"].mean(2)[training["seen"].any(2)]
     centre = tracks.mean(0)
     axes = np.linalg.svd(tracks - centre, full_matrices=False)[2][:_COMPONENTS].T
@@ -97,18 +98,16 @@ def _project(training: Arrays, test: Arrays) -> None:
 
 
 def trained(changes: dict[str, Any], training: Arrays, test: Arrays) -> np.ndarray:
-    """`resampled` for each seed. The steps are the product's, scanned, so that the seeds compile once."""
+    """Trains with each seed, and returns its `resampled` figures. All seeds share one compilation."""
     config = qnetjax.load_config("ffiw", _SHARED | changes)
-    detector, optimiser = (
-        Detector(None, build_aggregator(config.aggregator)),
-        build_optimiser(config, config.num_steps),
-    )
+    detector = BagModel(None, build_aggregator(config.aggregator))
+    optimiser = build_optimiser(config, config.num_steps)
 
     @jax.jit
     def run(key: jax.Array, order: jax.Array, training: Arrays, test: Arrays) -> Logits:
         def step(state: TrainState, chosen: jax.Array) -> tuple[TrainState, Any]:
             batch = jax.tree.map(lambda x: x[chosen], training)
-            return train_step(detector, optimiser, config, state, {}, batch, lambda tree: tree)
+            return train_step(detector, optimiser, config, state, {}, batch, None)
 
         start = optimiser.init(detector.init(key, {}, {"faces": training["faces"][0]}))
         return detector.predict(jax.lax.scan(step, start, order)[0].weights, {}, test)

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from benchmarks.table2.tiled import person_of
-from forensics_core.reports.evaluation import Row
-from forensics_core.reports.ranking import THRESHOLD, Ranking
+from forensics_core.evaluation import Row
+from forensics_core.metrics import THRESHOLD, Ranking
 
 TITLES = ("accuracy", "AUC", "localisation mAP")
 _RESAMPLES = 500
 
 
 def resampled(rows: Sequence[Row]) -> np.ndarray:
-    """(1 + resamples, 3) from an evaluation's rows: the whole set first, and always the same draws."""
+    """Returns (1 + resamples, 3) figures, the whole set's first. The draws are always the same."""
     people = sorted({person_of(row["path"]) for row in rows})
     videos, tracks = [], []
     for person in people:
@@ -33,7 +33,7 @@ def resampled(rows: Sequence[Row]) -> np.ndarray:
 
 
 def cells(values: np.ndarray, sign: str = "") -> list[str]:
-    """Of `resampled`, or of a mean or a difference of several."""
+    """Formats the result of `resampled`, or a mean or a difference of several, as table cells."""
     lows, highs = np.quantile(values[1:], [0.025, 0.975], axis=0)
     return [
         f"{v:{sign}.1f} ({low:.0f} to {high:.0f})"

@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.tilings import PEOPLE, write_tiling
-from input_pipeline.builders.dataset import Request
-from input_pipeline.catalogue import VIDEOS
-from input_pipeline.entries import Entry
+from forensics_base.progress import progress
+from input_pipeline.datasets.video_sets import Faceforensics
 from input_pipeline.faces.crops import crop
 from input_pipeline.faces.finder import Box, load_finder
-from input_pipeline.media.resizing import resize
+from input_pipeline.items import Item
+from input_pipeline.media.pixels import resize
 from input_pipeline.media.video import Frames
-from input_pipeline.progress import progress
 
 _PAIRS = {"train": 99, "test": 45}  # of a real video and its fake
 _SWAPS = {"Deepfakes", "FaceSwap", "FaceShifter"}  # the other methods move a person's own face
@@ -23,19 +22,18 @@ _CELL, _MARGIN, _RATE = 176, 1.8, 25
 _FRAMES, _READ = 36, 48  # of a tiling, which makes 8 searches; of each clip
 
 
-def sides(source: Path) -> dict[str, list[Entry]]:
-    """Two clips that lend each other a face are on one side, with all their fakes."""
-    splits = VIDEOS["faceforensics"].survey(Request(source)).splits
+def sides(source: Path) -> dict[str, list[Item]]:
+    """Splits the clips. Two that lend each other a face stay on one side, with all their fakes."""
+    # Listing a download runs no face finder, and naming the cascade saves a download of the other.
+    splits = Faceforensics(face_model="cascade", open_latest=False).survey(source).splits
     return {"train": list(splits["train"]), "test": [*splits["validation"], *splits["test"]]}
 
 
 def build(source: Path, out: Path) -> None:
-    """`out/train` and `out/test`. A video is named after the clip whose face its fake swaps."""
-    for side, entries in sides(source).items():
-        reals = {entry.image.stem: entry.image for entry in entries if not entry.spliced}
-        fakes = [
-            e.image for e in entries if _SWAPS.intersection(e.image.parts) and person_of(e.image) in reals
-        ]
+    """Writes `out/train` and `out/test`. A video is named after the clip whose face its fake swaps."""
+    for side, items in sides(source).items():
+        reals = {item.path.stem: item.path for item in items if not item.forged}
+        fakes = [i.path for i in items if _SWAPS.intersection(i.path.parts) and person_of(i.path) in reals]
         heads, order = _reader(reals), np.random.default_rng(0).permutation(len(fakes))
         for number in progress(range(_PAIRS[side]), _PAIRS[side], f"Tiling {side}", "pair"):
             fake = fakes[order[number % len(fakes)]]
@@ -57,7 +55,7 @@ def _write_pair(
     heads: Callable[[Path], Sequence[np.ndarray]],
     seed: int,
 ) -> None:
-    """The two differ by the swap alone. The face that is lent is not among the others."""
+    """Writes a fake and its real twin. The person who lends the face is in no other tile."""
     rng, people = np.random.default_rng(seed), PEOPLE[seed % len(PEOPLE)]
     others = rng.choice(sorted(reals.keys() - set(fake.stem.split("_"))), people - 1, replace=False)
     starts = rng.integers(_READ - _FRAMES + 1, size=people)

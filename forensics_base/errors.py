@@ -1,0 +1,49 @@
+"""Faults that are the user's to mend. Their messages are shown without a traceback."""
+
+import errno
+from collections.abc import Sequence
+
+
+class UsageError(Exception):
+    """The call was wrong, so nothing can be done: exit status 2."""
+
+
+class NoData(UsageError):
+    """A run has no data. `flags` would have it train on the built-in samples."""
+
+    def __init__(self, problem: str, flags: Sequence[str]) -> None:
+        super().__init__(f"{problem}\nTo train this config on the built-in samples, add: {' '.join(flags)}")
+        self.problem = problem
+        self.flags = flags
+
+
+class BadFile(Exception):
+    """One input cannot be used and the others go on: exit status 1."""
+
+
+class RunStopped(Exception):
+    """Training ended early, by a signal or a loss that is not finite."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Terminated(SystemExit):
+    """SIGTERM came, and what was done has been saved. Uncaught, it ends the process with status 143."""
+
+
+def is_full_disk(error: BaseException | None) -> bool:
+    """Returns whether a full disk caused the error, even through another, as PyAV's can."""
+    if error is None:
+        return False
+    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+    return full or is_full_disk(error.__cause__ or error.__context__)
+
+
+def cause(error: BaseException) -> str:
+    """Returns what went wrong as a phrase of one line, to follow a colon."""
+    if is_full_disk(error):
+        return "the disk is full"
+    text = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+    return " ".join(text.split()).rstrip(".:")
