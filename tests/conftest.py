@@ -25,6 +25,7 @@ os.environ |= {
     "JAX_COMPILATION_CACHE_MAX_SIZE": str(2**40),  # with a limit, JAX locks the folder while it writes
     "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.3",
     "TFDS_DATA_DIR": os.path.join(_CACHE, f"tfds{_WORKER}"),
+    "OPENBLAS_NUM_THREADS": "1",  # idle threads would spin on the other workers' cores
     "JAX_PLATFORMS": "cpu",
     "JAX_NUM_CPU_DEVICES": "1",
 }

@@ -50,7 +50,7 @@ def _photos_on(page: np.ndarray) -> list[cv2.typing.Rect]:
         x, y, w, h = box
         return w * h * (0.3 - flat[y : y + h, x : x + w].mean())
 
-    photos = []
+    photos: list[cv2.typing.Rect] = []
     outside = np.ones_like(flat)
     for x, y, w, h in sorted(found, key=detail, reverse=True):
         if outside[y : y + h, x : x + w].all():
