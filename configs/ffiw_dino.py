@@ -20,7 +20,7 @@ def get_config() -> ConfigDict:
             "data.tracks": 4,
             "data.frames": 4,
             "data.mixed": True,
-            "data.start": "shipped_self_blends",
+            "data.frozen_encoder": "shipped_self_blends",
             "data.encoded_bags": 400,
             "aggregator.kind": "paper",
             "aggregator.width": 32,

@@ -284,9 +284,11 @@ _VIDEO: Table = {
     "data.mixed": True,  # self-blends come as bags with at most one blend, and not as a face and its blend
     "data.paired": False,  # a source's own fakes come beside their originals
     "data.codecs": False,  # such pairs also pass through WebP, AVIF, H.264 and H.265
+    "data.varied_share": 0.0,  # of a labelled video's tracks, which are shifted and recoloured
     "data.warped": False,  # train on FWA's fakes, which are made of the real faces
     "data.pretrained": "",  # a file of published weights, for an encoder that cannot download them
-    "data.start": "",  # a model whose encoder is taken and frozen
+    "data.start": "",  # a model to go on from
+    "data.frozen_encoder": "",  # a model whose encoder is taken and frozen, under a new aggregator
     "data.encoded_bags": 0,  # how many bags go through that encoder; 0 is one a video
     "encoder.kind": "resnet50",
     "encoder.imagenet": True,

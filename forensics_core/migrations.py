@@ -58,6 +58,8 @@ def _model_1_to_2(record: Record) -> None:
     data = config["data"]
     if config["task"] == "lsc":
         data["samples"] = False
+    if config["task"] == "video":  # `start` used to freeze that model's encoder, and to take nothing else
+        data |= {"start": "", "frozen_encoder": data["start"]}
     if config["task"] == "splices":
         own_data = any(data[key] for key in ("source", "images", "manifest", "photos", "sources"))
         if data["dataset"] == "fantastic_reality" and not own_data:
@@ -107,7 +109,7 @@ def _added_by_release_2(config: Record) -> dict[str, Record]:
         case "quality":
             return {"data": {"real": []}, "loss": {"ranking": 0.0}}
         case "video":
-            data = {"rate": 5, "margin": 1.3, "crops": "", "pretrained": ""}
+            data = {"rate": 5, "margin": 1.3, "crops": "", "pretrained": "", "varied_share": 0.0}
             return {
                 "data": sources | data | {"warped": False, "paired": False, "codecs": False},
                 "encoder": {"blocks": 0, "narrowing": 1},

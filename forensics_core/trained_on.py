@@ -112,9 +112,10 @@ def _from_config(config: ConfigDict, data_dir: PathLike | None = None, has_paths
     task = config.get("task")
     data = config.get("data", ConfigDict())
     found = TrainedOn()
-    if data.get("start") and not is_model_name(data.start):
-        at_hand = has_paths and location(data.start).is_dir()
-        found = trained_on(data.start, data_dir) if at_hand else TrainedOn(complete=False)
+    for earlier in data.get("start"), data.get("frozen_encoder"):
+        if earlier and not is_model_name(earlier):
+            at_hand = has_paths and location(earlier).is_dir()
+            found |= trained_on(earlier, data_dir) if at_hand else TrainedOn(complete=False)
     if task == "quality":
         return found | (_of_generated_faces(data) if has_paths else TrainedOn(complete=False))
     if task not in _MEDIA_BY_TASK:

@@ -51,18 +51,19 @@ from qnetjax.video_networks import (
     takes_clips,
 )
 
+_PATHS = (*PATHS, "frozen_encoder")
 _FREE_KEYS = ("data.face_model", "crowd_discount", "aggregator.over_windows")
 _GRID_BAGS = 10
 log = logging.getLogger("magjax")
 
 
-@TASKS.task("video", command="detect", paths=PATHS, free=_FREE_KEYS, under_one=("_share",))
+@TASKS.task("video", command="detect", paths=_PATHS, free=_FREE_KEYS, under_one=("_share",))
 def build_task(config: ConfigDict) -> loop.Task:
     """Builds what the loop needs."""
     # Only the step takes its products in `compute_dtype`. All else is in float32, as the model will be used.
     encoder, aggregator = build_encoder(config.encoder), build_aggregator(config.aggregator)
     _check(config, encoder, aggregator)
-    if config.data.start:  # Its encoder is frozen, so the examples hold features.
+    if config.data.frozen_encoder:  # Its encoder is frozen, so the examples hold features.
         kept = _encoder_of_other_run(config, encoder)
         variables = networks.variables_of(kept, "encoder", networks.frozen_variables(encoder))
         encode = compile_encoder(encoder, variables, config.data.frames)
@@ -94,7 +95,7 @@ class BagModel:
     @classmethod
     def from_config(cls, config: ConfigDict, compute_dtype: str = "float32") -> "BagModel":
         """Builds the networks that a config trains."""
-        encoder = None if config.data.start else build_encoder(config.encoder, compute_dtype)
+        encoder = None if config.data.frozen_encoder else build_encoder(config.encoder, compute_dtype)
         return cls(encoder, build_aggregator(config.aggregator, compute_dtype))
 
     def init(self, key: jax.Array, frozen: Tree, example: Arrays, start: Tree = None) -> dict[str, Tree]:
@@ -234,15 +235,15 @@ def pretrained_variables(encoder: nn.Module, path: str, size: int, frames: int) 
 
 
 def _encoder_of_other_run(config: ConfigDict, encoder: nn.Module) -> dict[str, Tree]:
-    """Returns the weights of the encoder of `data.start`, if it fits this config."""
-    saved = read_model(config.data.start)
+    """Returns the weights of the encoder of `data.frozen_encoder`, if it fits this config."""
+    saved = read_model(name := config.data.frozen_encoder)
     keys = ("size", "frames", "rate") if takes_clips(encoder) else ("size",)
     theirs = {"encoder": saved.config["encoder"], "data": {key: saved.config["data"][key] for key in keys}}
     if changed := differences(theirs, config, ()):
-        raise UsageError(f"The encoder of {config.data.start} does not fit this config: {changed[0]}.")
+        raise UsageError(f"The encoder of {name} does not fit this config: {changed[0]}.")
     if (margin := saved.config["data"]["margin"]) != config.data.margin:
         message = "%s was trained on other crops, and would do better with --config.data.margin=%s."
-        log.warning(message, config.data.start, margin)
+        log.warning(message, name, margin)
     return networks.weights_of({"encoder": networks.variables_of(saved.weights, "encoder")})
 
 
@@ -293,7 +294,8 @@ def _check(config: ConfigDict, encoder: nn.Module, aggregator: nn.Module) -> Non
     require(config, "encoder.narrowing", 1 <= config.encoder.narrowing <= 16, "from 1 to 16")
     for key in ("aggregator.width", "data.tracks", "data.frames"):
         require(config, key, config[key] > 0, "at least 1")
-    require(config, "data.pretrained", not (data.pretrained and data.start), "empty with data.start")
+    for key in ("start", "frozen_encoder"):
+        require(config, "data.pretrained", not (data.pretrained and data[key]), f"empty with data.{key}")
     require(config, "data.size", data.size >= 32, "at least 32")
     require(config, "data.size", data.size % multiple == 0, f"a multiple of {multiple} for this encoder")
     require(config, "data.rate", data.rate in RATES, f"a multiple of {RATES.step} up to {RATES[-1]}")

@@ -79,10 +79,11 @@ def test_a_refusal_gives_every_flag_with_which_the_run_goes_on(old_run):
 
 def test_a_run_of_release_1_keeps_the_encoder_that_was_shipped_then(tmp_path):
     old = load_config("ffiw_dino", {"data.start": "shipped"}).to_dict()
-    del old["task"]
+    del old["task"], old["data"]["frozen_encoder"]
     workdir = run_of(tmp_path, old)
     workdir.resolve(load_config("ffiw_dino"), 1, ())
-    assert workdir.read()["config"]["data"]["start"] == "shipped_self_blends"
+    data = workdir.read()["config"]["data"]
+    assert (data["start"], data["frozen_encoder"]) == ("", "shipped_self_blends")
 
 
 def test_a_run_on_the_papers_data_set_does_not_turn_to_the_samples(tmp_path):

@@ -160,6 +160,10 @@ def test_an_encoder_and_an_aggregator(tmp_path, monkeypatch):
     ).shape == (5, 4)
 
     # Taken frozen, the encoder keeps its statistics.
-    frozen = f"--config.data.start={tmp_path}/model", "--config.num_steps=1", "--config.aggregator.kind=plain"
+    frozen = (
+        f"--config.data.frozen_encoder={tmp_path}/model",
+        "--config.num_steps=1",
+        "--config.aggregator.kind=plain",
+    )
     assert qnetjax.main.main([*flags, *frozen, f"--workdir={tmp_path}/frozen"]) == 0
     np.testing.assert_equal(weights(tmp_path / "frozen")["batch_stats"], {"encoder": one["encoder"]})
