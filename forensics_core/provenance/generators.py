@@ -158,5 +158,8 @@ def declared_ai(fields: Sequence[Field]) -> str | None:
         texts = (each.text for each in fields if wanted(each.kind) or wanted(each.key))
         found = next(filter(None, map(re.compile(rule.text).search, texts)), None)
         if found and rule.provided(fields):
-            return f"Its metadata {rule.finding.format(found[0])}."
+            plainly = (
+                "" if "AI-generated" in rule.finding else " So it may be AI-generated, wholly or in part."
+            )
+            return f"Its metadata {rule.finding.format(found[0])}.{plainly}"
     return None

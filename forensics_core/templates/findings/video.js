@@ -33,20 +33,45 @@ function startPlayer(card, player) {
     player.querySelector(".outlines").replaceChildren(...people.flatMap(outline));
     for (const slider of sliders) slider.value = video.currentTime;
   }
+  let end = Infinity;  // of the stretch that is being played
   function goTo(time) {
+    end = Infinity;
     video.currentTime = Number(time) + 0.005;  // within that frame, and not at the end of the one before
     draw();
     video.scrollIntoView({ block: "nearest" });
   }
 
-  video.onplay = function follow() { draw(); if (!video.paused) requestAnimationFrame(follow); };
+  function play(from, to) {
+    goTo(from);
+    end = Number(to);
+    video.play().catch(() => {});  // `onerror` says why
+  }
+
+  video.onplay = function follow() {
+    if (video.currentTime >= end) video.pause();
+    draw();
+    if (!video.paused) requestAnimationFrame(follow);
+  };
+  video.onpause = () => { if (video.paused) end = Infinity; };
   video.onseeked = draw;
   new ResizeObserver(draw).observe(player);
   video.onerror = () => {
     player.querySelector(".trouble").textContent = "It cannot be played: this browser lacks H.264, or report_files is not beside this page.";
   };
   video.src = video.dataset.src;
-  for (const slider of sliders) slider.oninput = () => goTo(slider.value);
-  for (const button of card.querySelectorAll("[data-time]")) button.onclick = () => goTo(button.dataset.time);
+  for (const slider of sliders) {
+    slider.oninput = () => goTo(slider.value);
+    // A slider moves as soon as a finger lands on it. So on a touch screen it takes no pointer, and its timeline takes taps.
+    const timeline = slider.parentElement, seek = ({ target, clientX }) => {
+      const { left, width } = timeline.getBoundingClientRect();
+      if (target !== slider) goTo(slider.max * (clientX - left) / width);
+    };
+    timeline.onclick = seek;
+    timeline.onpointermove = event => { if (event.pointerType === "mouse" && event.buttons === 1) seek(event); };
+  }
+  for (const button of card.querySelectorAll("[data-time]")) {
+    const { time, end } = button.dataset;
+    button.onclick = () => (end ? play(time, end) : goTo(time));
+  }
   for (const figure of card.querySelectorAll(".key-frames figure")) figure.querySelector("a").href = figure.querySelector("img").src;
 }

@@ -22,6 +22,7 @@ from tests.qnetjax.video.scenes import BLUE, GREEN, RED, film, scene
 from tests.support import photo
 
 expect.set_options(timeout=30_000)  # a busy machine must not fail a test
+VIDEO = "document.querySelector('video')"
 
 
 def red(pixels):
@@ -147,7 +148,7 @@ def test_a_long_report_filters_sorts_prints_and_fits_a_phone(page, tmp_path, mon
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
 
     page.evaluate(
-        "addEventListener('beforeprint', () => { printed = $('cards').querySelectorAll('[open]').length })"
+        "addEventListener('beforeprint', () => { printed = cards().filter(card => card.open).length })"
     )
     assert page.pdf().count(b"/Subtype /Image") >= 2 and page.evaluate("printed") == 2
     expect(page.locator(".card[open]")).to_have_count(1)
@@ -179,12 +180,17 @@ def test_a_video_plays_under_its_boxes_and_the_timeline_leads_to_a_moment(page, 
     timeline.click(position={"x": timeline.bounding_box()["width"] * 3 / 4.9, "y": 10})
     assert page.evaluate("document.querySelector('video').currentTime") == pytest.approx(3, abs=0.11)
     assert float(page.get_attribute(".box.high rect", "x")) == pytest.approx(70, abs=3)
-    page.get_by_role("button", name="0:01.6–0:03.8").press("Enter")
-    for _ in range(3):
-        timeline.press("ArrowLeft")
+    for key in "Home", "ArrowRight":
+        timeline.press(key)
     expect(page.locator(".box:not(.high)")).to_have_count(1)
-    page.evaluate("document.querySelector('video').play()")
-    expect(page.locator(".box.high")).to_have_count(1)
+    if name.endswith("mp4"):
+        page.get_by_role("button", name="0:01.6–0:03.8").press("Enter")
+    else:  # from the closed card
+        page.locator(".card h2").click()
+        page.get_by_role("button", name="Play the suspect stretch").click()
+    page.wait_for_function(f"{VIDEO}.played.length && {VIDEO}.paused")
+    assert page.evaluate(f"{VIDEO}.played.start(0)") == pytest.approx(1.6, abs=0.11)
+    assert page.evaluate(f"{VIDEO}.currentTime") >= 4 and page.locator("video").is_visible()
     assert seen(page.locator(".person.large figure img"))[90, 90, 0] > 200
     if name.endswith("mp4"):
         with page.expect_download() as download:

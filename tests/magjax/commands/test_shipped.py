@@ -23,7 +23,7 @@ def test_out_of_the_box_it_finds_the_demos_splice(tmp_path):
     assert average_precision_score(mask.ravel(), map_of(tmp_path / "out", forged).ravel()) > 0.9
     assert np.shape(map_of(tmp_path / "out", tiny)) == (37, 51)
     text = Page(tmp_path / "out").text
-    assert all(words in text for words in ("It is often wrong", "wholly generated", "so small"))
+    assert all(words in text for words in ("It is often wrong", "AI-generated", "so small"))
 
 
 @pytest.mark.usefixtures("dinov2")
