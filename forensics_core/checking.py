@@ -100,6 +100,7 @@ class CheckCommand(Command):
     """Decodes each file once, and runs every check that applies. A check that fails costs no other."""
 
     template = "findings.html"
+    unpacks = True
     heading: ClassVar[str]
 
     def __post_init__(self) -> None:
@@ -142,12 +143,16 @@ class CheckCommand(Command):
         with open_media(job, frame_rate) as media:
             checks = self.active.values() if media.photo else for_videos
             findings = {check.name: self.run_check(check, media, job) for check in checks}
-            card = media.card()
+            card = self.show(media)
         card["parts"] = {
             name: finding.result() | finding.shown | {"headline": finding.note}
             for name, finding in findings.items()
         }
         return {"error": media.fault} | self.result(findings, job), card
+
+    def show(self, media: Media) -> Result:
+        """Puts the file itself in the report, and returns what its card needs for that."""
+        return media.card()
 
     def run_check(self, check: Check, media: Media, job: Job) -> Finding:
         """Returns the check's finding, or one that says why there is none."""
@@ -159,7 +164,7 @@ class CheckCommand(Command):
                 if is_full_disk(error):
                     raise
                 why = str(error) if isinstance(error, BadFile) else f"{cause(error)}."
-                log.warning("%s: the check %s failed. %s", job.path, check.name, why)
+                log.warning("%s: the check %s failed. %s", job.name, check.name, job.named(why))
         return Finding(f"{FAILED} {why}", fields=dict.fromkeys(check.field_names), shown={"failed": True})
 
     def result(self, findings: dict[str, Finding], job: Job) -> Result:
@@ -214,7 +219,7 @@ class DetectCommand(CheckCommand):
             return check(media, job)
         finding = super().run_check(check, media, job)
         if finding.flagged:  # the results have no field for it
-            log.warning("%s: %s", job.path, "".join(filter(str.isprintable, finding.shown["remark"])))
+            log.warning("%s: %s", job.name, "".join(filter(str.isprintable, finding.shown["remark"])))
         return finding
 
     def result(self, findings: dict[str, Finding], job: Job) -> Result:

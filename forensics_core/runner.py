@@ -12,7 +12,7 @@ import json
 import os
 import posixpath
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +25,7 @@ from forensics_base.errors import BadFile, UsageError, cause, is_full_disk
 from forensics_base.interrupts import Interrupts
 from forensics_base.locations import PathLike, location
 from forensics_base.progress import progress_bar
+from forensics_core.inputs import find_files, places_of, unpacked
 from forensics_core.models import model_name
 from forensics_core.reports.out_folder import (
     REPORT_FILES,
@@ -47,7 +48,8 @@ from forensics_core.reports.pages import (
     write_page,
 )
 from input_pipeline.media import IMAGE_SUFFIXES
-from input_pipeline.media.files import Inputs, find_inputs, listed
+from input_pipeline.media.archives import Input
+from input_pipeline.media.files import listed
 from input_pipeline.media.images import Photo, is_photo, read_photo
 from input_pipeline.media.video import Frame, write_video
 
@@ -61,7 +63,7 @@ _CROWD, _ROOM = 100, 25 * 10**6  # inputs, and bytes of attachments in a page; s
 class Job:
     """One input, and the means to write its outputs and to put its pictures in the report."""
 
-    path: str
+    path: str  # where it can be read, which for a member of a ZIP or a PDF is a temporary copy
     place: str  # its outputs are named `<subfolder>/<place><ending>`
     draft: Path  # the folder under which they are written
     pictures: PictureFile
@@ -71,7 +73,21 @@ class Job:
     with_originals: bool  # the report may hold the input's private metadata and full path
     note: str | None = None  # the reader's, on how the file was read
     handles: list[int] = field(default_factory=list)  # of its pictures in the page
+    member: Input | None = None  # if it came in a ZIP or a PDF
+    on_frame: Callable[[], None] = lambda: (
+        None
+    )  # it is called for each frame of a video, and may stop the job
     _attached: int = 0
+
+    @property
+    def name(self) -> str:
+        """The input's path as the user knows it. The runner puts it in the place of `path` in a result."""
+        return self.member.name if self.member else self.path
+
+    def named(self, found: Any) -> Any:
+        """Returns a copy of what fits in JSON, with `name` wherever it has `path`."""
+        path, name = (json.dumps(each)[1:-1] for each in (self.path, self.name))
+        return json.loads(json.dumps(found, allow_nan=False).replace(path, name))
 
     @functools.cached_property
     def sha256(self) -> str | None:
@@ -152,6 +168,7 @@ class Command:
     template: ClassVar[str | None]  # without one there is neither a report nor results.json
     files: ClassVar[Collection[str]] = REPORT_FILES  # what it writes at the top of --out
     suffixes: ClassVar[Collection[str]] = IMAGE_SUFFIXES
+    unpacks: ClassVar[bool] = False  # it also takes such files from ZIPs and PDFs
     shipped: ClassVar[Mapping[str, Path]] = {}  # the folder of each model that has a name
 
     model: Any
@@ -178,6 +195,10 @@ class Command:
 
     def side_files(self, path: str) -> list[Path]:
         """Returns the other files that an input's result depends on."""
+        return []
+
+    def side_state(self) -> list[str]:
+        """Returns digests of whatever else every result depends on. It is called after `load`."""
         return []
 
     def blank(self) -> Result:
@@ -243,26 +264,6 @@ def run(
     return results
 
 
-def _inputs(paths: list[PathLike], command: Command, folder: OutFolder) -> Inputs:
-    """Finds the inputs. Our own outputs count only if a path leads into `out`, not to it or above it."""
-    found = find_inputs(paths, command.suffixes)
-    out = folder.path.resolve()
-    named = [path for path in (Path(each).resolve() for each in paths) if out in path.parents]
-    ours = set()
-    for file in (*found.files, *found.passed_over):
-        real = Path(file).resolve()
-        if out in real.parents and folder.is_ours(name := real.relative_to(out).as_posix()):
-            if not any(map(real.is_relative_to, named)):
-                ours.add(file)
-            elif folder.covers(name):
-                raise UsageError(f"{file} is where this command writes. Choose another --out.")
-    if not (files := [file for file in found.files if file not in ours]):
-        raise UsageError(f"There are no images in {', '.join(map(str, paths)) or 'an empty list of paths'}.")
-    if left_out := len(found.files) - len(files):
-        log.warning("Earlier outputs in %s are left out: %d.", folder.path, left_out)
-    return Inputs(command.choose(files), {k: why for k, why in found.passed_over.items() if k not in ours})
-
-
 class _Runner:
     """The state of one run."""
 
@@ -270,9 +271,15 @@ class _Runner:
         self, command: Command, paths: list[PathLike], folder: OutFolder, journal: Journal, settings: Result
     ) -> None:
         self._command, self._folder, self._journal = command, folder, journal
-        inputs = _inputs(paths, command, folder)
-        self._places = dict(zip(inputs.files, command.places(inputs.files), strict=True))
-        self._passed_over = inputs.passed_over
+        archives = (".zip", ".pdf") if command.unpacks else ()
+        files, self._passed_over = find_files(paths, {*command.suffixes, *archives}, folder)
+        files = command.choose(files)
+        inputs = [Input(file, file, file) for file in files]
+        if command.unpacks:
+            inputs, others = unpacked(files, paths, command.suffixes, folder)
+            self._passed_over |= others
+        self._inputs = {each.name: each for each in inputs}
+        self._places = places_of(inputs, command.places)
         for subfolder, endings in command.subfolders().items():
             folder.claim(f"{subfolder}/{place}{end}" for place in self._places.values() for end in endings)
         self._arguments = [
@@ -300,6 +307,7 @@ class _Runner:
         if path not in self._places or (entry["files"] and entry["place"] != self._places[path]):
             return False
         digests = {self._folder.path / name: content for name, content in entry["files"].items()}
+        path = self._inputs[path].path
         digests[Path(path)] = entry["sha256"]
         try:
             same = entry["sha256"] and all(digest(file) == content for file, content in digests.items())
@@ -308,45 +316,49 @@ class _Runner:
             return False
 
     def _side_digests(self, path: str) -> list[str]:
-        return [digest(file) for file in self._command.side_files(path) if os.access(file, os.R_OK)]
+        files = (file for file in self._command.side_files(path) if os.access(file, os.R_OK))
+        return [*map(digest, files), *self._command.side_state()]
 
     def examine_all(self, interrupts: Interrupts) -> None:
         """Examines the inputs that are not done, and saves each result as it comes."""
         say_passed_over(self._passed_over)
         if self._done:
             log.info("Resuming: %d of %d files are done.", len(self._done), len(self._places))
-        rest = [path for path in self._places if path not in self._done]
+        rest = [each for name, each in self._inputs.items() if name not in self._done]
         room = 0 if self._crowded else _ROOM - sum(entry["taken"] for entry in self._done.values())
         with progress_bar(len(self._places), initial=len(self._done)) as bar:
-            for index, path in enumerate(rest, 1):
+            for index, each in enumerate(rest, 1):
                 job = Job(
-                    path,
-                    self._places[path],
+                    each.path,
+                    self._places[each.name],
                     self._folder.draft,
                     self._pictures,
-                    upcoming=rest[index : index + _UPCOMING],
+                    upcoming=[later.path for later in rest[index : index + _UPCOMING]],
                     crowded=self._crowded,
                     room=room,
                     with_originals=self._with_originals,
+                    member=None if each.name == each.source else each,
                 )
                 with interrupts.allowed():
-                    entry = self._examine(job)
+                    entry = self._examine(job, each.fault)
                 entry |= {"taken": room - job.room, "files": self._folder.commit()}
                 room = job.room
                 self._journal.replace_earlier()
                 self._journal.add(entry)
-                self._done[path] = entry
-                for line in filter(None, (entry["result"]["error"], job.note and f"{path}: {job.note}")):
+                self._done[job.name] = entry
+                for line in filter(None, (entry["result"]["error"], job.note and f"{job.name}: {job.note}")):
                     log.warning("%s", line)
                 bar.update()
 
-    def _examine(self, job: Job) -> Entry:
+    def _examine(self, job: Job, fault: str | None) -> Entry:
         """Returns the journal's entry. `--resume` keeps it only if it has the input's `sha256`."""
         entry: Entry = {"place": job.place, "sha256": None, "card": None, "pictures": job.handles}
         try:
+            if fault:
+                raise BadFile(fault)
             modified = _modified(job.path)
             entry["side_files"] = self._side_digests(job.path)
-            found, card = json.loads(json.dumps(self._command.examine(job), allow_nan=False))
+            found, card = job.named(self._command.examine(job))
             if card is not None:  # the digest comes last, so that a file past a limit is refused at once
                 entry["card"] = card | {"sha256": job.sha256}
             else:
@@ -358,9 +370,9 @@ class _Runner:
                 raise
             self._folder.discard()
             sentence = str(error) if isinstance(error, BadFile) else f"{job.path} failed: {cause(error)}."
-            found = self._command.blank() | {"error": sentence}
+            found = self._command.blank() | {"error": fault or job.named(sentence)}
         note = " ".join(filter(None, (found.get("note"), job.note))) or None
-        return entry | {"note": job.note, "result": {"path": job.path, "error": None, **found, "note": note}}
+        return entry | {"note": job.note, "result": {"path": job.name, "error": None, **found, "note": note}}
 
     def write(self) -> list[Result]:
         """Writes results.json and the report of what is done, and returns the results."""

@@ -43,7 +43,12 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
     magjax-check --download
     """
     add = parser.add_argument
-    add("paths", metavar="PATH", nargs="*", help="a photo, a video, or a folder with its subfolders")
+    add(
+        "paths",
+        metavar="PATH",
+        nargs="*",
+        help="a photo, a video, a ZIP, a PDF, or a folder with its subfolders",
+    )
     add("--out", metavar="DIR", help="receives the report and the results")
     cli.add_resume(parser)
     cli.add_with_originals(parser)

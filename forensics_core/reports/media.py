@@ -8,18 +8,19 @@ import io
 import itertools
 import os
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
 
 from forensics_base.errors import BadFile
 from forensics_core.runner import Job, Result
-from input_pipeline.media.containers import plays_in_browsers
+from input_pipeline.media.containers import is_cut_mp4, plays_in_browsers
+from input_pipeline.media.files import IS_OTHER, why_not_read
 from input_pipeline.media.images import Photo, encode, is_photo
 from input_pipeline.media.pixels import at_most, resize, upright
 from input_pipeline.media.stripping import strip_jpeg, strip_video
-from input_pipeline.media.video import Frame, Frames, video_writer
+from input_pipeline.media.video import SUFFIXES, Frame, Frames, video_writer
 
 _LARGEST_LOSSLESS, _LONGEST_JPEG = 4 * 10**6, 65500  # pixels
 _LARGEST_COPY = 100 * 10**6  # bytes of a video or a JPEG that is shown without encoding it again
@@ -122,6 +123,7 @@ class DecodedVideo(Frames):
             write = None if self._played else stack.enter_context(video_writer(self._copy, _PREVIEW_QUALITY))
             second = -1
             for time, pixels in super().__iter__():
+                self._job.on_frame()
                 height, width = pixels.shape[:2]
                 if not self.sizes or self.sizes[-1][1:] != (width, height):
                     self.sizes.append((time, width, height))
@@ -140,12 +142,16 @@ class DecodedVideo(Frames):
             change = np.r_[np.inf, np.abs(np.diff(small, axis=0)).mean((1, 2, 3))]
             del self._keys[np.where(small.std((1, 2)).max(1) < 3, -1, change).argmin()]
 
-    def card(self) -> Result:
-        """Reads the rest, puts the video in the report, and returns what the template needs to show it."""
+    def key_frames(self) -> list[Frame]:
+        """Reads the rest, and returns a few frames that stand for the video's shots."""
         for _ in self:
             pass
-        job, keys = self._job, self._keys
-        pictures = [(time, io.BytesIO(encode(pixels, "JPEG", quality=88))) for time, pixels, _ in keys]
+        return [(time, pixels) for time, pixels, _ in self._keys]
+
+    def card(self) -> Result:
+        """Reads the rest, puts the video in the report, and returns what the template needs to show it."""
+        job, keys = self._job, self.key_frames()
+        pictures = [(time, io.BytesIO(encode(pixels, "JPEG", quality=88))) for time, pixels in keys]
         key_frames = [{"time": time, "picture": job.attach(each, "image/jpeg")} for time, each in pictures]
         with open(self._played or self._copy, "rb") as file:
             video = job.attach(file, "video/mp4")
@@ -168,16 +174,25 @@ Media = DecodedPhoto | DecodedVideo
 @contextmanager
 def open_media(job: Job, rate: float | None) -> Iterator[Media]:
     """Opens a photo, or a video at `rate` frames a second. With no rate, all is read as a photo."""
-    if rate is None or is_photo(job.path):
-        yield DecodedPhoto(job)
-    else:
-        video = DecodedVideo(job, rate)
-        with closing(video.stream):
-            yield video
+    try:
+        media = DecodedPhoto(job) if rate is None or is_photo(job.path) else DecodedVideo(job, rate)
+    except BadFile as error:
+        if _is_something_else(job.path):
+            raise BadFile(f"{job.path} {IS_OTHER}") from error
+        raise
+    with closing(media.stream) if isinstance(media, DecodedVideo) else nullcontext():
+        yield media
+
+
+def _is_something_else(path: str) -> bool:
+    """Returns whether neither its ending nor its header says that a file is meant to be a photo or video."""
+    readable = os.path.isfile(path) and os.access(path, os.R_OK)
+    return readable and why_not_read(Path(path), SUFFIXES) == IS_OTHER and not is_cut_mp4(path)
 
 
 def _link(job: Job) -> str | None:
-    return Path(os.path.abspath(job.path)).as_uri() if job.with_originals else None
+    source = job.member.source if job.member else job.path
+    return Path(os.path.abspath(source)).as_uri() if job.with_originals else None
 
 
 def _can_be_copied(path: str) -> bool:

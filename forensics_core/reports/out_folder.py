@@ -46,6 +46,7 @@ class OutFolder:
         self.path = local(out)
         self.hidden = self.path / ".magjax"
         self.draft = self.hidden / "draft"
+        self.unpacked = self.hidden.resolve() / "unpacked"  # for copies of inputs, which go when it is left
         self.kept: set[str] = set()  # earlier files that the first commit leaves
         self._names = names
         self._list = self.hidden / "files.jsonl"
@@ -80,7 +81,9 @@ class OutFolder:
                 stack.callback(_quietly, folder.rmdir)  # if it is still empty
         stack.enter_context(FileLock(self.hidden / "lock", blocking=False))  # a killed process drops it
         stack.callback(_quietly, (self.hidden / "lock").unlink)
-        stack.callback(shutil.rmtree, self.draft, ignore_errors=True)
+        for folder in self.draft, self.unpacked:
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        shutil.rmtree(self.unpacked, ignore_errors=True)  # a killed run leaves it
         self.discard()
         for folder in filter(Path.is_dir, (self.path, *(self.path / name for name in self._names))):
             with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:

@@ -13,13 +13,15 @@ from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
 from input_pipeline.media import IMAGE_SUFFIXES, IS_RAW, IS_VIDEO, RAW_SUFFIXES, VIDEO_SUFFIXES
 
-_MEDIA_SUFFIXES = (
+MEDIA_SUFFIXES = (
     IMAGE_SUFFIXES | VIDEO_SUFFIXES | RAW_SUFFIXES | {".exr", ".hdr", ".jxl", ".jxr", ".psd", ".raw"}
 )
 _IS_PHOTO = "is a photo, and this command takes videos."
 _IS_HIDDEN = "is hidden, or in a hidden folder. Rename it, or give its own path."
 _IS_UNDECODED = "is damaged, or in a format for which there is no decoder. Save it as PNG."
-_IS_OTHER = "is no photo or video that a decoder knows."
+IS_OTHER = "is not a photo or video."
+_ARCHIVES = {".zip": "ZIP", ".pdf": "PDF"}
+_SIGNATURES = {b"PK\3\4": "ZIP", b"PK\5\6": "ZIP", b"PK\7\x08": "ZIP", b"%PDF": "PDF"}
 _IS_NO_CSV = "is not named as a CSV file."
 _LITTER = ("._", ".ds_store", "__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini")
 _MOST_NAMED = 5  # of a folder's unread files are named in the log
@@ -35,6 +37,23 @@ def sidecar_of(path: PathLike) -> Path | None:
     stems = os.fspath(path), os.path.splitext(path)[0]
     names = [stem + suffix for stem in stems for suffix in (".c2pa", ".C2PA")]
     return next((Path(name) for name in names if os.path.isfile(name)), None)
+
+
+def is_litter(name: str) -> bool:
+    """Returns whether a file or folder of this name is one that a system leaves beside the user's."""
+    return name.lower().startswith(_LITTER)
+
+
+def archive_format(path: PathLike) -> str | None:
+    """Returns `ZIP`, `PDF` or None: by a file's header, or by its ending if no decoder knows it."""
+    from input_pipeline.media.images import kind_of  # `--help` must not wait for the decoders
+
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):  # the reader says what is wrong
+        return None
+    with open(path, "rb") as file:
+        signed = _SIGNATURES.get(file.read(4))
+    named = _ARCHIVES.get(Path(path).suffix.lower())
+    return signed or (named if named and kind_of(path) not in ("photo", "animation", "video") else None)
 
 
 def _walk(folder: PathLike) -> tuple[list[Path], dict[Path, str]]:
@@ -59,9 +78,9 @@ def _walk(folder: PathLike) -> tuple[list[Path], dict[Path, str]]:
             unread[Path(error.filename)] = f"cannot be opened: {error.strerror}."
 
     for parent, folders, names in os.walk(folder, onerror=record_error, followlinks=True):
-        kept = (name for name in sorted(folders) if not name.lower().startswith(_LITTER))
+        kept = (name for name in sorted(folders) if not is_litter(name))
         folders[:] = [name for name in kept if is_new(Path(parent, name))]
-        found += [Path(parent, name) for name in names if not name.lower().startswith(_LITTER)]
+        found += [Path(parent, name) for name in names if not is_litter(name)]
     return sorted(found), unread
 
 
@@ -77,12 +96,12 @@ def _select_files(folder: PathLike, suffixes: Collection[str]) -> tuple[list[Pat
     for path in paths:
         suffix = path.suffix.lower()
         if _is_hidden(path, folder):
-            if suffix in suffixes or ((photos or videos) and suffix in _MEDIA_SUFFIXES):
+            if suffix in suffixes or ((photos or videos) and suffix in MEDIA_SUFFIXES):
                 passed_over[path] = _IS_HIDDEN
-        elif suffix in suffixes:
+        elif suffix in suffixes or (".zip" in suffixes and archive_format(path)):
             found.append(path)
         elif photos or videos:
-            if reason := _why_not_read(path, photos, videos):
+            if reason := why_not_read(path, suffixes):
                 passed_over[path] = reason
             else:
                 found.append(path)
@@ -91,11 +110,15 @@ def _select_files(folder: PathLike, suffixes: Collection[str]) -> tuple[list[Pat
     return found, passed_over
 
 
-def _why_not_read(path: Path, photos: bool, videos: bool) -> str | None:
-    from input_pipeline.media.images import kind_of  # `--help` must not wait for the decoders
+def why_not_read(path: Path, suffixes: Collection[str]) -> str | None:
+    """Returns why a command for the photos or videos with these endings passes over a file, if it does."""
+    from input_pipeline.media.images import kind_of
 
+    photos, videos = ".jpg" in suffixes, ".mp4" in suffixes
+    if path.suffix.lower() in suffixes:
+        return None
     if path.suffix.lower() == ".c2pa":  # FFmpeg might take the thumbnail inside it for a video
-        return _IS_OTHER
+        return IS_OTHER
     if not photos and path.suffix.lower() in IMAGE_SUFFIXES:  # a video set may hold its frames by the million
         return _IS_PHOTO
     match kind_of(path):
@@ -109,7 +132,7 @@ def _why_not_read(path: Path, photos: bool, videos: bool) -> str | None:
             return None
     if path.suffix.lower() in VIDEO_SUFFIXES:
         return IS_VIDEO
-    return _IS_UNDECODED if path.suffix.lower() in _MEDIA_SUFFIXES else _IS_OTHER
+    return _IS_UNDECODED if path.suffix.lower() in MEDIA_SUFFIXES else IS_OTHER
 
 
 def files_under(folder: PathLike, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
@@ -123,7 +146,7 @@ def files_under(folder: PathLike, suffixes: Collection[str] = IMAGE_SUFFIXES) ->
 
 
 def _log_unread(folder: PathLike, passed_over: dict[Path, str]) -> None:
-    lines = [f"{path} {reason}" for path, reason in passed_over.items() if reason != _IS_OTHER]
+    lines = [f"{path} {reason}" for path, reason in passed_over.items() if reason != IS_OTHER]
     if len(lines) > _MOST_NAMED + 1:
         lines[_MOST_NAMED:] = [f"{len(lines) - _MOST_NAMED} more photos or videos in {folder}."]
     for line in lines:
@@ -145,7 +168,7 @@ def _select_some(folder: PathLike, suffixes: Collection[str]) -> tuple[list[Path
         kind = "images or videos" if ".mp4" in suffixes else "images"
         if ".csv" in suffixes:
             kind = "CSV files"
-        examples = {reason: path for path, reason in reversed(passed_over.items()) if reason != _IS_OTHER}
+        examples = {reason: path for path, reason in reversed(passed_over.items()) if reason != IS_OTHER}
         causes = "".join(f" {path} {reason}" for reason, path in examples.items())
         raise UsageError(f"{folder} holds no {kind}.{causes}")
     return found, passed_over
@@ -161,12 +184,15 @@ class Inputs(NamedTuple):
         """Returns a sentence on the files that were passed over, with a picture as its example if any is."""
         if not self.passed_over:
             return ()
-        path, why = min(self.passed_over.items(), key=lambda each: each[1].endswith(_IS_OTHER))
+        path, why = min(self.passed_over.items(), key=lambda each: each[1].endswith(IS_OTHER))
         return (f"Files passed over: {len(self.passed_over)}, such as {path}. {why}",)
 
 
 def find_inputs(paths: Iterable[PathLike], suffixes: Collection[str] = IMAGE_SUFFIXES) -> Inputs:
-    """Expands folders into their files, keeping paths as they were typed and listing none twice."""
+    """Expands folders into their files, keeping paths as they were typed and listing none twice.
+
+    ZIPs and PDFs are among a folder's files if `suffixes` has their endings.
+    """
     files: dict[str, None] = {}  # an ordered set
     reasons: dict[str, str] = {}
     for path in (os.fspath(each) for each in paths):

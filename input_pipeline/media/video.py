@@ -6,7 +6,7 @@ import functools
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from typing import TYPE_CHECKING, cast
 
@@ -48,9 +48,9 @@ _Pending = tuple[float, Callable[[], np.ndarray]]  # most frames are passed over
 class Frames:
     """Streams a video, or a photo as one frame. Iterating raises `BadFile` if no frame can be read."""
 
-    def __init__(self, path: Picture, rate: float | None = None) -> None:
-        """With a `rate`, only the first frame of each 1/rate seconds is given."""
-        self._path, self._rate = path, rate
+    def __init__(self, path: Picture, rate: float | None = None, start: float = 0.0) -> None:
+        """With a `rate`, only the first frame of each 1/rate seconds is given, and none before `start`."""
+        self._path, self._rate, self._start = path, rate, start
         self.seconds = 0.0  # the time of the last frame that was decoded
         self.fault: str | None = None  # set at the end, if the video is damaged or cut short
         self.note: str | None = None  # what the user should know of how a photo was read
@@ -75,7 +75,7 @@ class Frames:
                     return
                 self.seconds = max(time, self.seconds)
                 now = math.floor(self.seconds * (self._rate or 0) + 1e-3)
-                if self._rate is None or now != slot:
+                if (self._rate is None or now != slot) and self.seconds >= self._start - 1e-3:
                     yield self.seconds, pixels()
                 slot = now
         except (av.FFmpegError, OSError, BadFile) as error:
@@ -125,7 +125,8 @@ class Frames:
         damage: list[float] = []
         size, aspect = (codec.width, codec.height), stream.sample_aspect_ratio
         period, coded_aspect = 1 / float(stream.guessed_rate or 25), codec.sample_aspect_ratio
-        for frame in self._decoded(video, stream, damage):
+        decoded = self._decoded_from_start if self._start and not broadcast else self._decoded
+        for frame in decoded(video, stream, damage):
             time = end if frame.pts is None else float(frame.pts * (stream.time_base or 0))
             if start is None:
                 start = time
@@ -147,6 +148,21 @@ class Frames:
             self.fault = (
                 f"{self} is damaged at {damage[0]:.1f} s. Frames that cannot be decoded are left out."
             )
+
+    def _decoded_from_start(
+        self, video: av.container.InputContainer, stream: av.VideoStream, damage: list[float]
+    ) -> Iterator[av.VideoFrame]:
+        """Yields the first frame, which sets the clock, and goes on from a key frame before `start`."""
+        import av
+
+        frames = self._decoded(video, stream, damage)
+        if first := next(frames, None):
+            yield first
+            if first.pts is not None and stream.time_base:
+                with suppress(av.FFmpegError):  # a file with no index is read from the beginning
+                    video.seek(first.pts + int(self._start / stream.time_base), stream=stream)
+                    frames = self._decoded(video, stream, damage)
+        yield from frames
 
     def _decoded(
         self, video: av.container.InputContainer, stream: av.VideoStream, damage: list[float]

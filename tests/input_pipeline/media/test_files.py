@@ -67,7 +67,7 @@ def test_each_file_of_a_folder_is_read_or_has_a_reason(mixed):
         "raw.NEF": "raw file",
         "new.jxl": "no decoder",
     }
-    reasons |= dict.fromkeys(["notes.txt", "pipe"], "no photo or video")
+    reasons |= dict.fromkeys(["notes.txt", "pipe"], "not a photo or video")
     videos = dict.fromkeys(["clip.bin", "clip.mp4"], "qnetjax detect")
     for found, files, wanted in [
         (find_inputs(["in"]), mixed, reasons | videos),
@@ -112,3 +112,16 @@ def test_a_zip_or_a_pdf_is_no_video_of_the_pictures_in_it(tmp_path):
     for name, cause in ("b.pdf", "Take them out first"), ("c.zip", "not a video"):
         with pytest.raises(BadFile, match=cause):
             list(Frames(tmp_path / name))
+
+
+@pytest.mark.parametrize("ending", ["mp4", "mkv", "ts"])
+def test_a_video_from_a_later_start_has_the_frames_of_a_whole_reading(ending, tmp_path):
+    import av
+
+    with av.open(path := tmp_path / f"a.{ending}", "w") as video:
+        stream = video.add_stream("libx264", 10, {"g": "10", "preset": "ultrafast"}, width=64, height=48)
+        for index in range(40):
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((48, 64, 3), 6 * index, np.uint8))))
+        video.mux(stream.encode())
+    whole, late = ([(time, x.mean()) for time, x in Frames(path, 5, start)] for start in (0, 2.4))
+    assert late == whole[12:] and len(late) == 8

@@ -1,0 +1,329 @@
+"""Takes the photos and videos out of ZIPs and PDFs, as they are stored there.
+
+A member's name is only shown. Its copy is named by a number, so the name never decides where anything is
+written.
+"""
+
+import functools
+import hashlib
+import io
+import itertools
+import os
+import re
+import shutil
+import stat
+import tempfile
+import time
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Collection, Generator, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from forensics_base.errors import cause, is_full_disk
+from input_pipeline.media import IS_VIDEO
+from input_pipeline.media.files import (
+    IS_OTHER,
+    MEDIA_SUFFIXES,
+    archive_format,
+    is_litter,
+    sidecar_of,
+    why_not_read,
+)
+from input_pipeline.media.images import MAX_PIXELS
+
+# The limits hold for a file together with all that is nested in it.
+MAX_MEMBERS = 50_000
+MAX_BYTES = 50 * 10**9
+MAX_GROWTH, ANY_GROWTH_UP_TO = 100, 10**9  # times the file's own size, and bytes
+MAX_DEPTH = 5
+_TOO_MANY = f"has more than {MAX_MEMBERS:,} members or pages, which is the limit. Split it into parts."
+_LARGEST_DIRECTORY = 2**27  # bytes of a ZIP's list of members
+_SMALLEST_PICTURE = 32  # pixels; PDFs draw rules, bullets and shadows as pictures
+_JPEG_FILTERS = {"DCTDecode": ".jpg", "DCT": ".jpg", "JPXDecode": ".jp2"}
+
+
+class Input(NamedTuple):
+    """A file to examine."""
+
+    name: str  # as the user knows it, such as `case.zip/a.jpg`
+    path: str  # where it can be read: the same, or a member's temporary copy
+    source: str  # the user's own file: the same, or the outermost ZIP or PDF
+    fault: str | None = None  # why it cannot be read, as a sentence
+
+
+class _Member(NamedTuple):
+    """An entry of a ZIP or a PDF. With neither `write` nor `passed_over`, it is a folder or a page."""
+
+    name: str
+    size: int = 0  # bytes, unpacked
+    write: Callable[[IO[bytes]], object] | None = None
+    passed_over: str | None = None
+    modified: float | None = None
+
+
+class _Unreadable(Exception):
+    """Its message follows the name of a file or a member."""
+
+
+class _PastLimit(_Unreadable):
+    """A file holds too much."""
+
+
+class Unpacker:
+    """Copies the members that a command can use into `folder`, which the caller deletes afterwards."""
+
+    def __init__(self, folder: Path, suffixes: Collection[str]) -> None:
+        """`suffixes` says whether the command takes photos, videos or both."""
+        self._root, self._suffixes = folder, suffixes
+        self._numbers = itertools.count(1)
+        self._uses = Counter[str]()  # of each name
+
+    def unpack(self, path: str, asked_for: bool = True) -> tuple[list[Input], dict[str, str]]:
+        """Returns the inputs in a ZIP or a PDF, and why each other member is passed over.
+
+        A file with nothing to examine is itself passed over, unless the user has `asked_for` it by name.
+        """
+        self._root.mkdir(parents=True, exist_ok=True)
+        self._folder = Path(tempfile.mkdtemp(dir=self._root))
+        self._source = path
+        self._most_bytes = min(max(MAX_GROWTH * os.path.getsize(path), ANY_GROWTH_UP_TO), MAX_BYTES)
+        self._members = self._bytes = 0
+        inputs, passed_over = self._open(path, Path(path), 1)
+        if not inputs and asked_for:
+            inputs = [self._failed(path, passed_over.pop(path).removeprefix("It "))]
+        return inputs, passed_over
+
+    def _failed(self, name: str, why: str) -> Input:
+        return Input(name, self._source, self._source, f"{name} {why}")
+
+    def _open(self, name: str, path: Path, depth: int) -> tuple[list[Input], dict[str, str]]:
+        """Unpacks one ZIP or PDF, and those in it."""
+        format = archive_format(path)
+        members = _zip_members if format == "ZIP" else _pdf_members
+        try:
+            if depth > MAX_DEPTH:
+                raise _PastLimit(f"has ZIPs or PDFs nested more than {MAX_DEPTH} deep, which is the limit.")
+            with closing(members(path)) as listing:
+                self._check_limits(listing)
+            with closing(members(path)) as listing:
+                inputs, passed_over = self._take(name, listing, depth, path.stat().st_mtime)
+        except Exception as error:  # both libraries raise many kinds
+            # A limit ends the whole nest at once. The outermost file's other members go on.
+            if is_full_disk(error) or (isinstance(error, _PastLimit) and depth > 2):
+                raise
+            return [self._failed(name, _why(error, f"is damaged, or not a {format}"))], {}
+        if not inputs:
+            videos = any(why.endswith(IS_VIDEO) for why in passed_over.values())
+            passed_over[name] = "It holds no photo." if videos else "It holds no photo or video."
+        return inputs, passed_over
+
+    def _check_limits(self, members: Iterator[_Member]) -> None:
+        """Counts a file's members against the limits, before any of them is written."""
+        count = size = 0
+        for member in members:
+            count, size = count + 1, size + member.size
+            if self._members + count > MAX_MEMBERS:
+                raise _PastLimit(_TOO_MANY)
+            if self._bytes + size > self._most_bytes:
+                most = f"{self._most_bytes / 10**9:.3g} GB"
+                raise _PastLimit(f"unpacks to more than {most}, which is the limit for a file of its size.")
+        if size > shutil.disk_usage(self._folder).free:
+            raise _Unreadable(f"unpacks to {size / 10**9:.3g} GB, and the disk of --out has less room.")
+        self._members, self._bytes = self._members + count, self._bytes + size
+
+    def _take(
+        self, archive: str, members: Iterator[_Member], depth: int, modified: float
+    ) -> tuple[list[Input], dict[str, str]]:
+        inputs: list[Input] = []
+        passed_over: dict[str, str] = {}
+        credentials: dict[Path, str] = {}
+        stems: dict[str, int] = {}
+        for member in members:
+            if not (member.write or member.passed_over) or any(map(is_litter, _parts(member.name))):
+                continue
+            name = self._unique(f"{archive}/{'/'.join(_parts(member.name)) or 'unnamed'}")
+            if not member.write:
+                passed_over[name] = f"It {member.passed_over}"
+                continue
+            copy = self._place_for(name, stems)
+            try:
+                with copy.open("xb") as file:
+                    member.write(file)
+            except Exception as error:
+                if is_full_disk(error):
+                    raise
+                copy.unlink(missing_ok=True)
+                inputs.append(self._failed(name, _why(error, "is damaged")))
+                continue
+            os.utime(copy, (member.modified or modified,) * 2)
+            if archive_format(copy):
+                nested = self._open(name, copy, depth + 1)
+                inputs += nested[0]
+                passed_over |= nested[1]
+                copy.unlink()
+            elif copy.suffix == ".c2pa":
+                credentials[copy] = name
+            elif why := why_not_read(copy, self._suffixes):
+                passed_over[name] = f"It {why}"
+                copy.unlink()
+            else:
+                inputs.append(Input(name, os.fspath(copy), self._source))
+        used = {sidecar_of(each.path) for each in inputs} if credentials else set()
+        unused = {name: f"It {IS_OTHER}" for copy, name in credentials.items() if copy not in used}
+        return inputs, passed_over | unused
+
+    def _unique(self, name: str) -> str:
+        """Numbers a name that was given before, as in `a (2).jpg`."""
+        self._uses[name] += 1
+        if self._uses[name] == 1:
+            return name
+        stem, suffix = os.path.splitext(name)
+        return self._unique(f"{stem} ({self._uses[name]}){suffix}")
+
+    def _place_for(self, name: str, stems: dict[str, int]) -> Path:
+        """Keeps only endings that we know. Namesakes share a number, so `x.c2pa` stays beside `x.jpg`."""
+        stem, ending = name, ""
+        for known in {".c2pa"}, MEDIA_SUFFIXES | {".pdf", ".zip"}:
+            before, suffix = os.path.splitext(stem)
+            if suffix.lower() in known:
+                stem, ending = before, suffix.lower() + ending
+        if stem not in stems or (self._folder / f"{stems[stem]:06}{ending}").exists():
+            stems[stem] = next(self._numbers)
+        return self._folder / f"{stems[stem]:06}{ending}"
+
+
+def _why(error: Exception, otherwise: str) -> str:
+    return str(error) if isinstance(error, _Unreadable) else f"{otherwise}: {cause(error)}."
+
+
+def _parts(name: str) -> list[str]:
+    """Splits a member's name, without the parts that lead elsewhere or characters that steer a terminal."""
+    shown = re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "\ufffd", name)
+    return [part for part in re.split(r"[/\\]", shown) if part not in ("", ".", "..")]
+
+
+class _ZipReader(io.BufferedReader):
+    """Refuses too long a list of members before `zipfile` parses it, whatever count the file states."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if (size or 0) > _LARGEST_DIRECTORY:
+            raise _PastLimit(_TOO_MANY)
+        content = super().read(size)
+        if content.startswith(b"PK\1\2") and content.count(b"PK\1\2") > MAX_MEMBERS:
+            raise _PastLimit(_TOO_MANY)
+        return content
+
+
+def _zip_members(path: Path) -> Generator[_Member, None, None]:
+    with _ZipReader(io.FileIO(path)) as file, zipfile.ZipFile(file) as archive:
+        for entry in archive.infolist():
+            name = entry.filename
+            with suppress(UnicodeError):  # macOS writes UTF-8 without saying so
+                name = name if entry.flag_bits & 0x800 else name.encode("cp437").decode()
+            if stat.S_ISLNK(entry.external_attr >> 16):
+                yield _Member(name, passed_over="is a link, which is not followed.")
+            elif name.endswith(("/", "\\")) and not entry.file_size:
+                yield _Member(name)
+            else:
+                write = functools.partial(_write_zip_member, archive, entry)
+                yield _Member(
+                    name, entry.file_size, write, modified=time.mktime((*entry.date_time, 0, 0, -1))
+                )
+
+
+def _write_zip_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, copy: IO[bytes]) -> None:
+    """`zipfile` stops at the stated size, so a member that is larger than it says fails its checksum."""
+    if entry.flag_bits & 1:
+        raise _Unreadable("is encrypted. Unpack it with its password, and check the files.")
+    try:
+        member: Any = archive.open(entry)
+    except NotImplementedError:
+        raise _Unreadable(
+            "is compressed in a way that is not read. Unpack it with another program."
+        ) from None
+    # With bzip2 and LZMA, it expands whatever it has read in one go. A few kilobytes could fill the memory.
+    step = 2**20 if entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) else 64
+    with member:
+        member.MIN_READ_SIZE = step
+        shutil.copyfileobj(member, copy, step)
+
+
+def _pdf_members(path: Path) -> Generator[_Member, None, None]:
+    """Yields each page, each picture on it, and the attached files."""
+    import pypdfium2 as pdfium  # a command that meets no PDF does not wait for it
+
+    try:
+        document = pdfium.PdfDocument(path)
+    except pdfium.PdfiumError as error:
+        if error.err_code in (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY):
+            raise _Unreadable("is encrypted. Save a copy without its password, and check that.") from None
+        raise
+    with closing(document):
+        if len(document) > MAX_MEMBERS:
+            raise _PastLimit(_TOO_MANY)
+        seen: dict[object, str] = {}
+        for index in range(len(document)):
+            name = f"page-{index + 1}"
+            try:
+                page = document[index]
+                # This moves stamps and buttons, which may be pictures, onto the page, in memory only.
+                if pdfium.raw.FPDFPage_Flatten(page, 0) == pdfium.raw.FLATTEN_SUCCESS:
+                    page.close()
+                    page = document[index]
+            except pdfium.PdfiumError:
+                yield _Member(name, write=_refusal("is damaged, so its pictures cannot be found."))
+                continue
+            with closing(page):
+                yield _Member(name)
+                for number, picture in enumerate(page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE]), 1):
+                    yield _pdf_picture(picture, f"{name}-picture-{number}", seen)
+        for attachment in map(document.get_attachment, range(document.count_attachments())):
+            try:
+                content = attachment.get_data()
+                yield _Member(attachment.get_name(), len(content), functools.partial(_write, content))
+            except pdfium.PdfiumError:
+                yield _Member(attachment.get_name(), passed_over="is empty, or is not stored in the PDF.")
+
+
+def _pdf_picture(picture: Any, name: str, seen: dict[object, str]) -> _Member:
+    """A JPEG keeps its bytes. Any other picture becomes a PNG of its stored pixels."""
+    width, height = picture.get_px_size()
+    ending = _JPEG_FILTERS.get("".join(picture.get_filters(skip_simple=True)), ".png")
+    name += ending
+    if min(width, height) < _SMALLEST_PICTURE:
+        return _Member(name, passed_over=f"has only {width}×{height} pixels.")
+    if width * height > MAX_PIXELS:
+        limit = f"has more than {MAX_PIXELS // 10**6} million pixels, which is the limit."
+        return _Member(name, write=_refusal(limit))
+    if (first := seen.setdefault((width, hashlib.sha256(picture.get_data()).digest()), name)) != name:
+        return _Member(name, passed_over=f"is the same picture as {first}.")
+    if ending != ".png":
+        content = picture.get_data(decode_simple=True)
+        return _Member(name, len(content), functools.partial(_write, content))
+    bits = picture.get_metadata().bits_per_pixel
+    return _Member(name, width * height * max(bits, 1) // 8, functools.partial(_write_pixels, picture, bits))
+
+
+def _write_pixels(picture: Any, bits: int, copy: IO[bytes]) -> None:
+    width, height = picture.get_px_size()
+    least = width * height * (24 if bits == 24 else 1) // 8
+    # PDFium would make up the missing rows.
+    if not picture.get_filters(skip_simple=True) and len(picture.get_data(decode_simple=True)) < least:
+        raise _Unreadable("is damaged: a part of its pixels is missing.")
+    with closing(picture.get_bitmap(render=False)) as bitmap:
+        bitmap.to_pil().save(copy, "PNG", compress_level=1)
+
+
+def _write(content: Any, copy: IO[bytes]) -> None:
+    copy.write(content)
+
+
+def _refusal(why: str) -> Callable[[IO[bytes]], None]:
+    """Returns a member's `write` that fails for this reason."""
+
+    def refuse(_: IO[bytes]) -> None:
+        raise _Unreadable(why)
+
+    return refuse
