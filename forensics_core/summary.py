@@ -43,6 +43,7 @@ class Layout:
     counts: Sequence[str]
     floors: Sequence[str] = ()  # the methods that are always added
     rows_file: str = ""  # the CSV that has a row for each method and file
+    distances: Sequence[str] = ()  # the figures of which less is better
 
     @property
     def titles(self) -> dict[str, str]:
@@ -118,7 +119,7 @@ class Summary:
     def conclusion(self) -> list[str]:
         """Says for each set and decisive figure which method leads, and which differences may be chance."""
         names = [MEAN] if MEAN in self.sets else list(self.sets)
-        columns = [(name, key) for name, key in self._columns(list(self.layout.decisive)) if name in names]
+        columns = [(name, key) for name, key in self.columns(list(self.layout.decisive)) if name in names]
         # Among many comparisons some would pass by chance, so they share the 5% (Bonferroni's correction).
         level = 0.05 / max(len(columns) * len(self._pairs(floors=True)), 1)
         sentences = [self._verdict(name, key, level) for name, key in columns]
@@ -137,30 +138,33 @@ class Summary:
             return f"{place}, no method gave a result for {figure}."
         if not certain:
             return f"{place}, there are too few files to judge {figure}: that takes {FEWEST} of each kind."
-        best = max(certain, key=lambda method: entries[method][key])
+        sign = -1 if key in self.layout.distances else 1
+        best = max(certain, key=lambda method: sign * entries[method][key])
         interval = _span(entries[best]["intervals"][key], 2)
         others: dict[str, list[str]] = {}
         for other, gaps in entries[best]["differences"].items():
-            others.setdefault(_comparison(gaps.get(key), level), []).append(other)
+            others.setdefault(_comparison(gaps.get(key), level, sign), []).append(other)
         opening = f"{place}, {figure} is {entries[best][key]:.2f} for {best} (95% interval {interval})."
         return " ".join([opening, *(words.format(_in_words(named)) for words, named in others.items())])
 
     def figures(self) -> Iterator[Table]:
         """Yields the tables of figures. A column that no method has is left out, and so is an empty table."""
         for caption, titles in self.layout.tables.items():
-            if columns := self._columns(list(titles)):
-                rows = {m: [_figure(self.sets[name][m], key) for name, key in columns] for m in self.methods}
+            if columns := self.columns(list(titles)):
+                rows = {
+                    m: [figure_cell(self.sets[name][m], key) for name, key in columns] for m in self.methods
+                }
                 yield Table(caption, [(name, titles[key]) for name, key in columns], rows)
 
     def counts(self) -> Table:
         """Returns the table of how many files each method scored and skipped."""
-        columns = self._columns(self.layout.counts)
+        columns = self.columns(self.layout.counts)
         rows = {m: [Cell(str(self.sets[name][m][key])) for name, key in columns] for m in self.methods}
         return Table("Counts", [(name, key.replace("_", " ")) for name, key in columns], rows)
 
     def differences(self, floors: bool) -> Iterator[Table]:
         """Yields the table of paired differences, if there are any. With `floors`, those are compared too."""
-        columns, rows = self._columns(self.layout.headline), {}
+        columns, rows = self.columns(self.layout.headline), {}
         for first, second in self._pairs(floors):
             gaps = [self.sets[name][first]["differences"][second].get(key) for name, key in columns]
             if any(gaps):
@@ -171,7 +175,7 @@ class Summary:
 
     def write(self, folder: Path) -> None:
         """Writes `summary.csv`, `summary.md` and `summary.tex`."""
-        write_table(folder / "summary.csv", [self._csv_row(method) for method in self.methods])
+        write_table(folder / "summary.csv", [self.csv_row(method) for method in self.methods])
         tables = [*self.figures(), *self.differences(floors=False)]
         markdown = ["## Conclusion", *map(as_markdown, self.conclusion()), *map(Table.markdown, tables)]
         markdown += map(as_markdown, self.notes)
@@ -183,7 +187,8 @@ class Summary:
         pairs = itertools.combinations(self.methods if floors else self.contenders, 2)
         return [(first, second) for first, second in pairs if first in self.contenders]
 
-    def _columns(self, keys: Sequence[str]) -> list[tuple[str, str]]:
+    def columns(self, keys: Sequence[str]) -> list[tuple[str, str]]:
+        """Returns each set's name with each of the keys that some method has there."""
         return [
             (name, key)
             for name, metrics in self.sets.items()
@@ -191,36 +196,42 @@ class Summary:
             if any(entry.get(key) is not None for entry in metrics.values())
         ]
 
-    def _csv_row(self, method: str) -> dict[str, Any]:
+    def csv_row(self, method: str) -> dict[str, Any]:
+        """Returns a method's row of `summary.csv`."""
         row: dict[str, Any] = {"method": method}
-        for name, key in self._columns([*self.layout.titles, *self.layout.counts]):
+        for name, key in self.columns([*self.layout.titles, *self.layout.counts]):
             entry = self.sets[name][method]
             row[f"{name}: {key}"] = entry[key]
             if key in self.layout.titles:
                 low, high = entry["intervals"].get(key) or (None, None)
                 row |= {f"{name}: {key} low": low, f"{name}: {key} high": high}
+            if key in entry.get("spread", ()):
+                row[f"{name}: {key} spread"] = entry["spread"][key]
         return row
 
 
-def _comparison(gap: Mapping[str, Any] | None, level: float) -> str:
+def _comparison(gap: Mapping[str, Any] | None, level: float, sign: int) -> str:
     """Returns the sentence for one difference, with a place for the other methods' names."""
     if not gap or not gap["interval"]:
         return "Too few files are shared to compare it with {}."
-    if gap["p_value"] >= level:
+    seeds_disagree = any(each * gap["difference"] <= 0 for each in gap.get("by_seed", ()))
+    if gap["p_value"] >= level or seeds_disagree:
         return "Its difference from {} may be chance."
-    return "It is better than {}." if gap["difference"] > 0 else "It is worse than {}."
+    return "It is better than {}." if sign * gap["difference"] > 0 else "It is worse than {}."
 
 
 def _in_words(names: Sequence[str]) -> str:
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
 
 
-def _figure(entry: Mapping[str, Any], key: str) -> Cell:
+def figure_cell(entry: Mapping[str, Any], key: str) -> Cell:
+    """Returns the cell of one figure, with its spread over seeds if it has one."""
     mark = "†" if entry.get("failed") else ""  # The method lacks files that the others have.
     if entry[key] is None:
         return Cell(f"–{mark}")
     interval = entry["intervals"][key]
-    return Cell(f"{entry[key]:.3f}{mark}", _span(interval, 2) if interval else _TOO_FEW)
+    spread = f" ± {entry['spread'][key]:.3f}" if key in entry.get("spread", ()) else ""
+    return Cell(f"{entry[key]:.3f}{spread}{mark}", _span(interval, 2) if interval else _TOO_FEW)
 
 
 def _gap(gap: Mapping[str, Any] | None) -> Cell:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from magjax.kernel_distance import kid
     from magjax.methods import Detection, register_method
     from magjax.studies import analyse_study, make_study
+    from magjax.tables import add_row, reproduce
     from magjax.training import train
     from magjax.translation import register_translator
 
@@ -23,6 +24,7 @@ __all__ = [
     "Detection",
     "RunStopped",
     "UsageError",
+    "add_row",
     "analyse_study",
     "detect",
     "evaluate",
@@ -36,6 +38,7 @@ __all__ = [
     "register_dataset",
     "register_method",
     "register_translator",
+    "reproduce",
     "retouch",
     "train",
     "translate",

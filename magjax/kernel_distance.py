@@ -47,12 +47,17 @@ def standard_error(x: np.ndarray, y: np.ndarray) -> float | None:
     """Returns the jackknife's standard error of `mmd2`, or None if a set has fewer than three rows."""
     if min(len(x), len(y)) < 3:
         return None
-    variance = 0.0
+    return float(np.sqrt(sum(values.var(ddof=1) / len(values) for values in pseudo_values(x, y))))
+
+
+def pseudo_values(x: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
+    """Returns the jackknife's value of each row of `x` and of `y`. Their two means add up to `mmd2`."""
+    found = []
     for own, other in (x, y), (y, x):
-        within, n = _kernel(own, own), len(own)
-        moves = 2 * (_kernel(own, other).mean(1) - (within.sum(1) - within.diagonal()) / (n - 2)) / (n - 1)
-        variance += (n - 1) * moves.var()
-    return float(np.sqrt(variance))
+        within = _kernel(own, own)
+        pulls = 2 * ((within.sum(1) - within.diagonal()) / (len(own) - 2) - _kernel(own, other).mean(1))
+        found.append(pulls - pulls.mean() + mmd2(x, y) / 2)
+    return found
 
 
 def kid_of(x: np.ndarray, y: np.ndarray) -> dict[str, Any]:
