@@ -128,7 +128,7 @@ def _start(arguments: Sequence[str] | None) -> tuple[list[str], list[str]]:
     """Loads the plug-ins. Returns them, and the other arguments."""
     words = [_expand_home(word) for word in (sys.argv[1:] if arguments is None else arguments)]
     process.cache_compilations()
-    plugins, others = _take(words, "--plugin(?==|$)")
+    plugins, others = take(words, "--plugin(?==|$)")
     for _, plugin in plugins:
         load_plugin(plugin)
     return [plugin for _, plugin in plugins], others
@@ -167,7 +167,7 @@ def _train(
     examples: str,
     plugins: Sequence[str],
 ) -> int:
-    listing = "\n".join(f"  {name:10}{_help(command)[0]}" for name, command in commands.items())
+    listing = "\n".join(f"  {name:11}{_help(command)[0]}" for name, command in commands.items())
     parser = _parser(
         package.__name__,
         "With no command it trains; the same call resumes.",
@@ -183,7 +183,7 @@ def _train(
     parser.add_argument("--coordinator", metavar="HOST:PORT", help="join hosts by hand: host 0's address,")
     parser.add_argument("--num_processes", metavar="N", type=int, help="how many hosts there are,")
     parser.add_argument("--process_id", metavar="I", type=int, help="and which one this is, from 0")
-    pairs, others = _take(arguments, r"--config\.")
+    pairs, others = take(arguments, r"--config\.")
     flags = parser.parse_args(others)
     if not flags.config:
         parser.error(f"give --config to train, or one of the commands {', '.join(commands)}")
@@ -199,7 +199,7 @@ def _train(
         package.train(config, workdir)
     except NoData as error:
         # The trial gets a workdir of its own, so that it does not occupy the real run's.
-        trial = [*_take(arguments, "--workdir(?==|$)")[1], *error.flags]
+        trial = [*take(arguments, "--workdir(?==|$)")[1], *error.flags]
         trial += [f"--workdir={str(workdir).rstrip('/')}_samples", *plugin_flags]
         raise UsageError(
             f"{error.problem}\nTo train this config on the built-in samples, run:\n"
@@ -238,7 +238,7 @@ def _join_hosts(parser: Parser, flags: argparse.Namespace) -> None:
     log.setLevel(logging.WARNING if jax.process_index() else logging.INFO)
 
 
-def _take(arguments: Sequence[str], prefix: str) -> tuple[list[tuple[str, str]], list[str]]:
+def take(arguments: Sequence[str], prefix: str) -> tuple[list[tuple[str, str]], list[str]]:
     """Returns each `<prefix>KEY=VALUE` or `<prefix>KEY VALUE` as a pair, and the other arguments."""
     pairs, others, stream = [], [], iter(arguments)
     for argument in stream:

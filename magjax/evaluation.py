@@ -47,7 +47,7 @@ _IMAGES = {
     "detection_rate": "found",
     "false_alarm_rate": "false alarms",
 }
-_LAYOUT = Layout(
+LAYOUT = Layout(
     {"Pixels, by the strict protocol": _PIXELS, "Images": _IMAGES, "Kinder protocols": _KINDER},
     headline=("ap", "image_auc"),
     decisive={"ap": "pixel AP", "image_auc": "image AUC"},
@@ -104,7 +104,7 @@ def evaluate(
     chosen_splits = iter(paired("split", split, shared=True, dataset=names, manifest=tables))
     splits = [None if source.kind == "folders" else next(chosen_splits) for source in sources]
 
-    with OutFolder(out, [*evaluation.FILES, _LAYOUT.rows_file]) as folder:
+    with OutFolder(out, [*evaluation.FILES, LAYOUT.rows_file]) as folder:
         chosen = evaluation.named_models(models)
         if not chosen and not tools:
             chosen = [("", SHIPPED)]
@@ -125,14 +125,14 @@ def evaluate(
         scores, metrics, pictures = {}, {}, {}
         for title, test_set in test_sets.items():
             scores[title], galleries = score_images(title, test_set, contenders, degrade, not strict_only)
-            statistics = {name: _statistics(rows) for name, rows in scores[title].by_method.items()}
-            entries = scores[title].metrics(statistics, _counts)
+            figures = {name: statistics(rows) for name, rows in scores[title].by_method.items()}
+            entries = scores[title].metrics(figures, counts)
             metrics[title] = {method: entry | {"degrade": degrade} for method, entry in entries.items()}
             if swept:
                 _sweep(test_set, swept, metrics[title])
             pictures[title] = _pictures(report, metrics[title], galleries)
         warnings = [f"Every image first went through {degrade}."] if degrade else []
-        summary = Summary(_LAYOUT, metrics, [*warnings, *_blind_spots(scores)])
+        summary = Summary(LAYOUT, metrics, [*warnings, *_blind_spots(scores)])
         return evaluation.write_evaluation(folder.draft, report, summary, scores, metrics, pictures=pictures)
 
 
@@ -250,7 +250,8 @@ def score_images(
     return scores, galleries
 
 
-def _statistics(rows: Sequence[Row]) -> dict[str, Statistic]:
+def statistics(rows: Sequence[Row]) -> dict[str, Statistic]:
+    """Returns one method's figures, given its row for each image."""
     def column(key: str) -> dict[int, Any]:
         return {file: row[key] for file, row in enumerate(rows) if key in row}
 
@@ -260,7 +261,8 @@ def _statistics(rows: Sequence[Row]) -> dict[str, Statistic]:
     return means | {key: whole[key.removeprefix("image_")] for key in _IMAGES}
 
 
-def _counts(rows: Sequence[Row]) -> Row:
+def counts(rows: Sequence[Row]) -> Row:
+    """Returns the numbers of files of each kind in one method's rows."""
     kinds = Counter(row["kind"] for row in rows if not row["error"])
     return {
         "spliced": kinds["spliced"],
@@ -284,12 +286,12 @@ def _blind_spots(scores: Mapping[str, Scores]) -> Iterator[str]:
 
 def _sweep(test_set: TestSet, contenders: Mapping[str, Contender], metrics: Metrics) -> None:
     """Adds to each method's entry its strict figures under each level of each degradation."""
-    keys = [key for key in _LAYOUT.titles if not key.startswith("paper")]
+    keys = [key for key in LAYOUT.titles if not key.startswith("paper")]
     for recipe in (f"{name}:{level}" for name, kind in DEGRADATIONS.items() for level in kind.sweep):
         scores, _ = score_images(recipe, test_set, contenders, recipe, paper=False, quiet=True)
         for name, rows in scores.by_method.items():
-            statistics, faults = _statistics(rows), scores.faults[name]
-            figures = {key: statistics[key].value for key in keys}
+            found, faults = statistics(rows), scores.faults[name]
+            figures = {key: found[key].value for key in keys}
             metrics[name].setdefault("robustness", {})[recipe] = figures | {"failed": len(faults)}
             if len(faults) > metrics[name]["failed"]:
                 log.warning("With %s, %s failed on %d images. %s", recipe, name, len(faults), faults[0])

@@ -44,7 +44,7 @@ _VIDEOS = {
 _ALL_VIDEOS = {key + _ALL: f"{title}, all" for key, title in _VIDEOS.items()}
 _TRACKS = {"localisation_map": "localisation mAP", "ranked_first": "swapped ranks first"}
 TITLES = _VIDEOS | _TRACKS
-_LAYOUT = Layout(
+LAYOUT = Layout(
     {
         "Videos in which a face was judged": _VIDEOS,
         "All videos, with no face taken as not flagged": _ALL_VIDEOS,
@@ -87,7 +87,7 @@ def evaluate_videos(
             "Give either --dataset, which has splits, or --data with real/ and fake/, which may be "
             "--cropped, or --manifest."
         )
-    with OutFolder(out, [*evaluation.FILES, _LAYOUT.rows_file]) as folder:
+    with OutFolder(out, [*evaluation.FILES, LAYOUT.rows_file]) as folder:
         tools = list(dict.fromkeys(map(os.fspath, as_list(scores))))
         chosen = [(name or _name_of(model), model) for name, model in evaluation.named_models(models)]
         if not chosen and not tools:
@@ -123,9 +123,9 @@ def evaluate_videos(
             load = functools.partial(Trial, title, test_set.files)
             found[title] = evaluation.score_set(title, test_set, load, methods, _start_row)
             figures = {name: statistics(rows) for name, rows in found[title].by_method.items()}
-            metrics[title] = found[title].metrics(figures, _counts)
+            metrics[title] = found[title].metrics(figures, counts)
         report = Report("qnetjax", "videos.html", arguments=[*filter(None, folders), *tables, *tools])
-        summary = Summary(_LAYOUT, metrics, list(_faceless(metrics)))
+        summary = Summary(LAYOUT, metrics, list(_faceless(metrics)))
         return evaluation.write_evaluation(folder.draft, report, summary, found, metrics)
 
 
@@ -277,7 +277,8 @@ def statistics(rows: Sequence[Row]) -> dict[str, Statistic]:
     }
 
 
-def _counts(rows: Sequence[Row]) -> Row:
+def counts(rows: Sequence[Row]) -> Row:
+    """Returns the numbers of files of each kind in one method's rows."""
     judged = [row["fake"] for row in rows if row["score"] is not None]
     faceless = [row["fake"] for row in rows if row["score"] is None and not row["error"]]
     return {
