@@ -13,8 +13,17 @@ def download_folder() -> Path:
     return Path(huggingface_hub.constants.HF_HUB_CACHE)
 
 
-# Exports hold no copy of the backbone that they were trained on, so it must never change.
-REVISIONS = {"facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056"}
+# Every model that we name is pinned. Exports hold no copy of their backbone, and calibrations and measured
+# figures hold for these weights only.
+REVISIONS = {
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "opencv/face_detection_yunet": "3cc26e7f1014a5ee5d74a42acee58bafc9d0a310",
+    "OwensLab/commfor-model-384": "6076002bf0d9dd37537f965ee2f06f826c333b61",
+    "timm/inception_v3.tv_in1k": "393d84cc85c467d8fbc0dc81a65c04e87a32572c",
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+    "timm/vgg16.tv_in1k": "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
+}
 
 
 def from_hub(repository: str, file: str, way_round: str) -> str:
@@ -28,11 +37,12 @@ def from_hub(repository: str, file: str, way_round: str) -> str:
     except Exception as error:  # the hub's client passes on its transport's errors, which share no base
         raise UsageError(
             f"{repository} could not be downloaded ({type(error).__name__}). "
-            f"{_remedy(error)}, and try again. Or do without the hub: {way_round}"
+            f"{remedy(error)}, and try again. Or do without the hub: {way_round}"
         ) from error
 
 
-def _remedy(error: Exception) -> str:
+def remedy(error: Exception) -> str:
+    """Returns what to do about a download that failed, as the start of a sentence."""
     if is_full_disk(error) or isinstance(error, PermissionError):
         return f"Make room in {download_folder()}, or set HF_HUB_CACHE to a folder that you can write to"
     if huggingface_hub.constants.HF_HUB_OFFLINE:
