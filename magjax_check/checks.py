@@ -1,10 +1,11 @@
 """The check path with every check, and the fetching of their models."""
 
+import functools
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from forensics_base.downloads import download_folder
 from forensics_base.errors import BadFile, UsageError
@@ -19,6 +20,9 @@ from magjax.checks import RegionCheck
 from magjax.methods import METHODS
 from magjax_check.generated import GeneratedCheck
 from qnetjax.checks import FaceCheck
+
+if TYPE_CHECKING:  # a command without --against does not wait for Faiss
+    from magjax_check.comparison.archive import Archive
 
 CHECKS = ("splice", "clones", "generated", "faces", "provenance")
 MEASURED = Path(__file__).parent / "shipped/measured.json"
@@ -37,6 +41,7 @@ class CheckAll(CheckCommand):
     trust: list[PathLike]
     face_model: PathLike | None
     generated_model: PathLike | None
+    against: list[PathLike] | None = None
 
     @classmethod
     def from_flags(
@@ -45,12 +50,19 @@ class CheckAll(CheckCommand):
         trust: PathLike | Iterable[PathLike] | None,
         face_model: PathLike | None,
         generated_model: PathLike | None,
+        *,
+        against: PathLike | Iterable[PathLike] | None = None,
     ) -> Self:
         """Takes the flags as the user gave them. Raises `UsageError`."""
         if isinstance(checks, str):
             checks = checks.split(",")
         names = set(CHECKS) if checks is None else {name.strip() for name in checks}
-        known = list(dict.fromkeys([*CHECKS, *METHODS]))
+        archives = None if against is None else listed(against) or None
+        if archives:
+            names.add("comparison")
+        elif "comparison" in names:
+            raise UsageError("The check comparison needs --against, with the files to compare with.")
+        known = list(dict.fromkeys([*CHECKS, "comparison", *METHODS]))
         if not names or not names <= set(known):
             wrong = min(names - set(known), default="")
             raise UsageError(f"There is no check {wrong!r}. Choose from {', '.join(known)}.")
@@ -61,7 +73,16 @@ class CheckAll(CheckCommand):
         if "faces" in names and face_model and os.fspath(face_model) != CASCADE:
             load_finder(face_model)  # a wrong file is a wrong call, and no failed check
         ordered = ",".join(name for name in known if name in names)
-        return cls(None, ordered, listed(trust or ()), face_model, generated_model)
+        return cls(None, ordered, listed(trust or ()), face_model, generated_model, archives)
+
+    @functools.cached_property
+    def archives(self) -> list["Archive"]:
+        """The files and folders of `--against`."""
+        if not self.against:
+            return []
+        from magjax_check.comparison.archive import Archive
+
+        return Archive.in_cache(self.against)
 
     def make_checks(self) -> list[Check]:
         return [self._make_check(name) for name in self.checks.split(",")]
@@ -74,7 +95,20 @@ class CheckAll(CheckCommand):
                 return FaceCheck(None, self.face_model)
             case "provenance":
                 return ProvenanceCheck(self.trust)
+            case "comparison":
+                from magjax_check.comparison import ComparisonCheck
+
+                return ComparisonCheck(self.archives)
         return RegionCheck(name, None if name == "splice" else name, f".{name}.png")
+
+    def load(self) -> None:
+        """Brings the archives' indexes up to date, since `--resume` must know whether they have changed."""
+        super().load()
+        for archive in self.archives:
+            archive.refresh()
+
+    def side_state(self) -> list[str]:
+        return [*super().side_state(), *(archive.state for archive in self.archives)]
 
     def blank(self) -> Result:
         return {"sha256": None, "findings": {}}

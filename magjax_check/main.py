@@ -17,27 +17,28 @@ def check(
     trust: PathLike | Iterable[PathLike] | None = None,
     face_model: PathLike | None = None,
     generated_model: PathLike | None = None,
+    against: PathLike | Iterable[PathLike] | None = None,
     resume: bool = False,
     with_originals: bool = False,
 ) -> list[dict[str, Any]]:
     """Runs the checks that apply to each photo or video. Writes `results.json` and `report.html` to `out`.
 
     Each result has `path`, `error`, `sha256` and `findings`, by check. A check that cannot be run says so in
-    its `note`, and the others go on. `with_originals` puts the files' private metadata and full paths in the
-    report. Raises `UsageError`.
+    its `note`, and the others go on. `against` names your own files or folders, to look for copies in.
+    `with_originals` puts the files' private metadata and full paths in the report. Raises `UsageError`.
     """
     from forensics_core.runner import run
     from magjax_check.checks import CheckAll
 
-    return run(
-        CheckAll.from_flags(checks, trust, face_model, generated_model), paths, out, resume, with_originals
-    )
+    command = CheckAll.from_flags(checks, trust, face_model, generated_model, against=against)
+    return run(command, paths, out, resume, with_originals)
 
 
 def _command(parser: Parser, arguments: Sequence[str]) -> int:
     """Says what can be known of photos and videos: pasted or copied parts, swapped faces, and provenance.
 
     magjax-check inbox --out=out
+    magjax-check inbox --out=out --against=archive
     magjax-check photo.jpg --out=out --checks=provenance --trust=C2PA-TRUST-LIST.pem
     magjax-check --serve
     magjax-check --download
@@ -54,6 +55,8 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
     cli.add_with_originals(parser)
     names = "splice, clones, generated, faces, provenance"
     add("--checks", metavar="NAME,...", help=f"some of {names} (default: all), or other methods")
+    archive = "find copies of each file here, and mark what differs (the check comparison); may be repeated"
+    add("--against", metavar="DIR", action="append", help=archive)
     authorities = "a list of the authorities that you trust, for signers or for time stamps; may be repeated"
     add("--trust", metavar="PEM", action="append", help=authorities)
     add("--face_model", metavar="FILE", help="YuNet's file, or cascade (default: the hub's)")
@@ -66,11 +69,13 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
     chosen = {key: getattr(flags, key) for key in ("checks", "trust", "face_model", "generated_model")}
     for_files = flags.paths or flags.out or flags.resume
     if flags.download:
-        if for_files or flags.serve or flags.port is not None:
-            parser.error("--download checks no files: leave out PATH, --out, --resume, --serve and --port")
+        if for_files or flags.against or flags.serve or flags.port is not None:
+            others = "PATH, --out, --against, --resume, --serve and --port"
+            parser.error(f"--download checks no files: leave out {others}")
         from magjax_check.checks import CheckAll
 
         return CheckAll.from_flags(**chosen).download()
+    chosen["against"] = flags.against
     if flags.serve:
         if for_files:
             parser.error("--serve takes its files from the page: leave out PATH, --out and --resume")

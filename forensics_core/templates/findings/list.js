@@ -17,6 +17,7 @@ function start(card) {
   const viewer = card.querySelector(".viewer"), link = card.querySelector(".original");
   if (viewer) startViewer(card, viewer);
   else startPlayer(card, card.querySelector(".player"));
+  startComparison(card);
   if (link && location.protocol === "file:") Object.assign(link, { href: link.dataset.href, hidden: false });
   card.dataset.alive = "";
 }
