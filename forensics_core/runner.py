@@ -222,6 +222,16 @@ class Command:
         raise NotImplementedError
 
 
+def is_crowd(inputs: int) -> bool:
+    """Returns whether a page with so many inputs can hold only small pictures."""
+    return inputs > _CROWD
+
+
+def room_in_page(inputs: int, taken: int) -> int:
+    """Returns how many more bytes of attachments a page can hold."""
+    return 0 if is_crowd(inputs) else _ROOM - taken
+
+
 def fingerprint(model: str, shipped: Mapping[str, Path]) -> str:
     """Hashes the records of an export, a workdir or a checkpoint. They change when the weights do."""
     folder = location(shipped.get(model, model))
@@ -288,7 +298,7 @@ class _Runner:
             *(each for each in settings.values() if isinstance(each, str)),
         ]
         self._with_originals = settings["with_originals"]
-        self._crowded = len(self._places) > _CROWD
+        self._crowded = is_crowd(len(self._places))
         self._pictures = PictureFile(folder.hidden / "pictures")
         self._done: dict[str, Entry] = {}
         self._written = False
@@ -325,7 +335,7 @@ class _Runner:
         if self._done:
             log.info("Resuming: %d of %d files are done.", len(self._done), len(self._places))
         rest = [each for name, each in self._inputs.items() if name not in self._done]
-        room = 0 if self._crowded else _ROOM - sum(entry["taken"] for entry in self._done.values())
+        room = room_in_page(len(self._places), sum(entry["taken"] for entry in self._done.values()))
         with progress_bar(len(self._places), initial=len(self._done)) as bar:
             for index, each in enumerate(rest, 1):
                 job = Job(
