@@ -11,7 +11,17 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 LISTED = Path(__file__).with_name("slow.txt")  # functions' names, which stay when a file is moved
-FIXTURES = {"browser", "dinov2", "qnet_run", "real_data", "runs", "tiny_run", "unbroken", "video_run"}
+FIXTURES = {
+    "browser",
+    "dinov2",
+    "firefox",
+    "qnet_run",
+    "real_data",
+    "runs",
+    "tiny_run",
+    "unbroken",
+    "video_run",
+}
 LIMIT = 1.2  # seconds, for all of a function's cases together
 
 
