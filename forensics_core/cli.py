@@ -127,6 +127,7 @@ def run_command(name: str, command: Command, arguments: Sequence[str] | None) ->
 def _start(arguments: Sequence[str] | None) -> tuple[list[str], list[str]]:
     """Loads the plug-ins. Returns them, and the other arguments."""
     words = [_expand_home(word) for word in (sys.argv[1:] if arguments is None else arguments)]
+    process.start_and_end_quickly()
     process.cache_compilations()
     plugins, others = take(words, "--plugin(?==|$)")
     for _, plugin in plugins:
@@ -143,7 +144,6 @@ def _expand_home(word: str) -> str:
 
 def _call(name: str, command: Command, arguments: Sequence[str]) -> int:
     process.keep_freed_memory(up_to=32 * 2**20)  # a large photo's arrays go back to the system
-    process.start_and_end_quickly()
     return command(_parser(name, *_help(command)), arguments)
 
 
