@@ -20,7 +20,7 @@ from ml_collections import ConfigDict
 from forensics_base.errors import BadFile, RunStopped, UsageError, cause, is_full_disk
 from forensics_base.locations import PathLike, absolute, local, write_json
 from forensics_core import evaluation
-from forensics_core.config import changed_keys, flatten, load_config
+from forensics_core.config import changed_keys, differences, flatten, load_config
 from forensics_core.evaluation_flags import as_list
 from forensics_core.fast_cpu import on_cpu
 from forensics_core.migrations import read_versioned
@@ -36,7 +36,7 @@ _CPU_SLOWDOWN = 300  # A GPU's matrix rate is some hundred times that of 2 cores
 # These keys change how a run is watched or fed, and not what it learns.
 _RUNNING_KEYS = (
     *("seed", "threads", "processes", "keep_checkpoints", "data.validation_examples"),
-    *("checkpoint_every", "log_every", "validate_every", "micro_batch_size"),
+    *("checkpoint_every", "log_every", "validate_every", "micro_batch_size", "data.data_dir"),
 )
 log = logging.getLogger("magjax")
 
@@ -71,16 +71,14 @@ class Cell:
     def run(self, setup: Setup, train: Callable[[ConfigDict, PathLike], None]) -> dict[str, list[Result]]:
         """Does what is left of training and scoring, and returns the results on each set."""
         config = self.config(setup.training.get(self.row.trains_on, {}))
-        keys = [(key, value) for key, value in flatten(config or {}) if key not in _RUNNING_KEYS]
-        recipe = hashlib.sha256(repr(sorted(keys)).encode()).hexdigest()
         saved = self.stored()
-        if config and saved["sets"] and saved["recipe"] != recipe:
-            raise UsageError(
-                f"It was trained with other settings or data. Delete {self.model} and {self._file}, or "
-                "choose another --out."
-            )
         if not saved["sets"] or (self.row.is_users and not config):
-            saved = {"recipe": recipe, "sets": {}}
+            saved = {"config": config and config.to_dict(), "sets": {}}
+        elif config and (changed := differences(saved["config"], config, _RUNNING_KEYS)):
+            raise UsageError(
+                f"It was trained otherwise: {changed[0]}. Delete {self.model} and {self._file}, or choose "
+                "another --out."
+            )
         if todo := [name for name in setup.sets if name not in saved["sets"]]:
             log.info("\n%s", self)
             started = time.monotonic()
