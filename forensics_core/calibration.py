@@ -10,6 +10,7 @@ A calibration is a dict that is stored with its model. It may have these keys, b
 | `shift` | is taken off a score's log-odds, last of all, which moves the threshold to 0.5 |
 | `false_alarms` | the share of honest files that may be flagged |
 | `honest`, `flagged`, `interval` | how many files set it, how many it flags, and that rate's interval |
+| `shared` | those figures are of several checks together, as `magjax-check --calibrate` sets them |
 | `inherited` | it was set for the model that this one was fine-tuned from |
 | `outdated` | training has moved the scores since, so it still scales them, and gives no flags |
 """
@@ -24,7 +25,7 @@ import numpy as np
 from forensics_base.errors import UsageError
 from forensics_core.metrics import THRESHOLD
 
-FALSE_ALARMS = 0.05
+NO_FLAG = "The model is not calibrated, so it gives a score and no flag."
 Record = dict[str, Any]
 _SET_ON_FILES = ("shift", "false_alarms", "honest", "flagged", "interval", "inherited", "outdated")
 _EDGE = 1e-12  # A score of 0 or 1 is taken to be this far inside, so that its log-odds are finite.
@@ -43,6 +44,13 @@ def how_to_get_flags(program: str) -> str:
         "The model is not calibrated, so it gives scores and no flags. To get flags, run: "
         f"{program} export --model=MODEL --out=DIR --calibrate HONEST_DIR"
     )
+
+
+def describe(calibration: Mapping[str, Any], flags: bool, program: str) -> Record:
+    """Returns what a report says of a check's threshold."""
+    if flags:
+        return {"flags": True, "calibration": dict(calibration)}
+    return {"flags": False, "calibration": {}, "caveat": how_to_get_flags(program)}
 
 
 def log_odds(score: Any) -> Any:

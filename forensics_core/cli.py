@@ -26,6 +26,7 @@ from forensics_base.registry import load_plugin
 from forensics_core import process
 
 log = logging.getLogger("magjax")
+FALSE_ALARMS = 0.05
 # What to say of a missing module that pyproject.toml's markers leave out on some platforms.
 _LEFT_OUT = {
     "grain": "Training and calibrating need Grain, which is not installed. It has no build for Python 3.15: "
@@ -329,12 +330,43 @@ def finish_preparing(prepared: Any, counts: Mapping[str, str]) -> int:
     return int(bool(prepared.skipped))
 
 
+def count_flags(results: Sequence[Mapping[str, Any]]) -> str:
+    """Says how many of a `detect` command's results are flagged."""
+    flags = [result["flagged"] for result in results if result["score"] is not None]
+    if set(flags) == {None}:
+        return f"{len(flags)} scored, with no flags (the report says why)"
+    return f"{flags.count(True)} of {len(flags)} flagged"
+
+
+def add_false_alarms(parser: Parser) -> None:
+    """Adds `--false_alarms`."""
+    text = "with --calibrate, the share of honest files that may be flagged (default: %(default)s)"
+    parser.add_argument("--false_alarms", metavar="SHARE", type=float, default=FALSE_ALARMS, help=text)
+
+
+def honest_folders(calibrate: Any, false_alarms: float) -> list[Any] | None:
+    """Returns the folders that `--calibrate` names, or None if it is not given. Checks `--false_alarms`."""
+    if not 0.001 <= false_alarms <= 0.5:
+        raise UsageError(f"--false_alarms is a share from 0.001 to 0.5, and not {false_alarms}.")
+    if not calibrate:
+        if false_alarms != FALSE_ALARMS:
+            raise UsageError("--false_alarms needs --calibrate, which sets the threshold.")
+        return None
+    if calibrate is True:
+        return []
+    return [calibrate] if isinstance(calibrate, str | os.PathLike) else list(calibrate)
+
+
 def run_export(export: Callable[..., None], parser: Parser, arguments: Sequence[str]) -> int:
     """Adds the flags that every export has, and calls `export` with all of the parser's."""
     parser.add_argument("--model", required=True, help="a workdir, or one of its checkpoints")
     parser.add_argument("--out", metavar="DIR", required=True, help="a new folder, or an export to replace")
     parser.add_argument("--step", type=int, help="of the checkpoint (default: the newest)")
+    text = "set the threshold on folders of honest files or, with none, on those that the run held out"
+    parser.add_argument("--calibrate", metavar="HONEST_DIR", nargs="*", default=False, help=text)
+    add_false_alarms(parser)
     flags = parser.parse_args(arguments)
+    flags.calibrate = flags.calibrate == [] or flags.calibrate
     export(**vars(flags))
     print(f"Exported. To use it, give --model={flags.out}")
     return 0

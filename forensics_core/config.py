@@ -23,6 +23,7 @@ from forensics_core.defaults import defaults_for, name_task
 _SHIPPED_FOLDER = Path(__file__).resolve().parents[1] / "configs"
 _OPTIONAL_COUNTS = ("num_steps", "batch_size")  # the only keys that may be None
 _NETWORK_SECTIONS = ("annotator.", "generator.", "encoder.", "aggregator.")  # where a plug-in adds keys
+_CHOSEN = "_chosen_keys"  # an attribute of a config, and no key, so that it is not stored
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", tuple: "a list"}
 
@@ -53,16 +54,26 @@ def load_config(name: PathLike, overrides: Mapping[str, Any] | None = None) -> C
         _override(config, key, value)
         if key in ("task", "translator.kind"):  # these choose the defaults
             _add_defaults(config)
+    if config.get("data", {}).get("start"):
+        vars(config)[_CHOSEN] |= set(overrides or ())
     return config
 
 
 def with_defaults(values: Mapping[str, Any] | ConfigDict) -> ConfigDict:
     """Returns a locked copy, in which every key that is left out has its task's default."""
     config = copy.deepcopy(values if isinstance(values, ConfigDict) else ConfigDict(values)).unlock()
+    written = dict(flatten(config))
+    chosen = frozenset(written if written.get("data.start") else ())
+    vars(config)[_CHOSEN] = getattr(values, "__dict__", {}).get(_CHOSEN, chosen)
     name_task(config)
     _check_spelling(config)
     _add_defaults(config)
     return config
+
+
+def chosen_keys(config: ConfigDict) -> frozenset[str]:
+    """Returns the keys that were set beside `data.start` or after it, which that model does not override."""
+    return vars(config).get(_CHOSEN, frozenset())
 
 
 def _check_spelling(config: ConfigDict) -> None:

@@ -17,6 +17,7 @@ _EVERY_TASK: Table = {
     "processes": 0,  # that make batches if over 1; 0 is 1 on a CPU, and otherwise all cores but two
     "compute_dtype": "float32",  # or bfloat16; parameters and losses stay float32
     "profile_steps": 0,  # how many steps to profile, after the first two
+    "data.start": "",  # a model to go on from, which also sets the keys that decide its scores
     "optimiser.weight_decay": 0.0,  # decoupled under Adam, and added to the gradient under SGD
     "optimiser.clip_norm": 0.0,  # the largest norm of a network's gradient; 0 is no limit
     "optimiser.warmup_steps": 0,  # over which the learning rate rises from 0
@@ -62,6 +63,10 @@ _WHOLE_PHOTOS: Table = {
     "inference.smoothing": 0.0,  # blur the map by this share of the short side
 }
 
+_DETECTOR: Table = {
+    "false_alarms": 0.05,  # the share of honest files that a finished run may flag; 0 does not calibrate it
+}
+
 _CRITIC: Table = {
     "discriminator.width": 64,
     "discriminator.norm": "instance",  # or layer, which keeps a picture's overall colour
@@ -105,6 +110,7 @@ _SPLICES: Table = {
     **_SEVERAL_SOURCES,
     **_COMPOSITES,
     **_WHOLE_PHOTOS,
+    **_DETECTOR,
     "data.dataset": "fantastic_reality",
     "data.source": "",
     "data.size": 512,
@@ -119,7 +125,7 @@ _SPLICES: Table = {
     "data.masks": "",  # the folder of their masks
     "data.authentic": "",  # a folder of untouched images
     "data.mask_rule": "",  # what marks the splice in a mask; empty works it out
-    "data.start": "",  # a model whose annotator is trained further
+    "data.calibration_files": 200,  # the most authentic photos that are held out to calibrate on
     "data.turned_share": 0.0,  # of examples, which get a quarter turn
     "data.untouched_share": 0.0,  # of composites, which get no splice
     "data.edit_share": 0.0,  # of splices, which are a new background, a seamless paste or an erasure
@@ -134,6 +140,7 @@ _MANTRA: Table = {
     **_MAGJAX,
     **_COMPOSITES,
     **_WHOLE_PHOTOS,
+    **_DETECTOR,
     "micro_batch_size": 0,  # the most examples that a device holds at once; 0 is as many as suit it
     "first_stage_share": 0.4,
     "data.size": 256,
@@ -154,6 +161,7 @@ _MANTRA: Table = {
 # See configs/lsc.py.
 _LSC: Table = {
     **_MAGJAX,
+    **_DETECTOR,
     "data.photos": (),
     "data.samples": False,  # use the photos that come with scikit-image and scikit-learn
     "data.size": 128,
@@ -266,6 +274,7 @@ _QUALITY: Table = {
 _VIDEO: Table = {
     **_QNETJAX,
     **_SEVERAL_SOURCES,
+    **_DETECTOR,
     "epochs": 20,
     "batch_size": 32,
     "crowd_discount": 0.0,  # at 1, a video has its tracks' mean odds and not the highest
@@ -287,7 +296,6 @@ _VIDEO: Table = {
     "data.varied_share": 0.0,  # of a labelled video's tracks, which are shifted and recoloured
     "data.warped": False,  # train on FWA's fakes, which are made of the real faces
     "data.pretrained": "",  # a file of published weights, for an encoder that cannot download them
-    "data.start": "",  # a model to go on from
     "data.frozen_encoder": "",  # a model whose encoder is taken and frozen, under a new aggregator
     "data.encoded_bags": 0,  # how many bags go through that encoder; 0 is one a video
     "encoder.kind": "resnet50",

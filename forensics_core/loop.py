@@ -14,16 +14,26 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from forensics_base.errors import RunStopped, UsageError
-from forensics_base.locations import Location, PathLike
+from forensics_base.locations import Location, PathLike, absolute
 from forensics_base.progress import progress_bar
 from forensics_base.registry import Decorated, Registry
-from forensics_core import devices, process, trained_on
+from forensics_core import devices, fine_tuning, process, trained_on
+from forensics_core.calibration import gives_flags
 from forensics_core.checkpoints import Checkpoints
-from forensics_core.config import make_absolute, require, require_choice, require_sane_numbers, with_defaults
+from forensics_core.config import (
+    differences,
+    make_absolute,
+    require,
+    require_choice,
+    require_sane_numbers,
+    with_defaults,
+)
 from forensics_core.defaults import PROGRAMS
 from forensics_core.fast_cpu import DTYPES, on_cpu
+from forensics_core.honest_files import Calibrator
 from forensics_core.layers import Tree
 from forensics_core.logbook import Logbook, Profiler
+from forensics_core.models import SavedModel
 from forensics_core.optimisers import Losses, TrainState
 from forensics_core.workdir import Workdir
 from input_pipeline.batches import Examples, batches, most_processes
@@ -42,6 +52,9 @@ class Task:
     validate: Callable[[TrainState, Tree], Validation] = lambda *_: ({}, {})
     frozen: Tree = field(default_factory=dict)  # weights that are neither trained nor saved
     facts: Mapping[str, Any] = field(default_factory=dict)  # what the model's shape takes from the data
+    tied_to_facts: tuple[
+        str, ...
+    ] = ()  # the path of weights that begin afresh if `data.start` had other facts
 
 
 @dataclass(frozen=True)
@@ -53,6 +66,10 @@ class TaskKind:
     paths: tuple[str, ...]  # the keys under `data` that name files
     free: tuple[str, ...] = ()  # the keys that may change between starts, beside those of every task
     under_one: tuple[str, ...] = ()  # the endings of the task's own keys that must be under 1
+    read: Callable[[str], SavedModel] | None = (
+        None  # it reads `data.start`, if the task has models with names
+    )
+    calibrator: Calibrator | None = None  # if the model flags files
 
 
 class Tasks(Registry[TaskKind]):
@@ -65,6 +82,8 @@ class Tasks(Registry[TaskKind]):
 
     def task(self, name: str, **fields: Any) -> Callable[[Decorated], Decorated]:
         """Returns a decorator that registers a `TaskKind` from its `build` and these other fields."""
+        fields["paths"] = tuple(dict.fromkeys((*fields["paths"], "start")))
+        fields.setdefault("read", lambda model: SavedModel.read(model, [name]))
         return self.register(name, lambda build: TaskKind(build, **fields))
 
     def train(self, config: ConfigDict, workdir: PathLike) -> None:
@@ -81,7 +100,10 @@ class Tasks(Registry[TaskKind]):
             config, ("dropout", "momentum", "beta1", "beta2", "average_decay", *kind.under_one)
         )
         make_absolute(config.data, kind.paths)
-        run(config, workdir, kind.build, kind.free)
+        if kind.calibrator:
+            rate = config.false_alarms
+            require(config, "false_alarms", not rate or 0.001 <= rate <= 0.5, "0, or from 0.001 to 0.5")
+        run(config, workdir, kind.build, (*kind.free, "false_alarms"), kind.read, kind.calibrator)
 
 
 def total_steps(config: ConfigDict, examples: Examples) -> int:
@@ -95,41 +117,58 @@ def first_state(task: Task, key: jax.Array, frozen: Tree) -> TrainState:
 
 
 def run(
-    config: ConfigDict, folder: PathLike, build: Callable[[ConfigDict], Task], free: Collection[str] = ()
+    config: ConfigDict,
+    folder: PathLike,
+    build: Callable[[ConfigDict], Task],
+    free: Collection[str] = (),
+    read: Callable[[str], SavedModel] | None = None,
+    calibrator: Calibrator | None = None,
 ) -> None:
     """Trains to the end, going on from the folder's last checkpoint. Fills in `config.batch_size`.
 
-    `free` lists the task's config keys that may change between starts. Raises `UsageError` before anything is
-    written, and `RunStopped` on a signal or a loss that is not finite.
+    The other arguments are as in `TaskKind`. Raises `UsageError` before anything is written, and `RunStopped`
+    on a signal or a loss that is not finite.
     """
     _check(config)
     workdir = Workdir(folder)
     with ExitStack() as stack:
         with devices.hosts_together():
+            start = read(config.data.start) if read and config.data.start else None
+            if start:
+                fine_tuning.adopt_keys(config, start, workdir.begun_config())
             workdir.resolve(config, jax.device_count(), free)
             devices.check_batch_size(config.batch_size)
             task = build(config)
             key = jax.random.key(config.seed)
             shapes = jax.eval_shape(task.init, key, task.frozen)
+            if start:
+                renewed = task.tied_to_facts if differences(start.facts, ConfigDict(task.facts), ()) else ()
+                taken = fine_tuning.start_weights(shapes, start, config, renewed)
         with devices.hosts_together():
             if devices.is_first_host():
-                stack.enter_context(workdir.claim(config, task.facts, task.examples.count))
+                inherited = start.calibration if start else None
+                stack.enter_context(workdir.claim(config, task.facts, task.examples.count, inherited))
                 trained_on.record(config, workdir.path, task.examples.count)
         checkpoints = stack.enter_context(closing(Checkpoints(workdir.checkpoints)))
         frozen = devices.place(task.frozen)
         state = checkpoints.resume(shapes, config.keep_checkpoints) or first_state(task, key, frozen)
+        if start and not state.step:
+            state = fine_tuning.with_weights(state, taken)
         steps = range(int(state.step), total_steps(config, task.examples))
-        if not steps:
+        if steps:
+            log.info(
+                "%s %s: %d steps of batch %d on %d × %s.",
+                f"Resuming at step {steps.start} in" if steps.start else "Training in",
+                *(folder, steps.stop, config.batch_size, jax.device_count(), jax.devices()[0].device_kind),
+            )
+            state = devices.place(state)
+            process.tidy_heap()
+            state = _train(config, task, state, frozen, steps, checkpoints, workdir.path)
+        else:
             log.info("%s is at step %d, so there is nothing left to train.", folder, steps.start)
-            return
-        log.info(
-            "%s %s: %d steps of batch %d on %d × %s.",
-            f"Resuming at step {steps.start} in" if steps.start else "Training in",
-            *(folder, steps.stop, config.batch_size, jax.device_count(), jax.devices()[0].device_kind),
-        )
-        state = devices.place(state)
-        process.tidy_heap()
-        _train(config, task, state, frozen, steps, checkpoints, workdir.path)
+        with devices.hosts_together():
+            if calibrator and devices.is_first_host():
+                _calibrate(workdir, state, start, calibrator)
 
 
 def _train(
@@ -140,7 +179,7 @@ def _train(
     steps: range,
     checkpoints: Checkpoints,
     folder: Location,
-) -> None:
+) -> TrainState:
     log.info("The first step is compiled, which can take a minute or two.")
     advance = devices.compile_step(task.step)
     logbook = Logbook(folder, steps.start) if devices.is_first_host() else None
@@ -191,6 +230,16 @@ def _train(
             if stopping and not last:
                 status = 128 + (caught[0] if caught else signal.SIGTERM)
                 raise RunStopped(f"Stopped and saved at step {step}. The same command goes on.", status)
+    return state
+
+
+def _calibrate(workdir: Workdir, state: TrainState, start: SavedModel | None, calibrator: Calibrator) -> None:
+    """Calibrates the last step, unless an earlier start of the run has."""
+    step, record = int(state.step), workdir.read()
+    if not gives_flags(before := workdir.calibration(step)):
+        weights, folder = jax.device_get(state.weights), absolute(workdir.path)
+        saved = SavedModel(record["config"], record["facts"], step, weights, before, folder)
+        workdir.store_calibration(step, calibrator.at_the_end(saved, start))
 
 
 def _validated(task: Task, state: TrainState, frozen: Tree) -> Validation:

@@ -56,6 +56,9 @@ def _model_1_to_2(record: Record) -> None:
     for section, added in _added_by_release_2(config).items():
         config[section] = added | config.get(section, {})
     data = config["data"]
+    data.setdefault("start", "")
+    if config["task"] not in ("translation", "quality"):
+        config["false_alarms"] = 0.05
     if config["task"] == "lsc":
         data["samples"] = False
     if config["task"] == "video":  # `start` used to freeze that model's encoder, and to take nothing else
@@ -67,6 +70,10 @@ def _model_1_to_2(record: Record) -> None:
         data |= {"rescale": True, "blank_spliced_classes": False}
         # `mag` sets these two otherwise, and the command that began the run must still resume it.
         record["pinned"] = ["data.rescale", "data.blank_spliced_classes"]
+        data["calibration_files"] = 200
+        if (own_data or data["dataset"]) and not data["photos"]:  # it trained on all its authentic photos
+            data["calibration_files"] = 0
+            record["pinned"].append("data.calibration_files")
 
 
 def _name_task_of_release_1(config: Record) -> None:

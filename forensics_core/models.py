@@ -167,4 +167,4 @@ def _read_run(folder: Location, step: int | None) -> tuple[Record, Tree]:
     from forensics_core.checkpoints import Checkpoints  # Orbax takes seconds to import
 
     step, weights = Checkpoints(workdir.checkpoints).restore_weights(step)
-    return record | {"step": step}, weights
+    return record | {"step": step, "calibration": workdir.calibration(step)}, weights

@@ -17,6 +17,7 @@ Arrays = dict[str, Any]  # a batch
 Losses = dict[str, jax.Array]
 Objective = Callable[[Tree, Arrays], tuple[jax.Array, Tree]]
 _CPU_BYTES = 2**28  # On a CPU, larger micro-batches are little faster.
+_FULL_PACE_RATE = 1e-5  # Under this learning rate, a fine-tuned batch norm follows the data more slowly.
 _DEVICE_SHARE = 0.6  # The rest of an accelerator's memory is for weights, the optimiser and scratch space.
 
 
@@ -36,10 +37,19 @@ class TrainState(NamedTuple):
 
 
 class Optimiser:
-    """Updates several networks by one Optax rule. `averaged` has the decay of each moving average."""
+    """Updates several networks by one Optax rule. `averaged` has the decay of each moving average.
 
-    def __init__(self, rule: optax.GradientTransformation, averaged: Mapping[str, float]) -> None:
+    `stats_pace` gives, for each step, the share of their usual change that batch norms' statistics make.
+    """
+
+    def __init__(
+        self,
+        rule: optax.GradientTransformation,
+        averaged: Mapping[str, float],
+        stats_pace: optax.Schedule | None = None,
+    ) -> None:
         self.rule = rule
+        self._stats_pace = stats_pace
         self._decays = {name: decay for name, decay in averaged.items() if decay}
 
     def init(self, weights: dict[str, Tree], kept: Mapping[str, Tree] | None = None) -> TrainState:
@@ -66,7 +76,10 @@ class Optimiser:
         for name, decay in self._decays.items():
             share = jnp.maximum(1 - decay, 9 / (state.step + 10))  # The random start is forgotten quickly.
             average[name] = optax.incremental_update(params[name], state.average[name], share)
-        return TrainState(state.step + 1, params, average, opt_state, state.batch_stats | (batch_stats or {}))
+        stats = state.batch_stats | (batch_stats or {})
+        if self._stats_pace:
+            stats = optax.incremental_update(stats, state.batch_stats, self._stats_pace(state.step))
+        return TrainState(state.step + 1, params, average, opt_state, stats)
 
 
 def learning_rate(settings: ConfigDict, total_steps: int) -> optax.Schedule:
@@ -95,7 +108,10 @@ def build_optimiser(config: ConfigDict, total_steps: int, averaged: Iterable[str
         )
     if settings.clip_norm:
         rule = optax.chain(optax.clip_by_global_norm(settings.clip_norm), rule)
-    return Optimiser(rule, dict.fromkeys(averaged, settings.get("average_decay", 0)))
+    # A trained model's statistics must not run ahead of its weights, or a rate of 0 would change its scores.
+    is_trained = config.get("data", {}).get("start")
+    pace = (lambda step: jnp.minimum(rate(step) / _FULL_PACE_RATE, 1)) if is_trained else None
+    return Optimiser(rule, dict.fromkeys(averaged, settings.get("average_decay", 0)), pace)
 
 
 def accumulate_gradients(objective: Objective, params: Tree, batch: Arrays, most: int) -> tuple[Tree, Tree]:

@@ -45,7 +45,7 @@ class TrainedOn:
         """Returns whether the item is one of the files, or an exact copy of one."""
         if not self.files:
             return False
-        content, name = _digests(item)
+        content, name = digests(item)
         if content:
             # A name counts only where contents cannot be compared, as another download may reuse it.
             return content in self._contents or ("", name) in self.files
@@ -138,7 +138,7 @@ def _of_source(source: Source, share: float, data_dir: PathLike | None, has_path
         attempts.append(replace(source, path=None, data_dir=data_dir))
     for attempt in attempts:
         with suppress(UsageError):
-            with _silenced():
+            with silenced():
                 items = open_for_training(attempt, share)[0].items
             return _of_items(items)
     return TrainedOn(complete=False)
@@ -151,7 +151,7 @@ def _of_generated_faces(data: ConfigDict) -> TrainedOn:
     if not data.source:
         return found
     try:
-        with _silenced():
+        with silenced():
             samples = generated.split(generated.open_tree(data.source))["train"].samples
     except UsageError:
         return replace(found, complete=False)
@@ -160,12 +160,12 @@ def _of_generated_faces(data: ConfigDict) -> TrainedOn:
 
 
 def _of_items(items: Sequence[Item]) -> TrainedOn:
-    with closing(read_ahead(_digests, items)) as futures:
+    with closing(read_ahead(digests, items)) as futures:
         files = {future.result() for future in progress(futures, len(items), "Listing the training files")}
     return TrainedOn(frozenset(files - {("", "")}))
 
 
-def _digests(item: Item) -> tuple[str, str]:
+def digests(item: Item) -> tuple[str, str]:
     """Returns the digests of an item's content and of its set and name. Either is empty if there is none."""
     name = _digest(os.fsencode(f"{item.dataset}/{item.name}")) if item.dataset else ""
     try:
@@ -189,7 +189,7 @@ def _digest(content: bytes) -> str:
 
 
 @contextmanager
-def _silenced() -> Iterator[None]:
+def silenced() -> Iterator[None]:
     """Keeps a source from repeating the warnings that it gave when the run opened it."""
     log = logging.getLogger("magjax")
     log.disabled = True

@@ -27,6 +27,7 @@ _FREE_KEYS = (
     *("threads", "processes", "compute_dtype", "profile_steps", "micro_batch_size"),
     *("data.data_dir", "data.validation", "data.validation_examples"),
 )
+_ANY_STEP = "start"  # the key of the calibration that a run inherits
 log = logging.getLogger("magjax")
 
 
@@ -48,6 +49,10 @@ class Workdir:
         `pinned` lists any keys that are newer than the run, and keep the values under which it began.
         """
         return read_migrated(self._record, MODEL_MIGRATIONS)
+
+    def begun_config(self) -> Record:
+        """Returns the config of a run that has a checkpoint, or else nothing."""
+        return self.read()["config"] if self._has_checkpoint() else {}
 
     def resolve(self, config: ConfigDict, devices: int, free: Collection[str]) -> None:
         """Fills in an unset batch size and the pinned keys. Refuses a folder of anything but this run."""
@@ -71,8 +76,10 @@ class Workdir:
         self._require_same(pinned, config, pinned.keys() - set(flagged))
 
     @contextmanager
-    def claim(self, config: ConfigDict, facts: Mapping[str, Any], examples: int) -> Iterator[None]:
-        """Holds the folder against other runs, and records the config."""
+    def claim(
+        self, config: ConfigDict, facts: Mapping[str, Any], examples: int, inherited: Record | None = None
+    ) -> Iterator[None]:
+        """Holds the folder against other runs, and records the config and the start model's calibration."""
         self.path.mkdir(parents=True, exist_ok=True)
         with _lock(self.path):
             before = self.read() if self._has_checkpoint() else {"facts": {}}
@@ -83,9 +90,26 @@ class Workdir:
                     "The data had %d examples and now has %d, so the order and the held-out part change.",
                     *(before["examples"], examples),
                 )
+            calibrations = before.get("calibrations", {})
+            if "config" not in before:
+                calibrations = {_ANY_STEP: inherited | {"outdated": True}} if inherited else {}
+            elif changed_keys(before["config"], config, set(_FREE_KEYS) - {"data.validation"}):
+                calibrations = {step: each for step, each in calibrations.items() if step == _ANY_STEP}
             record = {"version": MODEL_VERSION, "config": config.to_dict(), "facts": facts}
-            write_json(self._record, record | {"examples": examples, "pinned": before.get("pinned", [])})
+            record |= {"examples": examples, "pinned": before.get("pinned", []), "calibrations": calibrations}
+            write_json(self._record, record)
             yield
+
+    def calibration(self, step: int) -> Record:
+        """Returns a step's calibration. One that has none of its own keeps the start model's, as outdated."""
+        calibrations = self.read().get("calibrations", {})
+        return calibrations.get(str(step), calibrations.get(_ANY_STEP, {}))
+
+    def store_calibration(self, step: int, calibration: Record) -> None:
+        """Records a step's calibration. The folder must be claimed."""
+        record = self.read()
+        record["calibrations"][str(step)] = calibration
+        write_json(self._record, record)
 
     def _has_checkpoint(self) -> bool:
         return self.holds_a_run() and any(entry.name.isdecimal() for entry in self.checkpoints.glob("*"))

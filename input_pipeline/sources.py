@@ -32,6 +32,8 @@ _KEYS = {
 }
 _SINGLE_SOURCE_KEYS = ("source", "masks", "authentic", "annotations", "object_masks")
 _SHARED_KEYS = ("mask_rule", "data_dir", "train_list", "test_list", "copy_moves", "face_model", "rate")
+_SHARED_KEYS += ("calibration_files",)
+_FEWEST_TO_CALIBRATE = 19  # honest files, for 5% of false alarms
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class Source:
     face_model: PathLike | None = None
     rate: int | None = None  # of face tracks, in frames a second
     cropped: bool = False  # each file shows one cropped face, so no face finder is needed
+    calibration_files: int = 0  # the most authentic photos that training holds out for its calibration
 
     @property
     def unlabelled(self) -> bool:
@@ -106,9 +109,12 @@ def open_for_training(source: Source, validation_share: float) -> tuple[ItemSet,
     elif "train" in found.splits:
         training, validation = _hold_out(source, _select_split(source, found, "train"), validation_share)
     else:
-        message = "%s has one split, so an evaluation has only the splices held out, and no authentic photo."
-        log.warning(message, source.dataset)
+        log.warning(
+            "%s has one split, so an evaluation has only the files that are held out.", source.dataset
+        )
         training, validation = _hold_out(source, _select_split(source, found, "test"), validation_share)
+    if not source.unlabelled:
+        training, validation = _hold_out_authentic(training, validation, source.calibration_files)
     _log_omissions(source, found.subset(training + validation))
     return _trainable(source, found.subset(training)), _trainable(source, found.subset(validation))
 
@@ -191,6 +197,20 @@ def _hold_out(source: Source, items: Sequence[Item], share: float) -> tuple[list
     held = held_out({group(item) for item in items if not item.fault} - {""}, share)
     kept = [item for item in items if group(item) not in held]
     return kept, [item for item in items if group(item) in held]
+
+
+def _hold_out_authentic(training: list[Item], held: list[Item], most: int) -> tuple[list[Item], list[Item]]:
+    """Holds out a third of the authentic photos too, if too few are held out to calibrate on and it helps."""
+    with_forgery = {item.group for item in training if item.forged} - {""}
+    free = [item for item in training if not (item.forged or item.fault or item.group in with_forgery)]
+    lacking = _FEWEST_TO_CALIBRATE - sum(not (item.forged or item.fault) for item in held)
+    if not (most and 0 < lacking < len(free)):
+        return training, held
+    share = min(max(len(free) // 3, lacking), most) / len(free)
+    groups = held_out({item.group or item.name for item in free}, share)
+    moved = {item for item in free if (item.group or item.name) in groups}
+    log.info("Authentic photos that are held out to calibrate on: %d (data.calibration_files).", len(moved))
+    return [item for item in training if item not in moved], held + [item for item in free if item in moved]
 
 
 def _lacks_mask(item: Item) -> bool:

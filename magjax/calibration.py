@@ -1,34 +1,68 @@
-"""Fits a model's map and score on photos that its training held out."""
+"""Calibrates a splice model or a method on honest photos, or a model's map and score on composites."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
-from sklearn.linear_model import LogisticRegression
 
-from forensics_base.errors import UsageError
+from forensics_base.errors import BadFile, UsageError
+from forensics_base.locations import PathLike
 from forensics_base.progress import progress
+from forensics_core.calibration import fit_threshold, require_enough, without_threshold
+from forensics_core.honest_files import Calibrator
 from forensics_core.models import SavedModel
 from input_pipeline.batches import Example, Examples, stream
+from input_pipeline.items import ItemSet
+from input_pipeline.media.images import Photo
 from input_pipeline.media.pixels import resize
+from input_pipeline.sources import Source
 from magjax.data import composers, composite_section
-from magjax.detectors import TrainedDetector
+from magjax.detectors import TrainedDetector, method_of
 from magjax.methods import peak
 
 _PICTURES = 320  # Every second one is untouched.
-_MIN_FALSE_ALARMS = (
-    3  # A low rate takes more pictures, so that this many untouched ones are over the threshold.
-)
+_MIN_FALSE_ALARMS = 3  # A low rate takes more pictures, so that this many untouched ones are flagged.
 _SIZE = 480, 320
 _PIXELS = 2000  # This many are drawn from each composite.
+log = logging.getLogger("magjax")
 
 
-def calibration_for(saved: SavedModel, false_alarms: float) -> dict[str, Any]:
-    """Returns lines for a model's map and score with which `false_alarms` of honest photos are flagged."""
-    data = composite_section(ConfigDict(saved.config["data"]))
-    if data is None:
-        raise UsageError("--calibrate needs a run that was trained on composites (data.photos).")
+def _scores(saved: SavedModel, photos: ItemSet) -> Iterator[float]:
+    method = method_of(saved)
+    for item in progress(photos.items, len(photos.items), "Scoring"):
+        try:
+            image = photos.load(item)
+            photo = Photo(image.pixels, image.orientation, {}, transparent=image.transparent)
+            yield method.on_photo(photo, item.path).score
+        except BadFile as error:
+            log.warning("Skipped: %s", error)
+
+
+def _fit(saved: SavedModel, photos: ItemSet, false_alarms: float) -> dict[str, Any]:
+    require_enough(len(photos.items), false_alarms)
+    own = without_threshold(saved.calibration)
+    scores = list(_scores(replace(saved, calibration=own), photos))
+    # Under its own threshold, `clones` would flag a photo and have no pair of regions to show.
+    return own | fit_threshold(scores, false_alarms, only_raise=saved.config.get("method") == "clones")
+
+
+CALIBRATOR = Calibrator("image", _scores, _fit)
+
+
+def calibration_for(saved: SavedModel, folders: Sequence[PathLike], false_alarms: float) -> dict[str, Any]:
+    """Calibrates on folders of honest photos or, with none, on what the model's run held out."""
+    if not folders and saved.config["task"] == "splices" and saved.weights:
+        data = composite_section(ConfigDict(saved.config["data"]))
+        if data is not None:
+            return _on_composites(saved, data, false_alarms)
+    return CALIBRATOR.for_export(saved, Source("real", folders), false_alarms)
+
+
+def _on_composites(saved: SavedModel, data: ConfigDict, false_alarms: float) -> dict[str, Any]:
+    """Returns lines for a model's map and score with which `false_alarms` of untouched ones are flagged."""
     trained, held_out, _ = composers(data)
     if held_out.sources[0] in trained.sources:
         raise UsageError("--calibrate needs held-out photos, and this run has none (data.validation_share).")
@@ -73,6 +107,8 @@ def score_line(
 
 
 def _logistic(values: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    from sklearn.linear_model import LogisticRegression  # It is slow to import, and a run does without.
+
     fit = LogisticRegression().fit(values[:, None].astype(float), labels)
     if fit.coef_.item() <= 0:
         raise UsageError(

@@ -1,5 +1,6 @@
 """The checks that mark regions of a photo, and `magjax detect`, which runs one of them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_uppercase
@@ -8,11 +9,12 @@ from typing import Any
 import cv2
 import numpy as np
 
+from forensics_core.calibration import NO_FLAG, describe, gives_flags, how_to_get_flags, shifted
 from forensics_core.checking import Check, DetectCommand, Finding
 from forensics_core.migrations import read_versioned
 from forensics_core.models import SHIPPED, model_name
 from forensics_core.reports.media import Media, shown_side
-from forensics_core.reports.out_folder import write_picture
+from forensics_core.reports.out_folder import log, write_picture
 from forensics_core.runner import Job, Result, fingerprint
 from input_pipeline.media.images import Photo
 from input_pipeline.media.pixels import at_most
@@ -38,6 +40,8 @@ class RegionCheck(Check):
     """Runs a splice model or a method on a photo, and writes its map."""
 
     field_names = ("map",)
+    has_threshold = True
+    shared: Mapping[str, Any] = {}  # the calibration that `magjax-check --calibrate` gives it
 
     def __init__(self, name: str, model: Any, map_ending: str, second_opinions: bool = False) -> None:
         self.name = name
@@ -49,24 +53,40 @@ class RegionCheck(Check):
 
     def load(self) -> None:
         self._method = load_method(self._model)
+        own = self._method.calibration
+        self._flags = own is None or gives_flags(own) or bool(self.shared)
+        self._moved = bool(self.shared) or "shift" in (own or {})  # from the threshold that we measured
+        if not self._flags:
+            log.warning("%s", how_to_get_flags("magjax"))
 
     def __call__(self, media: Media, job: Job) -> Finding:
         photo = media.photo
         assert photo is not None
         detection = self._method.on_photo(photo, job.path)
-        grey, score, pairs = to_grey(detection.map), detection.score, detection.pairs
+        grey, score, pairs = (
+            to_grey(detection.map),
+            shifted(detection.score, self.shared.get("shift", 0)),
+            detection.pairs,
+        )
         del detection  # or a large photo's maps would be in memory at once
 
         notes = f"The method {self.name} flags a part.", f"The method {self.name} flags nothing."
-        finding = Finding.from_score(score, *_NOTES.get(self.name, notes))
-        if not finding.flagged and (why := _why_blind(self._method.name, photo)):
+        finding = Finding.from_score(score, *_NOTES.get(self._method.name, _NOTES.get(self.name, notes)))
+        if not self._flags:
+            finding = Finding(NO_FLAG, score=finding.score)
+        if (self._moved or not finding.flagged) and (why := _why_blind(self._method.name, photo)):
             finding = Finding(f"{self._method.name.upper()} can see nothing here. {why}")
         elif min(grey.shape) < _SMALL_PHOTO:
             finding.caveat = "The picture is so small that this means little: look for a larger copy."
 
         regions = flagged_regions(grey)
         finding.fields = {"map": write_picture(job.draft, f"maps/{job.place}{self.map_ending}", grey)}
-        finding.details = {"score": round(score, 4), **finding.fields, "regions": regions}
+        finding.details = {
+            "score": round(score, 4),
+            "flagged": finding.flagged,
+            **finding.fields,
+            "regions": regions,
+        }
         boxes = {str(number): region["box"] for number, region in enumerate(regions, 1)}
         if pairs:
             finding.details["pairs"] = pairs
@@ -82,13 +102,12 @@ class RegionCheck(Check):
         return finding
 
     def about(self) -> Result:
-        measured = _MEASURED.get(self._method.name)
+        measured = None if self._moved else _MEASURED.get(self._method.name)
         return {
             "model": self._method.name,
             "fingerprint": self.fingerprint,
             "measured": read_versioned(measured, 1) if measured else None,
-            "calibration": getattr(self._method.function, "calibration", {}),
-        }
+        } | describe(self.shared or self._method.calibration or {}, self._flags, "magjax")
 
 
 @dataclass
@@ -108,7 +127,7 @@ class DetectSplices(DetectCommand):
         return RegionCheck(name, self.model, ".png", self.second_opinions)
 
     def blank(self) -> Result:
-        return {"score": None, "map": None, "regions": []}
+        return {"score": None, "flagged": None, "map": None, "regions": []}
 
 
 def _name_of(model: Any) -> str:

@@ -24,7 +24,6 @@ from input_pipeline.datasets import SPLICES
 
 _MODEL = "a workdir, an exported folder, or shipped, clones, noi, cfa or dct"
 _SIZES = range(32, 1025)
-_FALSE_ALARMS = 0.05
 
 
 def detect(
@@ -59,11 +58,8 @@ def detect_command(parser: Parser, arguments: Sequence[str]) -> int:
     parser.add_argument("--second_opinions", action="store_true", help="add NOI, CFA and DCT to the report")
     flags = parser.parse_intermixed_args(arguments)
     process.warm_heap()
-    from forensics_core.metrics import THRESHOLD
-
     results = detect(**vars(flags))
-    scores = [result["score"] for result in results if not result["error"]]
-    print(f"{sum(score > THRESHOLD for score in scores)} of {len(scores)} flagged. A score is not proof.")
+    print(f"{cli.count_flags(results)}. A score is not proof.")
     return cli.finish(flags.out, (result["error"] for result in results))
 
 
@@ -221,47 +217,49 @@ def export(
     model: PathLike,
     out: PathLike,
     *,
-    calibrate: bool = False,
+    calibrate: bool | PathLike | Sequence[PathLike] = False,
     step: int | None = None,
-    false_alarms: float = _FALSE_ALARMS,
+    false_alarms: float = cli.FALSE_ALARMS,
 ) -> None:
-    """Writes a workdir's generators, without its critics, as `model.json` and `weights.safetensors`.
+    """Writes a model, without its critics, as `model.json` and `weights.safetensors`. Raises `UsageError`.
 
-    `calibrate` fits the map and the score on composites of the run's held-out photos, so that
-    `false_alarms` of the untouched ones are flagged. Raises `UsageError`.
+    `calibrate` names folders of honest photos, and at most `false_alarms` of such photos are then flagged.
+    That works for a method such as `noi` too. With True, the photos that the run held out serve, and a run on
+    composites has its map fitted as well.
     """
-    if not 0.001 <= false_alarms <= 0.5:
-        raise UsageError(f"--false_alarms is a share from 0.001 to 0.5, and not {false_alarms}.")
-    if false_alarms != _FALSE_ALARMS and not calibrate:
-        raise UsageError("--false_alarms needs --calibrate, which sets the threshold.")
+    folders = cli.honest_folders(calibrate, false_alarms)
     from forensics_core import trained_on
-    from forensics_core.models import SHIPPED, SavedModel, check_target
+    from forensics_core.models import SHIPPED, SavedModel, check_target, model_name
     from magjax.annotators import ANNOTATORS
     from magjax.calibration import calibration_for
-    from magjax.detectors import SHIPPED_FOLDER
+    from magjax.detectors import DETECTORS, METHOD_TASK, SHIPPED_FOLDER
     from magjax.methods import METHODS
     from magjax.training import TASKS
     from magjax.translation import TRANSLATORS
 
-    tasks = ["splices"] if calibrate else TASKS
-    saved = SavedModel.named(model, {SHIPPED: SHIPPED_FOLDER}, tasks, list(METHODS), step)
+    if (name := model_name(model)) in METHODS:
+        if not folders:
+            raise UsageError(f"{name} is not a trained model. To calibrate it, add --calibrate HONEST_DIR.")
+        saved = SavedModel({"task": METHOD_TASK, "method": name, "data": {}}, {}, 0, {})
+    else:
+        tasks = [*(TASKS if folders is None else DETECTORS), METHOD_TASK]
+        saved = SavedModel.named(model, {SHIPPED: SHIPPED_FOLDER}, tasks, list(METHODS), step)
     saved.require_known(annotator=ANNOTATORS, translator=TRANSLATORS)
     check_target(local(out))
+    if folders is not None:
+        saved = replace(saved, calibration=calibration_for(saved, folders, false_alarms))
     weights = {name: values for name, values in saved.weights.items() if not name.endswith("critic")}
-    calibration = calibration_for(saved, false_alarms) if calibrate else saved.calibration
-    replace(saved, weights=weights, calibration=calibration).export(out, TASKS[saved.config["task"]].paths)
-    trained_on.export(model, out)
+    task = saved.config["task"]
+    replace(saved, weights=weights).export(out, TASKS[task].paths if task in TASKS else ())
+    trained_on.export(saved.folder, out)
 
 
 def export_command(parser: Parser, arguments: Sequence[str]) -> int:
-    """Saves a run's model as safetensors and JSON.
+    """Saves a model as safetensors and JSON, and can calibrate it or a method.
 
-    magjax export --model=runs/mag_dino --out=my_model --calibrate
+    magjax export --model=runs/mag_dino --out=my_model
+    magjax export --model=shipped --out=my_model --calibrate honest_photos
     """
-    parser.add_argument("--calibrate", action="store_true", help="fit map and score on the held-out photos")
-    parser.add_argument(
-        "--false_alarms", type=float, default=_FALSE_ALARMS, help="with --calibrate (default: %(default)s)"
-    )
     return cli.run_export(export, parser, arguments)
 
 

@@ -38,7 +38,7 @@ log = logging.getLogger("magjax")
 
 # The keys of `data` that name files.
 PATHS: tuple[str, ...] = ("source", "data_dir", "train_list", "test_list", "images", "masks", "authentic")
-PATHS += ("manifest", "photos", "annotations", "object_masks", "sources", "validation", "start")
+PATHS += ("manifest", "photos", "annotations", "object_masks", "sources", "validation")
 JITTER = 286 / 256  # a rescaled image is this much larger than its crop
 _NONE_HELD = "No image is held out, so the validation figures come from training images."
 
@@ -113,6 +113,14 @@ def _open_source(source: Source, data: ConfigDict, spec: ExampleSpec, validation
         validation = training
     names = training.class_names[: data.max_classes]
     return Data(examples, from_labelled(validation, validation_spec), names)
+
+
+def with_classes(data: Data, names: Sequence[str]) -> Data:
+    """Returns the data for a model that has these classes already. Other classes are not learnt."""
+    if tuple(names) == data.class_names:
+        return data
+    log.warning("The model keeps its classes, which are not those of this data, and learns no class here.")
+    return Data(_without_classes(data.training), data.validation, tuple(names))
 
 
 def composite_section(data: ConfigDict) -> ConfigDict | None:

@@ -99,7 +99,7 @@ class TrainedDetector:
         )
 
     def __call__(self, pixels: np.ndarray) -> Detection:
-        logits, lines = self.logits(pixels), self.calibration or _UNCALIBRATED
+        logits, lines = self.logits(pixels), _UNCALIBRATED | self.calibration
         chances = _sigmoid(np.polyval(lines["map"], logits)).astype(np.float32)
         score = _sigmoid(np.polyval(lines["score"], peak(logits)))
         return Detection(resize(chances, *pixels.shape[:2]), float(score))
@@ -123,11 +123,27 @@ DETECTORS: dict[str, type[TrainedDetector | ConsistencyDetector]] = {  # by task
     "mantra": TrainedDetector,
     "lsc": ConsistencyDetector,
 }
+METHOD_TASK = "method"  # An export of this task has no weights. It names a method, and calibrates it.
+
+
+def detector_of(saved: SavedModel) -> TrainedDetector | ConsistencyDetector:
+    """Builds the detector of a trained model."""
+    return DETECTORS[saved.config["task"]](saved)
+
+
+def method_of(saved: SavedModel, name: str = "") -> Method:
+    """Returns a saved model as a `Method` with its calibration. An exported method keeps its own name."""
+    if saved.config["task"] != METHOD_TASK:
+        return Method(name, detector_of(saved), trims=True, calibration=saved.calibration)
+    METHODS.require(saved.config["method"])
+    return replace(METHODS[saved.config["method"]], calibration=saved.calibration or None)
 
 
 def read_model(model: PathLike | None, step: int | None = None) -> SavedModel:
     """Reads the config and weights of a workdir, an export or, for None, the shipped model."""
-    return SavedModel.named(model, {"shipped": SHIPPED_FOLDER}, DETECTORS, list(METHODS), step)
+    return SavedModel.named(
+        model, {"shipped": SHIPPED_FOLDER}, [*DETECTORS, METHOD_TASK], list(METHODS), step
+    )
 
 
 def load_model(model: PathLike | None = None, *, step: int | None = None) -> LoadedModel[Detection]:
@@ -140,8 +156,10 @@ def load_model(model: PathLike | None = None, *, step: int | None = None) -> Loa
     if (name := model_name(model)) in METHODS and step is None:
         return LoadedModel(METHODS[name], None, {}, {}, 0)
     saved = read_model(model, step)
-    detector = DETECTORS[saved.config["task"]](saved)
-    method = Method(name, detector, trims=True)
+    method = method_of(saved, name)
+    if saved.config["task"] == METHOD_TASK:
+        return LoadedModel(method, None, {}, {}, 0, saved.folder)
+    detector: Any = method.function
     variables = detector.variables
     return LoadedModel(method, detector.module, variables["params"], variables, saved.step, saved.folder)
 

@@ -1,14 +1,16 @@
 """The interface that trained models, classical methods and users' functions share: pixels in, a map out."""
 
 import numbers
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import cv2
 import numpy as np
 
 from forensics_base.errors import BadFile, UsageError
 from forensics_base.registry import Decorated, Registry
+from forensics_core.calibration import shifted
 from input_pipeline.media.images import Photo, Picture, read_photo
 from input_pipeline.media.pixels import at_most, resize, upright, upright_box
 from input_pipeline.media.screenshots import photo_windows
@@ -53,6 +55,7 @@ class Method:
     function: Detector
     as_stored: bool = False  # it reads the JPEG or Bayer grid, so the photo is not turned upright first
     trims: bool = False  # it sees no bars, transparent parts or screenshot's page, which look like seams
+    calibration: Mapping[str, Any] | None = field(default=None, compare=False)  # None: it needs none to flag
 
     def __call__(self, picture: Picture) -> Detection:
         subject = "the picture" if isinstance(picture, np.ndarray) else picture
@@ -62,12 +65,18 @@ class Method:
         """Examines a decoded photo. `subject` names it in an error."""
         if photo.transparent is None or not self.trims:
             return self.examine(photo.pixels, photo.orientation, subject)
-        found = self.examine(_fill_transparent(photo.pixels, photo.transparent), photo.orientation, subject)
+        found = self._examine(_fill_transparent(photo.pixels, photo.transparent), photo.orientation, subject)
         map = _clear_transparent(found.map, upright(photo.transparent, photo.orientation))
-        return replace(found, map=map, score=min(found.score, peak(map)))
+        return self._calibrated(replace(found, map=map, score=min(found.score, peak(map))))
 
     def examine(self, stored: np.ndarray, orientation: int = 1, subject: object = "the picture") -> Detection:
         """Returns the upright map of pixels as stored. A fault of the function is a `BadFile`."""
+        return self._calibrated(self._examine(stored, orientation, subject))
+
+    def _calibrated(self, found: Detection) -> Detection:
+        return replace(found, score=shifted(found.score, (self.calibration or {}).get("shift", 0)))
+
+    def _examine(self, stored: np.ndarray, orientation: int, subject: object) -> Detection:
         pixels = stored if self.as_stored else upright(stored, orientation)
         found = self._run_on_each_photo(pixels, subject) if self.trims else self._run(pixels, subject)
         if not self.as_stored:

@@ -19,18 +19,18 @@ from ml_collections import ConfigDict
 from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
 from forensics_core import devices, loop, networks
-from forensics_core.config import differences, require, require_choice
+from forensics_core.config import require, require_choice
 from forensics_core.layers import Tree, from_uint8, to_uint8
 from forensics_core.loop import Tasks
 from forensics_core.loss_terms import log_loss_terms
 from forensics_core.metrics import Ranking
-from forensics_core.models import SavedModel
 from forensics_core.optimisers import Arrays, Losses, Optimiser, TrainState, build_optimiser
 from input_pipeline.batches import Examples, stream
 from input_pipeline.splices.composites import BLENDINGS
 from magjax import short_runs, supervised
 from magjax.annotators import build_annotator
-from magjax.data import PATHS, Data, open_data
+from magjax.calibration import CALIBRATOR
+from magjax.data import PATHS, Data, open_data, with_classes
 from magjax.detectors import read_model
 from magjax.losses import Labels, Terms
 from magjax.models import UNet
@@ -67,7 +67,15 @@ def train(config: ConfigDict, workdir: PathLike) -> None:
     TASKS.train(config, workdir)
 
 
-@TASKS.task("splices", command="detect", paths=PATHS, free=INFERENCE_KEYS, under_one=("_share", "smoothing"))
+@TASKS.task(
+    "splices",
+    command="detect",
+    paths=PATHS,
+    free=INFERENCE_KEYS,
+    under_one=("_share", "smoothing"),
+    read=read_model,
+    calibrator=CALIBRATOR,
+)
 def splices_task(config: ConfigDict) -> loop.Task:
     """Builds the task of finding splices."""
     require(config, "data.edge_width", config.data.edge_width > 0, "at least 1")
@@ -75,24 +83,12 @@ def splices_task(config: ConfigDict) -> loop.Task:
     require_choice(config, "data.blending", BLENDINGS)
     check_networks(config)
     check_supervision(config, "mask", "edge", "image")
-    saved = _model_to_start_from(config)
     data = open_data(config.data, with_authentic=needs_authentic(build_mag(config, 0)))
-    if saved and list(saved.facts["class_names"]) != list(data.class_names):
-        raise UsageError(f"The annotator of {config.data.start} has other classes than this data.")
-    start = networks.variables_of(saved.weights, "annotator") if saved else None
+    if config.data.start:
+        data = with_classes(data, read_model(config.data.start).facts["class_names"])
     mag = build_mag(config, len(data.class_names))
     validate = validator(mag.annotator, mag.retoucher, data.validation, config.data.validation_examples)
-    return dataclasses.replace(mag_task(config, data, splice_batch, start), validate=validate)
-
-
-def _model_to_start_from(config: ConfigDict) -> SavedModel | None:
-    if not config.data.start:
-        return None
-    saved = read_model(config.data.start)
-    theirs = {"task": saved.config["task"], "annotator": saved.config.get("annotator", {})}
-    if changed := differences(theirs, config, ()):
-        raise UsageError(f"The annotator of {config.data.start} does not fit this config: {changed[0]}.")
-    return saved
+    return dataclasses.replace(mag_task(config, data, splice_batch), validate=validate)
 
 
 def splice_batch(arrays: Arrays, num_classes: int) -> Batch:
@@ -137,11 +133,11 @@ def needs_authentic(mag: Mag) -> bool:
     return bool(mag.loss.on_authentic or mag.annotation_critic or mag.image_critic or palette)
 
 
-def mag_task(config: ConfigDict, data: Data, read_batch: ReadBatch, start: Tree = None) -> loop.Task:
-    """Builds a task without a validation. `start` replaces the annotator's first variables."""
+def mag_task(config: ConfigDict, data: Data, read_batch: ReadBatch) -> loop.Task:
+    """Builds a task without a validation."""
     mag = build_mag(config, len(data.class_names), config.compute_dtype)
     optimiser = build_optimiser(config, loop.total_steps(config, data.training), averaged=["annotator"])
-    start = start or networks.starting_variables(mag.annotator)
+    start = {} if config.data.start else networks.starting_variables(mag.annotator)
     _log_terms(config, mag)
 
     def init(key: jax.Array, frozen: Tree) -> TrainState:

@@ -3,21 +3,24 @@
 import functools
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from forensics_base.downloads import download_folder
 from forensics_base.errors import BadFile, UsageError
 from forensics_base.locations import PathLike
 from forensics_core.checking import FAILED, Check, CheckCommand, Finding, ProvenanceCheck
+from forensics_core.cli import FALSE_ALARMS, honest_folders
 from forensics_core.migrations import read_versioned
+from forensics_core.reports.media import Media
 from forensics_core.runner import Job, Outcome, Result
 from input_pipeline.faces.finder import CASCADE, load_finder
 from input_pipeline.media.files import listed
 from input_pipeline.media.video import SUFFIXES
 from magjax.checks import RegionCheck
 from magjax.methods import METHODS
+from magjax_check.calibration import calibrate_checks
 from magjax_check.generated import GeneratedCheck
 from qnetjax.checks import FaceCheck
 
@@ -42,6 +45,7 @@ class CheckAll(CheckCommand):
     face_model: PathLike | None
     generated_model: PathLike | None
     against: list[PathLike] | None = None
+    calibrations: Result = field(default_factory=dict)  # by check, from `--calibrate`
 
     @classmethod
     def from_flags(
@@ -52,6 +56,8 @@ class CheckAll(CheckCommand):
         generated_model: PathLike | None,
         *,
         against: PathLike | Iterable[PathLike] | None = None,
+        calibrate: PathLike | Iterable[PathLike] | None = None,
+        false_alarms: float = FALSE_ALARMS,
     ) -> Self:
         """Takes the flags as the user gave them. Raises `UsageError`."""
         if isinstance(checks, str):
@@ -73,7 +79,14 @@ class CheckAll(CheckCommand):
         if "faces" in names and face_model and os.fspath(face_model) != CASCADE:
             load_finder(face_model)  # a wrong file is a wrong call, and no failed check
         ordered = ",".join(name for name in known if name in names)
-        return cls(None, ordered, listed(trust or ()), face_model, generated_model, archives)
+        command = cls(None, ordered, listed(trust or ()), face_model, generated_model, archives)
+        if not (honest := honest_folders(calibrate, false_alarms)):
+            return command
+        scored = [name for name, check in command.active.items() if getattr(check, "has_threshold", False)]
+        if not scored:
+            raise UsageError("--calibrate sets thresholds, and none of these checks has one.")
+        scoring = _ScoreOnly(None, ",".join(scored), [], face_model, generated_model)
+        return replace(command, calibrations=calibrate_checks(scoring, honest, false_alarms))
 
     @functools.cached_property
     def archives(self) -> list["Archive"]:
@@ -85,7 +98,10 @@ class CheckAll(CheckCommand):
         return Archive.in_cache(self.against)
 
     def make_checks(self) -> list[Check]:
-        return [self._make_check(name) for name in self.checks.split(",")]
+        checks: list[Any] = [self._make_check(name) for name in self.checks.split(",")]
+        for check in checks:
+            check.shared = self.calibrations.get(check.name, {})
+        return checks
 
     def _make_check(self, name: str) -> Check:
         match name:
@@ -146,6 +162,18 @@ class CheckAll(CheckCommand):
         print(f"Downloads are kept in {download_folder()}")
         print("For a machine with no network, copy that folder there, and set HF_HUB_CACHE to the copy.")
         return 1 if failed else 0
+
+
+class _ScoreOnly(CheckAll):
+    """Scores the honest files of `--calibrate`, and makes neither a report nor copies of them."""
+
+    template = None
+
+    def show(self, media: Media) -> Result:
+        return {}
+
+    def finish(self, outcome: Outcome, draft: Path) -> Result:
+        return {}
 
 
 def is_incomplete(result: Result) -> bool:

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,6 +17,7 @@ from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
 from forensics_core.backbones import read_weights
 from forensics_core.backbones.dinov2 import Dinov2
+from forensics_core.calibration import shifted
 from forensics_core.checking import Check, Finding
 from forensics_core.fast_cpu import ops_for_device
 from forensics_core.layers import Tree, from_uint8
@@ -24,6 +26,8 @@ from forensics_core.reports.out_folder import digest
 from forensics_core.runner import Job, Result
 
 FILE = "model.safetensors"
+_NOTES = "The pixels look AI-generated.", "The pixels do not look AI-generated."
+_NO_FLAG = "A higher score is more like an AI-generated picture. For flags, add --calibrate=HONEST_DIR."
 _RESIZED = {224: 256, 384: 440}  # the short side, by the side of the crop
 
 
@@ -31,9 +35,11 @@ class GeneratedCheck(Check):
     """Scores how generated a photo looks, if `model` names a folder or a repository on the hub."""
 
     name = "generated"
+    shared: Mapping[str, Any] = {}  # the calibration that `magjax-check --calibrate` gives it
 
     def __init__(self, model: PathLike | None) -> None:
         self._model = name = os.fspath(model or "")
+        self.has_threshold = bool(name)
         if name and Path(name, FILE).is_file():
             self.fingerprint = digest(Path(name, FILE))
         elif name and (os.path.exists(name) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)):
@@ -45,12 +51,15 @@ class GeneratedCheck(Check):
     def __call__(self, media: Media, job: Job) -> Finding:
         assert isinstance(media, DecodedPhoto)
         if not self._score:
-            return Finding("The pixels were not checked for generation.")
-        note = "A higher score is more like a generated picture. With no known error rates, it flags nothing."
-        return Finding(note, score=round(self._score(media.pixels), 4))
+            return Finding("The pixels were not checked for being AI-generated.")
+        score = self._score(media.pixels)
+        if not self.shared:
+            return Finding(_NO_FLAG, score=round(score, 4))
+        return Finding.from_score(shifted(score, self.shared["shift"]), *_NOTES)
 
     def about(self) -> Result:
-        return {"model": self._model, "fingerprint": self.fingerprint}
+        threshold = {"flags": bool(self.shared), "calibration": dict(self.shared)}
+        return {"model": self._model, "fingerprint": self.fingerprint} | threshold
 
 
 def _load(model: str) -> Callable[[np.ndarray], float]:

@@ -20,17 +20,28 @@ def check(
     against: PathLike | Iterable[PathLike] | None = None,
     resume: bool = False,
     with_originals: bool = False,
+    calibrate: PathLike | Iterable[PathLike] | None = None,
+    false_alarms: float = cli.FALSE_ALARMS,
 ) -> list[dict[str, Any]]:
     """Runs the checks that apply to each photo or video. Writes `results.json` and `report.html` to `out`.
 
     Each result has `path`, `error`, `sha256` and `findings`, by check. A check that cannot be run says so in
     its `note`, and the others go on. `against` names your own files or folders, to look for copies in.
+    `calibrate` names folders of honest files, of whose kind all checks together flag at most `false_alarms`.
     `with_originals` puts the files' private metadata and full paths in the report. Raises `UsageError`.
     """
     from forensics_core.runner import run
     from magjax_check.checks import CheckAll
 
-    command = CheckAll.from_flags(checks, trust, face_model, generated_model, against=against)
+    command = CheckAll.from_flags(
+        checks,
+        trust,
+        face_model,
+        generated_model,
+        against=against,
+        calibrate=calibrate,
+        false_alarms=false_alarms,
+    )
     return run(command, paths, out, resume, with_originals)
 
 
@@ -62,11 +73,15 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
     add("--face_model", metavar="FILE", help="YuNet's file, or cascade (default: the hub's)")
     community_forensics = "Community Forensics, as OwensLab/commfor-model-384"
     add("--generated_model", metavar="HUB_ID_OR_DIR", help=community_forensics)
+    honest = "set all thresholds on your own honest files, so that they share one rate; may be repeated"
+    add("--calibrate", metavar="HONEST_DIR", action="append", help=honest)
+    cli.add_false_alarms(parser)
     add("--serve", action="store_true", help="open a page on this machine to drop files on")
     add("--port", metavar="N", type=int, help="of that page (default: a free one)")
     add("--download", action="store_true", help="only fetch the checks' models, to work offline afterwards")
     flags = parser.parse_intermixed_args(arguments)
     chosen = {key: getattr(flags, key) for key in ("checks", "trust", "face_model", "generated_model")}
+    chosen |= {"calibrate": flags.calibrate, "false_alarms": flags.false_alarms}
     for_files = flags.paths or flags.out or flags.resume
     if flags.download:
         if for_files or flags.against or flags.serve or flags.port is not None:

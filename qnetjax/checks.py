@@ -2,19 +2,22 @@
 
 import bisect
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 
 from forensics_base.locations import PathLike
+from forensics_core.calibration import NO_FLAG, describe, gives_flags, how_to_get_flags
 from forensics_core.checking import Check, DetectCommand, Finding
 from forensics_core.metrics import THRESHOLD
 from forensics_core.migrations import read_versioned
 from forensics_core.models import SHIPPED, model_name
 from forensics_core.reports.media import Media
+from forensics_core.reports.out_folder import log
 from forensics_core.reports.pages import clock
 from forensics_core.runner import ATTACHMENTS, Job, Result, fingerprint
 from input_pipeline.faces.finder import CASCADE, FALLBACK, Finder, finder_kind, finder_or_cascade
@@ -33,6 +36,8 @@ class FaceCheck(Check):
 
     name = "faces"
     takes_videos = True
+    has_threshold = True
+    shared: Mapping[str, Any] = {}  # the calibration that `magjax-check --calibrate` gives it
 
     def __init__(self, model: PathLike | None, face_model: PathLike | None, cropped: bool = False) -> None:
         self._model = model_name(model)
@@ -47,8 +52,14 @@ class FaceCheck(Check):
             self._finder, self.fell_back = finder_or_cascade(self._face_model)
         self._detector = VideoModel(read_model(self._model))
         self.frame_rate = self._detector.rate
+        self._detector.shift += self.shared.get("shift", 0)
+        own = self._detector.stored_calibration
+        self.flags = gives_flags(own) or self._model in SHIPPED_MODELS or bool(self.shared)
+        self._is_measured = self._model == SHIPPED and not self.shared
+        if not self.flags:
+            log.warning("%s", how_to_get_flags("qnetjax"))
         self._caveat = FALLBACK if self.fell_back else ""
-        if self.fell_back and self._model == SHIPPED:
+        if self.fell_back and self._is_measured:
             measured = read_versioned(_CASCADE_MEASURED, 1)
             self._caveat += " With it, {flagged} of {honest} honest photos were flagged in a test.".format(
                 **measured
@@ -62,13 +73,18 @@ class FaceCheck(Check):
                 "boxes": _as_played(track["boxes"], media.sizes),
                 "bars": _bars(track, found["seconds"]),
             }
-            people.append(track | own | timeline | {"flagged": (track["score"] or 0) > THRESHOLD})
+            marks = {"flagged": (track["score"] or 0) > THRESHOLD}
+            people.append(
+                track | own | timeline | (marks if self.flags else {"flagged": None, "stretches": []})
+            )
         if found["score"] is None:
             finding = Finding(found["note"])
+        elif not self.flags:
+            finding = Finding(NO_FLAG, score=found["score"])
         else:
             finding = Finding.from_score(found["score"], _say_flagged(people), _say_unflagged(people))
         finding.caveat = self._caveat
-        finding.details = found | {"note": " ".join(filter(None, (found["note"], self._caveat)))}
+        finding.details = found | {"flagged": finding.flagged, "note": _joined(found["note"], self._caveat)}
         finding.shown = {
             "people": sorted(people, key=_report_order),
             "notable": any(person["stretches"] for person in people),
@@ -77,15 +93,18 @@ class FaceCheck(Check):
 
     def about(self) -> Result:
         finder = CASCADE if self.fell_back else finder_kind(self._face_model)
-        return {
+        threshold = describe(self.shared or self._detector.stored_calibration, self.flags, "qnetjax")
+        return threshold | {
             "model": self._model,
             "fingerprint": self.fingerprint,
-            "measured": read_versioned(SHIPPED_FOLDER / "measured.json", 1)
-            if self._model == SHIPPED
-            else None,
+            "measured": read_versioned(SHIPPED_FOLDER / "measured.json", 1) if self._is_measured else None,
             "finder": None if self._cropped else finder,
-            "caveat": self._caveat,
+            "caveat": _joined(self._caveat, threshold.get("caveat")),
         }
+
+
+def _joined(*sentences: str | None) -> str:
+    return " ".join(filter(None, sentences))
 
 
 def _is_suspect(person: Result) -> bool:
@@ -182,16 +201,18 @@ class DetectSwaps(DetectCommand):
         return {"drawn": [".png", ".mp4"] if self.draw else [], ATTACHMENTS: []}
 
     def blank(self) -> Result:
-        return {"drawn": None, "score": None, "seconds": None, "tracks": []}
+        return {"drawn": None, "score": None, "flagged": None, "seconds": None, "tracks": []}
 
     def examine(self, job: Job) -> tuple[Result, Result | None]:
         found, card = super().examine(job)
-        copy = job.write_copy("drawn", _draw_boxes(Frames(job.path), found["tracks"])) if self.draw else None
-        return {"drawn": copy} | found, card
+        if not self.draw:
+            return {"drawn": None} | found, card
+        frames = _draw_boxes(Frames(job.path), found["tracks"], marks=found["flagged"] is not None)
+        return {"drawn": job.write_copy("drawn", frames)} | found, card
 
 
-def _draw_boxes(frames: Frames, tracks: Sequence[Result]) -> Iterator[Frame]:
-    """Yields the frames with each person's box and score at that moment."""
+def _draw_boxes(frames: Frames, tracks: Sequence[Result], marks: bool = True) -> Iterator[Frame]:
+    """Yields the frames with each person's box and score at that moment. With `marks`, a high one is red."""
     for time, original in frames:
         pixels = original.copy()
         pen = max(min(original.shape[:2]) // 300, 1)
@@ -201,8 +222,10 @@ def _draw_boxes(frames: Frames, tracks: Sequence[Result]) -> Iterator[Frame]:
             box, score = seen
             if score is None:
                 colour, label = _GREY, "?"
+            elif marks and score > THRESHOLD:
+                colour, label = _RED, f"{score:.2f} !"
             else:
-                colour, label = (_RED, f"{score:.2f} !") if score > THRESHOLD else (_WHITE, f"{score:.2f}")
+                colour, label = _WHITE, f"{score:.2f}"
             cv2.rectangle(pixels, box[:2], box[2:], colour, 2 * pen)
             corner = box[0], max(box[1] - 5 * pen, 14 * pen)
             text = f"{track['id']}: {label}"

@@ -5,6 +5,7 @@ Slow imports stand inside functions, so that `--help` answers at once.
 
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,6 @@ from forensics_core.evaluation_flags import (
 from input_pipeline import datasets
 from input_pipeline.datasets import VIDEOS
 from input_pipeline.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES
-from input_pipeline.media.files import listed
 
 _MODEL = "a workdir, an exported folder, or shipped"
 _CROPPED = "each file shows one cropped face"
@@ -74,14 +74,12 @@ def detect_command(parser: Parser, arguments: Sequence[str]) -> int:
     parser.add_argument("--draw", action="store_true", help="also write copies with boxes drawn in")
     flags = parser.parse_intermixed_args(arguments)
     process.warm_heap()
-    from forensics_core.metrics import THRESHOLD
     from input_pipeline.media.images import is_photo
 
     results = detect(**vars(flags))
     scores = [result["score"] for result in results if result["score"] is not None]
-    flagged = sum(score > THRESHOLD for score in scores)
     faceless = sum(result["seconds"] is not None for result in results) - len(scores)
-    print(f"{flagged} of {len(scores)} flagged; {faceless} with no face to judge. A score is not proof.")
+    print(f"{cli.count_flags(results)}; {faceless} with no face to judge. A score is not proof.")
     if any(is_photo(result["path"]) for result in results):
         print("Of a photo only faces were judged. For pasted parts use `magjax detect` or `magjax-check`.")
     return cli.finish(flags.out, (result["error"] for result in results))
@@ -249,44 +247,44 @@ def export(
     out: PathLike,
     *,
     step: int | None = None,
-    calibrate: PathLike | Sequence[PathLike] = (),
+    calibrate: bool | PathLike | Sequence[PathLike] = False,
+    false_alarms: float = cli.FALSE_ALARMS,
     face_model: PathLike | None = None,
     data_dir: PathLike | None = None,
 ) -> None:
-    """Writes a workdir's model as `model.json` and `weights.safetensors`. Raises `UsageError`.
+    """Writes a model as `model.json` and `weights.safetensors`. Raises `UsageError`.
 
-    `calibrate` are folders of honest videos and photos that a video detector was not trained on. Its scores
-    are then set to flag about 5% of such files, whatever their length and their number of people.
+    `calibrate` names folders of honest videos and photos, and a video detector then flags at most
+    `false_alarms` of such files. With True, the files that the run held out serve.
     """
+    folders = cli.honest_folders(calibrate, false_alarms)
     from forensics_core import trained_on
     from forensics_core.models import SavedModel, check_target
+    from input_pipeline.sources import Source
+    from qnetjax.calibration import CALIBRATOR
     from qnetjax.tasks import TASKS
-    from qnetjax.train_detector import calibrated
+    from qnetjax.video_model import SHIPPED_MODELS
     from qnetjax.video_networks import AGGREGATORS, ENCODERS
 
-    if calibrate is True:  # type: ignore[comparison-overlap]  # as magjax's export takes it
-        raise UsageError("calibrate takes folders of honest videos and photos.")
-    saved = SavedModel.read(model, ["video"] if calibrate else TASKS, step)
+    saved = SavedModel.named(model, SHIPPED_MODELS, TASKS, step=step)
     saved.require_known(encoder=ENCODERS, aggregator=AGGREGATORS)
-    if calibrate:
-        check_target(local(out))
-        saved = calibrated(saved, listed(calibrate), data_dir, face_model)
+    check_target(local(out))
+    if folders is not None:
+        if saved.config["task"] != "video":
+            raise UsageError(f"{model} is a Q-Net, which flags nothing. --calibrate is for video detectors.")
+        rate = saved.config["data"]["rate"]
+        source = Source("real", folders, "video", data_dir=data_dir, face_model=face_model, rate=rate)
+        saved = replace(saved, calibration=CALIBRATOR.for_export(saved, source, false_alarms))
     saved.export(out, TASKS[saved.config["task"]].paths)
-    trained_on.export(model, out)
+    trained_on.export(saved.folder, out)
 
 
 def export_command(parser: Parser, arguments: Sequence[str]) -> int:
-    """Saves a run's model as safetensors and JSON.
+    """Saves a model as safetensors and JSON, and can calibrate a video detector.
 
     qnetjax export --model=runs/qnet --out=my_model
+    qnetjax export --model=shipped --out=my_model --calibrate honest_videos
     """
-    parser.add_argument(
-        "--calibrate",
-        nargs="+",
-        default=(),
-        metavar="DIR",
-        help="honest videos and photos, to set the scores by",
-    )
     _add_face_model(parser)
     cli.add_data_dir(parser)
     return cli.run_export(export, parser, arguments)

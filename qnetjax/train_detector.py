@@ -1,4 +1,4 @@
-"""The task `video`, which trains the paper's detector or a baseline: its step, validation and calibration.
+"""The task `video`, which trains the paper's detector or a baseline: its step and its validation.
 
 A batch has B bags of K tracks of T frames: `faces`, uint8 (B, K, T, S, S, 3) or a frozen encoder's features,
 (B, K, T, D); `seen`, (B, K, T); `label`, (B,); and `track_labels`, (B, K), which are −1 where unknown.
@@ -6,8 +6,8 @@ A batch has B bags of K tracks of T frames: `faces`, uint8 (B, K, T, S, S, 3) or
 
 import functools
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import flax.linen as nn
@@ -17,7 +17,6 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from forensics_base.errors import UsageError
-from forensics_base.locations import PathLike
 from forensics_core import loop, networks
 from forensics_core.backbones import from_state_dict, read_state_dict
 from forensics_core.config import differences, require, require_choice
@@ -25,7 +24,6 @@ from forensics_core.devices import example_keys
 from forensics_core.layers import Tree, pmean
 from forensics_core.loss_terms import log_loss_terms
 from forensics_core.metrics import Ranking
-from forensics_core.models import SavedModel
 from forensics_core.optimisers import (
     Arrays,
     Losses,
@@ -36,12 +34,12 @@ from forensics_core.optimisers import (
 )
 from input_pipeline.batches import Examples, stream
 from input_pipeline.faces.tracking import MARGIN, RATES
-from input_pipeline.faces.tracks import with_faces
-from input_pipeline.sources import Source, configured_sources, open_source
+from input_pipeline.sources import configured_sources
+from qnetjax.calibration import CALIBRATOR
 from qnetjax.detector import Logits, cross_entropy, detector_loss
 from qnetjax.tasks import TASKS
 from qnetjax.video_data import PATHS, makes_twins, open_data
-from qnetjax.video_model import Calibration, VideoModel, read_model
+from qnetjax.video_model import read_model
 from qnetjax.video_networks import (
     PARTS,
     build_aggregator,
@@ -57,7 +55,15 @@ _GRID_BAGS = 10
 log = logging.getLogger("magjax")
 
 
-@TASKS.task("video", command="detect", paths=_PATHS, free=_FREE_KEYS, under_one=("_share",))
+@TASKS.task(
+    "video",
+    command="detect",
+    paths=_PATHS,
+    free=_FREE_KEYS,
+    under_one=("_share",),
+    read=read_model,
+    calibrator=CALIBRATOR,
+)
 def build_task(config: ConfigDict) -> loop.Task:
     """Builds what the loop needs."""
     # Only the step takes its products in `compute_dtype`. All else is in float32, as the model will be used.
@@ -211,6 +217,8 @@ def _log_terms(config: ConfigDict) -> None:
 
 
 def _starting_variables(config: ConfigDict, encoder: nn.Module) -> Tree:
+    if config.data.start:  # The loop puts that model's weights in.
+        return {}
     if config.data.pretrained:
         return pretrained_variables(encoder, config.data.pretrained, config.data.size, config.data.frames)
     if getattr(encoder, "needs_pretrained", False) and config.encoder.imagenet:
@@ -271,17 +279,6 @@ def _validator(
         return figures, {"grid": np.hstack(shown)} if shown else {}
 
     return validate
-
-
-def calibrated(
-    saved: SavedModel, folders: Sequence[PathLike], data_dir: PathLike | None, face_model: PathLike | None
-) -> SavedModel:
-    """Returns a trained model with a calibration that is fitted on folders of honest videos and photos."""
-    detector = VideoModel(saved)
-    source = Source("real", folders, "video", data_dir=data_dir, face_model=face_model, rate=detector.rate)
-    videos = with_faces(open_source(source))
-    tracks = [track.logits() for _, found in videos for track in detector.watch(found)]
-    return replace(saved, calibration=asdict(Calibration.of(tracks)))
 
 
 def _check(config: ConfigDict, encoder: nn.Module, aggregator: nn.Module) -> None:

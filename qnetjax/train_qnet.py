@@ -27,13 +27,13 @@ from input_pipeline.faces.generated import FaceSet
 from qnetjax.qnet import QNet, alpha_schedule, qnet_loss
 from qnetjax.quality_data import PATHS, ExampleMaker, open_faces, plain_inputs, real_faces
 from qnetjax.quality_metrics import mean_agreement
-from qnetjax.quality_model import BACKBONES, Encoder, build_encoder, build_qnet, predict
+from qnetjax.quality_model import BACKBONES, Encoder, build_encoder, build_qnet, predict, read_model
 from qnetjax.tasks import TASKS
 
 _GRID_FACES = 12
 
 
-@TASKS.task("quality", command="score", paths=PATHS, free=("data.vgg16", "threshold"))
+@TASKS.task("quality", command="score", paths=PATHS, free=("data.vgg16", "threshold"), read=read_model)
 def build_task(config: ConfigDict, encode: Encoder | None = None) -> loop.Task:
     """Builds what the loop needs. `encode` replaces the config's encoder, so that runs can share its work."""
     _check(config)
@@ -55,6 +55,7 @@ def build_task(config: ConfigDict, encode: Encoder | None = None) -> loop.Task:
         # Validation is in float32, as the trained model will be used.
         validate=_validator(build_qnet(config.qnet, domains), encode, validation, config.data),
         facts={"generators": training.generators},
+        tied_to_facts=("qnet", "domain"),
     )
 
 
@@ -104,7 +105,7 @@ def _log_terms(config: ConfigDict) -> None:
 
 def _pretrained(config: ConfigDict) -> Tree:
     """Returns those of the parameters that do not start at random."""
-    if config.qnet.backbone != "vgg16" or not config.qnet.imagenet:
+    if config.qnet.backbone != "vgg16" or not config.qnet.imagenet or config.data.start:
         return {}
     try:
         return {"vgg16": pretrained_vgg16(config.data.vgg16)}

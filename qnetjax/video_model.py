@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from scipy.special import expit, log_expit, logit, softmax
 from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
 from forensics_core import networks
+from forensics_core.calibration import shifted
 from forensics_core.models import SavedModel
 from input_pipeline.faces.crops import Face, tightened
 from input_pipeline.faces.tracking import RATE
@@ -39,6 +40,9 @@ def read_model(model: PathLike | None, step: int | None = None) -> SavedModel:
 class VideoModel:
     """A trained encoder and aggregator. Each track's faces go into an `Evidence`, and those to `judge`."""
 
+    stored_calibration: Mapping[str, Any] = {}
+    shift = 0.0  # This is taken off every score's log-odds, last of all.
+
     def __init__(self, saved: SavedModel) -> None:
         data = saved.config["data"]
         encoder = build_encoder(saved.config["encoder"])
@@ -48,7 +52,7 @@ class VideoModel:
         self.window: int = 4 if any_window else data["frames"]
         self.rate: int = data["rate"]
         self.over_windows: str = getattr(aggregator, "over_windows", "mean")
-        self.calibration = Calibration(**saved.calibration) if saved.calibration else None
+        self.calibrate(saved.calibration)
         self.modules = {"encoder": encoder, "aggregator": aggregator}
         self.variables = {
             name: networks.variables_of(saved.weights, name, networks.frozen_variables(module))
@@ -58,6 +62,12 @@ class VideoModel:
         self._pool, self._decide = self._compile("pool"), self._compile("decide")
         self._size, self._margin = data["size"], data["margin"]
         self._crowd_discount = saved.config["crowd_discount"]
+
+    def calibrate(self, stored: Mapping[str, Any]) -> None:
+        """Takes a stored calibration, which may have a `shift`, a `Calibration`'s fields, or both."""
+        names = [field.name for field in fields(Calibration)]
+        self.calibration = Calibration(*(stored[name] for name in names)) if "centre" in stored else None
+        self.stored_calibration, self.shift = stored, stored.get("shift", 0.0)
 
     def _compile(self, method: str) -> Callable[..., Any]:
         aggregator = self.modules["aggregator"]
@@ -84,9 +94,9 @@ class VideoModel:
         """Returns the video's score, and each track's score and attention, calibrated if the model is."""
         score, scores, attention = self.decide([track.y() for track in tracks])
         if self.calibration:
-            scores = [max(track.timeline) for track in tracks]
+            scores = [max(track.unshifted) for track in tracks]
             score = self.calibration.among(max(scores), len(scores))
-        return score, scores, attention
+        return shifted(score, self.shift), [shifted(each, self.shift) for each in scores], attention
 
     def pool(self, faces: Sequence[np.ndarray]) -> np.ndarray:
         """Returns the vector Y of up to `window` faces in a row."""
@@ -147,9 +157,14 @@ class Evidence:
         self.flush()
         return logit(np.clip(self.scores, 1e-15, 1 - 1e-15))
 
-    @functools.cached_property
+    @property
     def timeline(self) -> list[float]:
         """Each added face's score, calibrated if the model is. Read it only once the track has ended."""
+        return [shifted(score, self.detector.shift) for score in self.unshifted]
+
+    @functools.cached_property
+    def unshifted(self) -> list[float]:
+        """The `timeline` before the model's `shift`."""
         self.flush()
         calibration = self.detector.calibration
         return calibration.timeline(self.logits()).tolist() if calibration else self.scores

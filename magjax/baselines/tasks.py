@@ -35,6 +35,7 @@ from input_pipeline.splices.composites import BLENDINGS
 from magjax.annotators import build_annotator
 from magjax.baselines.lsc import SelfConsistency
 from magjax.baselines.mantra import Mantra
+from magjax.calibration import CALIBRATOR
 from magjax.data import composers, open_photos, split_names
 from magjax.short_runs import MAP_LOSSES
 from magjax.training import INFERENCE_KEYS, TASKS, check_size, validator
@@ -97,6 +98,7 @@ class MantraStages:
     paths=("photos", "annotations", "object_masks"),
     free=INFERENCE_KEYS,
     under_one=("_share", "smoothing"),
+    calibrator=CALIBRATOR,
 )
 def mantra_task(config: ConfigDict) -> loop.Task:
     """Builds the task that takes ManTra-Net through both its stages."""
@@ -204,14 +206,21 @@ def lsc_terms(network: nn.Module, params: Tree, batch: Arrays) -> Losses:
     }
 
 
-@TASKS.task("lsc", command="detect", paths=("photos",), free=_LSC_INFERENCE_KEYS, under_one=("_share",))
+@TASKS.task(
+    "lsc",
+    command="detect",
+    paths=("photos",),
+    free=_LSC_INFERENCE_KEYS,
+    under_one=("_share",),
+    calibrator=CALIBRATOR,
+)
 def lsc_task(config: ConfigDict) -> loop.Task:
     """Builds the task that trains LSC on pairs of patches from untouched photos."""
     _check_lsc(config)
     network = networks.build(SelfConsistency, config.network, config.compute_dtype)
     training, validation, tags = _open_patches(config.data, config.network.attributes - len(PROCESSING))
     optimiser = build_optimiser(config, loop.total_steps(config, training), ["consistency"])
-    start = networks.starting_variables(network)
+    start = {} if config.data.start else networks.starting_variables(network)
     log_loss_terms({f"loss.{name}": weight for name, weight in config.loss.items()})
 
     def init(key: jax.Array, frozen: Tree) -> TrainState:

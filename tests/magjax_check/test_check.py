@@ -75,7 +75,7 @@ def test_a_mixed_folder_is_decoded_once_and_scored_as_by_the_detect_commands(
     assert still["findings"]["generated"] == {
         "flagged": None,
         "score": None,
-        "note": "The pixels were not checked for generation.",
+        "note": "The pixels were not checked for being AI-generated.",
     }
     assert list(clip["findings"]) == ["faces", "provenance"] and clip["findings"]["faces"]["flagged"]
     assert "from 0:00.0 to 0:01.4" in clip["findings"]["faces"]["note"]
@@ -203,7 +203,8 @@ def test_another_models_weights_are_named(tmp_path):
 def test_the_promised_surface_and_the_manuals_flags():
     assert checks.CHECKS == ("splice", "clones", "generated", "faces", "provenance")
     assert magjax_check.__all__ == ["UsageError", "check"]
-    options = "checks", "trust", "face_model", "generated_model", "resume", "with_originals"
+    options = "checks", "trust", "face_model", "generated_model", "against", "resume", "with_originals"
+    options += "calibrate", "false_alarms"
     assert tuple(inspect.signature(magjax_check.check).parameters) == ("paths", "out", *options)
     script = """
 import contextlib, sys, magjax_check.main

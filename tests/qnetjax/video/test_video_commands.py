@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 from collections import Counter
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -95,7 +96,7 @@ def test_evaluate_gives_each_model_its_own_frame_rate(video_run, videos, tmp_pat
 def test_self_blends_train_an_aggregator_on_a_frozen_encoder(
     video_run, videos, video_flags, tmp_path, refused
 ):
-    changes = {"videos": "", "real": videos / "real", "start": video_run, "encoded_bags": 4}
+    changes = {"videos": "", "real": videos / "real", "frozen_encoder": video_run, "encoded_bags": 4}
     call = [
         "--config=ffiw",
         *video_flags,
@@ -250,17 +251,37 @@ def test_a_flag_on_a_doubtful_face_says_so(kind, video_run, tmp_path, monkeypatc
 
     monkeypatch.setattr("input_pipeline.faces.finder._cascade", lambda: find)
     clip = film(tmp_path / "x.mp4", [scene((60, 40, 60, RED))] * 10, 5)
-    (result,) = qnetjax.detect(clip, tmp_path / "out", model=video_run)
-    assert result["score"] > 0.5
+    replace(read_model(video_run), calibration={"shift": 0.0, "false_alarms": 0.05}).export(
+        tmp_path / "model", ()
+    )
+    (result,) = qnetjax.detect(clip, tmp_path / "out", model=tmp_path / "model")
+    assert result["flagged"]
     assert ("check that it is a human face" in Page(tmp_path / "out").text) == (kind is Doubtful)
+
+
+def test_a_model_that_is_not_calibrated_gives_a_score_and_no_flag(video_run, tmp_path):
+    clip = film(tmp_path / "x.mp4", [scene((60, 40, 60, RED))] * 10, 5)
+    (result,) = qnetjax.detect(clip, tmp_path / "out", model=video_run)
+    assert result["score"] > 0.5 and result["flagged"] is None
+    text = Page(tmp_path / "out").text
+    assert "qnetjax export --model=MODEL" in text and "looks swapped" not in text and "Suspect:" not in text
+
+
+def test_a_run_goes_on_from_the_whole_model(video_run, videos, tmp_path):
+    recipe = {"num_steps": 1, "batch_size": 1, "threads": 1, "optimiser.learning_rate": 0.0}
+    data = {"data.start": video_run, "data.videos": videos, "data.tracks": 1, "data.validation_examples": 1}
+    qnetjax.train(qnetjax.load_config("ffiw", recipe | data), tmp_path)
+    before, after = (qnetjax.load_detector(model)(videos / "fake/0.mp4") for model in (video_run, tmp_path))
+    assert after == before
 
 
 def test_a_calibrated_export_marks_the_swapped_part_alone(video_run, videos, tmp_path):
     honest = shutil.copytree(videos / "real", tmp_path / "honest")
     with pytest.raises(qnetjax.UsageError, match="Calibration needs"):
         qnetjax.export(video_run, tmp_path / "model", calibrate=honest)
-    for index in range(5):
-        film(honest / f"long{index}.mp4", [scene((20 + 40 * index, 40, 50 + 5 * index, GREEN))] * 30, 5)
+    for index in range(19):  # Most of those were trained on, and do not count.
+        length = 30 if index < 5 else 8
+        film(honest / f"new{index}.mp4", [scene((20 + 10 * index, 40, 50 + index, GREEN))] * length, 5)
     qnetjax.export(video_run, tmp_path / "model", calibrate=honest)
     clip = film(
         tmp_path / "x.mp4", [scene((60, 40, 60, RED if 20 <= n < 30 else GREEN)) for n in range(50)], 5
