@@ -59,9 +59,20 @@ _SMALL_MFCN = {
     "optimiser.learning_rate": 1e-4,
     "optimiser.warmup_steps": 20,
 }
-_WITHOUT = {"retoucher.enabled": False, "loss.on_spliced": 1.0}
-_ABLATED = {"num_steps": 2000, "data.size": 96, "inference.sides": (160,), "loss.on_spliced": 1.0}
-_GUIDED = {"retoucher.guided": True, "loss.hiding": "cross_entropy", "loss.reconstruction": 0.3}
+_WITHOUT = {"retoucher.enabled": False}
+# As in the paper, the annotator learns from the spliced picture and from the retouched one.
+_ABLATED = {
+    "num_steps": 1500,
+    "data.size": 64,
+    "data.edge_width": 2,
+    "retoucher.widths": (12, 16, 24),
+    "loss.on_spliced": 1.0,
+    "loss.fool_annotator": 10.0,
+    "loss.reconstruction": 3.0,  # At the paper's 10, so small a retoucher copies its input.
+    "optimiser.beta1": 0.5,
+    "inference.sides": (96,),
+}
+_GUIDED = {"retoucher.guided": True}
 
 
 def _mag_row(settings: Settings, cpu: Settings, minutes: float, departure: str = "") -> Row:
