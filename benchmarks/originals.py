@@ -29,7 +29,7 @@ from input_pipeline.media.files import files_under
 from input_pipeline.media.images import encode, read_upright
 from input_pipeline.media.pixels import resize
 from input_pipeline.splices.cutouts import free_form
-from magjax.checks import to_grey
+from magjax.overlays import to_grey
 from magjax_check.comparison.archive import Archive
 from magjax_check.comparison.matches import Match, find_matches
 from magjax_check.comparison.points import STORED, VOCABULARY, find_points

@@ -359,14 +359,20 @@ def honest_folders(calibrate: Any, false_alarms: float) -> list[Any] | None:
 
 def run_export(export: Callable[..., None], parser: Parser, arguments: Sequence[str]) -> int:
     """Adds the flags that every export has, and calls `export` with all of the parser's."""
-    parser.add_argument("--model", required=True, help="a workdir, or one of its checkpoints")
+    parser.add_argument("--model", required=True, help="a workdir, one of its checkpoints, or an export")
     parser.add_argument("--out", metavar="DIR", required=True, help="a new folder, or an export to replace")
     parser.add_argument("--step", type=int, help="of the checkpoint (default: the newest)")
     text = "set the threshold on folders of honest files or, with none, on those that the run held out"
     parser.add_argument("--calibrate", metavar="HONEST_DIR", nargs="*", default=False, help=text)
     add_false_alarms(parser)
+    text = "onnx holds the backbone too, and runs without magjax (default: safetensors, or the model's own)"
+    parser.add_argument("--format", choices=("safetensors", "onnx"), help=text)
+    parser.add_argument("--push", metavar="HUB_ID", help="also upload it to the hub as OWNER/NAME, privately")
+    parser.add_argument("--public", action="store_true", help="with --push: let everyone see it")
     flags = parser.parse_args(arguments)
     flags.calibrate = flags.calibrate == [] or flags.calibrate
     export(**vars(flags))
     print(f"Exported. To use it, give --model={flags.out}")
+    if flags.push:
+        print(f"Uploaded. Anywhere else, give --model=hf://{flags.push.removeprefix('hf://')}")
     return 0

@@ -58,6 +58,8 @@ class Calibrator:
 
     def on_held_out(self, saved: SavedModel, false_alarms: float) -> Record:
         """Returns the calibration on the honest files that a run held out. Raises `UsageError`."""
+        if saved.onnx:
+            raise UsageError("An ONNX model has no held-out files.")
         named, held, _ = self._files(saved)
         needed = files_needed(false_alarms)
         files = named if sum(not item.forged for item in named.items) >= needed else _joined([named, held])
@@ -75,7 +77,7 @@ class Calibrator:
             return self.on_held_out(saved, false_alarms)
         except UsageError as error:
             advice = "Name a folder of honest files: --calibrate HONEST_DIR"
-            if not gives_flags(saved.calibration) or saved.calibration["false_alarms"] > false_alarms:
+            if not gives_flags(saved.calibration) or saved.calibration.get("false_alarms", 1) > false_alarms:
                 raise UsageError(f"{error} {advice}") from error
             log.warning("%s The model keeps the calibration that it has. %s", error, advice)
             return saved.calibration

@@ -133,7 +133,7 @@ def run(
     workdir = Workdir(folder)
     with ExitStack() as stack:
         with devices.hosts_together():
-            start = read(config.data.start) if read and config.data.start else None
+            start = read(config.data.start).for_training() if read and config.data.start else None
             if start:
                 fine_tuning.adopt_keys(config, start, workdir.begun_config())
             workdir.resolve(config, jax.device_count(), free)

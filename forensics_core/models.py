@@ -1,6 +1,7 @@
 """Trained models: reading one from a name, a workdir, a checkpoint or an export, and writing an export.
 
-An export is a folder with `model.json` and `weights.safetensors`, and perhaps `trained_on.json`.
+An export is a folder with `model.json` and `weights.safetensors`, and perhaps `trained_on.json`. A model may
+also be a folder with an ONNX network, and either kind may be on the hub: see `forensics_core.exchange`.
 """
 
 import hashlib
@@ -20,13 +21,14 @@ from forensics_base.locations import (
     PathLike,
     absolute,
     local,
-    location,
     write_atomically,
     write_json,
 )
 from forensics_base.registry import Registry
 from forensics_core.config import without_folders
 from forensics_core.defaults import PROGRAMS
+from forensics_core.exchange.hub import model_folder
+from forensics_core.exchange.runtime import OnnxModel, holds_onnx
 from forensics_core.layers import Tree
 from forensics_core.migrations import MODEL_MIGRATIONS, MODEL_VERSION, Record, read_migrated
 from forensics_core.workdir import Workdir, find_checkpoint
@@ -52,6 +54,9 @@ class SavedModel:
     weights: dict[str, Any]  # by network
     calibration: dict[str, Any] = field(default_factory=dict)
     folder: str | None = None  # where it was read from, as an absolute path
+    onnx: OnnxModel | None = (
+        None  # With this, there are no `weights`, and the config has little but the task.
+    )
 
     @classmethod
     def named(
@@ -70,7 +75,9 @@ class SavedModel:
         name = model_name(model)
         if name in others:
             raise UsageError(f"{name} is not a trained model.")
-        if name not in shipped and not location(name).is_dir():
+        if name.endswith(".onnx") and os.path.isfile(name):
+            raise UsageError(f"Give the folder of {name}, with a {_DESCRIPTION} that describes the network.")
+        if name not in shipped and not model_folder(name).is_dir():
             names = ", ".join([*shipped, *others])
             hint = " A method of your own needs --plugin=FILE." if others else ""
             raise UsageError(f"There is no model {name}. Give a workdir, an export or a name: {names}.{hint}")
@@ -79,40 +86,64 @@ class SavedModel:
     @classmethod
     def read(cls, folder: PathLike, tasks: Collection[str], step: int | None = None) -> "SavedModel":
         """Reads a folder's model of one of `tasks`, at `step` or else the newest. Raises `UsageError`."""
-        read = _read_export if holds_an_export(location(folder)) else _read_run
-        record, weights = read(location(folder), step)
+        place = model_folder(folder)
+        read = _read_export if holds_an_export(place) else _read_onnx if holds_onnx(place) else _read_run
+        record, weights = read(place, step)
         if step not in (None, record["step"]):
             raise UsageError(f"{folder} holds step {record['step']}, and has no step {step}.")
         if (task := record["config"]["task"]) not in tasks:
+            if "onnx" in record:
+                record["onnx"].refuse("task", f"is {task}, which is for another command")
             raise UsageError(
                 f"{folder} holds a model for another command: {PROGRAMS.get(task, 'a plug-in')} trained it "
                 f"for the task {task}."
             )
         calibration = record.get("calibration", {})
-        return cls(record["config"], record["facts"], record["step"], weights, calibration, absolute(folder))
+        return cls(
+            record["config"],
+            record["facts"],
+            record["step"],
+            weights,
+            calibration,
+            absolute(place),
+            record.get("onnx"),
+        )
+
+    def for_training(self) -> "SavedModel":
+        """Returns the model, if training can go on from it. Raises `UsageError`."""
+        if self.onnx:
+            raise UsageError(
+                f"{self.folder} is ONNX, which cannot be trained. Give its workdir or safetensors."
+            )
+        return self
 
     def require_known(self, **registries: Registry[Any]) -> None:
         """Refuses a network that is not registered. Each registry is named by its config section."""
         for section in registries.keys() & self.config.keys():
             registries[section].require(self.config[section]["kind"])
 
-    def export(self, folder: PathLike, paths: Collection[str]) -> None:
-        """Writes an export. `paths` are the keys under `data` that name files, which lose their folders."""
+    def record(self, paths: Collection[str], figures: Mapping[str, Any] | None = None) -> Record:
+        """Returns what an export says of it. `paths` are the keys under `data` that lose their folders."""
+        return {
+            "step": self.step,
+            "facts": self.facts,
+            "calibration": self.calibration,
+            "figures": figures or {},
+            "config": self.config | {"data": without_folders(self.config["data"], paths)},
+        }
+
+    def export(
+        self, folder: PathLike, paths: Collection[str], figures: Mapping[str, Any] | None = None
+    ) -> None:
+        """Writes an export as safetensors. The other arguments are those of `record`."""
         folder = local(folder)
         check_target(folder)
         arrays = flatten_dict(self.weights, sep="/")
         content = safetensors.numpy.save({name: np.ascontiguousarray(x) for name, x in arrays.items()})
-        description = {
-            "version": MODEL_VERSION,
-            "sha256": hashlib.sha256(content).hexdigest(),
-            "step": self.step,
-            "facts": self.facts,
-            "calibration": self.calibration,
-            "config": self.config | {"data": without_folders(self.config["data"], paths)},
-        }
+        description = {"version": MODEL_VERSION, "sha256": hashlib.sha256(content).hexdigest()}
         folder.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / _WEIGHTS, content)
-        write_json(folder / _DESCRIPTION, description)
+        write_json(folder / _DESCRIPTION, description | self.record(paths, figures))
 
 
 @dataclass(frozen=True, repr=False)
@@ -133,7 +164,7 @@ class LoadedModel(Generic[Result]):
         return self.examine(picture)
 
     def batch(self, pictures: Iterable[Picture]) -> list[Result]:
-        """Returns a result for each of some paths, pictures of any sizes, or rows of uint8 (N, H, W, 3)."""
+        """Returns a result for each of some paths, arrays or PIL images, or rows of uint8 (N, H, W, 3)."""
         return [self(picture) for picture in pictures]
 
 
@@ -156,6 +187,12 @@ def _read_export(folder: Location, _step: int | None) -> tuple[Record, Tree]:
             f"{folder / _WEIGHTS} is damaged, or does not belong to the {_DESCRIPTION} beside it."
         )
     return record, unflatten_dict(safetensors.numpy.load(content), sep="/")
+
+
+def _read_onnx(folder: Path, _step: int | None) -> tuple[Record, Tree]:
+    spec = (model := OnnxModel(folder)).spec
+    record = {"config": {"task": spec.task, "data": {"rate": spec.rate}}, "step": spec.step, "onnx": model}
+    return record | {"facts": spec.facts or {}, "calibration": spec.calibration or {}}, {}
 
 
 def _read_run(folder: Location, step: int | None) -> tuple[Record, Tree]:

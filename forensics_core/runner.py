@@ -23,8 +23,10 @@ import numpy as np
 
 from forensics_base.errors import BadFile, UsageError, cause, is_full_disk
 from forensics_base.interrupts import Interrupts
-from forensics_base.locations import PathLike, location
+from forensics_base.locations import PathLike
 from forensics_base.progress import progress_bar
+from forensics_core.exchange.hub import model_folder
+from forensics_core.exchange.runtime import OnnxModel, holds_onnx
 from forensics_core.inputs import find_files, places_of, unpacked
 from forensics_core.models import model_name
 from forensics_core.reports.out_folder import (
@@ -234,12 +236,13 @@ def room_in_page(inputs: int, taken: int) -> int:
 
 def fingerprint(model: str, shipped: Mapping[str, Path]) -> str:
     """Hashes the records of an export, a workdir or a checkpoint. They change when the weights do."""
-    folder = location(shipped.get(model, model))
+    folder = model_folder(shipped.get(model, model))
     records = [folder / "model.json", folder / "config.json", folder / "_CHECKPOINT_METADATA"]
     if (folder / "checkpoints").is_dir():
         steps = (step for step in (folder / "checkpoints").iterdir() if step.name.isdecimal())
         records += [step / "_CHECKPOINT_METADATA" for step in sorted(steps, key=os.fspath)]
     content = b"".join(path.read_bytes() for path in records if path.is_file())
+    content += OnnxModel(folder).sha256.encode() if holds_onnx(folder) else b""
     return hashlib.sha256(content).hexdigest() if content else ""
 
 

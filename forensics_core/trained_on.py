@@ -21,6 +21,8 @@ from forensics_base.locations import Location, PathLike, location, write_json
 from forensics_base.parallel import read_ahead
 from forensics_base.progress import progress
 from forensics_core.config import is_model_name
+from forensics_core.exchange.hub import model_folder
+from forensics_core.exchange.runtime import holds_onnx
 from forensics_core.migrations import MODEL_MIGRATIONS, read_migrated, read_versioned
 from forensics_core.workdir import Workdir, find_checkpoint
 from input_pipeline.items import Item
@@ -69,14 +71,16 @@ def trained_on(model: object, data_dir: PathLike | None = None) -> TrainedOn:
     `data_dir` is searched for the data sets that an older model names.
     """
     given = getattr(model, "folder", model)
-    if not isinstance(given, str | os.PathLike) or is_model_name(given) or not location(given).is_dir():
+    if not isinstance(given, str | os.PathLike) or is_model_name(given) or not model_folder(given).is_dir():
         return TrainedOn()
-    folder = location(given)
+    folder = model_folder(given)
     exported = (folder / "model.json").is_file()
     if not exported and not Workdir(folder).holds_a_run():
         folder = find_checkpoint(folder)[0].path
     if (folder / FILE).is_file():
         return _read(folder)
+    if holds_onnx(folder):  # It is somebody else's network.
+        return TrainedOn(complete=False)
     stored = read_migrated(folder / ("model.json" if exported else "config.json"), MODEL_MIGRATIONS)
     return _from_config(ConfigDict(stored["config"]), data_dir, has_paths=not exported)
 
@@ -114,7 +118,7 @@ def _from_config(config: ConfigDict, data_dir: PathLike | None = None, has_paths
     found = TrainedOn()
     for earlier in data.get("start"), data.get("frozen_encoder"):
         if earlier and not is_model_name(earlier):
-            at_hand = has_paths and location(earlier).is_dir()
+            at_hand = has_paths and model_folder(earlier).is_dir()
             found |= trained_on(earlier, data_dir) if at_hand else TrainedOn(complete=False)
     if task == "quality":
         return found | (_of_generated_faces(data) if has_paths else TrainedOn(complete=False))

@@ -20,6 +20,7 @@ from input_pipeline.media.images import Photo
 from input_pipeline.media.pixels import at_most
 from magjax.detectors import SHIPPED_FOLDER, load_method
 from magjax.methods import METHODS
+from magjax.overlays import overlay, to_grey
 
 _MEASURED = {
     SHIPPED: SHIPPED_FOLDER / "measured.json",
@@ -29,6 +30,10 @@ _NOTES = {
     "splice": ("A part looks pasted in from another picture.", "No part looks pasted in."),
     "clones": ("A part looks copied from elsewhere in the same picture.", "No part looks copied within it."),
 }
+_WITHOUT_A_MAP = (
+    "The model flags the picture, and cannot say where.",
+    "The model does not flag the picture.",
+)
 _SECOND_OPINIONS = ("noi", "cfa", "dct")
 _SMALL_PHOTO = 160  # pixels, of the short side
 _SMALLEST_REGION = 0.001  # of the picture
@@ -71,7 +76,8 @@ class RegionCheck(Check):
         del detection  # or a large photo's maps would be in memory at once
 
         notes = f"The method {self.name} flags a part.", f"The method {self.name} flags nothing."
-        finding = Finding.from_score(score, *_NOTES.get(self._method.name, _NOTES.get(self.name, notes)))
+        notes = _NOTES.get(self._method.name, _NOTES.get(self.name, notes))
+        finding = Finding.from_score(score, *(notes if self._method.gives_map else _WITHOUT_A_MAP))
         if not self._flags:
             finding = Finding(NO_FLAG, score=finding.score)
         if (self._moved or not finding.flagged) and (why := _why_blind(self._method.name, photo)):
@@ -80,7 +86,8 @@ class RegionCheck(Check):
             finding.caveat = "The picture is so small that this means little: look for a larger copy."
 
         regions = flagged_regions(grey)
-        finding.fields = {"map": write_picture(job.draft, f"maps/{job.place}{self.map_ending}", grey)}
+        name = f"maps/{job.place}{self.map_ending}"
+        finding.fields = {"map": write_picture(job.draft, name, grey) if self._method.gives_map else None}
         finding.details = {
             "score": round(score, 4),
             "flagged": finding.flagged,
@@ -94,11 +101,12 @@ class RegionCheck(Check):
             boxes = {f"{letter}{side}": box for letter, pair in lettered for side, box in enumerate(pair, 1)}
         finding.shown = {
             "doubt": finding.caveat,
-            "overlay": job.keep(_overlay(at_most(grey, shown_side(job))), "PNG"),
             "boxes": boxes,
             "pairs": pairs,
             "opinions": {name: _second_opinion(name, photo, job) for name in self._second_opinions},
         }
+        if self._method.gives_map:
+            finding.shown["overlay"] = job.keep(overlay(at_most(grey, shown_side(job))), "PNG")
         return finding
 
     def about(self) -> Result:
@@ -149,13 +157,6 @@ def _second_opinion(name: str, photo: Photo, job: Job) -> Result:
     return {"blind": None, "picture": job.keep(at_most(to_grey(detection.map), shown_side(job) // 2))}
 
 
-def to_grey(map: np.ndarray) -> np.ndarray:
-    """Returns a map as uint8, with 128 and over exactly where it is over 0.5."""
-    grey = cv2.convertScaleAbs(map, alpha=255)
-    grey[map == 0.5] = 127
-    return grey
-
-
 def flagged_regions(grey: np.ndarray) -> list[Result]:
     """Returns each region's `box` in pixels and its `area` as a share of the picture, the largest first."""
     height, width = grey.shape
@@ -170,11 +171,3 @@ def flagged_regions(grey: np.ndarray) -> list[Result]:
         for x, y, w, h, area in found[:_MOST_REGIONS]
         if area >= _SMALLEST_REGION * flagged.size
     ]
-
-
-def _overlay(grey: np.ndarray) -> np.ndarray:
-    """Colours a map in RGBA: clear at 0, yellow in doubt, and red from the threshold up."""
-    stops = (0, 24, 127, 128, 255)
-    channels = ((255,) * 5, (230, 230, 190, 70, 0), (0, 0, 0, 30, 70), (0, 0, 170, 220, 255))
-    table = np.stack([np.interp(np.arange(256), stops, values) for values in channels], axis=-1)
-    return table.astype(np.uint8)[grey & 0xF8]  # 32 levels look as smooth, and compress far better

@@ -9,7 +9,7 @@ from typing import Any
 
 import magjax
 from forensics_base.errors import UsageError
-from forensics_base.locations import PathLike, local
+from forensics_base.locations import PathLike
 from forensics_core import cli, process
 from forensics_core.cli import Parser
 from forensics_core.evaluation_flags import (
@@ -22,7 +22,7 @@ from forensics_core.evaluation_flags import (
 from input_pipeline import datasets
 from input_pipeline.datasets import SPLICES
 
-_MODEL = "a workdir, an exported folder, or shipped, clones, noi, cfa or dct"
+_MODEL = "a workdir, an export, an ONNX folder, hf://OWNER/NAME, or shipped, clones, noi, cfa or dct"
 _SIZES = range(32, 1025)
 
 
@@ -146,6 +146,7 @@ def evaluate_command(parser: Parser, arguments: Sequence[str]) -> int:
     cli.add_out(parser)
     cli.add_repeated(parser, "--model", "models", "MODEL", _MODEL)
     cli.add_repeated(parser, "--maps", "maps", "DIR", "another tool's maps, named like the images")
+    cli.add_repeated(parser, "--scores", "scores", "CSV", "another tool's scores, in columns path and score")
     parser.add_argument(
         "--degrade", default="", help="messenger, screenshot, or steps like scale:0.5,jpeg:70"
     )
@@ -220,20 +221,26 @@ def export(
     calibrate: bool | PathLike | Sequence[PathLike] = False,
     step: int | None = None,
     false_alarms: float = cli.FALSE_ALARMS,
+    format: str | None = None,
+    push: str | None = None,
+    public: bool = False,
 ) -> None:
     """Writes a model, without its critics, as `model.json` and `weights.safetensors`. Raises `UsageError`.
 
     `calibrate` names folders of honest photos, and at most `false_alarms` of such photos are then flagged.
     That works for a method such as `noi` too. With True, the photos that the run held out serve, and a run on
     composites has its map fitted as well.
+
+    `format` may be "onnx". `push` also uploads it to the hub as OWNER/NAME, privately unless `public`.
     """
     folders = cli.honest_folders(calibrate, false_alarms)
-    from forensics_core import trained_on
-    from forensics_core.models import SHIPPED, SavedModel, check_target, model_name
+    from forensics_core.exchange.exporting import Export
+    from forensics_core.models import SHIPPED, SavedModel, model_name
     from magjax.annotators import ANNOTATORS
     from magjax.calibration import calibration_for
     from magjax.detectors import DETECTORS, METHOD_TASK, SHIPPED_FOLDER
     from magjax.methods import METHODS
+    from magjax.onnx_export import convert, require_convertible
     from magjax.training import TASKS
     from magjax.translation import TRANSLATORS
 
@@ -245,20 +252,22 @@ def export(
         tasks = [*(TASKS if folders is None else DETECTORS), METHOD_TASK]
         saved = SavedModel.named(model, {SHIPPED: SHIPPED_FOLDER}, tasks, list(METHODS), step)
     saved.require_known(annotator=ANNOTATORS, translator=TRANSLATORS)
-    check_target(local(out))
+    target = Export(saved, out, format, push, public)
+    if format == "onnx":
+        require_convertible(saved)
     if folders is not None:
         saved = replace(saved, calibration=calibration_for(saved, folders, false_alarms))
     weights = {name: values for name, values in saved.weights.items() if not name.endswith("critic")}
     task = saved.config["task"]
-    replace(saved, weights=weights).export(out, TASKS[task].paths if task in TASKS else ())
-    trained_on.export(saved.folder, out)
+    target.write(replace(saved, weights=weights), TASKS[task].paths if task in TASKS else (), convert)
 
 
 def export_command(parser: Parser, arguments: Sequence[str]) -> int:
-    """Saves a model as safetensors and JSON, and can calibrate it or a method.
+    """Saves a model as safetensors or ONNX, and can calibrate it and upload it.
 
     magjax export --model=runs/mag_dino --out=my_model
     magjax export --model=shipped --out=my_model --calibrate honest_photos
+    magjax export --model=runs/mag_dino --out=my_onnx --format=onnx --push=OWNER/NAME
     """
     return cli.run_export(export, parser, arguments)
 

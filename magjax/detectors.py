@@ -1,7 +1,7 @@
 """Loads a splice model by name or folder, and runs a trained annotator on a picture of any size."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 from forensics_base.locations import PathLike
 from forensics_core import networks
 from forensics_core.cache import kept_jit
+from forensics_core.exchange.runtime import Network, OnnxModel
 from forensics_core.layers import from_uint8
 from forensics_core.models import LoadedModel, SavedModel, model_name
 from input_pipeline.media.pixels import resize
@@ -53,8 +54,8 @@ class Views:
 
         height, width = pixels.shape[:2]
         aspect = max(height, width) / min(height, width) if self.keep_shape else 1
-        short = self._rounded(side)
-        length = window = self._rounded(side * _OBLONG if aspect > _MAX_STRETCH else side)
+        short = self.rounded(side)
+        length = window = self.rounded(side * _OBLONG if aspect > _MAX_STRETCH else side)
         if aspect > _OBLONG * _MAX_STRETCH:
             length = max(round(short * min(aspect, _MAX_ASPECT)), window)
         if width >= height:
@@ -62,7 +63,8 @@ class Views:
         transposed = resize(pixels, length, short).swapaxes(0, 1)
         return _sliding_windows(lambda part: look(part.swapaxes(0, 1)).T, transposed, window).T
 
-    def _rounded(self, size: float) -> int:
+    def rounded(self, size: float) -> int:
+        """Returns the nearest size that the network takes."""
         return max(round(size / self.multiple), 1) * self.multiple
 
 
@@ -86,7 +88,7 @@ class TrainedDetector:
         self.variables = networks.variables_of(saved.weights, "annotator", frozen)
         self.calibration = saved.calibration
         settings = saved.config["inference"]
-        self._views = Views(
+        self.views = Views(
             [side or saved.config["data"]["size"] for side in settings["sides"]],
             networks.multiple_of(self.module),
             settings["keep_shape"],
@@ -99,18 +101,44 @@ class TrainedDetector:
         )
 
     def __call__(self, pixels: np.ndarray) -> Detection:
-        logits, lines = self.logits(pixels), _UNCALIBRATED | self.calibration
-        chances = _sigmoid(np.polyval(lines["map"], logits)).astype(np.float32)
-        score = _sigmoid(np.polyval(lines["score"], peak(logits)))
-        return Detection(resize(chances, *pixels.shape[:2]), float(score))
+        logits = self.logits(pixels)
+        return _detection(logits, peak(logits), self.calibration, pixels.shape)
 
     def logits(self, pixels: np.ndarray) -> np.ndarray:
         """Returns the uncalibrated logits of "spliced", at the size at which the network works."""
-        return self._views.average(self.predict, pixels)
+        return self.views.average(self.predict, pixels)
 
     def predict(self, view: np.ndarray) -> np.ndarray:
         """Runs the network once, from uint8 (h, w, 3) to logits of (h, w)."""
         return np.asarray(self._forward(self._variables, view))
+
+
+class OnnxDetector:
+    """An ONNX network, our export or anybody's, which is called with upright uint8 (H, W, 3) pixels."""
+
+    module = None
+
+    def __init__(self, model: OnnxModel, calibration: Mapping[str, Any]) -> None:
+        self._network, self._spec, self.calibration = Network(model), model.spec, calibration
+        self.variables: dict[str, Any] = {"params": {}}
+
+    def __call__(self, pixels: np.ndarray) -> Detection:
+        network, spec = self._network, self._spec
+        if spec.sides:
+            views = Views(spec.sides, spec.multiple, spec.keep_shape, mirror=False, smoothing=spec.smoothing)
+            logits = views.average(lambda view: network.logits(network.run([view])[0], "map"), pixels)
+            return _detection(logits, peak(logits), self.calibration, pixels.shape)
+        (outputs,) = network.run([network.fit(pixels)])
+        logits = network.logits(outputs, "map") if spec.map else np.full((1, 1), -1e4)
+        score = float(network.logits(outputs, "score")) if spec.score else peak(logits)
+        return _detection(logits, score, self.calibration, pixels.shape)
+
+
+def _detection(logits: np.ndarray, score: float, calibration: Mapping[str, Any], shape: Any) -> Detection:
+    """Turns the logits of a map and of a score into chances, by the calibration's lines."""
+    lines = {**_UNCALIBRATED, **calibration}
+    chances = _sigmoid(np.polyval(lines["map"], logits)).astype(np.float32)
+    return Detection(resize(chances, *shape[:2]), float(_sigmoid(np.polyval(lines["score"], score))))
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:
@@ -126,15 +154,20 @@ DETECTORS: dict[str, type[TrainedDetector | ConsistencyDetector]] = {  # by task
 METHOD_TASK = "method"  # An export of this task has no weights. It names a method, and calibrates it.
 
 
-def detector_of(saved: SavedModel) -> TrainedDetector | ConsistencyDetector:
+def detector_of(saved: SavedModel) -> TrainedDetector | ConsistencyDetector | OnnxDetector:
     """Builds the detector of a trained model."""
-    return DETECTORS[saved.config["task"]](saved)
+    return (
+        OnnxDetector(saved.onnx, saved.calibration) if saved.onnx else DETECTORS[saved.config["task"]](saved)
+    )
 
 
 def method_of(saved: SavedModel, name: str = "") -> Method:
     """Returns a saved model as a `Method` with its calibration. An exported method keeps its own name."""
     if saved.config["task"] != METHOD_TASK:
-        return Method(name, detector_of(saved), trims=True, calibration=saved.calibration)
+        gives_map = not saved.onnx or bool(saved.onnx.spec.map)
+        return Method(
+            name, detector_of(saved), trims=True, calibration=saved.calibration, gives_map=gives_map
+        )
     METHODS.require(saved.config["method"])
     return replace(METHODS[saved.config["method"]], calibration=saved.calibration or None)
 
@@ -147,10 +180,10 @@ def read_model(model: PathLike | None, step: int | None = None) -> SavedModel:
 
 
 def load_model(model: PathLike | None = None, *, step: int | None = None) -> LoadedModel[Detection]:
-    """Loads a workdir, an export, a method such as `noi`, `cfa` or `dct`, or by default the shipped model.
+    """Loads whatever `--model` takes, such as a workdir, an export or `noi`, or else the shipped model.
 
-    Call the result with a path or with uint8 (H, W, 3) RGB pixels, or its `batch` with several. Its map is
-    upright, and it may raise `BadFile`. A trained model has its Flax `module`, `params`, `variables` and
+    Call the result with a path, a PIL image or uint8 (H, W, 3) RGB pixels, or its `batch` with several. Its
+    map is upright, and it may raise `BadFile`. A Flax model has its `module`, `params`, `variables` and
     `step`, which is a workdir's newest unless it is given here. Raises `UsageError`.
     """
     if (name := model_name(model)) in METHODS and step is None:

@@ -1,4 +1,4 @@
-"""`magjax evaluate`: scores splice detectors, and other tools' maps, against masks."""
+"""`magjax evaluate`: scores splice detectors, and other tools' maps and scores, against masks."""
 
 import functools
 import logging
@@ -16,6 +16,7 @@ from forensics_base.locations import PathLike
 from forensics_core import evaluation
 from forensics_core.evaluation import Row, Scores, TestSet
 from forensics_core.evaluation_flags import Paths, as_list, paired
+from forensics_core.exchange.scores import scores_of
 from forensics_core.intervals import Statistic, detection_statistics, mean
 from forensics_core.models import SHIPPED
 from forensics_core.reports.out_folder import OutFolder
@@ -74,6 +75,7 @@ def evaluate(
     mask_rule: str | Sequence[str] = "",
     models: Sequence[PathLike | Detector] | Mapping[str, PathLike | Detector] = (),
     maps: Sequence[PathLike] = (),
+    scores: Sequence[PathLike] = (),
     degrade: str = "",
     robustness: bool = False,
     strict_only: bool = False,
@@ -86,8 +88,11 @@ def evaluate(
     """
     protocols.degradation(degrade)  # A wrong recipe is refused before the slow parts.
     tools = list(dict.fromkeys(map(os.fspath, as_list(maps))))
-    if degrade and (tools or robustness):
-        raise UsageError("--degrade goes with neither --maps, which are already made, nor --robustness.")
+    lists = list(dict.fromkeys(map(os.fspath, as_list(scores))))
+    if degrade and (tools or lists or robustness):
+        raise UsageError(
+            "--degrade goes with neither --maps and --scores, which are already made, nor --robustness."
+        )
     names, forged, tables = as_list(dataset), as_list(images), as_list(manifest)
     if not (given := names + forged + tables) or not all(given):
         raise UsageError("Give either --dataset with --data, or --images with --masks, or --manifest.")
@@ -106,34 +111,37 @@ def evaluate(
 
     with OutFolder(out, [*evaluation.FILES, LAYOUT.rows_file]) as folder:
         chosen = evaluation.named_models(models)
-        if not chosen and not tools:
+        if not chosen and not tools and not lists:
             chosen = [("", SHIPPED)]
         methods = [load_method(model, name) for name, model in chosen]
-        evaluation.check_distinct([*(method.name for method in methods), *tools, *FLOORS])
+        evaluation.check_distinct([*(method.name for method in methods), *tools, *lists, *FLOORS])
         sets = dict(zip(short_names(given), map(open_source, sources, splits), strict=True))
         contenders = {method.name: method_contender(method) for method in methods}
         contenders |= {tool: _maps_contender(tool, sets, _other_folders(sources, tools)) for tool in tools}
+        contenders |= {path: _scores_contender(path, sets) for path in lists}
         contenders |= {name: method_contender(Method(name, floor)) for name, floor in FLOORS.items()}
 
         trained = {method.name: model for method, (_, model) in zip(methods, chosen, strict=True)}
         keep = [with_trained_on or each == "train" for each in splits]
         test_sets = evaluation.drop_training_files(sets, trained, data_dir, keep)
         swept = {name: contenders[name] for name in trained if robustness}
-        arguments = [*given, *tools, *as_list(data), *as_list(masks), *as_list(authentic)]
+        arguments = [*given, *tools, *lists, *as_list(data), *as_list(masks), *as_list(authentic)]
         report = Report("magjax", "evaluate.html", arguments=filter(None, arguments))
 
-        scores, metrics, pictures = {}, {}, {}
+        found, metrics, pictures = {}, {}, {}
         for title, test_set in test_sets.items():
-            scores[title], galleries = score_images(title, test_set, contenders, degrade, not strict_only)
-            figures = {name: statistics(rows) for name, rows in scores[title].by_method.items()}
-            entries = scores[title].metrics(figures, counts)
+            found[title], galleries = score_images(title, test_set, contenders, degrade, not strict_only)
+            figures = {name: statistics(rows) for name, rows in found[title].by_method.items()}
+            entries = found[title].metrics(figures, counts)
             metrics[title] = {method: entry | {"degrade": degrade} for method, entry in entries.items()}
             if swept:
                 _sweep(test_set, swept, metrics[title])
             pictures[title] = _pictures(report, metrics[title], galleries)
         warnings = [f"Every image first went through {degrade}."] if degrade else []
-        summary = Summary(LAYOUT, metrics, [*warnings, *_blind_spots(scores)])
-        return evaluation.write_evaluation(folder.draft, report, summary, scores, metrics, pictures=pictures)
+        if mapless := [name for name, contender in contenders.items() if not contender.gives_map]:
+            warnings.append(f"These give scores and no maps, so no pixel figures: {', '.join(mapless)}.")
+        summary = Summary(LAYOUT, metrics, [*warnings, *_blind_spots(found)])
+        return evaluation.write_evaluation(folder.draft, report, summary, found, metrics, pictures=pictures)
 
 
 def _datasets(
@@ -194,6 +202,11 @@ def _maps_contender(tool: str, sets: Mapping[str, ItemSet], other_folders: Seque
     return Contender(examine)
 
 
+def _scores_contender(path: str, sets: Mapping[str, ItemSet]) -> Contender:
+    look_up, no_map = scores_of(path, sets, "images"), np.zeros((1, 1), np.float32)
+    return Contender(lambda trial, _: Detection(no_map, look_up(trial.set, trial.item)), gives_map=False)
+
+
 def _map_folders(tool: str, names: Mapping[str, Sequence[str]]) -> dict[str, Path]:
     """Returns each set's folder of maps. Of several sets, that may be a subfolder of its name."""
     own = {title: Path(tool, title.lstrip("/")) for title in names}
@@ -230,7 +243,7 @@ def score_images(
                 raise BadFile(f"The mask of {image.name} marks nothing.")
             if not image.mask.all():
                 inverted.append(is_figure(~image.mask))
-        return Trial(title, image, protocols.degraded(image, recipe))
+        return Trial(title, image, protocols.degraded(image, recipe), item)
 
     def start_row(method: str, item: Item) -> Row:
         kind = "spliced" if item.forged else "authentic"
@@ -252,6 +265,7 @@ def score_images(
 
 def statistics(rows: Sequence[Row]) -> dict[str, Statistic]:
     """Returns one method's figures, given its row for each image."""
+
     def column(key: str) -> dict[int, Any]:
         return {file: row[key] for file, row in enumerate(rows) if key in row}
 

@@ -14,8 +14,8 @@ from forensics_core.reports.out_folder import write_picture
 from forensics_core.runner import Command, Job, Outcome, Result
 from input_pipeline.media.pixels import at_most, resize, upright
 from input_pipeline.media.video import SUFFIXES, Frames
-from magjax.checks import to_grey
 from magjax.detectors import TrainedDetector, read_model
+from magjax.overlays import to_grey
 from magjax.short_runs import build_retoucher, retouch
 from magjax.translation import Translator
 

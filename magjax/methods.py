@@ -11,9 +11,10 @@ import numpy as np
 from forensics_base.errors import BadFile, UsageError
 from forensics_base.registry import Decorated, Registry
 from forensics_core.calibration import shifted
-from input_pipeline.media.images import Photo, Picture, read_photo
+from input_pipeline.media.images import InMemory, Photo, Picture, read_photo
 from input_pipeline.media.pixels import at_most, resize, upright, upright_box
 from input_pipeline.media.screenshots import photo_windows
+from magjax.overlays import SHOWN_SIDE, overlaid_png
 
 _ROUNDING = 1e-4  # by which a map may pass 0 or 1, as after resizing
 _WORKING_SIDE = 1024  # at which transparent parts are filled
@@ -25,16 +26,22 @@ Pair = tuple[Box, Box]
 
 @dataclass(frozen=True)
 class Detection:
-    """What a method finds in a photo."""
+    """What a method finds in a photo. A notebook shows it as the map over the photo."""
 
     map: np.ndarray  # float32 (H, W) in [0, 1]
     score: float  # in [0, 1]
     pairs: tuple[Pair, ...] = ()  # regions that belong together, as a copy and its source do
+    preview: np.ndarray | None = field(
+        default=None, repr=False, compare=False
+    )  # the photo, small and upright
 
     @classmethod
     def of(cls, map: np.ndarray) -> "Detection":
         """Scores a map by its `peak`, for a method that has no score of its own."""
         return cls(map, peak(map))
+
+    def _repr_png_(self) -> bytes:
+        return overlaid_png(self.preview, self.map, f"Score {self.score:.2f}. A score is not proof.")
 
 
 # It takes uint8 (H, W, 3). A bare map is scored by `Detection.of`.
@@ -49,17 +56,19 @@ def peak(values: np.ndarray) -> float:
 
 @dataclass(frozen=True)
 class Method:
-    """Called with a path or with uint8 (H, W, 3) RGB pixels, it gives an upright map or raises `BadFile`."""
+    """Called with a path, a PIL image or uint8 (H, W, 3) RGB, it gives an upright map or raises `BadFile`."""
 
     name: str
     function: Detector
     as_stored: bool = False  # it reads the JPEG or Bayer grid, so the photo is not turned upright first
     trims: bool = False  # it sees no bars, transparent parts or screenshot's page, which look like seams
     calibration: Mapping[str, Any] | None = field(default=None, compare=False)  # None: it needs none to flag
+    gives_map: bool = True  # A network that gives only a score has a map of zeros, which is never used.
 
     def __call__(self, picture: Picture) -> Detection:
-        subject = "the picture" if isinstance(picture, np.ndarray) else picture
-        return self.on_photo(read_photo(picture), subject)
+        subject = "the picture" if isinstance(picture, InMemory) else picture
+        found = self.on_photo(photo := read_photo(picture), subject)
+        return replace(found, preview=upright(at_most(photo.pixels, SHOWN_SIDE), photo.orientation))
 
     def on_photo(self, photo: Photo, subject: object) -> Detection:
         """Examines a decoded photo. `subject` names it in an error."""
@@ -67,7 +76,8 @@ class Method:
             return self.examine(photo.pixels, photo.orientation, subject)
         found = self._examine(_fill_transparent(photo.pixels, photo.transparent), photo.orientation, subject)
         map = _clear_transparent(found.map, upright(photo.transparent, photo.orientation))
-        return self._calibrated(replace(found, map=map, score=min(found.score, peak(map))))
+        score = min(found.score, peak(map)) if self.gives_map else found.score
+        return self._calibrated(replace(found, map=map, score=score))
 
     def examine(self, stored: np.ndarray, orientation: int = 1, subject: object = "the picture") -> Detection:
         """Returns the upright map of pixels as stored. A fault of the function is a `BadFile`."""

@@ -14,12 +14,12 @@ import numpy as np
 
 from forensics_base.errors import UsageError
 from forensics_core.metrics import THRESHOLD, Ranking
-from input_pipeline.items import LabelledImage
+from input_pipeline.items import Item, LabelledImage
 from input_pipeline.media.images import Photo, encode, read_photo
 from input_pipeline.media.pixels import as_stored, at_most, resize, upright
 from magjax.baselines.classical import why_blind
-from magjax.checks import to_grey
 from magjax.methods import Detection, Method
+from magjax.overlays import to_grey
 
 PAPER_SIDE = 512
 RECALLS = np.linspace(0.01, 1, 100)  # where the precision is kept for the report's curves
@@ -60,6 +60,7 @@ class Trial:
     set: str
     image: LabelledImage
     seen: Photo  # the image after any degradation
+    item: Item
 
     @functools.cached_property
     def truth(self) -> Truth:
@@ -80,10 +81,11 @@ class Trial:
 
 
 class Contender(NamedTuple):
-    """A method, a floor or another tool's maps, as the evaluation calls it."""
+    """A method, a floor or another tool's maps or scores, as the evaluation calls it."""
 
     examine: Callable[[Trial, np.ndarray], Detection]  # from stored pixels to an upright map, or `BadFile`
     function_name: str = ""  # tells CFA and DCT from the others, whatever the user has named them
+    gives_map: bool = True  # Without one, it gets no figures of pixels.
 
 
 def method_contender(method: Method) -> Contender:
@@ -100,7 +102,7 @@ def method_contender(method: Method) -> Contender:
         return method.on_photo(Photo(pixels, image.orientation, {}, transparent=transparent), subject)
 
     is_classical = getattr(method.function, "__module__", "") == why_blind.__module__
-    return Contender(examine, method.function.__name__ if is_classical else "")
+    return Contender(examine, method.function.__name__ if is_classical else "", method.gives_map)
 
 
 class Case(NamedTuple):
@@ -139,7 +141,7 @@ def judge(name: str, contender: Contender, gallery: Gallery, paper: bool, trial:
     image = trial.image
     detection = contender.examine(trial, image.pixels if name in FLOORS else trial.seen.pixels)
     row: dict[str, Any] = {"score": detection.score}
-    if image.mask is not None:
+    if image.mask is not None and contender.gives_map:
         kinder = {}
         if paper:  # This comes first, so that a fault in it leaves no trace in the gallery.
             square_map = contender.examine(trial, trial.square).map

@@ -22,6 +22,7 @@ from magjax.checks import RegionCheck
 from magjax.methods import METHODS
 from magjax_check.calibration import calibrate_checks
 from magjax_check.generated import GeneratedCheck
+from magjax_check.own_models import is_model, model_check, require_usable
 from qnetjax.checks import FaceCheck
 
 if TYPE_CHECKING:  # a command without --against does not wait for Faiss
@@ -62,16 +63,22 @@ class CheckAll(CheckCommand):
         """Takes the flags as the user gave them. Raises `UsageError`."""
         if isinstance(checks, str):
             checks = checks.split(",")
-        names = set(CHECKS) if checks is None else {name.strip() for name in checks}
+        given = CHECKS if checks is None else [os.fspath(name).strip() for name in checks]
+        names = set(given)
         archives = None if against is None else listed(against) or None
         if archives:
             names.add("comparison")
         elif "comparison" in names:
             raise UsageError("The check comparison needs --against, with the files to compare with.")
         known = list(dict.fromkeys([*CHECKS, "comparison", *METHODS]))
+        for model in (name for name in dict.fromkeys(given) if name not in known and is_model(name)):
+            require_usable(model, known)
+            known.append(model)
         if not names or not names <= set(known):
             wrong = min(names - set(known), default="")
-            raise UsageError(f"There is no check {wrong!r}. Choose from {', '.join(known)}.")
+            raise UsageError(
+                f"There is no check {wrong!r}. Choose from {', '.join(known)}, or a model's folder."
+            )
         if trust and "provenance" not in names:
             raise UsageError("--trust is for the check provenance, which --checks leaves out.")
         if generated_model and "generated" not in names:
@@ -82,7 +89,8 @@ class CheckAll(CheckCommand):
         command = cls(None, ordered, listed(trust or ()), face_model, generated_model, archives)
         if not (honest := honest_folders(calibrate, false_alarms)):
             return command
-        scored = [name for name, check in command.active.items() if getattr(check, "has_threshold", False)]
+        chosen = zip(ordered.split(","), command.active.values(), strict=True)
+        scored = [name for name, check in chosen if getattr(check, "has_threshold", False)]
         if not scored:
             raise UsageError("--calibrate sets thresholds, and none of these checks has one.")
         scoring = _ScoreOnly(None, ",".join(scored), [], face_model, generated_model)
@@ -115,6 +123,8 @@ class CheckAll(CheckCommand):
                 from magjax_check.comparison import ComparisonCheck
 
                 return ComparisonCheck(self.archives)
+        if name != "splice" and name not in METHODS:
+            return model_check(name, self.face_model)
         return RegionCheck(name, None if name == "splice" else name, f".{name}.png")
 
     def load(self) -> None:

@@ -65,7 +65,7 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
     cli.add_resume(parser)
     cli.add_with_originals(parser)
     names = "splice, clones, generated, faces, provenance"
-    add("--checks", metavar="NAME,...", help=f"some of {names} (default: all), or other methods")
+    add("--checks", metavar="NAME,...", help=f"some of {names} (default: all), methods or models")
     archive = "find copies of each file here, and mark what differs (the check comparison); may be repeated"
     add("--against", metavar="DIR", action="append", help=archive)
     authorities = "a list of the authorities that you trust, for signers or for time stamps; may be repeated"

@@ -15,18 +15,19 @@ from forensics_core.metrics import THRESHOLD
 from forensics_core.models import SavedModel
 from input_pipeline.faces.tracks import with_faces
 from input_pipeline.items import ItemSet
-from qnetjax.video_model import Calibration, VideoModel
+from qnetjax.onnx_models import video_model_of
+from qnetjax.video_model import Calibration
 
 log = logging.getLogger("magjax")
 
 
 def _scores(saved: SavedModel, files: ItemSet) -> Iterator[float]:
-    detector = VideoModel(saved)
+    detector = video_model_of(saved)
     return (detector.judge(detector.watch(found))[0] for _, found in with_faces(files))
 
 
 def _fit(saved: SavedModel, files: ItemSet, false_alarms: float) -> Record:
-    detector = VideoModel(saved)
+    detector = video_model_of(saved)
     videos = [detector.watch(found) for _, found in with_faces(files)]
     try:
         levels: Calibration | None = Calibration.of([track.logits() for each in videos for track in each])

@@ -23,8 +23,9 @@ from forensics_core.runner import ATTACHMENTS, Job, Result, fingerprint
 from input_pipeline.faces.finder import CASCADE, FALLBACK, Finder, finder_kind, finder_or_cascade
 from input_pipeline.faces.tracking import RATE
 from input_pipeline.media.video import SUFFIXES, Frame, Frames
+from qnetjax.onnx_models import video_model_of
 from qnetjax.people import judge_people
-from qnetjax.video_model import SHIPPED_FOLDER, SHIPPED_MODELS, VideoModel, read_model
+from qnetjax.video_model import SHIPPED_FOLDER, SHIPPED_MODELS, read_model
 
 _CASCADE_MEASURED = Path(__file__).with_name("cascade_measured.json")
 _MOST_BARS = 200  # of a timeline
@@ -50,7 +51,7 @@ class FaceCheck(Check):
     def load(self) -> None:
         if not self._cropped:
             self._finder, self.fell_back = finder_or_cascade(self._face_model)
-        self._detector = VideoModel(read_model(self._model))
+        self._detector = video_model_of(read_model(self._model))
         self.frame_rate = self._detector.rate
         self._detector.shift += self.shared.get("shift", 0)
         own = self._detector.stored_calibration

@@ -11,7 +11,7 @@ from typing import Any
 
 import qnetjax
 from forensics_base.errors import UsageError
-from forensics_base.locations import PathLike, local
+from forensics_base.locations import PathLike
 from forensics_core import cli, process
 from forensics_core.cli import Parser
 from forensics_core.evaluation_flags import (
@@ -26,7 +26,7 @@ from input_pipeline import datasets
 from input_pipeline.datasets import VIDEOS
 from input_pipeline.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
-_MODEL = "a workdir, an exported folder, or shipped"
+_MODEL = "a workdir, an export, an ONNX folder, hf://OWNER/NAME, or shipped"
 _CROPPED = "each file shows one cropped face"
 _GENERATED = "generated_faces"
 
@@ -61,8 +61,10 @@ def detect(
     """
     from forensics_core.runner import run
     from qnetjax.checks import DetectSwaps
+    from qnetjax.timelines import VideoResult
 
-    return run(DetectSwaps(model, cropped, face_model, draw), paths, out, resume, with_originals)
+    results = run(DetectSwaps(model, cropped, face_model, draw), paths, out, resume, with_originals)
+    return list(map(VideoResult, results))
 
 
 def detect_command(parser: Parser, arguments: Sequence[str]) -> int:
@@ -251,39 +253,46 @@ def export(
     false_alarms: float = cli.FALSE_ALARMS,
     face_model: PathLike | None = None,
     data_dir: PathLike | None = None,
+    format: str | None = None,
+    push: str | None = None,
+    public: bool = False,
 ) -> None:
     """Writes a model as `model.json` and `weights.safetensors`. Raises `UsageError`.
 
     `calibrate` names folders of honest videos and photos, and a video detector then flags at most
     `false_alarms` of such files. With True, the files that the run held out serve.
+
+    `format` may be "onnx". `push` also uploads it to the hub as OWNER/NAME, privately unless `public`.
     """
     folders = cli.honest_folders(calibrate, false_alarms)
-    from forensics_core import trained_on
-    from forensics_core.models import SavedModel, check_target
+    from forensics_core.exchange.exporting import Export
+    from forensics_core.models import SavedModel
     from input_pipeline.sources import Source
     from qnetjax.calibration import CALIBRATOR
+    from qnetjax.onnx_export import convert
+    from qnetjax.quality_model import SHIPPED_FOLDER
     from qnetjax.tasks import TASKS
     from qnetjax.video_model import SHIPPED_MODELS
     from qnetjax.video_networks import AGGREGATORS, ENCODERS
 
-    saved = SavedModel.named(model, SHIPPED_MODELS, TASKS, step=step)
+    saved = SavedModel.named(model, SHIPPED_MODELS | {"shipped_quality": SHIPPED_FOLDER}, TASKS, step=step)
     saved.require_known(encoder=ENCODERS, aggregator=AGGREGATORS)
-    check_target(local(out))
+    target = Export(saved, out, format, push, public)
     if folders is not None:
         if saved.config["task"] != "video":
             raise UsageError(f"{model} is a Q-Net, which flags nothing. --calibrate is for video detectors.")
         rate = saved.config["data"]["rate"]
         source = Source("real", folders, "video", data_dir=data_dir, face_model=face_model, rate=rate)
         saved = replace(saved, calibration=CALIBRATOR.for_export(saved, source, false_alarms))
-    saved.export(out, TASKS[saved.config["task"]].paths)
-    trained_on.export(saved.folder, out)
+    target.write(saved, TASKS[saved.config["task"]].paths, convert)
 
 
 def export_command(parser: Parser, arguments: Sequence[str]) -> int:
-    """Saves a model as safetensors and JSON, and can calibrate a video detector.
+    """Saves a model as safetensors or ONNX, and can calibrate it and upload it.
 
     qnetjax export --model=runs/qnet --out=my_model
     qnetjax export --model=shipped --out=my_model --calibrate honest_videos
+    qnetjax export --model=shipped_quality --out=my_onnx --format=onnx
     """
     _add_face_model(parser)
     cli.add_data_dir(parser)

@@ -25,6 +25,7 @@ from forensics_core.summary import MEAN, Layout, Metrics, Summary
 from input_pipeline.faces import generated
 from input_pipeline.faces.generated import Sample
 from input_pipeline.items import Item, ItemSet
+from qnetjax.onnx_models import scorer_of
 from qnetjax.quality_metrics import agreement_statistics
 from qnetjax.quality_model import Scorer, read_model
 
@@ -62,7 +63,7 @@ def evaluate_quality(
         files = ItemSet(items, lambda item: faces.read(samples[item.name]))
         chosen = {model_name(model): model for model in as_list(models) or [SHIPPED]}
         evaluation.check_distinct([*chosen, _FLOOR])
-        scorers = {name: Scorer(read_model(model)) for name, model in chosen.items()}
+        scorers = {name: scorer_of(read_model(model)) for name, model in chosen.items()}
         keep = [with_trained_on or split == "train"]
         (test_set,) = evaluation.drop_training_files({"Faces": files}, chosen, None, keep).values()
         report = Report("qnetjax", "quality.html", arguments=[data])
@@ -157,7 +158,7 @@ def _by_generator(scores: Mapping[str, np.ndarray], samples: Sequence[Sample]) -
 def probe_accuracy(features: Sequence[np.ndarray], samples: Sequence[Sample]) -> float | None:
     """Returns the balanced accuracy with which a linear probe names the generator of unseen samples."""
     generators, groups = [s.generator for s in samples], [f"{s.generator}/{s.latent}" for s in samples]
-    if len(set(generators)) < 2 or len(set(groups)) < 2 * len(set(generators)):
+    if not features[0].size or len(set(generators)) < 2 or len(set(groups)) < 2 * len(set(generators)):
         return None
     probe = make_pipeline(StandardScaler(), RidgeClassifier(class_weight="balanced"))
     named = cross_val_predict(probe, np.array(features, float), generators, groups=groups, cv=GroupKFold(4))

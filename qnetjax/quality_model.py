@@ -23,7 +23,7 @@ from qnetjax.qnet import Prediction, QNet
 
 BACKBONES = ("vgg16", "dinov2")
 SHIPPED_FOLDER = Path(__file__).parent / "shipped" / "quality"
-SHIPPED_MODELS = {"shipped": SHIPPED_FOLDER}
+SHIPPED_MODELS = {"shipped": SHIPPED_FOLDER, "shipped_quality": SHIPPED_FOLDER}  # `export` needs the second.
 Encoder = Callable[[np.ndarray], np.ndarray]  # It turns uint8 faces, (N, S, S, 3), into a Q-Net's inputs.
 
 
@@ -59,12 +59,12 @@ def build_encoder(settings: Mapping[str, Any]) -> Encoder:
     """Builds the frozen part. VGG16 has none, and takes the pixels. DINOv2 gives features, (N, 3072)."""
     if settings["backbone"] == "vgg16":
         return np.asarray
-    encode = functools.partial(_dinov2_features, ops_for_device(), jax.device_put(pretrained_dinov2()))
+    encode = functools.partial(dinov2_features, ops_for_device(), jax.device_put(pretrained_dinov2()))
     return lambda faces: in_chunks(encode, faces, 8)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _dinov2_features(ops: Ops, backbone: Tree, faces: jax.Array) -> jax.Array:
+def dinov2_features(ops: Ops, backbone: Tree, faces: jax.Array) -> jax.Array:
     """Returns the class token and the mean patch token of four blocks."""
     taps: Tree = Dinov2((3, 6, 9, 12), ops=ops).apply({"backbone": backbone}, from_uint8(faces))
     return jnp.concatenate([part for tokens in taps for part in (tokens[:, 0], tokens[:, 1:].mean(1))], -1)

@@ -18,7 +18,8 @@ from input_pipeline.faces.crops import crop, faces_in
 from input_pipeline.faces.finder import FALLBACK, Box, Finder, finder_or_cascade
 from input_pipeline.media.images import read_photo, read_upright
 from input_pipeline.media.pixels import at_most, upright
-from qnetjax.quality_model import SHIPPED_MODELS, Scorer, read_model
+from qnetjax.onnx_models import scorer_of
+from qnetjax.quality_model import SHIPPED_MODELS, read_model
 
 _GROUP = 32  # faces that are scored together
 _THUMBNAIL = 112
@@ -61,7 +62,7 @@ class Score(Command):
         self._fell_back = False
         if not self.cropped:
             self._finder, self._fell_back = finder_or_cascade(self.face_model)
-        self._scorer = Scorer(read_model(self.model))
+        self._scorer = scorer_of(read_model(self.model))
         self._ahead: dict[str, _Faces | None] = {}
 
     def examine(self, job: Job) -> tuple[Result, Result]:

@@ -244,7 +244,7 @@ def pretrained_variables(encoder: nn.Module, path: str, size: int, frames: int) 
 
 def _encoder_of_other_run(config: ConfigDict, encoder: nn.Module) -> dict[str, Tree]:
     """Returns the weights of the encoder of `data.frozen_encoder`, if it fits this config."""
-    saved = read_model(name := config.data.frozen_encoder)
+    saved = read_model(name := config.data.frozen_encoder).for_training()
     keys = ("size", "frames", "rate") if takes_clips(encoder) else ("size",)
     theirs = {"encoder": saved.config["encoder"], "data": {key: saved.config["data"][key] for key in keys}}
     if changed := differences(theirs, config, ()):

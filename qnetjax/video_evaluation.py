@@ -1,14 +1,10 @@
 """`qnetjax evaluate` on videos: scores trained detectors, users' functions and other tools' scores."""
 
 import functools
-import logging
 import numbers
 import os
-import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -18,6 +14,7 @@ from forensics_base.locations import PathLike
 from forensics_core import evaluation
 from forensics_core.evaluation import Row, Unusable
 from forensics_core.evaluation_flags import Paths, as_list, paired
+from forensics_core.exchange.scores import scores_of
 from forensics_core.intervals import Statistic, average_precision, detection_statistics, rate
 from forensics_core.models import SHIPPED, model_name
 from forensics_core.reports.out_folder import OutFolder
@@ -26,11 +23,9 @@ from forensics_core.summary import Layout, Metrics, Summary, short_names
 from input_pipeline.faces.tracking import RATE
 from input_pipeline.faces.tracks import UNKNOWN, Tracks
 from input_pipeline.items import Item, ItemSet
-from input_pipeline.media.tables import read_table
 from input_pipeline.sources import Source, open_source
+from qnetjax.onnx_models import video_model_of
 from qnetjax.video_model import VideoModel, read_model
-
-log = logging.getLogger("magjax")
 
 Detector = Callable[[str], float | Mapping[str, Any] | None]  # from a path; None says that there is no face
 _ALL = "_with_no_face"
@@ -93,7 +88,7 @@ def evaluate_videos(
         if not chosen and not tools:
             chosen = [(SHIPPED, SHIPPED)]
         evaluation.check_distinct([*(name for name, _ in chosen), *tools])
-        trained = {name: VideoModel(read_model(model)) for name, model in chosen if not callable(model)}
+        trained = {name: video_model_of(read_model(model)) for name, model in chosen if not callable(model)}
 
         track_rate = max([RATE, *(detector.rate for detector in trained.values())])
         source = functools.partial(
@@ -204,55 +199,8 @@ def _checked(score: Any, failed: str) -> float:
 
 
 def _table_method(path: str, sets: Mapping[str, ItemSet]) -> Callable[[Trial], Row]:
-    """Returns a method that reads a CSV's scores. A name in several sets must start with its set's."""
-    videos = [(title, video.name) for title, files in sets.items() for video in files.usable]
-    owners = Counter(name for _, name in videos)
-    keys = {(title, name): name if owners[name] == 1 else f"{title}/{name}" for title, name in videos}
-    scores = read_scores(path, list(keys.values()))
-
-    def look_up(trial: Trial) -> Row:
-        if (key := keys[trial.set, trial.video.name]) not in scores:
-            raise BadFile(f"{path} has no score for {key}.")
-        return {"score": scores[key]}
-
-    return look_up
-
-
-def read_scores(path: PathLike, names: Sequence[str]) -> dict[str, float]:
-    """Reads another tool's scores. A path may have more folders than the name or, if clear, fewer."""
-    parts = {name: PurePosixPath(unicodedata.normalize("NFC", name)).parts for name in names}
-    endings = [(own[start:], name) for name, own in parts.items() for start in range(len(own))]
-    whole, short = {own: name for name, own in parts.items()}, dict(endings)
-    owners = Counter(ending for ending, _ in endings)
-    scores: dict[str, float] = {}
-    strangers = []
-    for line, (cell, text) in read_table(path, ("path", "score")):
-        given, where = PurePosixPath(cell.replace("\\", "/")).parts, f"{path}, line {line}"
-        name = next((whole[given[i:]] for i in range(len(given)) if given[i:] in whole), None)
-        if not name and owners[given] > 1:
-            raise UsageError(f"{where}: several videos are named {cell}. Give its folder too.")
-        if not (name := name or short.get(given)):
-            strangers.append(f"{cell!r} in line {line}")
-        elif text and name in scores:
-            raise UsageError(f"{where}: {cell} is listed twice.")
-        elif text:
-            scores[name] = _number(text, where)
-    if not scores:
-        raise UsageError(f"{path} scores none of the videos, whose paths are like {names[0]}.")
-    if strangers:
-        log.warning(
-            "Rows of %s that name none of the videos: %d, such as %s.", path, len(strangers), strangers[0]
-        )
-    return scores
-
-
-def _number(text: str, where: str) -> float:
-    try:
-        if 0 <= (score := float(text.replace(",", "."))) <= 1:
-            return score
-    except ValueError:
-        pass
-    raise UsageError(f"{where}: the score must be a number from 0 to 1, not {text!r}.")
+    look_up = scores_of(path, sets, "videos")
+    return lambda trial: {"score": look_up(trial.set, trial.video)}
 
 
 def statistics(rows: Sequence[Row]) -> dict[str, Statistic]:

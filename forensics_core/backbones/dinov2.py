@@ -137,13 +137,17 @@ def _norm(x: jax.Array, weights: Tree) -> jax.Array:
 
 
 def _resized(positions: jax.Array, rows: int, columns: int) -> jax.Array:
-    """Resizes the position embeddings with OpenCV's bicubic filter, which unlike JAX's is PyTorch's."""
-    side = len(positions)
-    down, across = (
-        cv2.resize(np.eye(side, dtype=np.float32), (side, count), interpolation=cv2.INTER_CUBIC)
-        for count in (rows, columns)
-    )
+    """Resizes the position embeddings with PyTorch's bicubic filter, which differs from JAX's."""
+    down, across = (_bicubic(len(positions), count) for count in (rows, columns))
     return jnp.einsum("ri,cj,ijd->rcd", down, across, positions)
+
+
+def _bicubic(old: int, new: int) -> jax.Array:
+    """Returns the weights, (new, old), of Keys' filter with a = −0.75. `new` may be a symbolic size."""
+    taps = np.arange(-2, old + 2)  # Those past an end repeat it.
+    d = jnp.abs((jnp.arange(new)[:, None] + 0.5) * old / new - 0.5 - taps)
+    weights = jnp.where(d < 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (d - 1) * (jnp.minimum(d, 2) - 2) ** 2)
+    return jnp.matmul(weights, np.eye(old, dtype=np.float32)[taps.clip(0, old - 1)], precision="highest")
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))

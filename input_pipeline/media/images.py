@@ -22,7 +22,8 @@ from input_pipeline.media import IMAGE_SUFFIXES, IS_RAW, IS_VIDEO, RAW_SUFFIXES,
 from input_pipeline.media.containers import is_video
 from input_pipeline.media.pixels import HLG, PQ, as_stored, over_white, to_eight_bits, tone_mapped, upright
 
-Picture = PathLike | np.ndarray  # a file, or uint8 (H, W, 3) in RGB
+InMemory = np.ndarray | Image.Image  # uint8 (H, W, 3) in RGB, or Pillow's image in any mode
+Picture = PathLike | InMemory
 Kind = Literal["photo", "animation", "video", "raw"]
 
 MAX_PIXELS = 150_000_000
@@ -121,10 +122,13 @@ def is_photo(path: PathLike) -> bool:
 
 
 @contextlib.contextmanager
-def opened(source: PathLike | bytes) -> Iterator[Image.Image]:
+def opened(source: PathLike | bytes | Image.Image) -> Iterator[Image.Image]:
     """Opens an image. Whatever goes wrong, also while the caller decodes it, raises `BadFile`."""
-    name = "The image" if isinstance(source, bytes) else source
+    name = "The image" if isinstance(source, bytes | Image.Image) else source
     try:
+        if isinstance(source, Image.Image):
+            yield _users_image(source)
+            return
         # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that is turned.
         with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as given:
             file = given if given.seekable() else io.BytesIO(given.read())  # a pipe
@@ -137,7 +141,7 @@ def opened(source: PathLike | bytes) -> Iterator[Image.Image]:
             f"{name} has more than {MAX_PIXELS // 10**6} million pixels, which is the limit."
         ) from error
     except UnidentifiedImageError as error:
-        video = not isinstance(source, bytes) and kind_of(source) == "video"
+        video = not isinstance(source, bytes | Image.Image) and kind_of(source) == "video"
         raise BadFile(f"{name} {IS_VIDEO if video else 'is empty, damaged or not an image.'}") from error
     except (BadFile, MemoryError):
         raise
@@ -169,6 +173,21 @@ def _open(file: IO[bytes]) -> Image.Image:
             file.seek(0)
             return _with_end_marker(file.read())
     return image
+
+
+def _users_image(image: Image.Image) -> Image.Image:
+    """Returns a copy of the frame that an image is at, so that reading it changes nothing of the user's."""
+    _check_size(image.width * image.height)
+    if not image.width * image.height:
+        raise ValueError("it has no pixels")
+    if image.format == "TIFF" and getattr(image, "tile", None) and not image.tell():  # It is not yet decoded.
+        return _open(image.fp)  # type: ignore[attr-defined]  # Pillow misreads several kinds of TIFF.
+    copy = image.copy()
+    copy.info.pop("default_image", None)
+    copy.getexif()[ExifTags.Base.Orientation] = remaining_orientation(
+        image
+    )  # It may have been set in memory.
+    return copy
 
 
 def _check_size(pixels: int) -> None:
@@ -267,7 +286,7 @@ def header_of(image: Image.Image) -> dict[Any, Any]:
 
 
 def read_photo(source: Picture | bytes) -> Photo:
-    """Decodes a file, or a file's bytes. Raises `BadFile`."""
+    """Decodes a file or a file's bytes, or takes a picture in memory. Raises `BadFile`."""
     if isinstance(source, np.ndarray):
         if source.dtype != np.uint8 or source.shape[2:] != (3,) or not 0 < source.size <= 3 * MAX_PIXELS:
             raise BadFile(

@@ -17,6 +17,7 @@ from forensics_base.locations import PathLike
 from input_pipeline.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from input_pipeline.media.containers import is_cut, is_cut_mp4, main_stream, open_container, promised_seconds
 from input_pipeline.media.images import (
+    InMemory,
     Picture,
     animation_frames,
     is_photo,
@@ -56,10 +57,10 @@ class Frames:
         self.note: str | None = None  # what the user should know of how a photo was read
 
     def __str__(self) -> str:
-        return "The picture" if isinstance(self._path, np.ndarray) else str(self._path)
+        return "The picture" if isinstance(self._path, InMemory) else str(self._path)
 
     def __iter__(self) -> Iterator[Frame]:
-        if isinstance(self._path, np.ndarray) or is_photo(self._path):
+        if isinstance(self._path, InMemory) or is_photo(self._path):
             photo = read_photo(self._path)
             self.note = photo.note
             yield 0.0, upright(photo.pixels, photo.orientation)

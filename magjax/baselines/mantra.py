@@ -36,7 +36,7 @@ def unit_length(x: jax.Array, axis: int) -> jax.Array:
 
 def window_mean(x: jax.Array, size: int) -> jax.Array:
     """Returns the mean over the part of each pixel's window that lies within the map."""
-    near = [np.abs(np.subtract.outer(*[np.arange(side)] * 2)) <= size // 2 for side in x.shape[1:3]]
+    near = [abs(jnp.arange(side)[:, None] - jnp.arange(side)) <= size // 2 for side in x.shape[1:3]]
     down, across = ((band / band.sum(1, keepdims=True)).astype(np.float32) for band in near)
     return jnp.einsum("yh,xw,nhwc->nyxc", down, across, x, precision="highest")
 

@@ -19,7 +19,8 @@ from forensics_core.reports.pages import clock
 from forensics_core.runner import Job, Result
 from input_pipeline.media.images import opened
 from input_pipeline.media.pixels import at_most, resize
-from magjax.checks import _overlay, flagged_regions, to_grey
+from magjax.checks import flagged_regions
+from magjax.overlays import overlay, to_grey
 from magjax_check.comparison.archive import Archive
 from magjax_check.comparison.difference import overlaid
 from magjax_check.comparison.matches import Match, find_matches
@@ -78,7 +79,7 @@ class ComparisonCheck(Check):
         own = _file_facts(job.path, None if media.photo else frames[0][1])
         finding.shown = {"notable": True, "compared": {"own": own, "matches": for_report}}
         if media.photo:
-            finding.shown["overlay"] = job.keep(_overlay(at_most(grey, shown_side(job))), "PNG")
+            finding.shown["overlay"] = job.keep(overlay(at_most(grey, shown_side(job))), "PNG")
             regions = enumerate(flagged_regions(grey), 1)
             finding.shown["boxes"] = {str(number): region["box"] for number, region in regions}
         return finding
@@ -147,5 +148,5 @@ def _pictures(match: Match, job: Job) -> Result:
         "ours": job.keep(ours),
         "theirs": job.keep(theirs),
         "whole": job.keep(at_most(match.pixels, shown_side(job) // 2)),
-        "overlay": job.keep(_overlay(at_most(to_grey(match.map), shown_side(job) // 2)), "PNG"),
+        "overlay": job.keep(overlay(at_most(to_grey(match.map), shown_side(job) // 2)), "PNG"),
     }

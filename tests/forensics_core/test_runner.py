@@ -208,7 +208,7 @@ def test_files_in_the_way_are_refused_before_the_model_is_looked_for(photos, out
 
 
 def test_any_exception_costs_one_file_and_leaves_none_of_it(photos, out, monkeypatch):
-    monkeypatch.setattr("magjax.checks._overlay", stopping(np.copy, 2, raising(KeyError("x"))))
+    monkeypatch.setattr("magjax.checks.overlay", stopping(np.copy, 2, raising(KeyError("x"))))
     errors = [result["error"] for result in magjax.detect(photos, out, red)]
     assert errors == [None, f"{photos}/b.png failed: KeyError: 'x'.", None, None]
     assert "maps/b.png.png" not in contents(out)

@@ -4,8 +4,9 @@ from scipy.ndimage import gaussian_filter
 
 from input_pipeline.media.pixels import resize
 from magjax.calibration import map_line, score_line
-from magjax.checks import flagged_regions, to_grey
+from magjax.checks import flagged_regions
 from magjax.detectors import Views
+from magjax.overlays import to_grey
 
 VIEWS = Views((56, 112), 28, keep_shape=True, mirror=True)
 

@@ -5,9 +5,9 @@ import random
 import pytest
 
 from forensics_base.errors import UsageError
+from forensics_core.exchange.scores import read_scores
 from input_pipeline.manifests import read_manifest
 from input_pipeline.media.tables import read_names, read_table
-from qnetjax.video_evaluation import read_scores
 
 
 def as_saved(rng, path, header, rows):

@@ -7,13 +7,13 @@ import pytest
 
 import qnetjax
 from forensics_base.errors import BadFile, UsageError
+from forensics_core.exchange.scores import read_scores
 from input_pipeline.datasets import prepare_videos
 from input_pipeline.faces.tracks import extract
 from input_pipeline.items import Item
 from input_pipeline.media.images import encode
 from qnetjax.main import main
 from qnetjax.video_data import open_data
-from qnetjax.video_evaluation import read_scores
 from tests.input_pipeline.datasets.splits import load_split, survey
 from tests.qnetjax.video.scenes import RED, film, find_squares, scene
 

@@ -1,0 +1,1 @@
+"""Exchanging models with other tools and people: ONNX in both directions, and the Hugging Face hub."""
