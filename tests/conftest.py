@@ -1,29 +1,25 @@
+import gc
 import os
 import shutil
 import signal
 import sys
 import tempfile
-from importlib.metadata import version
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from tests import slow
+from tests import slow, xla_flags
 
 # Compiling is most of the suite's time, so it is done without optimising, and once for all processes.
 _WORKER = os.environ.get("PYTEST_XDIST_WORKER", "")
 _CACHE = os.environ["JAX_COMPILATION_CACHE_DIR"] if _WORKER else tempfile.mkdtemp()
-_FLAGS = "--xla_backend_optimization_level=0"
-if version("jaxlib").startswith(
-    "0.10."
-):  # these halve it again, but XLA aborts on a flag that it has dropped
-    _FLAGS += " --xla_cpu_use_fusion_emitters=false --xla_llvm_disable_expensive_passes=true"
-    _FLAGS += " --xla_cpu_parallel_codegen_split_count=1"
 os.environ |= {
-    "XLA_FLAGS": _FLAGS,
+    "XLA_FLAGS": xla_flags.FLAGS,
     "JAX_COMPILATION_CACHE_DIR": _CACHE,
     "JAX_COMPILATION_CACHE_MAX_SIZE": str(2**40),  # with a limit, JAX locks the folder while it writes
     "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.3",
+    "JAX_TRACEBACK_IN_LOCATIONS_LIMIT": "0",  # noting each operation's source line slows compiling
     "TFDS_DATA_DIR": os.path.join(_CACHE, f"tfds{_WORKER}"),
     "OPENBLAS_NUM_THREADS": "1",  # idle threads would spin on the other workers' cores
     "JAX_PLATFORMS": "cpu",
@@ -31,6 +27,7 @@ os.environ |= {
 }
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
+gc.set_threshold(20_000)  # importing and tracing make millions of objects, and few are garbage
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -39,11 +36,27 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.originalname in listed or slow.FIXTURES & set(item.fixturenames):
             item.add_marker("slow")
+    # Long files go first, so that no worker is left alone with one at the end.
+    slow_tests = Counter(item.path for item in items if item.get_closest_marker("slow"))
+    if _WORKER:
+        items.sort(key=lambda item: (item.path.stem not in slow.LONGEST, -slow_tests[item.path]))
+
+
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # xdist would sort the files again, by their number of tests
 
 
 def pytest_unconfigure():
     if not _WORKER:
         shutil.rmtree(_CACHE)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def collected_once():
+    """What outlives a test file is mostly JAX's caches, which the garbage collector need not search again."""
+    gc.freeze()
+    yield
+    gc.collect()
 
 
 @pytest.fixture(scope="session")

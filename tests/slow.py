@@ -22,6 +22,8 @@ FIXTURES = {
     "unbroken",
     "video_run",
 }
+# These files have few slow tests, but very slow ones.
+LONGEST = {"test_accelerators", "test_faults", "test_hosts", "test_own_networks", "test_train_command"}
 LIMIT = 1.2  # seconds, for all of a function's cases together
 
 

@@ -44,6 +44,12 @@ TINY = {
     "discriminator.width": 2,
 }
 TINY_FLAGS = ["--config=mag", *(f"--config.{key}={value}" for key, value in TINY.items())]
+# For tests of the loop and not of MAG: with these, a step compiles in a fifth of the time.
+ANNOTATOR_ALONE = [
+    "--config.retoucher.enabled=false",
+    "--config.loss.fool_annotation_critic=0",
+    "--config.loss.on_authentic=0",
+]
 
 
 def start(*arguments, **environment):

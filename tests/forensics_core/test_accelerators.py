@@ -29,6 +29,10 @@ from tests.qnetjax.video.conftest import TINY_VIDEO
 from tests.qnetjax.video.scenes import find_squares, write_videos
 from tests.support import TINY
 
+# The step is compiled four times. It keeps a U-Net, the retoucher and a PatchGAN, and so every kind of layer.
+FEWER_PASSES = {"loss.on_spliced": 0.0, "loss.on_authentic": 0.0, "loss.fool_annotation_critic": 0.0}
+FEWER_PASSES |= {"annotator.widths": (4, 4), "retoucher.widths": (4, 4)}
+
 
 @pytest.fixture
 def accelerator(monkeypatch):
@@ -40,10 +44,11 @@ def test_the_check_compares_with_the_cpu_and_resumes_a_background_checkpoint(
 ):
     def tiny(name, folder, steps, config_of=made_up.config_of):
         config = config_of(name, folder, 3)
-        config.update_from_flattened_dict(TINY | {"num_steps": 3, "processes": 2})
+        config.update_from_flattened_dict(TINY | FEWER_PASSES | {"num_steps": 3, "processes": 2})
         return config
 
     monkeypatch.setattr(made_up, "config_of", tiny)
+    monkeypatch.setattr(made_up, "_PHOTOS", 10)
     monkeypatch.setattr(arithmetic, "matrix_rate", lambda dtype: 1e11)
     monkeypatch.setattr("benchmarks.accelerator.__main__._has_pytorch", lambda: False)
     assert main(["mag", f"--out={tmp_path / 'check.json'}"]) == 0

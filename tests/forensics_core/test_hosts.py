@@ -9,7 +9,7 @@ import pytest
 from forensics_core.models import SavedModel
 from forensics_core.process import cache_compilations
 from magjax.main import main
-from tests.support import TINY_FLAGS, assert_close, free_port, logged, start
+from tests.support import ANNOTATOR_ALONE, TINY_FLAGS, assert_close, free_port, logged, start
 
 
 def two_hosts(workdir, *flags, **environment):
@@ -27,7 +27,7 @@ def ended(processes):
             process.kill()
 
 
-def test_two_hosts_match_one_and_a_run_moves_between_them(tmp_path, tiny_run):
+def test_two_hosts_go_on_from_one_and_match_it(tmp_path, tiny_run):
     workdir = shutil.copytree(tiny_run, tmp_path / "run")
     shutil.rmtree(workdir / "checkpoints/6")
     (first, status), (second, other_status) = ended(two_hosts(workdir))
@@ -41,19 +41,20 @@ def test_two_hosts_match_one_and_a_run_moves_between_them(tmp_path, tiny_run):
         assert two == pytest.approx(one, rel=1e-3)
     assert_close(*(SavedModel.read(folder, ["splices"]).weights for folder in (workdir, tiny_run)), 0.01)
 
-    # A signal to one host stops both at the same step, and one process goes on from there.
-    hosts = two_hosts(
-        workdir,
-        "--config.num_steps=100000",
-        "--config.checkpoint_every=100000",
-        "--config.validate_every=100000",
-    )
-    while hosts[0].poll() is None and (workdir / "metrics.jsonl").read_text().count("\n") < 8:
+
+def test_a_signal_to_one_host_stops_both_at_one_step_and_one_process_goes_on(tmp_path):
+    workdir = tmp_path / "run"
+    endless = (f"--config.{key}=100000" for key in ("num_steps", "checkpoint_every", "validate_every"))
+    hosts = two_hosts(workdir, *ANNOTATOR_ALONE, *endless)
+    metrics = workdir / "metrics.jsonl"
+    while hosts[0].poll() is None and not (metrics.exists() and metrics.read_text().count("\n") > 1):
         time.sleep(0.05)
     hosts[1].terminate()
     assert [status for _, status in ended(hosts)] == [143, 143]
     saved = SavedModel.read(workdir, ["splices"]).step
-    assert main([*TINY_FLAGS, f"--workdir={workdir}", f"--config.num_steps={saved + 1}"]) == 0
+    assert (
+        main([*TINY_FLAGS, *ANNOTATOR_ALONE, f"--workdir={workdir}", f"--config.num_steps={saved + 1}"]) == 0
+    )
     assert [line["step"] for line in logged(workdir)] == list(range(1, saved + 2))
 
 

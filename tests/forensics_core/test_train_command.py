@@ -11,7 +11,7 @@ from PIL import Image
 from forensics_core.models import SavedModel
 from magjax.main import main
 from tests.magjax.test_step import TRAINS
-from tests.support import TINY_FLAGS, assert_close, logged, photo, start
+from tests.support import ANNOTATOR_ALONE, TINY_FLAGS, assert_close, logged, photo, start
 
 
 def weights(workdir):
@@ -67,10 +67,10 @@ def test_it_learns_from_folders(tmp_path):
     (tmp_path / "images/0.png").write_bytes(b"")
     overrides = (
         *(f"data.{folder}={tmp_path / folder}" for folder in ("images", "masks")),
-        *("retoucher.enabled=false", "loss.fool_annotation_critic=0", "loss.on_authentic=0"),
         *("num_steps=80", "checkpoint_every=80", "validate_every=80", "optimiser.learning_rate=0.01"),
     )
-    assert main([*TINY_FLAGS, *(f"--config.{each}" for each in overrides), f"--workdir={tmp_path}/run"]) == 0
+    flags = [*TINY_FLAGS, *ANNOTATOR_ALONE, *(f"--config.{each}" for each in overrides)]
+    assert main([*flags, f"--workdir={tmp_path}/run"]) == 0
     assert logged(tmp_path / "run")[-1]["validation_ap"] > 0.9
 
 
@@ -125,6 +125,8 @@ def test_bfloat16_gives_nearly_the_same_losses_and_keeps_float32_parameters(tmp_
 
 def test_a_run_can_start_from_another_models_annotator(tmp_path, tiny_run, refused):
     flags = [*TINY_FLAGS, f"--config.data.start={tiny_run}", "--config.optimiser.learning_rate=1e-9"]
+    flags += ["--config.loss.fool_annotation_critic=0", "--config.loss.fool_image_critic=0"]
+    flags += ["--config.loss.on_authentic=0", "--config.loss.on_spliced=0"]
     assert main([*flags, "--config.num_steps=1", f"--workdir={tmp_path / 'a'}"]) == 0
     assert_close(weights(tmp_path / "a")["annotator"], weights(tiny_run)["annotator"])
     assert "does not fit" in refused(*flags, "--config.annotator.widths=(4,4)", f"--workdir={tmp_path / 'b'}")

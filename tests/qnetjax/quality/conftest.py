@@ -1,10 +1,13 @@
 import functools
 from pathlib import Path
+from unittest import mock
 
+import jax
 import pytest
 
 from input_pipeline.faces.generated import sample_faces
 from input_pipeline.media.images import encode
+from qnetjax import quality_model
 from qnetjax.main import main
 
 TINY_QNET = {
@@ -20,6 +23,17 @@ TINY_QNET = {
     "optimiser.decay_from": 1.0,
 }
 
+# These tests run DINOv2 on hundreds of faces. So it is loaded once, and its code is optimised after all.
+QUICK_DINOV2 = mock.patch.multiple(
+    quality_model,
+    pretrained_dinov2=functools.cache(lambda read=quality_model.pretrained_dinov2: jax.device_put(read())),
+    _dinov2_features=jax.jit(
+        quality_model._dinov2_features,
+        static_argnums=0,
+        compiler_options={"xla_backend_optimization_level": 2},
+    ),
+)
+
 
 def write_tree(folder, latents=4):
     """Three generators with six iterations each."""
@@ -29,6 +43,12 @@ def write_tree(folder, latents=4):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(encode(faces.read(sample), "JPEG"))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def quick_dinov2():
+    with QUICK_DINOV2:
+        yield
 
 
 @pytest.fixture
@@ -51,5 +71,6 @@ def qnet_flags(tmp_path_factory, dinov2):
 @pytest.fixture(scope="session")
 def qnet_run(tmp_path_factory, qnet_flags):
     workdir = tmp_path_factory.mktemp("qnet")
-    assert main([*qnet_flags, f"--workdir={workdir}"]) == 0
+    with QUICK_DINOV2:
+        assert main([*qnet_flags, f"--workdir={workdir}"]) == 0
     return workdir
