@@ -27,8 +27,8 @@ TINY_QNET = {
 QUICK_DINOV2 = mock.patch.multiple(
     quality_model,
     pretrained_dinov2=functools.cache(lambda read=quality_model.pretrained_dinov2: jax.device_put(read())),
-    _dinov2_features=jax.jit(
-        quality_model._dinov2_features,
+    dinov2_features=jax.jit(
+        quality_model.dinov2_features,
         static_argnums=0,
         compiler_options={"xla_backend_optimization_level": 2},
     ),
