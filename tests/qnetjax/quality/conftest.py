@@ -7,7 +7,7 @@ import pytest
 
 from input_pipeline.faces.generated import sample_faces
 from input_pipeline.media.images import encode
-from qnetjax import quality_model
+from qnetjax import onnx_export, quality_model  # noqa: F401
 from qnetjax.main import main
 
 TINY_QNET = {
@@ -24,6 +24,7 @@ TINY_QNET = {
 }
 
 # These tests run DINOv2 on hundreds of faces. So it is loaded once, and its code is optimised after all.
+# `onnx_export` is imported first, since it would otherwise keep the optimised function.
 QUICK_DINOV2 = mock.patch.multiple(
     quality_model,
     pretrained_dinov2=functools.cache(lambda read=quality_model.pretrained_dinov2: jax.device_put(read())),
