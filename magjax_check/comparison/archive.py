@@ -105,7 +105,11 @@ class Archive:
         if state == self.state:
             return
         self._unpacked.clear()
-        self.unread = {path: why for path, why in found.passed_over.items() if not why.endswith(IS_OTHER)}
+        self.unread = {
+            path: why
+            for path, why in found.passed_over.items()
+            if not why.endswith(IS_OTHER) and real_folder(os.path.dirname(path))
+        }
         try:
             self.index_file.parent.mkdir(0o700, parents=True, exist_ok=True)
             with _locked(self.index_file):
@@ -171,9 +175,9 @@ class Archive:
 
 
 def _real_folder(folder: str) -> str | None:
-    """Resolves a folder's links. Returns None if it holds the maps or attachments of one of our reports."""
+    """Resolves a folder's links. Returns None if it holds the maps or other files of one of our reports."""
     real = Path(folder).resolve()
-    ours = (each for each in (real, *real.parents) if each.name in ("maps", ATTACHMENTS))
+    ours = (each for each in (real, *real.parents) if each.name in ("maps", ATTACHMENTS, ".magjax"))
     return None if any((each.parent / ".magjax").is_dir() for each in ours) else str(real)
 
 

@@ -15,12 +15,17 @@ _CORNERS, _WINDOW = 700, 15
 _CORRELATED = 0.75
 _FEWEST_CORNERS = 10
 _WHOLE = 0.5  # share of the corners that must agree for a match to be more than a shared part
-_HARSH = 150  # levels of contrast round a corner, which captions and logos have and few things in a photo
-_THINNEST = 0.02  # the spread of a shared part's corners, across its length
+_HARSH = 135  # levels of contrast of a thin line, which letters have and few things in a photo
+_THINNEST = 0.015  # the spread of a shared part's corners, across its length
+_UNRELATED = 0.5  # the correlation of two whole pictures' shapes, below which neither is a copy
+_CLIPPED = 12  # levels from black or white, within which a channel may have been clipped
+_ONE_WAY = 0.8
 _SAMPLES = 5000
 _BLURS = (0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0)
 _CHROMA = np.array([[0.299, 0.587, 0.114], [0.3, -0.25, -0.05], [-0.1, -0.2, 0.3]], np.float32)
-_FLOOR, _NOISE, _EDGES = 6.0, 3.0, 0.25
+# The error that a mere copy may have: in levels, in units of the usual error, and as a share of an edge.
+# The worst of 110 copies of ImageNet, ECSSD, COCO and CASIA v2 photos reached 0.8 of it.
+_FLOOR, _NOISE, _EDGES = 14.0, 7.0, 0.12
 
 
 class Alignment(NamedTuple):
@@ -67,13 +72,11 @@ def overlaid(
 
 def coverage(query: np.ndarray, other: np.ndarray, transform: np.ndarray) -> tuple[float, float]:
     """Returns the shares of the query and of the other picture that both have in view."""
-    square = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
-    ours, theirs = (
-        square * np.float32(np.divide(each.shape[1::-1], max(each.shape[:2]))) for each in (query, other)
-    )
-    theirs = cv2.convexHull(cv2.perspectiveTransform(theirs[None], transform))
-    shared = cv2.intersectConvexConvex(ours, theirs)[0]
-    return shared / cv2.contourArea(ours), shared / cv2.contourArea(theirs)
+    ours, theirs = (_to_pixels((200, 200), each.shape) for each in (query, other))
+    matrix, whole = ours @ transform @ np.linalg.inv(theirs), np.ones((200, 200), np.uint8)
+    ways = cv2.INTER_NEAREST, cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
+    forth, back = (float(cv2.warpPerspective(whole, matrix, (200, 200), flags=way).mean()) for way in ways)
+    return forth, back
 
 
 def _useful_side(query: np.ndarray, other: np.ndarray, transform: np.ndarray, most: int) -> float:
@@ -129,22 +132,28 @@ def align(
     if alike.sum() < _FEWEST_CORNERS:
         return None
     correction, agreeing = _correction(tracked[alike], corners[alike])
-    corners, share = corners[alike][agreeing], agreeing.sum() / len(corners)
+    corners, share = corners[alike][agreeing], float(agreeing.sum() / len(corners))
     to_pixels = _to_pixels(small.shape, query.shape)
     refined = np.linalg.inv(to_pixels) @ correction @ to_pixels @ transform
     alignment = Alignment(refined, (corners + 0.5) / max(small.shape[:2]), share, likeness.max(0).mean())
     if len(corners) < _FEWEST_CORNERS:
         return None
-    if alignment.is_part:  # the same caption or logo does not make two pictures a match
-        contrast = np.minimum(
-            *(np.ptp(_windows(_grey(each), corners, 11), axis=1) for each in (small, warped))
-        )
-        soft = alignment.corners[contrast < _HARSH]
+    # The same caption or logo does not make two pictures a match. It would be upright in both.
+    if alignment.is_part and max(abs(refined[0, 1]), abs(refined[1, 0])) < 0.03 * np.diag(refined)[:2].min():
+        strokes = np.minimum(*(_strokes(each, corners) for each in (small, warped)))
+        soft = alignment.corners[strokes < _HARSH]
         if len(soft) < max(_FEWEST_CORNERS, len(corners) / 3):
             return None
         if np.linalg.eigvalsh(np.cov(soft.T))[0] < _THINNEST**2:
             return None
     return alignment
+
+
+def _strokes(pixels: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """Returns the contrast of thin lines near each corner. An object's outline is a step, and has none."""
+    kinds = cv2.MORPH_TOPHAT, cv2.MORPH_BLACKHAT
+    lines = np.maximum(*(cv2.morphologyEx(pixels, kind, np.ones((13, 13))) for kind in kinds))
+    return _windows(lines, corners, 13).max(1)
 
 
 def _correction(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -173,17 +182,18 @@ def difference(query: np.ndarray, other: np.ndarray, alignment: Alignment, side:
     same = (same > 0) & inside
 
     ours, theirs = _equally_sharp(small.astype(np.float32), warped.astype(np.float32), same)
-    # Lost colour and clipped highlights can be predicted in one direction only.
-    forward, backward = _colour_error(theirs, ours, same, inside), _colour_error(ours, theirs, same, inside)
-    error = np.minimum(forward, backward)
-
+    error = _error(ours, theirs, same, inside)
     # Compression and resampling leave more error along the edges that both pictures have.
     edges = np.minimum(
         *(cv2.morphologyEx(_grey(each), cv2.MORPH_GRADIENT, np.ones((5, 5))) for each in (ours, theirs))
     )
     noise = np.median(error[same] / (edges[same] + 20)) * (edges + 20)
-    excess = error / (_FLOOR + _NOISE * noise + _EDGES * 0.2 * edges) * inside
-    return _regions(excess.astype(np.float32)) * reach
+    excess = error / (_FLOOR + _NOISE * noise + _EDGES * edges)
+    if alignment.is_part:  # the fit may have turned one smooth background into another
+        shapes = [(_blur(each, 2) - _blur(each, 8))[None, inside] for each in map(_grey, (ours, theirs))]
+        if _correlations(*shapes)[0] < _UNRELATED:
+            excess = np.maximum(excess, 2 - 6 * _blur(same.astype(np.float32), longest / 64))
+    return _regions((excess * inside).astype(np.float32)) * reach
 
 
 def _equally_sharp(one: np.ndarray, other: np.ndarray, same: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -203,6 +213,27 @@ def _equally_sharp(one: np.ndarray, other: np.ndarray, same: np.ndarray) -> tupl
                 break
             best, most = sigmas, now
     return _blur(one, np.hypot(best[0], 0.8)), _blur(other, np.hypot(best[1], 0.8))
+
+
+def _error(one: np.ndarray, other: np.ndarray, same: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """Returns by how many levels each pixel differs, once the colours are evened out.
+
+    Lost colour and clipped highlights can be predicted in one direction only, so the smaller error counts.
+    But a sticker of a colour that occurs nowhere else can be "predicted" away too. So a part of each
+    direction's error counts wherever its source has lost nothing.
+    """
+    errors = _colour_error(one, other, same, inside), _colour_error(other, one, same, inside)
+    # How colourful each is: the spread across the main axis of its colours, which grey and sepia lack.
+    colours = [np.sqrt(abs(np.linalg.eigvalsh(np.cov(each[same][::5].T))[1])) + 0.5 for each in (one, other)]
+    error = np.minimum(*errors)
+    for source, own, colour in zip((one, other), errors, colours, strict=True):
+        if colour > 0.6 * max(colours):
+            clipped = cv2.dilate(
+                ~cv2.inRange(source, (_CLIPPED,) * 3, (255 - _CLIPPED,) * 3), np.ones((3, 3))
+            )
+            beyond_usual = own - 4 * np.median(own[same])
+            error = np.maximum(error, _ONE_WAY * beyond_usual * (clipped == 0))
+    return error
 
 
 def _colour_error(source: np.ndarray, target: np.ndarray, same: np.ndarray, inside: np.ndarray) -> np.ndarray:
@@ -234,5 +265,5 @@ def _colour_error(source: np.ndarray, target: np.ndarray, same: np.ndarray, insi
 def _regions(excess: np.ndarray) -> np.ndarray:
     """Turns each pixel's error, in units of what a copy may have, into a map of whole regions."""
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
-    closed = cv2.morphologyEx(excess / (1 + excess), cv2.MORPH_CLOSE, disc)
+    closed = cv2.morphologyEx(excess**2 / (1 + excess**2), cv2.MORPH_CLOSE, disc)
     return _blur(cv2.morphologyEx(closed, cv2.MORPH_OPEN, np.ones((5, 5))), 1)

@@ -61,15 +61,13 @@ class Match:
     @property
     def closeness(self) -> float:
         """Grows with the share of the query that is the same in both."""
-        same = coverage(self.frame[1], self.pixels, self.alignment.transform)[0] - np.mean(
-            self.map > THRESHOLD
-        )
-        # Between unrelated parts, flat areas may agree by chance.
-        return (
-            same * (0.5 if self.alignment.is_part else 1)
-            - 0.05 * self.differs
-            + 0.02 * self.alignment.likeness
-        )
+        query, transform = self.frame[1], self.alignment.transform
+        same = coverage(query, self.pixels, transform)[0] - np.mean(self.map > THRESHOLD)
+        if self.alignment.is_part:  # between unrelated parts, flat areas may agree by chance
+            same /= 2
+        # A thumbnail hides differences, so it must not win by having none.
+        detail = max(self.pixels.shape) / scale_of(transform) / min(max(query.shape), ALIGNED_SIDE)
+        return same * min(2.2 * detail, 1) - 0.05 * self.differs + 0.02 * self.alignment.likeness
 
 
 def find_matches(frames: Sequence[Frame], archives: Sequence[Archive], name: str) -> tuple[list[Match], int]:

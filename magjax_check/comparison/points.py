@@ -21,9 +21,9 @@ VOCABULARY = Path(__file__).parents[1] / "shipped/vocabulary.faiss"
 STORED, QUERIED = (500, 160_000), (900, 250_000)
 _RECORD = np.dtype([("place", "<f2", 4), ("code", "u1", 18)])
 _CELLS = 6  # along the longest side; strong points in one cell must not crowd out the other cells
-_PROBES, _NEIGHBOURS = 24, 12
+_PROBES, _MOST_CODES, _NEIGHBOURS = 16, 6000, 12  # for each point: lists and codes that are read, and votes
 _FAR = 0.25  # squared distance between descriptors, from which they say nothing
-_SHORTLIST = 40
+_SHORTLIST = 30
 _RATIO = 0.9  # of the distances to the nearest descriptor and to the second
 _FEWEST_INLIERS = 6
 _TOLERANCE = 0.008
@@ -90,7 +90,7 @@ class PointIndex:
         self._pictures = [np.frombuffer(each, _RECORD) for each in packed]
         self._index = _empty_index()
         self._lists = faiss.extract_index_ivf(self._index)
-        self._lists.nprobe = _PROBES
+        self._lists.nprobe, self._lists.max_codes = _PROBES, _MOST_CODES
         for number, records in enumerate(self._pictures):
             self._lists.add_sa_codes(np.ascontiguousarray(records["code"]), np.full(len(records), number))
 
@@ -99,10 +99,11 @@ class PointIndex:
         if len(query.places) < _FEWEST_INLIERS:
             return
         for sign, points in (1, query), (-1, query.mirrored()):
+            points = points._replace(descriptors=self._index.chain.at(0).apply(points.descriptors))
             for number in self._shortlist(points):
                 records = self._pictures[number]
                 if len(records) >= _FEWEST_INLIERS:
-                    descriptors = self._index.sa_decode(np.ascontiguousarray(records["code"]))
+                    descriptors = self._lists.sa_decode(np.ascontiguousarray(records["code"]))
                     inliers, transform = _fit(points, Points(records["place"].astype(float), descriptors))
                     if inliers >= _FEWEST_INLIERS:
                         yield Candidate(inliers, number, np.diag([sign, 1, 1]) @ transform)
@@ -111,7 +112,7 @@ class PointIndex:
         """Lets each point vote for its neighbours' pictures, by how much nearer they are than the last."""
         if len(self._pictures) <= _SHORTLIST:
             return range(len(self._pictures))
-        distances, numbers = self._index.search(points.descriptors, _NEIGHBOURS)
+        distances, numbers = self._lists.search(points.descriptors, _NEIGHBOURS)
         weights = (distances[:, -1:].clip(max=_FAR) - distances.clip(max=_FAR)) ** 2
         repeated = np.tril(numbers[:, :, None] == numbers[:, None, :], -1).any(2)
         counted = (numbers >= 0) & ~repeated
@@ -122,9 +123,12 @@ class PointIndex:
 
 def _fit(query: Points, stored: Points) -> tuple[int, np.ndarray]:
     """Returns the affine transform that most pairs of like points agree on, and how many places do."""
-    distances, nearest = faiss.knn(stored.descriptors, query.descriptors, 2)
-    distinct = np.flatnonzero(distances[:, 0] < _RATIO**2 * distances[:, 1])
-    source, target = stored.places[distinct], query.places[nearest[distinct, 0]]
+    distances = stored.descriptors @ (-2 * query.descriptors.T)  # three times as fast as `faiss.knn`
+    distances += (query.descriptors**2).sum(1)
+    nearest, norms = (np.arange(len(distances)), distances.argmin(1)), (stored.descriptors**2).sum(1)
+    least, distances[nearest] = distances[nearest], np.inf
+    distinct = least + norms < _RATIO**2 * (distances.min(1) + norms)
+    source, target = stored.places[distinct], query.places[nearest[1][distinct]]
     # Each pair's sizes and angles propose a similarity, here as a complex factor. The best supported one
     # leaves RANSAC so few wrong pairs that it finds even a small object.
     factors = target[:, 2] / source[:, 2] * np.exp(1j * (target[:, 3] - source[:, 3]))
