@@ -51,7 +51,7 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
     magjax-check inbox --out=out
     magjax-check inbox --out=out --against=archive
     magjax-check photo.jpg --out=out --checks=provenance --trust=C2PA-TRUST-LIST.pem
-    magjax-check --serve
+    magjax-check --serve --cases=cases
     magjax-check --download
     """
     add = parser.add_argument
@@ -78,11 +78,14 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
     cli.add_false_alarms(parser)
     add("--serve", action="store_true", help="open a page on this machine to drop files on")
     add("--port", metavar="N", type=int, help="of that page (default: a free one)")
+    add("--cases", metavar="DIR", help="keeps that page's cases (default: they are deleted on exit)")
     add("--download", action="store_true", help="only fetch the checks' models, to work offline afterwards")
     flags = parser.parse_intermixed_args(arguments)
     chosen = {key: getattr(flags, key) for key in ("checks", "trust", "face_model", "generated_model")}
     chosen |= {"calibrate": flags.calibrate, "false_alarms": flags.false_alarms}
     for_files = flags.paths or flags.out or flags.resume
+    if flags.cases is not None and not flags.serve:
+        parser.error("--cases is for --serve")
     if flags.download:
         if for_files or flags.against or flags.serve or flags.port is not None:
             others = "PATH, --out, --against, --resume, --serve and --port"
@@ -96,7 +99,7 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
             parser.error("--serve takes its files from the page: leave out PATH, --out and --resume")
         from magjax_check.server import serve
 
-        return serve(flags.port or 0, flags.with_originals, **chosen)
+        return serve(flags.port or 0, flags.with_originals, flags.cases, **chosen)
     process.warm_heap()
     if not (flags.paths and flags.out) or flags.port is not None:
         parser.error("give either PATH and --out, or --serve and perhaps --port, or --download")

@@ -4,211 +4,113 @@ The server runs in a thread. The checks have the main one, where Ctrl-C reaches 
 """
 
 import contextlib
-import html
-import itertools
 import json
 import logging
 import os
-import queue
-import re
-import secrets
 import signal
 import socket
 import tempfile
 import threading
 import webbrowser
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import uvicorn
+from filelock import FileLock, Timeout
 from starlette.applications import Starlette
-from starlette.background import BackgroundTask
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import FileResponse, HTMLResponse, JSONResponse, RedirectResponse, Response
+from starlette.responses import (
+    FileResponse,
+    HTMLResponse,
+    JSONResponse,
+    RedirectResponse,
+    Response,
+    StreamingResponse,
+)
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from forensics_base.errors import Terminated, UsageError, cause
-from forensics_core.reports.out_folder import REPORT_FILES, log
-from forensics_core.reports.pages import PathShortener, environment
-from forensics_core.runner import ATTACHMENTS, Job, Outcome, Result, run
-from input_pipeline.media.files import sidecar_of
-from magjax_check.checks import CheckAll
+from forensics_base.interrupts import Interrupts
+from forensics_base.locations import PathLike, local
+from forensics_core.reports.out_folder import log
+from forensics_core.reports.pages import environment, render
+from forensics_core.runner import ATTACHMENTS
+from magjax_check.cases import FILE, ORIGINAL, Case, CaseDeleted, Cases
+from magjax_check.casework import Casework, CheckUploads, outputs
 
 MAX_UPLOAD = 2 * 10**9  # bytes
 _TOO_LARGE = f"It is larger than {MAX_UPLOAD // 10**9} GB, the limit here. Give it to magjax-check as PATH."
-_INCOMPLETE = """
-<section class="stopped"><h2>This report is incomplete</h2>
-<p>These files had been dropped, and were still to be checked: {}</p></section>"""
+_NOT_OPEN = "This case is no longer open."
 _HEADERS = {
     "content-security-policy": "default-src 'self' data: blob: 'unsafe-inline'; frame-ancestors 'self'",
     "x-content-type-options": "nosniff",
     "cache-control": "no-store",
 }
+_CONNECTIONS = Path("/proc/net/tcp"), Path("/proc/net/tcp6")
 
 
-class Case:
-    """Holds one tab's files. Each is `waiting`, `checking`, `checked`, then `done` or `failed`."""
+def serve(port: int, with_originals: bool, cases: PathLike | None = None, **flags: Any) -> int:
+    """Serves until Ctrl-C or SIGTERM, or until the terminal closes. Raises `UsageError`.
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.uploads = folder / "uploads"
-        self.out = folder / "out"
-        self._files: dict[str, Result] = {}
-        self._new: set[str] = set()  # the files that came, or got a sidecar, since the last run began
-        self._reported: set[str] = set()
-        self._edition = 0
-        self._lock = threading.Lock()
-
-    def add(self, name: str, received: Path) -> None:
-        """Stores an upload under a name that is no path, and no other file's."""
-        plain = Path(re.sub(r"[\x00-\x1f/\\:]", "_", name).strip(". ") or "file")
-        stem = plain.stem.encode()[:200].decode(errors="ignore")
-        suffix = plain.suffix.encode()[:12].decode(errors="ignore")
-        numbered = (f"{stem} ({number}){suffix}" for number in itertools.count(2))
-        name = next(n for n in itertools.chain([stem + suffix], numbered) if not (self.uploads / n).exists())
-        stored = received.rename(self.uploads / name)
-        with self._lock:
-            names = [name]
-            if suffix.lower() == ".c2pa":  # credentials are not checked, but their picture is checked again
-                names = [each for each in self._files if sidecar_of(self.uploads / each) == stored]
-            for each in names:
-                self._files[each] = {"name": each, "state": "waiting", "error": None}
-            self._new.update(names)
-            self._reported.difference_update(names)
-
-    def start_run(self) -> list[str]:
-        """Returns all names if any file is new, and otherwise none."""
-        with self._lock:
-            names = list(self._files) if self._new else []
-            self._new.clear()
-            return names
-
-    def start_file(self, name: str) -> None:
-        """Notes which file is being checked."""
-        with self._lock:
-            for file in self._files.values():
-                if file["state"] == "checking":
-                    file["state"] = "checked"
-            if self._files[name]["state"] == "waiting":
-                self._files[name]["state"] = "checking"
-
-    def finish_run(self, errors: Mapping[str, str | None]) -> None:
-        """Publishes a run's report. `errors` has every file that is in it."""
-        with self._lock:
-            for name in REPORT_FILES:  # the next run removes its own at its first result
-                (self.folder / name).write_bytes((self.out / name).read_bytes())
-            self._edition += 1
-            self._reported = errors.keys() - self._new
-            for name in self._reported:
-                self._files[name] |= {"state": "failed" if errors[name] else "done", "error": errors[name]}
-
-    def fail_run(self, why: str) -> None:
-        """Gives up the files that a failed run was to add to the report."""
-        with self._lock:
-            for name in self._files.keys() - self._reported - self._new:
-                self._files[name] |= {"state": "failed", "error": f"{name} could not be checked: {why}."}
-
-    def status(self) -> Result:
-        """Returns what the page shows: each file's state, and the credentials that belong to none."""
-        with self._lock:
-            files = [dict(file) for file in self._files.values()]
-            used = {sidecar_of(self.uploads / name) for name in self._files}
-            unused = sorted(file.name for file in self.uploads.glob("*.[cC]2[pP][aA]") if file not in used)
-            return {"edition": self._edition, "files": files, "unused": unused}
-
-    def report(self) -> dict[str, bytes]:
-        """Returns the newest `REPORT_FILES`, marked as incomplete if they lack a dropped file."""
-        with self._lock:
-            if not self._edition:
-                raise HTTPException(404)
-            results, page = ((self.folder / name).read_bytes() for name in REPORT_FILES)
-            pending = [name for name in self._files if name not in self._reported]
-        if pending:
-            results = json.dumps(
-                json.loads(results) | {"complete": False, "pending": pending}, indent=1
-            ).encode()
-            notice = _INCOMPLETE.format(html.escape(", ".join(pending)))
-            page = page.replace(b"</h1>", b"</h1>" + notice.encode(), 1)
-        return {"results.json": results, "report.html": page}
-
-    def other_outputs(self) -> dict[str, Path]:
-        """Returns the maps and the report's attachments, by name."""
-        files = [*self.out.glob("maps/*"), *self.out.glob(f"{ATTACHMENTS}/*")]
-        return {file.relative_to(self.out).as_posix(): file for file in files if file.is_file()}
-
-
-class _CheckUploads(CheckAll):
-    """`magjax-check` on the files of a case."""
-
-    case: Case
-
-    def examine(self, job: Job) -> tuple[Result, Result | None]:
-        self.case.start_file(os.path.basename(job.path))
-        return super().examine(job)
-
-    def worth_retrying(self, found: Result) -> bool:
-        return False  # or each new file would wait for all that failed before it
-
-    def finish(self, outcome: Outcome, draft: Path) -> Result:
-        """Each file goes by the name that it came with, also in results.json, and its upload gets no link."""
-        folder = json.dumps(f"{self.case.uploads}{os.sep}")[1:-1]
-        for key in "results", "cards", "errors", "reading_notes", "pending":
-            setattr(outcome, key, json.loads(json.dumps(getattr(outcome, key)).replace(folder, "")))
-        if not outcome.with_originals:  # unlike the command's, this results.json is part of a download
-            shorten = PathShortener()
-            for result in outcome.results:
-                result["error"] = result["error"] and shorten(result["error"])
-                for finding in result["findings"].values():
-                    finding["note"] = shorten(finding["note"])
-        outcome.cards = [card | {"original": None} for card in outcome.cards]
-        return vars(outcome) | super().finish(outcome, draft)
-
-    def check_new_files(self, case: Case, with_originals: bool) -> None:
-        """Brings a case's report up to date. Finished files are not done again."""
-        if names := case.start_run():
-            self.case = case
-            try:
-                results = run(self, [case.uploads / name for name in names], case.out, True, with_originals)
-                case.finish_run({result["path"]: result["error"] for result in results})
-            except Exception as error:  # such as a full disk; the page goes on
-                case.fail_run(cause(error))
-
-
-def serve(port: int, with_originals: bool, **flags: Any) -> int:
-    """Serves until Ctrl-C or SIGTERM, or until the terminal closes. Raises `UsageError`."""
-    command = _CheckUploads.from_flags(**flags)
-    waiting = queue.Queue[Case]()
+    The cases are kept in the folder `cases`. Without one they are deleted at the end.
+    """
+    command = CheckUploads.from_flags(**flags)
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except (OSError, OverflowError) as error:
         raise UsageError(f"--port={port} cannot be used: {cause(error)}.") from error
     port = listener.getsockname()[1]
-    with listener, _stopping_in_order(), tempfile.TemporaryDirectory(prefix="magjax-check-") as folder:
-        for name in command.active:
-            command.prepare(name)
+    with listener, _stopping_in_order(), _folder_of(cases) as folder, contextlib.ExitStack() as stack:
+        work = Casework(command, with_originals)
+        stack.callback(os.umask, os.umask(0o077))  # from here on, all that is written is the user's own
+        opened = Cases(folder, bool(command.archives), work.settings)
         log.setLevel(logging.ERROR)  # each file's message is on the page
-        app = application(Path(folder), port, waiting.put)
+        app = application(opened, work, port, None if cases is None else folder)
         config = uvicorn.Config(app, log_level="critical", ws="none", timeout_graceful_shutdown=1)
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:
             address = f"http://127.0.0.1:{port}/"
-            print(f"Open {address} and drop files on it. Ctrl-C stops it and deletes them.", flush=True)
+            fate = "and deletes them" if cases is None else f"and they stay in {cases}"
+            print(f"Open {address} and drop files on it. Ctrl-C stops it, {fate}.", flush=True)
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
-            while True:
-                with contextlib.suppress(queue.Empty):  # on Windows, Ctrl-C does not end a wait
-                    command.check_new_files(waiting.get(timeout=0.5), with_originals)
+            with Interrupts() as interrupts:
+                while True:
+                    opened.changed.clear()
+                    with interrupts.allowed():
+                        if not sum(map(work.step, list(opened.by_token.values()))):  # cases take turns
+                            opened.changed.wait(1)  # on Windows, Ctrl-C does not end a wait
         except KeyboardInterrupt:
             return 0
         finally:
             server.should_exit = True
             thread.join()
+
+
+@contextlib.contextmanager
+def _folder_of(cases: PathLike | None) -> Iterator[Path]:
+    """Yields the folder that `--cases` names, locked, or else a temporary one."""
+    with contextlib.ExitStack() as stack:
+        if cases is None:
+            cases = stack.enter_context(tempfile.TemporaryDirectory(prefix="magjax-check-"))
+        elif not os.fspath(cases):
+            raise UsageError("--cases needs the name of a folder.")
+        folder = local(cases).absolute()
+        try:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            stack.enter_context(FileLock(folder / ".lock", mode=0o600, blocking=False))
+        except Timeout:
+            raise UsageError(f"Another magjax-check is using {cases}. Open its page, or stop it.") from None
+        except OSError as error:
+            raise UsageError(f"--cases={cases} cannot be written: {cause(error)}.") from error
+        yield folder
 
 
 @contextlib.contextmanager
@@ -227,81 +129,168 @@ def _stopping_in_order() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def application(folder: Path, port: int, submit: Callable[[Case], None]) -> ASGIApp:
-    """Returns the web application. `submit` is told of each case that has a new file."""
-    cases: dict[str, Case] = {}
-    template = environment("magjax_check").get_template("serve.html")
-    front = template.render(limit=MAX_UPLOAD, too_large=_TOO_LARGE)
+def application(cases: Cases, work: Casework, port: int, kept_in: Path | None) -> ASGIApp:
+    """Returns the web application. `kept_in` is the folder of `--cases`."""
+    about = work.about() | {"limit": MAX_UPLOAD, "too_large": _TOO_LARGE, "kept_in": kept_in}
 
     def case_of(request: Request) -> Case:
-        if (token := request.path_params["token"]) not in cases:
-            raise HTTPException(404, "This page is of an earlier start. Reload it.")
-        return cases[token]
+        if not (case := cases.by_token.get(request.path_params["token"])):
+            raise HTTPException(404, _NOT_OPEN)
+        return case
 
-    async def new_page(_: Request) -> Response:
-        token = secrets.token_urlsafe(16)
-        cases[token] = Case(folder / token)
-        return RedirectResponse(f"/{token}/", 303)
+    def new_page(_: Request) -> Response:
+        return RedirectResponse(f"/{cases.new().token}/", 303)
 
-    async def page(request: Request) -> Response:
-        return HTMLResponse(front) if request.path_params["token"] in cases else RedirectResponse("/", 303)
+    def page(request: Request) -> Response:
+        """An empty case is the first page, which lists the others."""
+        if not (case := cases.by_token.get(request.path_params["token"])):
+            return RedirectResponse("/", 303)
+        pages = environment("magjax_check")
+        listing = not case.title and not _is_another_account(request.scope["client"][1], port)
+        others = {"cases": cases.listed() if listing else [], "errors": cases.unread if listing else []}
+        return HTMLResponse(b"".join(_encoded(render(pages, "serve.html", str, **about, **others))))
 
     def status(request: Request) -> Response:
-        return JSONResponse(case_of(request).status())
+        case = case_of(request)
+        unchanged = request.query_params.get("known") == str(case.edition)
+        return Response(status_code=204) if unchanged else _json(case.status())
+
+    def rename(request: Request) -> Response:
+        case_of(request).rename(request.query_params.get("name", ""))
+        return Response(status_code=204)
+
+    def delete(request: Request) -> Response:
+        cases.delete(case_of(request))
+        return Response(status_code=204)
 
     async def upload(request: Request) -> Response:
-        case, length = case_of(request), request.headers.get("content-length")
+        case, query, length = case_of(request), request.query_params, request.headers.get("content-length")
         if length is None or "transfer-encoding" in request.headers:
             raise HTTPException(411, "An upload must state its size.")
         if int(length) > MAX_UPLOAD:
             raise HTTPException(413, _TOO_LARGE, {"connection": "close"})
-        received = case.folder / secrets.token_hex(8)
+        received = await run_in_threadpool(case.scratch)
         try:
-            case.uploads.mkdir(parents=True, exist_ok=True)
             with received.open("wb") as file:
                 async for chunk in request.stream():
                     file.write(chunk)
-            case.add(request.query_params.get("name", ""), received)
+            with contextlib.suppress(KeyError, ValueError, OverflowError):  # a comparison shows this date
+                os.utime(received, (int(query["modified"]) / 1000,) * 2)
+            role = ORIGINAL if query.get("role") == ORIGINAL else FILE
+            added = await run_in_threadpool(case.add, query.get("name", ""), role, received)
         except (OSError, ClientDisconnect) as error:
             raise HTTPException(507, f"It could not be received: {cause(error)}.") from error
         finally:
             received.unlink(missing_ok=True)
-        submit(case)
-        return Response(status_code=202)
+        cases.changed.set()
+        return JSONResponse({"number": added.number}, 202)
+
+    def remove(request: Request) -> Response:
+        case_of(request).remove(request.path_params["number"])
+        cases.changed.set()
+        return Response(status_code=204)
+
+    def card(request: Request) -> Response:
+        case = case_of(request)
+        with case.lock:
+            file = case.uploads.get(request.path_params["number"])
+            if not (html := file and b"".join(_encoded(work.card(case, file)))):
+                raise HTTPException(404)
+        return HTMLResponse(html)
 
     def output(request: Request) -> Response:
+        """Sends the report, the results, or a map or an attachment, which is named by its file's number."""
         case, name = case_of(request), request.path_params["name"]
-        if name in REPORT_FILES:
-            media_type = "text/html" if name == "report.html" else "application/json"
-            return Response(case.report()[name], media_type=media_type)
-        if not (file := case.other_outputs().get(name)):
-            raise HTTPException(404)
-        return FileResponse(file)
+        with case.lock:
+            if name == "results.json":
+                return _json(work.results(case))
+            if name == "report.html":
+                return _report(case, work, {})
+            number = name.partition("/")[2].partition("-")[0]
+            file = case.uploads.get(int(number)) if number.isdecimal() and len(number) < 20 else None
+            if not (path := file and outputs(case, file).get(name)):
+                raise HTTPException(404)
+        return FileResponse(path)
 
     def download(request: Request) -> Response:
-        """Sends the report alone if it needs no other file, and otherwise the whole folder."""
+        """Sends the report alone if it needs no other file, and otherwise a ZIP of the whole folder."""
         case = case_of(request)
-        report, files = case.report(), case.other_outputs()
-        if not any(name.startswith(ATTACHMENTS) for name in files):
-            saved = {"content-disposition": 'attachment; filename="report.html"'}
-            return HTMLResponse(report["report.html"], headers=saved)
-        zipped = case.folder / secrets.token_hex(8)
-        with zipfile.ZipFile(zipped, "w") as archive:
-            for name, content in report.items():
-                archive.writestr(name, content)
-            for name, path in files.items():
-                archive.write(path, name)
-        return FileResponse(zipped, filename="report.zip", background=BackgroundTask(zipped.unlink))
+        with case.lock:
+            files = {
+                name: path for each in case.with_role(FILE) for name, path in outputs(case, each).items()
+            }
+            zipped = any(name.startswith(ATTACHMENTS) for name in files)
+            response = _report(case, work, files if zipped else {})
+        response.headers["content-disposition"] = (
+            f'attachment; filename="report.{"zip" if zipped else "html"}"'
+        )
+        return response
+
+    def not_stored(_: Request, error: Exception) -> Response:
+        if isinstance(error, CaseDeleted):
+            return Response(_NOT_OPEN, 404, None, "text/plain")
+        return Response(f"That could not be done: {cause(error)}.", 507, None, "text/plain")
 
     routes = [
         Route("/", new_page),
         Route("/{token}/", page),
+        Route("/{token}/", delete, methods=["DELETE"]),
+        Route("/{token}/name", rename, methods=["POST"]),
         Route("/{token}/status", status),
         Route("/{token}/files", upload, methods=["POST"]),
+        Route("/{token}/files/{number:int}", card),
+        Route("/{token}/files/{number:int}", remove, methods=["DELETE"]),
         Route("/{token}/download", download),
         Route("/{token}/out/{name:path}", output),
+        Route("/{token}/{name:path}", output),  # for the cards in the page itself
     ]
-    return _for_itself_only(Starlette(routes=routes), port)
+    app = Starlette(routes=routes, exception_handlers={CaseDeleted: not_stored, OSError: not_stored})
+    return _for_itself_only(app, port)
+
+
+def _json(content: object) -> Response:
+    return Response(json.dumps(content, indent=1), media_type="application/json")
+
+
+def _encoded(pieces: Iterable[str]) -> Iterator[bytes]:
+    return (piece.encode(errors="replace") for piece in pieces)
+
+
+def _report(case: Case, work: Casework, files: dict[str, Path]) -> Response:
+    """Sends the report or, with `files`, a ZIP. It is made in a nameless file, which cannot stay behind."""
+    if not case.uploads:
+        raise HTTPException(404)
+    made = tempfile.TemporaryFile(dir=case.scratch().parent)  # noqa: SIM115, since the response closes it
+    if files:
+        with zipfile.ZipFile(made, "w") as archive:
+            with archive.open("report.html", "w") as report:
+                report.writelines(_encoded(work.report(case)))
+            archive.writestr("results.json", json.dumps(work.results(case), indent=1))
+            for name, path in files.items():
+                archive.write(path, name)
+    else:
+        made.writelines(_encoded(work.report(case)))
+    length = {"content-length": str(made.tell())}
+    return StreamingResponse(_chunks(made), 200, length, "application/zip" if files else "text/html")
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        file.seek(0)
+        while chunk := file.read(2**20):
+            yield chunk
+
+
+def _is_another_account(client_port: int, port: int) -> bool:
+    """Returns whether Linux says that a connection comes from neither this account nor root.
+
+    A case's token is all that keeps it from a machine's other users, and the first page lists the tokens.
+    """
+    rows = [
+        line.split() for table in _CONNECTIONS if table.exists() for line in table.read_text().splitlines()
+    ]
+    ours = (row for row in rows if (row[1][-5:], row[2][-5:]) == (f":{client_port:04X}", f":{port:04X}"))
+    return any(int(row[7]) not in (0, os.getuid()) for row in ours)
 
 
 def _for_itself_only(app: ASGIApp, port: int) -> ASGIApp:

@@ -9,7 +9,7 @@ import os
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -119,11 +119,16 @@ class PictureFile:
             file.seek(self._offsets[handle])
             return file.readline().decode().strip()
 
-    def recover(self, handles: Collection[int], report: Path) -> None:
-        """Finds these pictures again: in this file after a stopped run, or in a finished run's report."""
+    def reopen(self) -> Collection[int]:
+        """Finds the pictures that this file already holds, and returns their handles."""
         with contextlib.suppress(FileNotFoundError), self.path.open("rb") as file:
             for line in file:
                 self._offsets[_handle(line.strip())] = file.tell() - len(line)
+        return self._offsets.keys()
+
+    def recover(self, handles: Collection[int], report: Path) -> None:
+        """Finds these pictures again: in this file after a stopped run, or in a finished run's report."""
+        self.reopen()
         with contextlib.suppress(FileNotFoundError), report.open("rb") as file:
             for line in file:
                 for found in _ADDRESS.findall(line):
@@ -174,6 +179,14 @@ def environment(package: str, shorten: Callable[[str], str] = str) -> jinja2.Env
     return pages
 
 
+def render(
+    pages: jinja2.Environment, template: str, source: Callable[[int], str], /, **values: Any
+) -> Iterator[str]:
+    """Yields a page in pieces. Its filter `source` turns a handle into an address, and keeps an address."""
+    pages.filters["source"] = lambda kept: markupsafe.escape(kept if isinstance(kept, str) else source(kept))
+    return pages.get_template(template).generate(**values)
+
+
 def write_page(
     path: Path,
     pages: jinja2.Environment,
@@ -182,10 +195,9 @@ def write_page(
     /,
     **values: Any,
 ) -> None:
-    """Renders a template. Its filter `source` turns a handle into an address, and keeps an address."""
-    pages.filters["source"] = lambda kept: markupsafe.escape(kept if isinstance(kept, str) else source(kept))
+    """Writes what `render` yields."""
     with path.open("w", encoding="utf-8", errors="replace") as file:
-        file.writelines(pages.get_template(template).generate(**values))
+        file.writelines(render(pages, template, source, **values))
 
 
 class Report:

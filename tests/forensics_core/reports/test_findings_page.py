@@ -3,8 +3,10 @@
 import datetime
 import hashlib
 import shutil
+from importlib.metadata import version
 
 import numpy as np
+import pypdfium2 as pdfium
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
@@ -197,6 +199,53 @@ def test_a_video_plays_under_its_boxes_and_the_timeline_leads_to_a_moment(page, 
             page.get_by_role("link", name="Save").first.click()
         assert Image.open(download.value.path()).size == (320, 160)
     assert not asked
+
+
+@pytest.mark.usefixtures("red_faces")
+def test_on_a_phone_a_tap_on_a_timeline_seeks_and_scrolling_over_it_does_not(browser, tmp_path):
+    qnetjax.detect(film(tmp_path / "clip.mp4", [scene((10, 30, 80, RED))] * 20), tmp_path / "out")
+    with browser.new_context(has_touch=True, is_mobile=True, viewport={"width": 360, "height": 600}) as phone:
+        visit(page := phone.new_page(), tmp_path / "out")
+        page.wait_for_function(f"{VIDEO}.readyState >= 2")
+        timeline = page.locator(".timeline")
+        timeline.scroll_into_view_if_needed()
+        top, touch = timeline.bounding_box()["y"], phone.new_cdp_session(page)
+        for step, kind in enumerate(["touchStart", *["touchMove"] * 4, "touchCancel"]):
+            points = [{"x": 250, "y": top + 20 + 15 * step}] * (step < 5)
+            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        assert timeline.bounding_box()["y"] > top and page.evaluate(f"{VIDEO}.currentTime") == 0
+        timeline.tap()
+        page.wait_for_function(f"Math.abs({VIDEO}.currentTime - 1.05) < 0.15")
+
+
+def test_a_card_explains_its_flag_is_found_without_accents_and_is_printed_alone(page, tmp_path):
+    labelled = Image.Exif()
+    labelled[305] = "Midjourney"
+    save(tmp_path / "in/Łódź café.png", np.zeros((40, 60, 3), np.uint8), exif=labelled)
+    save(tmp_path / "in/other.png", np.full((40, 60, 3), 250, np.uint8))
+    for name in "broken.jpg", "notes.txt":
+        (tmp_path / "in" / name).write_text("text")
+    magjax.detect(tmp_path / "in", tmp_path / "out", red)
+    visit(page, tmp_path / "out")
+    for card, first in zip(page.locator(".card").all(), ["AI-generated", "Pasted in?"], strict=True):
+        said = card.locator(".finding").first.inner_text()
+        assert all(words in said for words in (first, "innocent cause: A ", "What to do next: "))
+    expect(page.get_by_text("Software", exact=True)).to_be_hidden()
+    expect(page.get_by_text("Method:")).to_be_hidden()
+
+    def printed():
+        document = pdfium.PdfDocument(page.pdf())
+        texts = (sheet.get_textpage().get_text_range() for sheet in document)
+        return " ".join([document.get_metadata_value("Title"), *texts])
+
+    page.evaluate("() => { print = () => {} }")
+    page.get_by_role("button", name="Print this file").last.click()
+    alone, whole, others = printed(), printed(), ("caf", "broken", "notes")
+    assert "other.png" in alone and f"{datetime.date.today()} by magjax {version('magjax')}" in alone
+    assert not any(name in alone for name in others) and all(name in whole for name in others)
+    for words in "LODZ cafe", "cafe\u0301":
+        page.get_by_label("Find").fill(words)
+        expect(page.locator(".card:visible h2")).to_have_text(["in/Łódź café.png"])
 
 
 @pytest.mark.usefixtures("red_faces")
