@@ -182,7 +182,9 @@ def _users_image(image: Image.Image) -> Image.Image:
         raise ValueError("it has no pixels")
     if image.format == "TIFF" and getattr(image, "tile", None) and not image.tell():  # It is not yet decoded.
         return _open(image.fp)  # type: ignore[attr-defined]  # Pillow misreads several kinds of TIFF.
-    copy = image.copy()
+    # Pillow's own conversions to these modes keep levels of 0 to 255, where a file has 16 bits or 0 to 1.
+    in_levels = image.mode in ("I", "F") and (x := np.asarray(image)).min() >= 0 and 1 < x.max() <= 255
+    copy = image.convert("L") if in_levels else image.copy()
     copy.info.pop("default_image", None)
     copy.getexif()[ExifTags.Base.Orientation] = remaining_orientation(
         image
