@@ -17,40 +17,20 @@ from benchmarks.tables import as_text
 from forensics_core import process
 from forensics_core.intervals import estimate
 from input_pipeline.faces.self_blends import Filming, real_and_blended
+from input_pipeline.faces.tilings import PEOPLE, Clip, tiled, write_clip
 from input_pipeline.faces.tracking import RATE
-from input_pipeline.media.pixels import resize
-from input_pipeline.media.video import Frames, write_video
+from input_pipeline.media.video import Frames
 from input_pipeline.sources import Source, open_source
 from qnetjax.video_evaluation import TITLES, statistics
 
-Clip = Sequence[np.ndarray] | np.ndarray
-PEOPLE = (2, 3, 4)
-
 
 def write_tiling(
-    out: Path,
-    name: str,
-    clips: Sequence[Clip],
-    fake: bool,
-    cell: int,
-    rng: np.random.Generator,
-    rate: int = RATE,
+    out: Path, name: str, clips: Sequence[Clip], fake: bool, cell: int, rng: np.random.Generator
 ) -> None:
-    """Tiles the clips at random places and sizes. The first clip is the fake, if there is one."""
-    shape = min(map(len, clips)), 2 * cell, 2 * cell, 3
-    frames, mask = np.full(shape, 90, np.uint8), np.zeros(shape, np.uint8)
-    for index, (clip, place) in enumerate(zip(clips, rng.permutation(4), strict=False)):
-        height, width = np.multiply(
-            clip[0].shape[:2], rng.uniform(0.55, 1) * cell / max(clip[0].shape)
-        ).astype(int)
-        top, left = cell * (place // 2) + (cell - height) // 2, cell * (place % 2) + (cell - width) // 2
-        frames[:, top : top + height, left : left + width] = [
-            resize(f, height, width) for f in clip[: shape[0]]
-        ]
-        mask[:, top : top + height, left : left + width] = 255 * (index == 0)
-    for kind, pixels in {"fake": frames, "masks": mask}.items() if fake else [("real", frames)]:
-        (out / kind).mkdir(parents=True, exist_ok=True)
-        write_video(out / kind / f"{name}.mp4", zip(np.arange(shape[0]) / rate, pixels, strict=True))
+    """Writes the clips as one video. The first clip is the fake, if there is one."""
+    frames, masks = tiled(clips, cell, 0.55, rng)
+    for kind, pixels in {"fake": frames, "masks": masks}.items() if fake else [("real", frames)]:
+        write_clip(out / kind / f"{name}.mp4", pixels, RATE)
 
 
 def swaps(source: Path, out: Path) -> None:

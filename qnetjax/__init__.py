@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from qnetjax.loading import load_detector, load_scorer
     from qnetjax.quality_evaluation import evaluate_quality
     from qnetjax.studies import analyse_study, make_study
+    from qnetjax.tables import add_row, reproduce
     from qnetjax.tasks import train
     from qnetjax.video_evaluation import evaluate_videos
     from qnetjax.video_networks import register_aggregator, register_encoder
@@ -20,6 +21,7 @@ __all__ = [
     "BadFile",
     "RunStopped",
     "UsageError",
+    "add_row",
     "analyse_study",
     "detect",
     "evaluate_quality",
@@ -35,6 +37,7 @@ __all__ = [
     "register_aggregator",
     "register_dataset",
     "register_encoder",
+    "reproduce",
     "score",
     "train",
 ]

@@ -104,7 +104,7 @@ class MesoNet(nn.Module):
     def __call__(self, x: jax.Array, keys: jax.Array | None) -> jax.Array:
         for width, size, pool in (8, 3, 2), (8, 5, 2), (16, 5, 2), (16, 5, 4):
             x = nn.GroupNorm(1)(nn.relu(Conv(width, size, self.ops)(x)))
-            x = nn.max_pool(x, (pool, pool), (pool, pool))
+            x = self.ops.max_pool(x, (pool, pool), (pool, pool))
         x = x.reshape(len(x), -1)
         x = nn.leaky_relu(nn.Dense(16)(x if keys is None else dropout(x, keys, 0.5, 0)), 0.1)
         return x if keys is None else dropout(x, keys, 0.5, 1)

@@ -4,8 +4,19 @@ import sys
 from collections.abc import Sequence
 
 import qnetjax
-from forensics_core.cli import run_program
+from forensics_core.cli import Parser, run_program
+from forensics_core.reproducing import run_reproduce
 from qnetjax import commands
+
+
+def reproduce_command(parser: Parser, arguments: Sequence[str]) -> int:
+    """Trains and scores every method of one of the paper's tables.
+
+    qnetjax reproduce videos --out=videos --data ffiw=FFIW10K-v1-release
+    qnetjax reproduce quality --out=trial --scale=smoke
+    """
+    return run_reproduce(qnetjax, ("videos", "aggregation", "quality"), parser, arguments)
+
 
 _COMMANDS = {
     "detect": commands.detect_command,
@@ -13,6 +24,7 @@ _COMMANDS = {
     "export": commands.export_command,
     "filter": commands.filter_command,
     "prepare": commands.prepare_command,
+    "reproduce": reproduce_command,
     "score": commands.score_command,
     "study": commands.study_command,
 }

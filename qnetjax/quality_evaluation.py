@@ -29,15 +29,15 @@ from qnetjax.onnx_models import scorer_of
 from qnetjax.quality_metrics import agreement_statistics
 from qnetjax.quality_model import Scorer, read_model
 
-_FLOOR = "sharpness"
+FLOOR = "sharpness"
 _BATCH = 64
 _TITLES = {"pair_agreement": "pair agreement", "rank_correlation": "rank correlation"}
-_LAYOUT = Layout(
+LAYOUT = Layout(
     {"Agreement with training progress": _TITLES},
     headline=("pair_agreement",),
     decisive={"pair_agreement": "pair agreement"},
     counts=("faces", "skipped", "training_files_left_out"),
-    floors=(_FLOOR,),
+    floors=(FLOOR,),
 )
 
 
@@ -62,7 +62,7 @@ def evaluate_quality(
         items = [Item(Path(data, name), name=name) for name in samples]
         files = ItemSet(items, lambda item: faces.read(samples[item.name]))
         chosen = {model_name(model): model for model in as_list(models) or [SHIPPED]}
-        evaluation.check_distinct([*chosen, _FLOOR])
+        evaluation.check_distinct([*chosen, FLOOR])
         scorers = {name: scorer_of(read_model(model)) for name, model in chosen.items()}
         keep = [with_trained_on or split == "train"]
         (test_set,) = evaluation.drop_training_files({"Faces": files}, chosen, None, keep).values()
@@ -107,18 +107,18 @@ def _compare(
     folder: Path,
 ) -> dict[str, Any]:
     batches = {name: _Batches(scorer) for name, scorer in scorers.items()}
-    methods = {name: own.add for name, own in batches.items()} | {_FLOOR: lambda x: {"score": sharpness(x)}}
+    methods = {name: own.add for name, own in batches.items()} | {FLOOR: lambda x: {"score": sharpness(x)}}
     found = evaluation.score_set(
         "Faces", test_set, test_set.files.load, methods, lambda _, x: {"path": x.name}
     )
-    read = [row for row in found.by_method[_FLOOR] if not row["error"]]
+    read = [row for row in found.by_method[FLOOR] if not row["error"]]
     if not read:
         raise UsageError("No face of this split could be read.")
     for own in batches.values():
         own.flush()
     samples = [by_name[row["path"]] for row in read]
     scores = {name: np.array(own.qualities) for name, own in batches.items()}
-    scores[_FLOOR] = np.array([row["score"] for row in read])
+    scores[FLOOR] = np.array([row["score"] for row in read])
 
     generators = _by_generator(scores, samples)
     statistics = {name: agreement_statistics(own, samples) for name, own in scores.items()}
@@ -137,9 +137,9 @@ def _compare(
         {"path": face.name, "error": None, "label": face.label, "scores": {n: scores[n][i] for n in scores}}
         for i, face in enumerate(samples)
     ]
-    found.rows += [row | {"label": None, "scores": {}} for row in found.by_method[_FLOOR] if row["error"]]
+    found.rows += [row | {"label": None, "scores": {}} for row in found.by_method[FLOOR] if row["error"]]
     plots = {name: report.add(_plot(scores[name], samples), "PNG") for name in scorers}
-    summary = Summary(_LAYOUT, generators | {MEAN: metrics}, notes=notes)
+    summary = Summary(LAYOUT, generators | {MEAN: metrics}, notes=notes)
     return evaluation.write_evaluation(
         folder, report, summary, {"Faces": found}, {"Faces": metrics}, figures=metrics, plots=plots
     )

@@ -47,7 +47,9 @@ def _mean_over_generators(
         return np.asarray(np.nansum(values, axis=0) / np.isfinite(values).sum(0))
 
 
-def agreement_statistics(scores: np.ndarray, samples: Sequence[Sample]) -> dict[str, Statistic]:
+def agreement_statistics(
+    scores: np.ndarray | Sequence[float], samples: Sequence[Sample]
+) -> dict[str, Statistic]:
     """Returns both figures, each as the mean over the samples' generators."""
     generators = np.unique([sample.generator for sample in samples], return_inverse=True)[1]
     latents, files = np.array([sample.latent for sample in samples]), np.zeros(len(samples))

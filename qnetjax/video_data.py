@@ -8,11 +8,12 @@
 | `label` | float32 (): 1 if the bag is fake |
 """
 
+import functools
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import cv2
@@ -23,15 +24,17 @@ from sklearn.metrics import pairwise_distances_argmin
 
 from forensics_base.errors import BadFile, UsageError
 from forensics_base.progress import progress
+from input_pipeline import augmentations
 from input_pipeline.batches import Example, Examples, mixture
 from input_pipeline.datasets.store import NotPrepared
 from input_pipeline.faces.crops import Face, tightened
 from input_pipeline.faces.self_blends import Filming, real_and_blended, real_and_warped
 from input_pipeline.faces.tracking import MARGIN
-from input_pipeline.faces.tracks import UNKNOWN, read_tracks, with_faces
+from input_pipeline.faces.tracks import UNKNOWN, Tracks, read_tracks, with_faces
 from input_pipeline.items import Item, ItemSet
 from input_pipeline.media.pixels import resize
 from input_pipeline.sources import Source, configured_sources, open_for_training, open_for_validation
+from qnetjax.video_caches import Encode, FeatureCache, Memory
 
 log = logging.getLogger("magjax")
 
@@ -44,11 +47,12 @@ _OTHER_WAYS = (
     "There are no built-in videos. To try training with no data at all, run:\nqnetjax --config=qnet_demo"
 )
 _SMALLEST_BLENDED = 48  # pixels
-_SIGHTINGS_AN_EXAMPLE = 6  # so that a long track is drawn more often than a photo
+_SIGHTINGS = 6  # of a track count as one example, so that a long track is drawn more often than a photo
+_WHOLE = 64  # faces of a track that a frozen encoder sees: 13 s at the usual rate
+_PARTIAL_SHARE = 0.5  # of the fakes in bags of features, which are swapped in a part of their track only
 # Between thumbnails. 95% of FaceForensics++'s fakes reach it with their originals, and under 5% of strangers.
 _LEAST_CORRELATION = 0.85
 
-Encode = Callable[[np.ndarray], np.ndarray]
 Twins = Callable[[Sequence[Face], Filming, Generator], tuple[np.ndarray, np.ndarray]]  # a track and its fake
 
 
@@ -79,6 +83,8 @@ class BagShape:
     segments: bool  # a frame from each part of a track, as TSN takes them, and not a run of frames
     margin: float = MARGIN
     codecs: bool = False
+    varied_share: float = 0.0  # of a labelled video's tracks, which are shifted and recoloured
+    whole: bool = False  # Tracks stay whole for a frozen encoder, and `frames` are chosen of their features.
 
     @property
     def film(self) -> Filming:
@@ -87,16 +93,24 @@ class BagShape:
 
     def choose(self, rows: np.ndarray, rng: Generator) -> np.ndarray:
         """Returns the rows of a track that a bag takes."""
-        if len(rows) <= self.frames:
+        frames = max(self.frames, _WHOLE) if self.whole else self.frames
+        if len(rows) <= frames:
             return rows
-        if self.segments:
-            return np.array([rng.choice(part) for part in np.array_split(rows, self.frames)])
-        return rows[rng.integers(len(rows) - self.frames + 1) :][: self.frames]
+        if self.segments and not self.whole:
+            return np.array([rng.choice(part) for part in np.array_split(rows, frames)])
+        return rows[rng.integers(len(rows) - frames + 1) :][:frames]
+
+    def fill(self, rows: np.ndarray, rng: Generator) -> np.ndarray:
+        """Returns the rows that `choose` does, looped if they are fewer than `frames`."""
+        chosen = self.choose(rows, rng)
+        return np.resize(chosen, max(len(chosen), self.frames))
 
 
 def open_data(data: ConfigDict, encode: Encode | None, track_labels_alone: bool) -> tuple[Examples, Examples]:
     """Returns the training and validation examples. With `encode`, they hold its features and not faces."""
-    shape = BagShape(data.size, data.tracks, data.frames, data.segments, data.margin, data.codecs)
+    sizes = data.size, data.tracks, data.frames
+    shape = BagShape(*sizes, data.segments, data.margin, data.codecs, whole=bool(encode))
+    features = FeatureCache(encode, data.data_dir) if encode else None
     sources = configured_sources(data, "video")
     if not sources.training:
         raise UsageError(f"This config has no data. {_OTHER_WAYS}")
@@ -104,8 +118,8 @@ def open_data(data: ConfigDict, encode: Encode | None, track_labels_alone: bool)
     def examples(bags: Bags, count: int = 0) -> Examples:
         if not bags.count:
             raise UsageError("The data has no face that is large enough to train on.")
-        if encode:
-            bags = encoded(bags, encode, count or min(data.validation_examples, bags.count))
+        if features:
+            bags = encoded(bags, features, count or min(data.validation_examples, bags.count), shape)
         return padded(mixed(bags, shape) if bags.twins and data.mixed else bags, shape)
 
     training, validation = [], []
@@ -120,7 +134,8 @@ def open_data(data: ConfigDict, encode: Encode | None, track_labels_alone: bool)
         twins = real_and_warped if data.warped else _twins(source, data)
         if track_labels_alone and not twins:
             _require_swapped_tracks(kept)
-        bags = beside_originals(kept, shape) if data.paired and not twins else _bags(kept, shape, twins)
+        varied = replace(shape, varied_share=data.varied_share)
+        bags = beside_originals(kept, varied) if data.paired and not twins else _bags(kept, varied, twins)
         training.append(examples(bags, data.encoded_bags or bags.count))
         if not sources.validation:
             held_bags = _bags(held, shape, _twins(source, data))
@@ -170,9 +185,9 @@ def _require_swapped_tracks(videos: ItemSet) -> None:
 
 def from_videos(videos: ItemSet, shape: BagShape) -> Bags:
     """Returns a bag for each video, which never lacks a track that is known to be swapped."""
-    items, crowds = [], []
+    items, crowds, crops = [], [], _Crops(videos, shape)
     for item, found in with_faces(videos):
-        items.append(item)
+        items.append((item, found.labels, found.track))
         if item.forged and 1 not in found.labels and len(found.labels) > shape.tracks:
             crowds.append(len(found.labels))
     if crowds:
@@ -182,21 +197,52 @@ def from_videos(videos: ItemSet, shape: BagShape) -> Bags:
         )
 
     def make(index: int, rng: Generator) -> Bag:
-        found = videos.load(items[index])
+        item, labels, track_of_row = items[index]
         mirror = rng.random() < 0.5
-        chosen = np.argsort(-np.bincount(found.track), kind="stable")
+        chosen = np.argsort(-np.bincount(track_of_row), kind="stable")
         if len(chosen) > shape.tracks:  # The choice is random, or a short track would give a fake away.
             chosen = rng.permutation(chosen)
-            chosen = chosen[np.argsort(found.labels[chosen] != 1, kind="stable")][: shape.tracks]
+            chosen = chosen[np.argsort(labels[chosen] != 1, kind="stable")][: shape.tracks]
 
-        def face(row: int) -> np.ndarray:
-            pixels = tightened(found.face(row), shape.margin).pixels
-            return resize(cv2.flip(pixels, 1) if mirror else pixels, shape.size, shape.size)
-
-        tracks = [np.array([face(row) for row in shape.choose(found.rows(track), rng)]) for track in chosen]
-        return Bag(tracks, found.labels[chosen].tolist(), items[index].forged)
+        rows = [shape.choose(np.flatnonzero(track_of_row == track), rng) for track in chosen]
+        tracks = [_varied(faces, shape, mirror, rng) for faces in crops(item, rows)]
+        return Bag(tracks, labels[chosen].tolist(), item.forged)
 
     return Bags(len(items), make)
+
+
+@dataclass(frozen=True)
+class _Crops:
+    """Cuts videos' faces to a bag's shape. As long as there is room, it decodes each only once."""
+
+    videos: ItemSet
+    shape: BagShape
+    memory: Memory = field(default_factory=Memory)
+
+    def __call__(self, item: Item, rows: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Returns the uint8 faces, (T, S, S, 3), of each array of rows."""
+        if self.shape.whole or not self.memory.keeps(item):  # A frozen encoder sees them only once.
+            found = self.videos.load(item)
+            return [self._cut(found, own) for own in rows]
+        faces = self.memory.get(
+            item, lambda: self._cut(found := self.videos.load(item), range(len(found.track)))
+        )
+        return [faces[own] for own in rows]
+
+    def _cut(self, found: Tracks, rows: Iterable[int]) -> np.ndarray:
+        size, margin = self.shape.size, self.shape.margin
+        return np.array([resize(tightened(found.face(row), margin).pixels, size, size) for row in rows])
+
+
+def _varied(faces: np.ndarray, shape: BagShape, mirror: bool, rng: Generator) -> np.ndarray:
+    """May shift and recolour faces, (..., S, S, 3), all alike. Nothing is resampled, since blur is a clue."""
+    if shape.varied_share and rng.random() < shape.varied_share:
+        reach = shape.size // 10
+        places = np.pad(np.arange(shape.size), reach, "reflect")
+        rows, columns = (places[start:][: shape.size] for start in rng.integers(2 * reach + 1, size=2))
+        shifted = faces.take(rows, -3).take(columns, -2)
+        faces = augmentations.tone(shifted.reshape(-1, shape.size, 3), rng).reshape(faces.shape)
+    return faces[..., ::-1, :] if mirror else faces
 
 
 def from_real_tracks(videos: ItemSet, shape: BagShape, twins: Twins) -> Bags:
@@ -206,12 +252,12 @@ def from_real_tracks(videos: ItemSet, shape: BagShape, twins: Twins) -> Bags:
         for track in np.flatnonzero(found.labels == 0).tolist():
             boxes = found.boxes[found.rows(track)]
             if np.median((boxes[:, 2:] - boxes[:, :2]).max(1)) >= _SMALLEST_BLENDED:
-                tracks += [(item, track)] * math.ceil(len(boxes) / _SIGHTINGS_AN_EXAMPLE)
+                tracks += [(item, track)] * math.ceil(len(boxes) / (_WHOLE if shape.whole else _SIGHTINGS))
 
     def make(index: int, rng: Generator) -> Bag:
         item, track = tracks[index]
         found = videos.load(item)
-        rows = np.resize(shape.choose(found.rows(track), rng), shape.frames)
+        rows = shape.fill(found.rows(track), rng)
         return Bag(list(twins([found.face(row) for row in rows], shape.film, rng)), [0, 1], True)
 
     return Bags(len(tracks), make, twins=True)
@@ -219,16 +265,21 @@ def from_real_tracks(videos: ItemSet, shape: BagShape, twins: Twins) -> Bags:
 
 class _Track(NamedTuple):
     item: Item
-    number: int
+    rows: np.ndarray
+    times: np.ndarray
     thumbnail: np.ndarray  # of its first face, flattened
 
 
 def beside_originals(videos: ItemSet, shape: BagShape) -> Bags:
-    """Returns bags of a swapped track and the real one that begins most like it, at the same times."""
+    """Returns bags of a swapped track and the real one that begins most like it, at the same times.
+
+    Both are filmed alike or, with a `varied_share`, only varied alike, which is ten times as quick.
+    """
+    crops = _Crops(videos, shape)
     tracks = [
-        _Track(item, track, resize(found.face(found.rows(track)[0]).pixels, 12, 12).ravel())
+        _Track(item, rows, found.times[rows], resize(found.face(rows[0]).pixels, 12, 12).ravel())
         for item, found in with_faces(videos)
-        for track in np.flatnonzero(found.labels == item.forged).tolist()
+        for rows in map(found.rows, np.flatnonzero(found.labels == item.forged))
     ]
     fakes = [track for track in tracks if track.item.forged]
     reals = [track for track in tracks if not track.item.forged]
@@ -250,15 +301,16 @@ def beside_originals(videos: ItemSet, shape: BagShape) -> Bags:
         )
 
     def make(index: int, rng: Generator) -> Bag:
-        swapped, original = pairs[index]
-        fake, real = videos.load(swapped.item), videos.load(original.item)
-        real_rows = real.rows(original.number)
-        frames = []
-        for row in np.resize(shape.choose(fake.rows(swapped.number), rng), shape.frames):
-            nearest = real_rows[np.abs(real.times[real_rows] - fake.times[row]).argmin()]
-            faces = real.face(nearest), fake.face(row)
-            frames.append([shape.film.working(tightened(face, shape.margin)) for face in faces])
-        return Bag(list(shape.film.twins(frames, rng)), [0, 1], True)
+        fake, real = pairs[index]
+        places = shape.fill(np.arange(len(fake.rows)), rng)
+        nearest = np.abs(real.times - fake.times[places, None]).argmin(1)
+        sides = (real.item, real.rows[nearest]), (fake.item, fake.rows[places])
+        if shape.varied_share:
+            faces = np.array([crops(item, [rows])[0] for item, rows in sides])
+            return Bag(list(_varied(faces, shape, rng.random() < 0.5, rng)), [0, 1], True)
+        frames = zip(*(map(videos.load(item).face, rows) for item, rows in sides), strict=True)
+        working = [[shape.film.working(tightened(face, shape.margin)) for face in pair] for pair in frames]
+        return Bag(list(shape.film.twins(working, rng)), [0, 1], True)
 
     return Bags(len(pairs), make, twins=True)
 
@@ -270,20 +322,43 @@ def mixed(twins: Bags, shape: BagShape) -> Bags:
         fake = bool(rng.random() < 0.5)
         others = rng.integers(twins.count, size=rng.integers(shape.tracks))
         labels = [int(fake)] + [0] * len(others)
-        tracks = [twins.make(i, rng).tracks[label] for i, label in zip((item, *others), labels, strict=True)]
-        return Bag([t[: rng.integers(len(t)) + 1] if rng.random() < 0.3 else t for t in tracks], labels, fake)
+        pairs = [twins.make(i, rng).tracks for i in (item, *others)]
+        tracks = [pair[label] for pair, label in zip(pairs, labels, strict=True)]
+        tracks = [t[: rng.integers(len(t)) + 1] if rng.random() < 0.3 else t for t in tracks]
+        if fake and shape.whole and rng.random() < _PARTIAL_SHARE:
+            tracks[0] = _partly_swapped(pairs[0][0], tracks[0], rng)
+        return Bag(tracks, labels, fake)
 
     return Bags(twins.count, make)
 
 
-def encoded(bags: Bags, encode: Callable[[np.ndarray], np.ndarray], count: int) -> Bags:
-    """Returns `count` bags that have gone through a frozen encoder once, and stay in memory."""
-    order = np.random.default_rng(0).permutation(bags.count)
+def _partly_swapped(real: np.ndarray, fake: np.ndarray, rng: Generator) -> np.ndarray:
+    """Returns a track that is the fake for a quarter of its length or more, and otherwise the original."""
+    length = rng.integers(math.ceil(len(fake) / 4), len(fake) + 1)
+    start = rng.integers(len(fake) - length + 1)
+    return np.concatenate([real[:start], fake[start : start + length], real[start + length : len(fake)]])
+
+
+def encoded(bags: Bags, features: FeatureCache, count: int, shape: BagShape) -> Bags:
+    """Puts `count` bags of whole tracks through a frozen encoder once. Each draw takes other frames."""
+    order, memory, window = (
+        np.random.default_rng(0).permutation(bags.count),
+        Memory(),
+        replace(shape, whole=False),
+    )
     made = []
     for index in progress(range(count), count, "Encoding faces"):
         bag = bags.make(int(order[index % bags.count]), np.random.default_rng([1, index]))
-        made.append(bag._replace(tracks=[encode(track) for track in bag.tracks]))
-    return Bags(count, lambda item, _: made[item], bags.twins)
+        made.append(([features.file(track) for track in bag.tracks], bag.track_labels, bag.fake))
+
+    def make(item: int, rng: Generator) -> Bag:
+        files, labels, fake = made[item]
+        tracks = [memory.get(file, functools.partial(np.load, file)) for file in files]
+        # Tracks of one length get the same frames, so that a fake stays in step with its original.
+        rows = {length: window.choose(np.arange(length), rng) for length in dict.fromkeys(map(len, tracks))}
+        return Bag([track[rows[len(track)]] for track in tracks], labels, fake)
+
+    return Bags(count, make, bags.twins)
 
 
 def padded(bags: Bags, shape: BagShape) -> Examples:

@@ -25,6 +25,7 @@ from input_pipeline.faces.tracks import UNKNOWN, Tracks
 from input_pipeline.items import Item, ItemSet
 from input_pipeline.sources import Source, open_source
 from qnetjax.onnx_models import video_model_of
+from qnetjax.video_caches import FeatureCache
 from qnetjax.video_model import VideoModel, read_model
 
 Detector = Callable[[str], float | Mapping[str, Any] | None]  # from a path; None says that there is no face
@@ -88,7 +89,7 @@ def evaluate_videos(
         if not chosen and not tools:
             chosen = [(SHIPPED, SHIPPED)]
         evaluation.check_distinct([*(name for name, _ in chosen), *tools])
-        trained = {name: video_model_of(read_model(model)) for name, model in chosen if not callable(model)}
+        trained = {name: _load(model, data_dir) for name, model in chosen if not callable(model)}
 
         track_rate = max([RATE, *(detector.rate for detector in trained.values())])
         source = functools.partial(
@@ -144,6 +145,14 @@ class Trial:
         except BadFile as error:
             return error
         return tracks
+
+
+def _load(model: PathLike, data_dir: PathLike | None) -> VideoModel:
+    """Loads a detector. Those that were trained on one frozen encoder share its features."""
+    detector = video_model_of(saved := read_model(model))
+    if not saved.onnx and saved.config["data"].get("frozen_encoder"):
+        detector.encode = FeatureCache(detector.encode, data_dir)
+    return detector
 
 
 def _name_of(model: PathLike | Detector) -> str:

@@ -82,7 +82,7 @@ def encoder_inputs(encoder: nn.Module, tracks: jax.Array) -> jax.Array:
 def compile_encoder(encoder: nn.Module, variables: Tree, frames: int) -> Callable[[np.ndarray], np.ndarray]:
     """Returns a trained encoder's fastest form, from a track's uint8 faces to their features, (T, D).
 
-    An encoder of clips takes up to `frames` faces, and any other takes any number.
+    An encoder of clips takes them `frames` at a time.
     """
     apply, placed = networks.for_inference(encoder, variables)
     jitted = kept_jit(lambda variables, faces: apply(variables, encoder_inputs(encoder, faces)), encoder)
@@ -95,7 +95,10 @@ def compile_encoder(encoder: nn.Module, variables: Tree, frames: int) -> Callabl
         looped = np.resize(faces, (frames, *faces.shape[1:]))  # Training loops a short clip too.
         return np.asarray(encode(looped)).repeat(len(faces), axis=0)
 
-    return encode_clip if takes_clips(encoder) else encode_faces
+    def encode_clips(faces: np.ndarray) -> np.ndarray:
+        return np.concatenate([encode_clip(faces[i : i + frames]) for i in range(0, len(faces), frames)])
+
+    return encode_clips if takes_clips(encoder) else encode_faces
 
 
 @register_aggregator("paper")

@@ -108,3 +108,64 @@ def test_pairs_that_stand_in_for_the_validation_are_mixed_too(tmp_path):
     config = qnetjax.load_config("ffiw", settings | {"data.data_dir": tmp_path / "cache"})
     for examples in open_data(config.data, None, False):
         assert {float(examples.draw(0, 0, index)["label"]) for index in range(8)} == {0, 1}
+
+
+def test_a_face_is_decoded_once_and_a_varied_track_moves_as_one(tmp_path):
+    clip = film(tmp_path / "x.mp4", [scene((20, 30, 50, RED))] * 3, 5)
+    found, loads = extract(Item(clip), find_squares), []
+    videos = ItemSet([Item(clip)], lambda _: loads.append(1) or found)
+    bags = video_data.from_videos(videos, video_data.BagShape(32, 1, 3, False, varied_share=1))
+    tracks = np.array([bags.make(0, np.random.default_rng(seed)).tracks[0] for seed in range(6)], float)
+    assert len(loads) == 2  # once to list the tracks, and once for the faces
+    assert np.ptp(tracks, axis=1).mean() < 1 and np.ptp(tracks, axis=0).mean() > 20
+
+
+def test_a_frozen_encoder_sees_whole_tracks_once_and_every_bag_of_features_is_new(tmp_path):
+    """The left of a face tells its time, and the right whether it is swapped."""
+
+    def face(time, swapped):
+        pixels = photo()[50:178, 160:288].copy()
+        pixels[96:, :64], pixels[96:, 64:] = 20 * time, 250 * swapped
+        return pixels
+
+    def encode(faces, gain=1):
+        seen.append(len(faces))
+        return gain * faces[:, -2, [4, -4], 1].astype(np.float32)
+
+    for kind in "real", "fake":
+        film(tmp_path / kind / "1.mp4", [face(time, kind == "fake") for time in range(12)], 5)
+    settings = {
+        "data.crops": tmp_path,
+        "data.size": 32,
+        "data.frames": 4,
+        "data.data_dir": tmp_path / "cache",
+    }
+    data, seen = qnetjax.load_config("ffiw", settings).data, []
+    training, _ = open_data(data, encode, False)
+    times = [np.round(training.draw(0, 0, index)["faces"][0, :, 0] / 20) for index in range(60)]
+    assert (np.diff(times) == 1).all() and {own[0] for own in times} == set(range(9))
+    assert seen.count(12) == 2
+
+    open_data(data, encode, False)
+    assert seen.count(12) == 2
+    min((tmp_path / "cache/face_features").iterdir()).write_bytes(b"damaged")
+    open_data(data, encode, False)
+    open_data(data, lambda faces: encode(faces, gain=2), False)
+    assert seen.count(12) == 2 + 1 + 2
+
+
+def test_fakes_in_bags_of_features_are_swapped_in_one_stretch_of_a_quarter_or_more():
+    times = np.arange(8)[:, None]
+    twins = video_data.Bags(1, lambda *_: video_data.Bag([times, times + 100], [0, 1], True), twins=True)
+    bags = video_data.mixed(twins, video_data.BagShape(0, 3, 8, False, whole=True))
+    lengths = set()
+    for seed in range(300):
+        bag = bags.make(0, np.random.default_rng(seed))
+        assert [int(track.max() >= 100) for track in bag.tracks] == bag.track_labels
+        first = bag.tracks[0].ravel()
+        assert (first % 100 == np.arange(len(first))).all()
+        if bag.fake and len(first) == 8:
+            swapped = np.flatnonzero(first >= 100)
+            assert (np.diff(swapped) == 1).all()
+            lengths.add(len(swapped))
+    assert lengths == set(range(2, 9))

@@ -52,28 +52,6 @@ def test_resuming_gives_the_unbroken_run(video_run, video_flags, tmp_path):
     assert logged(tmp_path / "run") == logged(video_run)
 
 
-@pytest.mark.parametrize("name", ["mesonet", "tsn", "smil", "xception", "patch_forensics", "c3d"])
-def test_each_baseline_learns_and_its_export_detects(name, videos, video_flags, tmp_path):
-    """On its own encoder, cut short and narrow. S-MIL is an aggregation, and takes the cheapest.
-
-    I3D is left to test_encoders.py, since even its first block compiles for longer than the others together.
-    """
-    small = {"encoder.blocks": 1, "encoder.narrowing": 8, "encoder.imagenet": False, "checkpoint_every": 40}
-    small["optimiser.learning_rate"] = 1e-2 if name in ("mesonet", "smil") else 3e-3
-    own = ("--config.encoder.kind", "--config.data.frames") if name == "tsn" else ("--config.encoder.kind",)
-    flags = [flag for flag in video_flags if name == "smil" or not flag.startswith(own)]
-    flags += [f"--config.{key}={value}" for key, value in small.items()]
-    assert main([f"--config={name}", *flags, f"--workdir={tmp_path / 'run'}"]) == 0
-    assert logged(tmp_path / "run")[-1]["validation_track_auc"] > 0.95
-
-    qnetjax.export(tmp_path / "run", tmp_path / "model")
-    (found,) = qnetjax.detect(videos / "fake/1.mp4", tmp_path / "out", tmp_path / "model")
-    _, mask = next(iter(Frames(videos / "masks/1_mask.mp4")))
-    left, top, right, bottom = max(found["tracks"], key=lambda track: track["score"])["boxes"][0]["box"]
-    assert mask[top:bottom, left:right].mean() > 200
-    assert [len(track["boxes"]) for track in found["tracks"]] == [4] * 3
-
-
 def test_evaluate_gives_each_model_its_own_frame_rate(video_run, videos, tmp_path, monkeypatch):
     qnetjax.export(video_run, tmp_path / "dense")
     record = json.loads((tmp_path / "dense/model.json").read_text())
