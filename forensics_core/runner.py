@@ -51,7 +51,7 @@ from forensics_core.reports.pages import (
 )
 from input_pipeline.media import IMAGE_SUFFIXES
 from input_pipeline.media.archives import Input
-from input_pipeline.media.files import listed
+from input_pipeline.media.files import ARCHIVE_SUFFIXES, listed
 from input_pipeline.media.images import Photo, is_photo, read_photo
 from input_pipeline.media.video import Frame, write_video
 
@@ -284,7 +284,7 @@ class _Runner:
         self, command: Command, paths: list[PathLike], folder: OutFolder, journal: Journal, settings: Result
     ) -> None:
         self._command, self._folder, self._journal = command, folder, journal
-        archives = (".zip", ".pdf") if command.unpacks else ()
+        archives = ARCHIVE_SUFFIXES if command.unpacks else ()
         files, self._passed_over = find_files(paths, {*command.suffixes, *archives}, folder)
         files = command.choose(files)
         inputs = [Input(file, file, file) for file in files]

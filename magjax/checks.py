@@ -13,14 +13,14 @@ from forensics_core.calibration import NO_FLAG, describe, gives_flags, how_to_ge
 from forensics_core.checking import Check, DetectCommand, Finding
 from forensics_core.migrations import read_versioned
 from forensics_core.models import SHIPPED, model_name
-from forensics_core.reports.media import Media, shown_side
+from forensics_core.reports.media import NO_PHOTO, DecodedPhoto, Media, shown_side
 from forensics_core.reports.out_folder import log, write_picture
 from forensics_core.runner import Job, Result, fingerprint
 from input_pipeline.media.images import Photo
 from input_pipeline.media.pixels import at_most
 from magjax.detectors import SHIPPED_FOLDER, load_method
-from magjax.methods import METHODS
 from magjax.overlays import overlay, to_grey
+from magjax.methods import METHODS, Detection
 
 _MEASURED = {
     SHIPPED: SHIPPED_FOLDER / "measured.json",
@@ -65,9 +65,13 @@ class RegionCheck(Check):
             log.warning("%s", how_to_get_flags("magjax"))
 
     def __call__(self, media: Media, job: Job) -> Finding:
+        assert isinstance(media, DecodedPhoto)
         photo = media.photo
-        assert photo is not None
-        detection = self._method.on_photo(photo, job.path)
+        windows = media.windows if self._method.trims else [np.s_[:, :]]
+        if windows:
+            detection = self._method.on_photo(photo, job.path)
+        else:
+            detection = Detection(np.zeros(media.size[::-1], np.float32), 0.0)
         grey, score, pairs = (
             to_grey(detection.map),
             shifted(detection.score, self.shared.get("shift", 0)),
@@ -80,9 +84,11 @@ class RegionCheck(Check):
         finding = Finding.from_score(score, *(notes if self._method.gives_map else _WITHOUT_A_MAP))
         if not self._flags:
             finding = Finding(NO_FLAG, score=finding.score)
-        if (self._moved or not finding.flagged) and (why := _why_blind(self._method.name, photo)):
+        if not windows:
+            finding = Finding(NO_PHOTO)
+        elif (self._moved or not finding.flagged) and (why := _why_blind(self._method.name, photo)):
             finding = Finding(f"{self._method.name.upper()} can see nothing here. {why}")
-        elif min(grey.shape) < _SMALL_PHOTO:
+        elif max(min(grey[window].shape) for window in windows) < _SMALL_PHOTO:
             finding.caveat = "The picture is so small that this means little: look for a larger copy."
 
         regions = flagged_regions(grey)

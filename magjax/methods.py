@@ -96,7 +96,7 @@ class Method:
         return Detection(upright(found.map, orientation), found.score, pairs)
 
     def _run_on_each_photo(self, pixels: np.ndarray, subject: object) -> Detection:
-        """Puts the map of each photo in the picture back in its place. The highest score counts."""
+        """Puts the map of each photo in the picture back in its place. The highest score counts, or 0."""
         map = np.zeros(pixels.shape[:2], np.float32)
         scores, pairs = [], []
         for rows, columns in photo_windows(pixels):
@@ -104,7 +104,7 @@ class Method:
             map[rows, columns] = found.map
             scores.append(found.score)
             pairs += [np.add(pair, (columns.start, rows.start) * 2) for pair in found.pairs]
-        return Detection(map, max(scores), _checked_pairs(pairs, map.shape))
+        return Detection(map, max(scores, default=0.0), _checked_pairs(pairs, map.shape))
 
     def _run(self, pixels: np.ndarray, subject: object) -> Detection:
         failed = f"The method {self.name} failed on {subject}"

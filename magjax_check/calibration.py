@@ -14,7 +14,7 @@ from forensics_core.calibration import files_needed, ranks, require_enough, shif
 from forensics_core.checking import FAILED, CheckCommand
 from forensics_core.metrics import THRESHOLD
 from forensics_core.runner import Result, run
-from input_pipeline.media.files import find_inputs
+from input_pipeline.media.files import ARCHIVE_SUFFIXES, archive_format, find_inputs
 
 _ROUNDING = 5e-5  # A score in the results may lie this far under the true one.
 log = logging.getLogger("magjax")
@@ -23,7 +23,9 @@ log = logging.getLogger("magjax")
 def calibrate_checks(command: CheckCommand, folders: Sequence[PathLike], false_alarms: float) -> Result:
     """Returns the calibration of each of a command's checks, with the figures of all. Raises `UsageError`."""
     names = list(command.active)
-    require_enough(len(find_inputs(folders, command.suffixes).files), false_alarms, len(names))
+    files = find_inputs(folders, {*command.suffixes, *ARCHIVE_SUFFIXES}).files
+    if not any(map(archive_format, files)):  # their members are counted once they are scored
+        require_enough(len(files), false_alarms, len(names))
     log.info("Scoring the honest files, to calibrate on them.")
     with tempfile.TemporaryDirectory() as out:
         results = run(command, folders, out, resume=False)

@@ -21,7 +21,7 @@ from forensics_core.calibration import shifted
 from forensics_core.checking import Check, Finding
 from forensics_core.fast_cpu import ops_for_device
 from forensics_core.layers import Tree, from_uint8
-from forensics_core.reports.media import DecodedPhoto, Media
+from forensics_core.reports.media import NO_PHOTO, DecodedPhoto, Media
 from forensics_core.reports.out_folder import digest
 from forensics_core.runner import Job, Result
 
@@ -52,7 +52,10 @@ class GeneratedCheck(Check):
         assert isinstance(media, DecodedPhoto)
         if not self._score:
             return Finding("The pixels were not checked for being AI-generated.")
-        score = self._score(media.pixels)
+        if not media.windows:
+            return Finding(NO_PHOTO)
+        photos = [media.pixels[window] for window in media.windows] if media.is_page else [media.pixels]
+        score = max(map(self._score, photos))
         if not self.shared:
             return Finding(_NO_FLAG, score=round(score, 4))
         return Finding.from_score(shifted(score, self.shared["shift"]), *_NOTES)

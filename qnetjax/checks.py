@@ -16,7 +16,7 @@ from forensics_core.checking import Check, DetectCommand, Finding
 from forensics_core.metrics import THRESHOLD
 from forensics_core.migrations import read_versioned
 from forensics_core.models import SHIPPED, model_name
-from forensics_core.reports.media import Media
+from forensics_core.reports.media import NO_PHOTO, DecodedPhoto, Media
 from forensics_core.reports.out_folder import log
 from forensics_core.reports.pages import clock
 from forensics_core.runner import ATTACHMENTS, Job, Result, fingerprint
@@ -67,7 +67,10 @@ class FaceCheck(Check):
             )
 
     def __call__(self, media: Media, job: Job) -> Finding:
-        found, pictures = judge_people(media, self._finder, self._detector, job.keep)
+        if self._finder and isinstance(media, DecodedPhoto) and media.is_page:
+            found, pictures = self._judge_each_photo(media, job)
+        else:
+            found, pictures = judge_people(media, self._finder, self._detector, job.keep)
         people = []
         for track, own in zip(found["tracks"], pictures, strict=True):
             timeline = {
@@ -91,6 +94,26 @@ class FaceCheck(Check):
             "notable": any(person["stretches"] for person in people),
         }
         return finding
+
+    def _judge_each_photo(self, page: DecodedPhoto, job: Job) -> tuple[Result, list[Result]]:
+        """Does `judge_people` on each photo of a screenshot, so that avatars are left out."""
+        results, tracks, pictures = [], [], []
+        for rows, columns in page.windows:
+            found, own = judge_people(
+                Frames(page.pixels[rows, columns]), self._finder, self._detector, job.keep
+            )
+            for box in (box for track in found["tracks"] for box in track["boxes"]):
+                box["box"] = np.add(box["box"], (columns.start, rows.start) * 2).tolist()
+            results.append(found)
+            tracks += found["tracks"]
+            pictures += own
+        nothing = {"score": None, "note": NO_PHOTO, "seconds": 0.0}
+        top = max(
+            results,
+            key=lambda each: (each["score"] is not None, each["score"] or 0, len(each["tracks"])),
+            default=nothing,
+        )
+        return top | {"tracks": [track | {"id": number} for number, track in enumerate(tracks, 1)]}, pictures
 
     def about(self) -> Result:
         finder = CASCADE if self.fell_back else finder_kind(self._face_model)

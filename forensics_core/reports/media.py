@@ -19,9 +19,11 @@ from input_pipeline.media.containers import is_cut_mp4, plays_in_browsers
 from input_pipeline.media.files import IS_OTHER, why_not_read
 from input_pipeline.media.images import Photo, encode, is_photo
 from input_pipeline.media.pixels import at_most, resize, upright
+from input_pipeline.media.screenshots import Window, photo_windows, without_bars
 from input_pipeline.media.stripping import strip_jpeg, strip_video
 from input_pipeline.media.video import SUFFIXES, Frame, Frames, video_writer
 
+NO_PHOTO = "There is no photo in this picture: it looks like text, a chart or a drawing."
 _LARGEST_LOSSLESS, _LONGEST_JPEG = 4 * 10**6, 65500  # pixels
 _LARGEST_COPY = 100 * 10**6  # bytes of a video or a JPEG that is shown without encoding it again
 _PREVIEW_SIDE, _PREVIEW_QUALITY = 640, 26
@@ -48,6 +50,24 @@ class DecodedPhoto(Frames):
     def pixels(self) -> np.ndarray:
         """The upright uint8 (H, W, 3) pixels."""
         return upright(self.photo.pixels, self.photo.orientation)
+
+    @functools.cached_property
+    def windows(self) -> list[Window]:
+        """Where the photos lie in `pixels`, for a check that judges each alone. The result's note says so."""
+        windows = photo_windows(self.pixels)
+        self._is_page = windows != [without_bars(self.pixels)]
+        if self._is_page:
+            which = (
+                "the one photo in it was" if len(windows) == 1 else f"each of its {len(windows)} photos was"
+            )
+            note = f"It looks like a screenshot or a page, so {which} judged alone." if windows else NO_PHOTO
+            self._job.note = f"{self._job.note or ''} {note}".lstrip()
+        return windows
+
+    @property
+    def is_page(self) -> bool:
+        """Whether this is a screenshot, a document or a chart, and not one photo."""
+        return not self.windows or self._is_page
 
     def __iter__(self) -> Iterator[Frame]:
         yield 0.0, self.pixels

@@ -24,6 +24,7 @@ from typing import IO, Any, NamedTuple
 from forensics_base.errors import cause, is_full_disk
 from input_pipeline.media import IS_VIDEO
 from input_pipeline.media.files import (
+    ARCHIVE_SUFFIXES,
     IS_OTHER,
     MEDIA_SUFFIXES,
     archive_format,
@@ -185,7 +186,7 @@ class Unpacker:
     def _place_for(self, name: str, stems: dict[str, int]) -> Path:
         """Keeps only endings that we know. Namesakes share a number, so `x.c2pa` stays beside `x.jpg`."""
         stem, ending = name, ""
-        for known in {".c2pa"}, MEDIA_SUFFIXES | {".pdf", ".zip"}:
+        for known in {".c2pa"}, {*MEDIA_SUFFIXES, *ARCHIVE_SUFFIXES}:
             before, suffix = os.path.splitext(stem)
             if suffix.lower() in known:
                 stem, ending = before, suffix.lower() + ending

@@ -20,7 +20,7 @@ _IS_PHOTO = "is a photo, and this command takes videos."
 _IS_HIDDEN = "is hidden, or in a hidden folder. Rename it, or give its own path."
 _IS_UNDECODED = "is damaged, or in a format for which there is no decoder. Save it as PNG."
 IS_OTHER = "is not a photo or video."
-_ARCHIVES = {".zip": "ZIP", ".pdf": "PDF"}
+ARCHIVE_SUFFIXES = {".zip": "ZIP", ".pdf": "PDF"}
 _SIGNATURES = {b"PK\3\4": "ZIP", b"PK\5\6": "ZIP", b"PK\7\x08": "ZIP", b"%PDF": "PDF"}
 _IS_NO_CSV = "is not named as a CSV file."
 _LITTER = ("._", ".ds_store", "__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini")
@@ -52,7 +52,7 @@ def archive_format(path: PathLike) -> str | None:
         return None
     with open(path, "rb") as file:
         signed = _SIGNATURES.get(file.read(4))
-    named = _ARCHIVES.get(Path(path).suffix.lower())
+    named = ARCHIVE_SUFFIXES.get(Path(path).suffix.lower())
     return signed or (named if named and kind_of(path) not in ("photo", "animation", "video") else None)
 
 

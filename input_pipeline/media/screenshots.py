@@ -1,86 +1,353 @@
-"""Finds the photos in a screenshot of a chat or a post.
+"""Finds the photos in a screenshot of a chat, a feed or a web page, and tells when a picture has none.
 
-An app draws its page in a few flat colours, with lettering on them. A photo is a detailed rectangle there.
+A page is flat colour with words on it. A photo there is a shaded rectangle, whose sides are straight steps
+from a calm line outside. Any other picture is taken for one photo. The thresholds were set on made-up
+screenshots, on scanned receipts and charts, and on ordinary photos.
 """
 
+import hashlib
+import itertools
+import threading
 from collections.abc import Iterator
 
+import cachetools
 import cv2
 import numpy as np
 
 from input_pipeline.media.pixels import content_box
 
 Window = tuple[slice, slice]  # rows and columns
+_Box = tuple[int, int, int, int]  # top, bottom, left and right
 _WORKING_SIDE = 720  # A page of twice this width is searched in every second pixel, and so on.
-_MIN_SIDE = 96  # A smaller picture is an avatar or a sticker.
-_TOLERANCE = np.array([6, 14, 14])  # Compression moves a flat colour's Y, Cr and Cb by up to this much.
-_GAP = 4  # Scaling and compression smear a photo's edge over this many pixels.
-_MAX_COLOURS = 6
+_MIN_SIDE, _MIN_SHARE = 96, 0.15  # in pixels, and of a phone's width; less is an avatar or an icon
+_CELL = 2  # Masks have every second pixel of the searched page.
+_MARGIN = 3  # Scaling smears a side over this many lines.
+_NEUTRAL = 0.6  # A side speaks for a rectangle if more than this share of it is a step.
+_LEAD = 0.02  # The picture's own border counts as this much better than that.
+_CLEAR = 0.7  # A side with this share of steps is no accident.
+_MOST_RUNS, _MOST_TRIED = 300, 2000  # They bound the time that a grid takes.
 
 
 def photo_windows(pixels: np.ndarray) -> list[Window]:
-    """Returns where the photos lie in (H, W, 3) pixels. An ordinary photo is one window, less any bars."""
-    top, bottom, left, right = content_box(pixels)
-    step = max(min(bottom - top, right - left) // _WORKING_SIDE, 1)
-    page = cv2.cvtColor(np.ascontiguousarray(pixels[top:bottom:step, left:right:step]), cv2.COLOR_RGB2YCrCb)
-    windows = []
-    for x, y, w, h in _photos_on(page):  # The outermost line may still have the page's colour.
-        rows = slice(top + step * (y + 1), top + step * (y + h - 1))
-        columns = slice(left + step * (x + 1), left + step * (x + w - 1))
-        windows.append((rows, columns))
-    return windows or [(slice(top, bottom), slice(left, right))]
+    """Returns where the photos lie in (H, W, 3) pixels, from the top down.
+
+    An ordinary photo is one window, less any bars. A page of text or a chart has no window.
+    """
+    whole = without_bars(pixels)
+    inside = pixels[whole]
+    if min(inside.shape[:2]) < _MIN_SIDE:
+        return [whole]
+    step = max(min(inside.shape[:2]) // _WORKING_SIDE, 1)
+    grey = cv2.cvtColor(np.ascontiguousarray(inside[::step, ::step]), cv2.COLOR_RGB2GRAY)
+    if (boxes := _photos_on(grey, step)) is None:
+        return [whole]
+    corner = np.repeat([whole[0].start, whole[1].start], 2)
+    exact = (_grown(inside, _exact(inside, np.multiply(box, step), step + 1)) + corner for box in sorted(boxes))
+    return [without_bars(pixels, box.tolist()) for box in exact]
 
 
-def _photos_on(page: np.ndarray) -> list[cv2.typing.Rect]:
-    """Returns each photo's left, top, width and height, or nothing unless the rest looks like a page."""
-    flat = cv2.morphologyEx(page[..., 0], cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) <= 1
-    if flat.mean() < 0.1:
-        return []
-    found: list[cv2.typing.Rect] = []
-    colours = list(_page_colours(page, flat))
-    for tolerance in _TOLERANCE // 3, _TOLERANCE:  # The first tells a dark photo from a dark page.
-        content = np.ones(flat.shape, np.uint8)
-        for colour in colours:
-            content[cv2.inRange(page, colour - tolerance, colour + tolerance) > 0] = 0
-            solid = cv2.morphologyEx(content, cv2.MORPH_OPEN, np.ones((11, 11), np.uint8))  # Lettering goes.
-            found += _rectangles(solid, flat)
-
-    def detail(box: cv2.typing.Rect) -> float:
-        """Of nested rectangles, this prefers a photo both to its flat bubble and to a part of itself."""
-        x, y, w, h = box
-        return w * h * (0.3 - flat[y : y + h, x : x + w].mean())
-
-    photos: list[cv2.typing.Rect] = []
-    outside = np.ones_like(flat)
-    for x, y, w, h in sorted(found, key=detail, reverse=True):
-        if outside[y : y + h, x : x + w].all():
-            outside[y : y + h, x : x + w] = False
-            photos.append((x, y, w, h))
-    return photos if photos and solid[outside].mean() < 0.1 else []
+@cachetools.cached(
+    cachetools.LRUCache(1),
+    lambda grey, step: (grey.shape, step, hashlib.sha256(grey.data).digest()),
+    threading.Lock(),
+)
+def _photos_on(grey: np.ndarray, step: int) -> list[_Box] | None:
+    """Remembers the last picture, since each check asks about the same one."""
+    return _Page(grey, step).photos()
 
 
-def _page_colours(page: np.ndarray, flat: np.ndarray) -> Iterator[np.ndarray]:
-    """Yields the commonest flat colours, as long as each covers 0.3% of the page."""
-    sampled = flat[::4, ::4]
-    samples = page[::4, ::4][sampled].astype(int)
-    for _ in range(_MAX_COLOURS):
-        _, first, counts = np.unique(samples @ (2**16, 2**8, 1), return_index=True, return_counts=True)
-        if counts.max(initial=0) <= 0.003 * sampled.size:
-            return
-        colour = samples[first[counts.argmax()]]
-        samples = samples[(np.abs(samples - colour) > _TOLERANCE).any(1)]
-        yield colour
+def without_bars(pixels: np.ndarray, box: _Box | None = None) -> Window:
+    """Returns what lies inside any bars or frame of a picture, or of a box in it."""
+    box = box or (0, pixels.shape[0], 0, pixels.shape[1])
+    top, bottom, left, right = content_box(pixels[box[0] : box[1], box[2] : box[3]])
+    return slice(box[0] + top, box[0] + bottom), slice(box[2] + left, box[2] + right)
 
 
-def _rectangles(solid: np.ndarray, flat: np.ndarray) -> Iterator[cv2.typing.Rect]:
-    """Yields the detailed rectangles in a mask that have the page along two opposite sides."""
-    padded = np.pad(solid, _GAP, constant_values=1)
-    for x, y, w, h, _ in cv2.connectedComponentsWithStats(solid)[2][1:].tolist():
-        if min(w, h) < _MIN_SIDE or flat[y : y + h, x : x + w].mean() > 0.5:
-            continue
-        inner = solid[y + _GAP : y + h - _GAP, x + _GAP : x + w - _GAP]
-        outer = padded[y : y + h + 2 * _GAP, x : x + w + 2 * _GAP]
-        edges = [side.mean() for side in (inner[0], inner[-1], inner[:, 0], inner[:, -1])]
-        beyond = min(outer[[0, -1]].mean(), outer[:, [0, -1]].mean())
-        if min(edges) > 0.2 and np.mean(edges) > 0.65 and beyond < 0.25:
-            yield x, y, w, h
+class _Page:
+    """A grey picture that may be a page. It has every `step`th pixel of the original."""
+
+    def __init__(self, grey: np.ndarray, step: int) -> None:
+        self._grey = grey
+        height, width = grey.shape
+        self._least = round(max(_MIN_SIDE / step, _MIN_SHARE * min(width, 0.7 * height), 24))
+        self._cells = np.ascontiguousarray(grey[::_CELL, ::_CELL])
+        self._flat = _range(grey, 5)[::_CELL, ::_CELL] <= 2
+        # Closing erases dark lettering and opening erases light, but a photo's shading outlasts both.
+        smooth, square = cv2.medianBlur(self._cells, 3), np.ones((5, 5), np.uint8)
+        erased = (cv2.morphologyEx(smooth, each, square) for each in (cv2.MORPH_CLOSE, cv2.MORPH_OPEN))
+        relief = np.minimum(*(_range(each, 7) for each in erased))
+        # A drawing has patches of exactly one colour between its edges.
+        self._contrast = _range(grey, 3)
+        drawn = cv2.blur((self._contrast[::_CELL, ::_CELL] == 0) * np.uint8(255), (11, 11)) > 0.3 * 255
+        self._shaded, self._strongly_shaded = (_opened((relief > least) & ~drawn, 11) for least in (2, 12))
+
+    def photos(self) -> list[_Box] | None:
+        """Returns the boxes of the photos, or None if this is no page."""
+        is_screen = self._flat.mean() >= 0.1
+        if not is_screen and self._strongly_shaded.mean() > 0.2:
+            return None
+        words = self._find_words()
+        self._is_paper = self._paper_greys(words)
+        self._paper = cv2.LUT(self._cells, self._is_paper).view(bool)
+        self._captions = words & (cv2.blur(self._paper * np.uint8(255), (11, 11)) > 0.3 * 255)
+        outlines = self._rectangles() if is_screen else {}
+        boxes = list(outlines)
+        # A patch is a photo whose sides have the page's colour, unless words lie on it as on a wallpaper.
+        patches = self._patches(self._shaded & self._outside(boxes))
+        bare = [box for box in patches if not self._captions[_cells(box)].any()]
+        rest = self._outside(boxes + bare)
+        shaded, strongly_shaded, flat = (
+            (mask & rest).sum() / max(rest.sum(), 1)
+            for mask in (self._shaded, self._strongly_shaded, self._flat)
+        )
+        count = np.count_nonzero(words & rest)
+
+        if not boxes and (flat < 0.6 or not bare) and self._is_scan(words):
+            return []
+        if shaded < 0.1 and flat > 0.3:
+            if boxes and not bare and (count >= 3 or (flat > 0.8 and max(outlines.values()) > _CLEAR)):
+                return boxes
+            if count >= 6 and (boxes or bare or not patches):
+                return _joined(boxes, bare)
+        is_phone = len(self._grey) > 1.6 * self._grey.shape[1]
+        if is_phone and np.count_nonzero(self._captions & rest) >= 6:  # a chat on a rich wallpaper
+            framed = [box for box in boxes if outlines[box] > _NEUTRAL + _LEAD]
+            return (_joined(boxes, bare) if strongly_shaded < 0.1 and boxes else framed) or None
+        return None
+
+    def _is_scan(self, words: np.ndarray) -> bool:
+        """Scanned paper is light, has many words, and has only weak shading where it has none."""
+        if words.sum() < 15 or np.median(self._cells) < 128 or self._strongly_shaded.mean() > 0.2:
+            return False
+        return all(words[_cells(box)].sum() >= 3 for box in self._patches(self._strongly_shaded))
+
+    def _is_drawn(self, box: _Box) -> bool:
+        """A chart's bars and a map's areas can look shaded, but they have few greys."""
+        counts = np.bincount(self._cells[_cells(box)][self._strongly_shaded[_cells(box)]])
+        return bool(np.sort(counts)[-4:].sum() > 0.45 * counts.sum())
+
+    def _outside(self, boxes: list[_Box]) -> np.ndarray:
+        outside = np.ones_like(self._flat)
+        for box in boxes:
+            outside[_cells(box)] = False
+        return outside
+
+    def _find_words(self) -> np.ndarray:
+        """Marks the middle cell of each short row of fine, strong strokes on a plain ground."""
+        strokes = (self._contrast > 40).view(np.uint8)
+        rows = _opened(cv2.morphologyEx(strokes, cv2.MORPH_CLOSE, np.ones((1, 5), np.uint8)), 5)
+        words = np.zeros_like(self._flat)
+        for x, y, w, h, area in cv2.connectedComponentsWithStats(rows.view(np.uint8))[2][1:].tolist():
+            if 7 <= h <= self._least // 2 and w >= 1.5 * h and area > 0.5 * w * h:
+                line = self._grey[y + h // 2, x : x + w]
+                crossings = np.count_nonzero(np.diff(line > (int(line.min()) + int(line.max())) // 2))
+                words[(y + h // 2) // _CELL, (x + w // 2) // _CELL] = crossings >= 6
+        return words & ~self._strongly_shaded
+
+    def _paper_greys(self, words: np.ndarray) -> np.ndarray:
+        """Returns a table with 1 for the page's greys: the commonest flat one, and those of bubbles."""
+        near_words = cv2.dilate(words.view(np.uint8), np.ones((21, 21), np.uint8)).view(bool)
+        everywhere, beside = (
+            np.bincount(self._cells[self._flat & at], minlength=256) for at in (True, near_words)
+        )
+        greys = (everywhere == everywhere.max()) | (beside > 0.1 * beside.sum())
+        return (np.convolve(greys, np.ones(9), "same") > 0).view(np.uint8)
+
+    def _patches(self, mask: np.ndarray) -> list[_Box]:
+        """Returns the boxes of a mask's parts that are large enough for a photo."""
+        found = cv2.connectedComponentsWithStats(mask.view(np.uint8))[2][1:].tolist()
+        boxes = [
+            (_CELL * y, _CELL * (y + h), _CELL * x, _CELL * (x + w))
+            for x, y, w, h, area in found
+            if _CELL * min(w, h) >= self._least and area > 0.25 * w * h
+        ]
+        return [box for box in boxes if not self._is_drawn(box)]
+
+    def _rectangles(self) -> dict[_Box, float]:
+        """Returns the rectangles that hold a photo, each with the share of steps along its weakest side.
+
+        Of rectangles that overlap, the best outlined one is kept.
+        """
+        rows, columns = (_Sides(each, self._is_paper) for each in (self._grey, cv2.transpose(self._grey)))
+        self._rows, self._columns = rows, columns
+        pairs = {
+            (left, right): None
+            for (left, start, stop), (right, other_start, other_stop) in itertools.product(
+                *columns.runs(self._least)
+            )
+            if right - left >= self._least and max(start, other_start) < min(stop, other_stop)
+        }
+        found = (each for pair in itertools.islice(pairs, _MOST_TRIED) for each in self._between(*pair))
+        best_first = sorted(found, reverse=True)[:_MOST_TRIED]
+        boxes = {}
+        taken = np.zeros_like(self._flat)
+        for may_be_card, (_, weakest, box) in itertools.product((False, True), best_first):
+            if not taken[_cells(box)][1:-1, 1:-1].any() and self._is_photo(box, weakest, may_be_card):
+                taken[_cells(box)] = True
+                boxes[self._tightened(box)] = weakest
+        return boxes
+
+    def _between(self, left: int, right: int) -> Iterator[tuple[float, float, _Box]]:
+        """Yields the evidence, the weakest side and the box of each rectangle with these two sides."""
+        above, below = self._rows.shares(left, right)
+        dividers = np.cumsum(self._rows.dividers(left, right))
+        top, bottom = np.meshgrid(np.flatnonzero(above > 0.3), np.flatnonzero(below > 0.3))
+        top, bottom = (each[bottom - top >= self._least] for each in (top, bottom))
+        top, bottom = (
+            each[dividers[bottom - _MARGIN] == dividers[top + _MARGIN - 1]] for each in (top, bottom)
+        )
+        beside = (self._columns.along(side, line, top, bottom) for side, line in enumerate((left, right)))
+        shares = np.array([above[top], below[bottom], *beside])
+        lead = shares - _NEUTRAL
+        evidence = (lead[0] + lead[1]) * (right - left) + (lead[2] + lead[3]) * (bottom - top)
+        for i in np.flatnonzero((shares.min(0) > 0.3) & (lead.mean(0) > 0.06)):
+            yield evidence[i], shares[:, i].min(), (int(top[i]), int(bottom[i]), left, right)
+
+    def _is_photo(self, box: _Box, weakest: float, may_be_card: bool) -> bool:
+        """A card has a margin or captions. So may a photo, but a photo on the card comes first."""
+        top, bottom, left, right = box
+        flat, shaded, paper = (each[_cells(box)] for each in (self._flat, self._shaded, self._paper))
+        captions = np.count_nonzero(self._captions[_cells(box)])
+        if shaded.mean() < (0.5 if captions else 0.2) and (
+            captions or paper.mean() > 0.3 or flat.mean() > 0.5
+        ):
+            return False
+        if weakest < _CLEAR and self._strongly_shaded[_cells(box)].mean() < 0.1:  # a piece of wallpaper
+            return False
+        margin = np.r_[paper[3], paper[-4], paper[:, 3], paper[:, -4]]
+        if (captions or margin.mean() > 0.7) and not (may_be_card and (captions < 3 or paper.mean() < 0.2)):
+            return False
+        is_divided = self._columns.dividers(top, bottom)[left + _MARGIN : right - _MARGIN + 1].any()
+        return not (is_divided or self._is_drawn(box))
+
+    def _tightened(self, box: _Box) -> _Box:
+        """Leaves out a bubble's rim, and the gap to a bubble close by, whose side is as clear."""
+        top, bottom = self._rows.innermost(*box, self._least // 4)
+        return top, bottom, *self._columns.innermost(*box[2:], top, bottom, self._least // 4)
+
+
+class _Sides:
+    """The steps between the rows of a picture: those with calm above them, and those with calm below."""
+
+    def __init__(self, grey: np.ndarray, is_paper: np.ndarray) -> None:
+        padded = cv2.copyMakeBorder(grey, 3, 3, 0, 1, cv2.BORDER_REPLICATE)
+        along, padded = cv2.absdiff(padded[:, 1:], padded[:, :-1]), padded[:, :-1]
+        down, paper = cv2.absdiff(padded[1:], padded[:-1]), cv2.LUT(padded, is_paper)
+
+        def at(rows: np.ndarray, offset: int) -> np.ndarray:
+            return rows[offset : offset + len(grey) + 1]
+
+        step = at(down, 2)
+        is_peak = np.maximum(at(down, 1), at(down, 3)) // 2 < step
+        self._steps, from_paper = [], []
+        # Of the six rows round a step, these are the two next to it outside, and the third one inside.
+        for near, far, inner in (2, 1, 5), (3, 4, 0):
+            across = np.minimum(*(at(down, each) for each in ((0, 1) if near < inner else (3, 4))))
+            is_calm = step // 3 > np.maximum(across, at(along, far))
+            lasts = cv2.absdiff(at(padded, near), at(padded, inner)) > step // 4  # which a thin rule does not
+            onto_paper = at(paper, inner).view(bool) & (at(along, inner) <= 1)  # as at a bubble's side
+            self._steps.append((is_peak & is_calm & lasts & ~onto_paper).view(np.uint8))
+            from_paper.append(self._steps[-1] & at(paper, far))
+        self._sums = [cv2.integral(each) for each in (*self._steps, np.maximum(*from_paper))]
+        self._borders = 0, len(grey)
+
+    def _shares(self, index: int, start: int, stop: int) -> np.ndarray:
+        return np.diff(self._sums[index][:, stop] - self._sums[index][:, start]) / (stop - start)
+
+    def shares(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns how much of each line, from `start` to `stop`, could be a top and a bottom."""
+        tops, bottoms = (self._shares(side, start, stop) for side in (0, 1))
+        tops[0] = bottoms[-1] = _NEUTRAL + _LEAD
+        return tops, bottoms
+
+    def along(self, side: int, line: int, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        """Returns the share of one line that could be a top (side 0) or a bottom, for many stretches."""
+        if line == self._borders[side]:
+            return np.full(len(starts), _NEUTRAL + _LEAD)
+        sums = self._sums[side][line + 1] - self._sums[side][line]
+        return (sums[stops] - sums[starts]) / (stops - starts)
+
+    def dividers(self, start: int, stop: int) -> np.ndarray:
+        """Returns the lines at which the page itself shows, so that no photo runs across them."""
+        return self._shares(2, start, stop) > _CLEAR
+
+    def innermost(self, top: int, bottom: int, start: int, stop: int, reach: int) -> tuple[int, int]:
+        """Moves a top and a bottom inwards, by less than `reach`, to the last clear ones."""
+        tops, bottoms = self.shares(start + reach, stop - reach)  # without round corners
+        inwards = tops[top : top + reach], bottoms[bottom : bottom - reach : -1]
+        down, up = (int(np.flatnonzero(each > _CLEAR).max(initial=0)) for each in inwards)
+        return top + down, bottom - up
+
+    def runs(self, least: int) -> Iterator[list[tuple[int, int, int]]]:
+        """Yields the line, start and stop of the longest tops, and then of bottoms. A border is one too."""
+        for steps, border in zip(self._steps, self._borders, strict=True):
+            long = cv2.boxFilter(steps * np.uint8(255), -1, (least // 2, 1)) > 0.75 * 255
+            lines = np.flatnonzero(long.any(1))
+            rows, ends = np.nonzero(np.diff(long[lines], prepend=False, append=False))
+            runs = np.c_[lines[rows[::2]], ends[::2] - least, ends[1::2] + least].tolist()
+            yield [(border, 0, steps.shape[1]), *sorted(runs, key=lambda run: run[1] - run[2])[:_MOST_RUNS]]
+
+
+def _joined(boxes: list[_Box], patches: list[_Box]) -> list[_Box]:
+    """Joins each patch with the boxes that it reaches into, which are parts of the same photo."""
+    for patch in patches:
+        parts = [
+            b
+            for b in boxes
+            if max(b[0] - patch[1], patch[0] - b[1], b[2] - patch[3], patch[2] - b[3]) <= _CELL
+        ]
+        tops, bottoms, lefts, rights = zip(patch, *parts, strict=True)
+        boxes = [box for box in boxes if box not in parts] + [
+            (min(tops), max(bottoms), min(lefts), max(rights))
+        ]
+    return boxes
+
+
+def _exact(pixels: np.ndarray, box: np.ndarray, reach: int) -> np.ndarray:
+    """Moves each side of a box, by about `reach`, to the first line that has nothing of the page in it."""
+    height, width = pixels.shape[:2]
+    top, bottom, left, right = np.minimum(box, (height, height, width, width)).tolist()
+    rows, columns = pixels[:, left:right], pixels[top:bottom].swapaxes(0, 1)
+
+    def first_line(lines: np.ndarray, near: int) -> int:
+        if near < reach:
+            return near
+        start = max(near - reach - 1, 0)
+        steps = np.diff(lines[start : near + reach + 2] @ np.array([0.299, 0.587, 0.114], np.float32), axis=0)
+        strongest = int(np.abs(steps).mean(1).argmax())
+        sizes = np.median(steps * np.sign(steps[strongest]), 1)  # a photo's own texture cancels out
+        is_smeared = strongest + 1 < len(sizes) and sizes[strongest + 1] > 0.1 * sizes[strongest] + 1
+        return start + strongest + 1 + int(is_smeared)
+
+    bottom, right = (
+        height - first_line(rows[::-1], height - bottom),
+        width - first_line(columns[::-1], width - right),
+    )
+    return np.array([first_line(rows, top), bottom, first_line(columns, left), right])
+
+
+def _grown(pixels: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """Adds a sky or a floor that has the page's grey, for as long as its colour shows along both sides."""
+    top, bottom, left, right = box.tolist()
+    if left < _MARGIN or right + _MARGIN > pixels.shape[1]:
+        return box
+    inner = pixels[:, [left + 2 * _MARGIN, right - 2 * _MARGIN]].astype(np.int16)
+    goes_on = np.ptp(inner - pixels[:, [left - _MARGIN, right + _MARGIN - 1]], axis=2).min(1) > 6
+    up, down = (int(np.r_[rows, False].argmin()) for rows in (goes_on[:top][::-1], goes_on[bottom:]))
+    # JPEG lets a photo's colour bleed over a block of 16 pixels.
+    return np.array([top - up * (up > 16), bottom + down * (down > 16), left, right])
+
+
+def _range(grey: np.ndarray, side: int) -> np.ndarray:
+    """Returns the difference between the brightest and the darkest pixel of the square round each."""
+    return cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((side, side), np.uint8))
+
+
+def _opened(mask: np.ndarray, side: int) -> np.ndarray:
+    """Removes what is thinner than `side` from a mask."""
+    return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, np.ones((side, side), np.uint8)).view(bool)
+
+
+def _cells(box: _Box) -> Window:
+    top, bottom, left, right = (each // _CELL for each in box)
+    return slice(top, bottom), slice(left, right)

@@ -5,9 +5,15 @@ import pytest
 from PIL import Image
 from skimage import data
 
-from input_pipeline.media.images import encode
+import magjax
+import magjax_check
+from benchmarks.made_up_screenshots import STYLES, screenshot
+from input_pipeline.media.images import encode, read_upright
 from input_pipeline.media.screenshots import photo_windows
 from tests.input_pipeline.media.chats import THEMES, chat
+from tests.magjax.commands.test_detect import Page, save
+from tests.magjax_check.conftest import red_faces, squares  # noqa: F401
+from tests.qnetjax.video.scenes import GREEN, RED, scene
 
 PHOTOS = data.coffee(), data.chelsea(), data.rocket()[:, :300]
 
@@ -33,5 +39,40 @@ def test_an_ordinary_picture_stays_whole():
     pasted_on_a_sky = landscape.copy()
     pasted_on_a_sky[30:150, 200:350] = data.chelsea()[100:220, 150:300]
     blanks = [np.zeros((*shape, 3), np.uint8) for shape in ((1, 1), (200, 2), (300, 300))]
-    for pixels in *PHOTOS, data.astronaut(), studio, landscape, pasted_on_a_sky, chat([])[0], *blanks:
+    greys = data.moon(), data.camera(), data.clock(), data.coins()
+    dull = [*(np.dstack([each] * 3) for each in greys), data.coffee() // 16, data.hubble_deep_field()]
+    for pixels in *PHOTOS, data.astronaut(), studio, landscape, pasted_on_a_sky, *dull, *blanks:
         assert boxes_in(pixels) == [(0, pixels.shape[0], 0, pixels.shape[1])]
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("format", ["PNG", "JPEG"])
+def test_photos_are_found_among_wallpaper_avatars_and_round_corners(style, format):
+    page, wanted = screenshot([PHOTOS[1], PHOTOS[0][:, 100:551]], STYLES[style], data.astronaut())
+    found = boxes_in(read_upright(encode(page, format, quality=85, compress_level=1)))
+    np.testing.assert_allclose(found, wanted, atol=0 if format == "PNG" else 2)
+
+
+def test_a_clone_is_found_in_its_photo_and_repeated_avatars_are_none(tmp_path):
+    cloned = PHOTOS[1].copy()
+    cloned[190:280, 20:120] = cloned[70:160, 120:220]
+    pages = [screenshot(each, STYLES["doodles"], data.astronaut()) for each in ([cloned], [PHOTOS[1]], [])]
+    paths = [save(tmp_path / f"in/{index}.png", page) for index, (page, _) in enumerate(pages)]
+    forged, honest, words = magjax.detect(paths, tmp_path / "out", "clones")
+    assert [each["flagged"] for each in (forged, honest, words)] == [True, False, None]
+    assert "screenshot" in honest["note"] and "no photo" in words["note"]
+    top, _, left, _ = pages[0][1][0]
+    wanted = np.add([(20, 190, 120, 280), (120, 70, 220, 160)], (left, top) * 2)
+    np.testing.assert_allclose(sorted(forged["pairs"][0]), wanted, atol=12)
+
+
+@pytest.mark.usefixtures("red_faces")
+def test_faces_are_sought_in_the_photos_alone(tmp_path):
+    photo, avatar = PHOTOS[1] // 2, np.full((40, 40, 3), RED, np.uint8)
+    photo[50:150, 60:160] = scene((0, 0, 100, GREEN))[:100, :100]
+    pages = [screenshot(each, STYLES["dark"], avatar) for each in ([photo, photo], [])]
+    paths = [save(tmp_path / f"in/{index}.png", page) for index, (page, _) in enumerate(pages)]
+    both, none = magjax_check.check(paths, tmp_path / "out", checks="faces,clones")
+    assert both["findings"]["faces"]["flagged"] is False and "2 photos" in both["note"]
+    assert all(each["flagged"] is None and "no photo" in each["note"] for each in none["findings"].values())
+    assert "no photo" in Page(tmp_path / "out").text
