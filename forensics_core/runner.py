@@ -12,11 +12,11 @@ import json
 import os
 import posixpath
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any, ClassVar
+from typing import IO, Any
 from urllib.parse import quote
 
 import numpy as np
@@ -25,18 +25,14 @@ from forensics_base.errors import BadFile, UsageError, cause, is_full_disk
 from forensics_base.interrupts import Interrupts
 from forensics_base.locations import PathLike
 from forensics_base.progress import progress_bar
-from forensics_core.exchange.hub import model_folder
-from forensics_core.exchange.runtime import OnnxModel, holds_onnx
+from forensics_core.command import Command, Outcome, Result
 from forensics_core.inputs import find_files, places_of, unpacked
-from forensics_core.models import model_name
 from forensics_core.reports.out_folder import (
-    REPORT_FILES,
     Entry,
     Journal,
     OutFolder,
     digest,
     log,
-    output_names,
     say_passed_over,
     write_picture,
     write_results,
@@ -49,13 +45,11 @@ from forensics_core.reports.pages import (
     environment,
     write_page,
 )
-from input_pipeline.media import IMAGE_SUFFIXES
 from input_pipeline.media.archives import Input
 from input_pipeline.media.files import ARCHIVE_SUFFIXES, listed
 from input_pipeline.media.images import Photo, is_photo, read_photo
 from input_pipeline.media.video import Frame, write_video
 
-Result = dict[str, Any]
 ATTACHMENTS = "report_files"  # the subfolder for what has no room in the page
 _UPCOMING = 15
 _CROWD, _ROOM = 100, 25 * 10**6  # inputs, and bytes of attachments in a page; so that it opens at once
@@ -146,84 +140,6 @@ class Job:
         return f"{name}.mp4"
 
 
-@dataclass
-class Outcome:
-    """What has been done so far, in the order of the inputs."""
-
-    results: list[Result]
-    cards: list[Result]  # of the inputs that `examine` got through: the result, `sha256`, and what it showed
-    errors: list[str]  # of the others
-    reading_notes: dict[str, str]
-    passed_over: dict[str, str]
-    pending: list[str]
-    pictures: PictureFile  # on resuming a finished run, it lacks those that the report did not show
-    crowded: bool  # see `Job`
-    attached: bool  # the page needs files beside it
-    with_originals: bool
-
-
-@dataclass
-class Command:
-    """A command that takes PATH. A subclass's fields are its flags, which `--resume` requires unchanged."""
-
-    name: ClassVar[str]  # as it is typed: the package, and the command
-    template: ClassVar[str | None]  # without one there is neither a report nor results.json
-    files: ClassVar[Collection[str]] = REPORT_FILES  # what it writes at the top of --out
-    suffixes: ClassVar[Collection[str]] = IMAGE_SUFFIXES
-    unpacks: ClassVar[bool] = False  # it also takes such files from ZIPs and PDFs
-    shipped: ClassVar[Mapping[str, Path]] = {}  # the folder of each model that has a name
-
-    model: Any
-
-    def model_name(self) -> str:
-        """Returns the model's name for results.json and the report."""
-        return model_name(self.model)
-
-    def fingerprint(self) -> str:
-        """Returns a text that changes when the model does."""
-        return fingerprint(self.model_name(), self.shipped)
-
-    def places(self, inputs: list[str]) -> list[str]:
-        """Returns the name of each input's outputs."""
-        return output_names(inputs)
-
-    def subfolders(self) -> Mapping[str, Collection[str]]:
-        """Returns the endings that an input's file may get in each subfolder: none, if it is turned off."""
-        return {}
-
-    def choose(self, inputs: list[str]) -> list[str]:
-        """Returns the inputs that are to be examined."""
-        return inputs
-
-    def side_files(self, path: str) -> list[Path]:
-        """Returns the other files that an input's result depends on."""
-        return []
-
-    def side_state(self) -> list[str]:
-        """Returns digests of whatever else every result depends on. It is called after `load`."""
-        return []
-
-    def blank(self) -> Result:
-        """Returns the fields of a result that failed."""
-        raise NotImplementedError
-
-    def load(self) -> None:
-        """Loads the model, once the inputs and --out have been checked."""
-        raise NotImplementedError
-
-    def examine(self, job: Job) -> tuple[Result, Result | None]:
-        """Returns the result's fields, and the report's card or None to leave it out. Both fit in JSON."""
-        raise NotImplementedError
-
-    def worth_retrying(self, found: Result) -> bool:
-        """Returns whether `--resume` does a file with this result again."""
-        return bool(found.get("error"))
-
-    def finish(self, outcome: Outcome, draft: Path) -> Result:
-        """Returns the template's values, beside `model` and the outcome's. It may write further `files`."""
-        raise NotImplementedError
-
-
 def is_crowd(inputs: int) -> bool:
     """Returns whether a page with so many inputs can hold only small pictures."""
     return inputs > _CROWD
@@ -232,18 +148,6 @@ def is_crowd(inputs: int) -> bool:
 def room_in_page(inputs: int, taken: int) -> int:
     """Returns how many more bytes of attachments a page can hold."""
     return 0 if is_crowd(inputs) else _ROOM - taken
-
-
-def fingerprint(model: str, shipped: Mapping[str, Path]) -> str:
-    """Hashes the records of an export, a workdir or a checkpoint. They change when the weights do."""
-    folder = model_folder(shipped.get(model, model))
-    records = [folder / "model.json", folder / "config.json", folder / "_CHECKPOINT_METADATA"]
-    if (folder / "checkpoints").is_dir():
-        steps = (step for step in (folder / "checkpoints").iterdir() if step.name.isdecimal())
-        records += [step / "_CHECKPOINT_METADATA" for step in sorted(steps, key=os.fspath)]
-    content = b"".join(path.read_bytes() for path in records if path.is_file())
-    content += OnnxModel(folder).sha256.encode() if holds_onnx(folder) else b""
-    return hashlib.sha256(content).hexdigest() if content else ""
 
 
 def run(

@@ -55,8 +55,7 @@ class DecodedPhoto(Frames):
     def windows(self) -> list[Window]:
         """Where the photos lie in `pixels`, for a check that judges each alone. The result's note says so."""
         windows = photo_windows(self.pixels)
-        self._is_page = windows != [without_bars(self.pixels)]
-        if self._is_page:
+        if windows != [without_bars(self.pixels)]:
             which = (
                 "the one photo in it was" if len(windows) == 1 else f"each of its {len(windows)} photos was"
             )
@@ -67,7 +66,7 @@ class DecodedPhoto(Frames):
     @property
     def is_page(self) -> bool:
         """Whether this is a screenshot, a document or a chart, and not one photo."""
-        return not self.windows or self._is_page
+        return self.windows != [without_bars(self.pixels)]
 
     def __iter__(self) -> Iterator[Frame]:
         yield 0.0, self.pixels

@@ -42,8 +42,8 @@ def photo_windows(pixels: np.ndarray) -> list[Window]:
     if (boxes := _photos_on(grey, step)) is None:
         return [whole]
     corner = np.repeat([whole[0].start, whole[1].start], 2)
-    exact = (_grown(inside, _exact(inside, np.multiply(box, step), step + 1)) + corner for box in sorted(boxes))
-    return [without_bars(pixels, box.tolist()) for box in exact]
+    exact = [_grown(inside, _exact(inside, np.multiply(box, step), step + 1)) + corner for box in boxes]
+    return [without_bars(pixels, box) for box in sorted(_joined([], [box.tolist() for box in exact], -1))]
 
 
 @cachetools.cached(
@@ -92,6 +92,16 @@ class _Page:
         self._captions = words & (cv2.blur(self._paper * np.uint8(255), (11, 11)) > 0.3 * 255)
         outlines = self._rectangles() if is_screen else {}
         boxes = list(outlines)
+        framed = [box for box in boxes if outlines[box] > _NEUTRAL + _LEAD]
+        height, width = self._grey.shape
+        is_phone = height > 1.6 * width
+
+        def were_sent(boxes: list[_Box]) -> list[_Box]:
+            """Leaves out the pieces of a chat's wallpaper, which are narrow or reach a border."""
+            return [box for box in boxes if box[2] > 0 and box[2] + width / 4 < box[3] < width - _CELL]
+
+        if is_phone and were_sent(framed) and self._has_rich_wallpaper(framed):
+            return _joined([], were_sent(boxes), 1)
         # A patch is a photo whose sides have the page's colour, unless words lie on it as on a wallpaper.
         patches = self._patches(self._shaded & self._outside(boxes))
         bare = [box for box in patches if not self._captions[_cells(box)].any()]
@@ -101,19 +111,24 @@ class _Page:
             for mask in (self._shaded, self._strongly_shaded, self._flat)
         )
         count = np.count_nonzero(words & rest)
+        if is_phone and were_sent(framed):
+            bare = were_sent(bare)
 
         if not boxes and (flat < 0.6 or not bare) and self._is_scan(words):
             return []
         if shaded < 0.1 and flat > 0.3:
-            if boxes and not bare and (count >= 3 or (flat > 0.8 and max(outlines.values()) > _CLEAR)):
+            if boxes and not bare and (count >= 3 or (flat > 0.8 and min(outlines.values()) > _CLEAR)):
                 return boxes
             if count >= 6 and (boxes or bare or not patches):
                 return _joined(boxes, bare)
-        is_phone = len(self._grey) > 1.6 * self._grey.shape[1]
-        if is_phone and np.count_nonzero(self._captions & rest) >= 6:  # a chat on a rich wallpaper
-            framed = [box for box in boxes if outlines[box] > _NEUTRAL + _LEAD]
-            return (_joined(boxes, bare) if strongly_shaded < 0.1 and boxes else framed) or None
+        if is_phone and boxes and strongly_shaded < 0.1 and np.count_nonzero(self._captions & rest) >= 6:
+            return _joined(boxes, bare)
         return None
+
+    def _has_rich_wallpaper(self, framed: list[_Box]) -> bool:
+        """Returns whether many captions lie on one shaded ground, beside the boxes with four clear sides."""
+        patches = self._patches(self._shaded & self._outside(framed))
+        return any(np.count_nonzero(self._captions[_cells(box)]) >= 6 for box in patches)
 
     def _is_scan(self, words: np.ndarray) -> bool:
         """Scanned paper is light, has many words, and has only weak shading where it has none."""
@@ -288,18 +303,14 @@ class _Sides:
             yield [(border, 0, steps.shape[1]), *sorted(runs, key=lambda run: run[1] - run[2])[:_MOST_RUNS]]
 
 
-def _joined(boxes: list[_Box], patches: list[_Box]) -> list[_Box]:
-    """Joins each patch with the boxes that it reaches into, which are parts of the same photo."""
-    for patch in patches:
-        parts = [
-            b
-            for b in boxes
-            if max(b[0] - patch[1], patch[0] - b[1], b[2] - patch[3], patch[2] - b[3]) <= _CELL
-        ]
-        tops, bottoms, lefts, rights = zip(patch, *parts, strict=True)
-        boxes = [box for box in boxes if box not in parts] + [
-            (min(tops), max(bottoms), min(lefts), max(rights))
-        ]
+def _joined(boxes: list[_Box], others: list[_Box], gap: int = _CELL) -> list[_Box]:
+    """Joins each of the others with the boxes that are at most `gap` away, as parts of one photo."""
+    for other in others:
+        top, bottom, left, right = other
+        parts = [b for b in boxes if max(b[0] - bottom, top - b[1], b[2] - right, left - b[3]) <= gap]
+        tops, bottoms, lefts, rights = zip(other, *parts, strict=True)
+        whole = min(tops), max(bottoms), min(lefts), max(rights)
+        boxes = [*(box for box in boxes if box not in parts), whole]
     return boxes
 
 
@@ -316,7 +327,7 @@ def _exact(pixels: np.ndarray, box: np.ndarray, reach: int) -> np.ndarray:
         steps = np.diff(lines[start : near + reach + 2] @ np.array([0.299, 0.587, 0.114], np.float32), axis=0)
         strongest = int(np.abs(steps).mean(1).argmax())
         sizes = np.median(steps * np.sign(steps[strongest]), 1)  # a photo's own texture cancels out
-        is_smeared = strongest + 1 < len(sizes) and sizes[strongest + 1] > 0.1 * sizes[strongest] + 1
+        is_smeared = strongest + 1 < len(sizes) and sizes[strongest + 1] > 0.3 * sizes[strongest] + 1
         return start + strongest + 1 + int(is_smeared)
 
     bottom, right = (
