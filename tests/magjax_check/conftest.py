@@ -24,5 +24,5 @@ class Redness(VideoModel):
 @pytest.fixture(scope="module")
 def red_faces(squares):  # noqa: F811
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("qnetjax.checks.VideoModel", Redness)
+        patch.setattr("qnetjax.checks.video_model_of", Redness)
         yield
