@@ -250,7 +250,9 @@ class Casework:
     def about(self) -> Result:
         """Returns the values for what the page says of the checks, which is the same for every case."""
         parts = {name: {"flagged": None, "score": None} for name in self._for_originals.active}
-        return self._for_originals.finish(self._outcome([], [{"parts": parts}]), Path())
+        outcome = self._outcome([], [{"parts": parts}])
+        checks = self._for_originals.finish(outcome, Path())["checks"]  # originals may come at any time
+        return self._command.finish(outcome, Path()) | {"checks": checks}
 
     def _outcome(self, results: list[Result], cards: list[Result], **more: Any) -> Outcome:
         nothing: Result = {
