@@ -29,9 +29,9 @@ from typing import Any, Self
 
 from forensics_base.errors import UsageError, cause
 from forensics_base.locations import write_json
+from forensics_core.command import Result
 from forensics_core.migrations import read_versioned
 from forensics_core.reports.out_folder import log
-from forensics_core.runner import Result
 
 CASE_VERSION = 1
 CHECKS, COMPARISON = STAGES = "checks", "comparison"  # a new original costs a file only the second

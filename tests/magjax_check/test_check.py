@@ -215,7 +215,7 @@ assert "numpy" not in sys.modules
     process = start("-c", script)
     flags = set(re.findall(r"--\w+", process.communicate()[1]))
     assert process.returncode == 0 and flags == {
-        f"--{n}" for n in (*options, "help", "out", "plugin", "serve", "port", "download")
+        f"--{n}" for n in (*options, "help", "out", "plugin", "serve", "port", "cases", "download")
     }
     manual = "\n".join(page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
     used = {
