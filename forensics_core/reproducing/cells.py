@@ -26,12 +26,12 @@ from forensics_core.fast_cpu import on_cpu
 from forensics_core.migrations import read_versioned
 from forensics_core.reports.out_folder import OutFolder
 from forensics_core.reproducing import SCALES, Recipe, Result, Row, Settings, Setup, Table
-from forensics_core.reproducing.figures import write_figures
+from forensics_core.reproducing.figures import Run, write_figures
 from forensics_core.summary import short_names
 
 RECORD, VERSION = "reproduce.json", 1  # The files in `scores/` have the same version.
 _SEEDS = 3
-_SCORING_MINUTES = 5.0  # for a row that needs no training
+_SCORING_MINUTES = 1.0  # for a row that needs no training
 _CPU_SLOWDOWN = 300  # A GPU's matrix rate is some hundred times that of 2 cores.
 # These keys change how a run is watched or fed, and not what it learns.
 _RUNNING_KEYS = (
@@ -154,12 +154,19 @@ class Reproducer:
             setup = chosen.set_up(given, scale, out / "data", data_dir)
             departures = [*setup.departures, *_departures(cells, scale, setup)]
             cells = [cell for cell in cells if not cell.recipe or cell.row.trains_on in setup.training]
-            found, failed = self._run(cells, setup)
+            runs, failed = self._run(cells, setup)
             record |= {"departures": departures, "failed": failed}
             record["seconds"] = {str(cell): cell.stored().get("seconds") for cell in cells}
             arguments = [out, *given.values(), *models]
             metrics = write_figures(
-                folder.draft, self.package, chosen, setup, cells, found, record, arguments
+                folder.draft,
+                self.package,
+                chosen,
+                setup,
+                {cell.name: cell.row for cell in cells},
+                runs,
+                record,
+                arguments,
             )
             write_json(folder.draft / RECORD, record)
         return record | {"metrics": metrics}
@@ -194,13 +201,13 @@ class Reproducer:
             raise UsageError(f"There is no table {name}. Choose from {', '.join(self.tables)}.")
         return self.tables[name]
 
-    def _run(self, cells: Sequence[Cell], setup: Setup) -> tuple[dict[str, Any], dict[str, str]]:
-        """Returns the results of the cells that worked, and the fault of each other one."""
-        found, failed = {}, {}
+    def _run(self, cells: Sequence[Cell], setup: Setup) -> tuple[list[Run], dict[str, str]]:
+        """Returns the cells that worked, and the fault of each other one."""
+        runs, failed = [], {}
         # A cell during which the process died, as for want of memory, must not keep the others from running.
         for cell in sorted(cells, key=lambda cell: bool(cell.stored().get("running"))):
             try:
-                found[str(cell)] = cell.run(setup, self.train)
+                runs.append(Run(cell.name, cell.seed, cell.model, cell.run(setup, self.train)))
             except Exception as error:
                 if is_full_disk(error) or (isinstance(error, RunStopped) and error.status != 1):
                     raise
@@ -209,7 +216,7 @@ class Reproducer:
                 log.warning(
                     "%s failed, and the others go on. %s", cell, failed[str(cell)], exc_info=not is_ours
                 )
-        return found, failed
+        return runs, failed
 
 
 def _checked_data(table: Table, scale: str, data: Mapping[str, PathLike]) -> dict[str, Path]:

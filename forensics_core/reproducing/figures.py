@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,14 +12,20 @@ from forensics_base.locations import PathLike
 from forensics_core import evaluation, summary
 from forensics_core.intervals import Statistic, mean, rate
 from forensics_core.reports.pages import Report
-from forensics_core.reproducing import Result, Setup, Table
+from forensics_core.reproducing import Result, Row, Setup, Table
 from forensics_core.summary import Metrics, Summary
 from input_pipeline.items import ItemSet
 
-if TYPE_CHECKING:
-    from forensics_core.reproducing.cells import Cell
-
 BySeed = dict[int, list[Result]]
+
+
+class Run(NamedTuple):
+    """A cell that has worked, with its workdir or model and its results on each set."""
+
+    row: str
+    seed: int
+    model: Any
+    sets: Mapping[str, list[Result]]
 
 
 @dataclass(frozen=True)
@@ -80,22 +86,18 @@ def write_figures(
     package: str,
     table: Table,
     setup: Setup,
-    cells: Sequence["Cell"],
-    found: Mapping[str, Mapping[str, list[Result]]],
+    rows: Mapping[str, Row],
+    runs: Sequence[Run],
     record: Result,
     arguments: Sequence[PathLike],
 ) -> dict[str, Any]:
-    """Writes the files of an evaluation, and returns the content of `metrics.json`.
-
-    `found` has the results of each cell that worked, by set.
-    """
-    rows = {cell.name: cell.row for cell in cells}
-    done = [cell for cell in cells if str(cell) in found]
+    """Writes the files of an evaluation, and returns the content of `metrics.json`."""
+    runs = sorted(runs, key=lambda run: run.seed)
     scores, metrics = {}, {}
     for title in setup.sets:
         results: dict[str, BySeed] = {name: {} for name in rows}
-        for cell in done:
-            results[cell.name][cell.seed] = found[str(cell)][title]
+        for run in runs:
+            results[run.row][run.seed] = run.sets[title]
         scores[title], metrics[title] = _join(title, table, results)
         for name, entry in metrics[title].items():
             entry["published"] = dict(rows[name].published)
@@ -109,7 +111,7 @@ def write_figures(
     published = {name: row.published for name, row in rows.items() if row.published}
     joined = _Reproduction(table.layout, metrics, warnings, notes, published, table.published_on)
     report = Report(package, "reproduce.html", arguments)
-    models = {cell.name: cell.model for cell in reversed(done)}
+    models = {run.row: run.model for run in reversed(runs)}
     pictures = {caption: report.add(pixels) for caption, pixels in setup.pictures(models).items()}
     values = {"title": table.title, "run": record, "pictures": pictures}
     return evaluation.write_evaluation(folder, report, joined, scores, metrics, **values)

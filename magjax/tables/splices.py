@@ -49,9 +49,9 @@ _TINY_MANTRA = FEW_STEPS | {
 _TINY_LSC = FEW_STEPS | {"network.stages": 1, "network.imagenet": False, "data.group": 2}
 _TINY_LSC |= {"inference.patches": 3, "inference.anchors": 2}
 
-_SMALL_MAG: Settings = {"num_steps": 4000, "data.size": 128, "inference.sides": (128, 192)}
+_SMALL_MAG: Settings = {"num_steps": 2500, "data.size": 128, "inference.sides": (128, 192)}
 _SMALL_MFCN = {
-    "num_steps": 1000,
+    "num_steps": 750,
     "batch_size": 4,
     "threads": 1,
     "data.size": 128,
@@ -87,11 +87,11 @@ def _mag_row(settings: Settings, cpu: Settings, minutes: float, departure: str =
 
 _FLOOR_ROWS = {name: Row(model=function) for name, function in FLOORS.items()}
 _SPLICE_ROWS = {
-    "mag": _mag_row({}, _SMALL_MAG, 40),
+    "mag": _mag_row({}, _SMALL_MAG, 20),
     "mfcn": Row(
         {
             "smoke": Recipe("mfcn", FEW_STEPS | {"annotator.imagenet": False}),
-            "cpu": Recipe("mfcn", _SMALL_MFCN, 30),
+            "cpu": Recipe("mfcn", _SMALL_MFCN, 15),
             "paper": Recipe("mfcn", minutes=100),
         }
     ),
