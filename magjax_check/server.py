@@ -17,6 +17,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
+import psutil
 import uvicorn
 from filelock import FileLock, Timeout
 from starlette.applications import Starlette
@@ -282,10 +283,15 @@ def _chunks(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def _is_another_account(client_port: int, port: int) -> bool:
-    """Returns whether Linux says that a connection comes from neither this account nor root.
+    """Returns whether a connection comes from another account than this one or, on Linux, root.
 
     A case's token is all that keeps it from a machine's other users, and the first page lists the tokens.
     """
+    if not _CONNECTIONS[0].exists():  # Other systems show an account only the sockets of its own processes.
+        me = psutil.Process().username()
+        own = (each.info for each in psutil.process_iter(["username", "net_connections"], ad_value=()))
+        ends = (end for info in own if info["username"] == me for end in info["net_connections"])
+        return not any(end.laddr[1:] + end.raddr[1:] == (client_port, port) for end in ends)
     rows = [
         line.split() for table in _CONNECTIONS if table.exists() for line in table.read_text().splitlines()
     ]

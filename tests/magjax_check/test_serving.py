@@ -225,6 +225,17 @@ def test_the_cases_are_not_listed_to_another_account(tmp_path, monkeypatch):
     assert server._is_another_account(*ports)
 
 
+def test_without_linuxs_table_only_this_accounts_own_connections_get_the_list(tmp_path, monkeypatch):
+    monkeypatch.setattr(server, "_CONNECTIONS", [tmp_path / "absent"])
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        socket.create_connection(listener.getsockname()) as own,
+    ):
+        ports = own.getsockname()[1], listener.getsockname()[1]
+        assert not server._is_another_account(*ports)
+    assert server._is_another_account(*ports)
+
+
 def test_it_answers_only_its_own_page_and_takes_only_uploads(port):
     status, desk = ask(port, "/")
     assert status == 303
