@@ -27,11 +27,10 @@ def _video(saved: SavedModel) -> tuple[dict[str, Any], dict[str, Graph]]:
     encoder, aggregator, window = detector.modules["encoder"], detector.modules["aggregator"], detector.window
     encode, encoder_variables = networks.for_inference(for_onnx(encoder), detector.variables["encoder"])
     aggregator, own = for_onnx(aggregator), detector.variables["aggregator"]
+    methods: Any = type(aggregator)
 
     def decide(variables: Tree, y: jax.Array) -> dict[str, jax.Array]:
-        found = networks.apply(
-            aggregator, variables, y, jnp.ones(y.shape[0], bool), method=type(aggregator).decide
-        )
+        found = networks.apply(aggregator, variables, y, jnp.ones(y.shape[0], bool), method=methods.decide)
         return dict(zip(("video", "tracks", "attention"), found, strict=True))
 
     def pool(variables: Tree, faces: jax.Array) -> dict[str, jax.Array]:
@@ -41,7 +40,7 @@ def _video(saved: SavedModel) -> tuple[dict[str, Any], dict[str, Graph]]:
             x = encode(variables[0], faces[looped][None]).repeat(window, axis=0)
         else:
             x = jax.vmap(lambda face: encode(variables[0], face[None])[0])(faces)[looped]
-        y = networks.apply(aggregator, variables[1], x[None], seen[None], method=type(aggregator).pool)
+        y = networks.apply(aggregator, variables[1], x[None], seen[None], method=methods.pool)
         return {"logit": decide(variables[1], y)["tracks"], "track": y}
 
     (count,) = jax.export.symbolic_shape("n")

@@ -236,7 +236,8 @@ class Network:
 
     def run(self, pictures: Sequence[np.ndarray]) -> list[Outputs]:
         """Returns the outputs for each uint8 picture of a size that the network takes."""
-        count, found = self._batch or 8, []
+        count = self._batch or 8
+        found: list[Outputs] = []
         for start in range(0, len(pictures), count):
             part = np.array(pictures[start : start + count])
             outputs = self.run_together(np.resize(part, (self._batch or len(part), *part.shape[1:])))

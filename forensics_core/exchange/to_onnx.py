@@ -237,7 +237,7 @@ class _Graph:
             case "stack", _:
                 return self.stack(inputs, params["axis"])
             case "unstack", (x,):
-                places = np.arange(len(equation.outvars), dtype=np.int64)
+                places = (np.array(place, np.int64) for place in range(len(equation.outvars)))
                 return [self.op("Gather", x, place, axis=params["axis"]) for place in places]
             case "tile", (x,):
                 return self.op("Tile", x, self.ints(params["reps"]))
