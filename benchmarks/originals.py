@@ -210,7 +210,7 @@ def measure(args: argparse.Namespace) -> None:
 
 
 def speed(args: argparse.Namespace) -> None:
-    """Times composites at 12 megapixels and at their own size. Run it twice: the first call also indexes."""
+    """Times the search and the comparison of 30 composites, and measures the memory that they need."""
     photos, rng = pool(args.others)[args.queries :][: args.count], np.random.default_rng(args.seed)
     queries = [
         composite(read_upright(a), read_upright(b), rng)[0]
@@ -220,7 +220,8 @@ def speed(args: argparse.Namespace) -> None:
     bench, seconds = Bench(args.work, photos), []
     for pixels in queries:
         start = time.process_time()
-        bench.search(pixels)
+        for match in bench.search(pixels):
+            _ = match.map  # it is made at its first use
         seconds.append(time.process_time() - start)
     memory = (psutil.Process().memory_info().rss - before) / 1e9
     disk = bench.archive.index_file.stat().st_size / 1e9

@@ -19,6 +19,7 @@ from forensics_core.reports.pages import clock
 from forensics_core.runner import Job, Result
 from input_pipeline.media.images import opened
 from input_pipeline.media.pixels import at_most, resize
+from input_pipeline.media.screenshots import Window, photo_windows
 from magjax.checks import flagged_regions
 from magjax.overlays import overlay, to_grey
 from magjax_check.comparison.archive import Archive
@@ -56,33 +57,55 @@ class ComparisonCheck(Check):
     def __call__(self, media: Media, job: Job) -> Finding:
         frames = list(media) if isinstance(media, DecodedPhoto) else media.key_frames()
         matches, left = find_matches(frames, self._archives, job.name)
+        mapped = [(np.s_[:, :], match) for match in matches[:1]]
+        if media.photo and not (matches and matches[0].covers_most):
+            inner, others = self._in_screenshot(frames[0][1], job.name)
+            if inner:
+                mapped, closer = inner, [match for _, match in inner] + others
+                paths = {match.entry.path for match in closer}
+                matches = closer + [match for match in matches if match.entry.path not in paths]
         if not matches:
             caveat = "That does not show that there is none."
             note = "No copy of it was found in the archive."
             return Finding(note, caveat=caveat, fields={"matches": [], "map": None})
-        best, time = matches[0], None if media.photo else matches[0].frame[0]
-        size = next(pixels.shape[:2] for when, pixels in frames if when == best.frame[0])
-        grey = resize(to_grey(best.map), *size)
-        described = [_described(match, media) for match in matches]
+        best = matches[0]
+        grey = np.zeros(dict(frames)[best.frame[0]].shape[:2], np.uint8)
+        for window, match in mapped:
+            grey[window] = resize(to_grey(match.map), *grey[window].shape)
         finding = Finding(_NOTES[best.relation], best.differs, round(float(best.map.max()), 4))
-        finding.caveat = _caveat(matches, time, left)
+        if grey[mapped[0][0]].size < grey.size:
+            finding.note = f"A photo inside it was compared. {finding.note}"
+        finding.caveat = _caveat(matches, None if media.photo else best.frame[0], left)
+        described = [_described(match, media) for match in matches]
         map_name = write_picture(job.draft, f"maps/{job.place}{self.map_ending}", grey)
         finding.fields = {"matches": described, "map": map_name}
-        # A copy in the first places must not hide the one that differs.
-        shown = sorted(range(len(matches)), key=lambda index: index > 0 and not matches[index].differs)[
-            :_SHOWN
-        ]
+
+        # Mere copies in the first places must not hide one that differs.
+        shown = [best, *sorted(matches[1:], key=lambda match: not match.differs)][:_SHOWN]
         for_report = [
-            facts | {"name": _name(match, job), "pictures": _pictures(match, job) if index in shown else None}
-            for index, (match, facts) in enumerate(zip(matches, described, strict=True))
+            facts | {"name": _name(match, job), "pictures": _pictures(match, job) if match in shown else None}
+            for match, facts in zip(matches, described, strict=True)
         ]
-        own = _file_facts(job.path, None if media.photo else frames[0][1])
+        own = _file_facts(job.path, None if media.photo else frames[0][1]) | {"size": media.sizes[0][1:]}
         finding.shown = {"notable": True, "compared": {"own": own, "matches": for_report}}
         if media.photo:
             finding.shown["overlay"] = job.keep(overlay(at_most(grey, shown_side(job))), "PNG")
             regions = enumerate(flagged_regions(grey), 1)
             finding.shown["boxes"] = {str(number): region["box"] for number, region in regions}
         return finding
+
+    def _in_screenshot(self, pixels: np.ndarray, name: str) -> tuple[list[tuple[Window, Match]], list[Match]]:
+        """Looks up each photo in a screenshot, since a long chat leaves them too small to find.
+
+        Returns each photo's window and best match, with those that differ first, and the other matches.
+        """
+        best, others = [], []
+        for window in photo_windows(pixels):
+            if pixels[window].size < pixels.size / 2:
+                matches = find_matches([(0.0, pixels[window])], self._archives, name)[0]
+                best += [(window, match) for match in matches[:1]]
+                others += matches[1:]
+        return sorted(best, key=lambda each: not each[1].differs), others
 
     def about(self) -> Result:
         unread = [(each.shorten(path), why) for each in self._archives for path, why in each.unread.items()]

@@ -12,7 +12,7 @@ import sqlite3
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -155,7 +155,12 @@ class Archive:
         self.points = PointIndex([row[3] for row in rows])
 
     def _add(self, index: sqlite3.Connection, files: dict[bytes, str], stamps: dict[bytes, str]) -> None:
-        with closing(read_ahead(_read_points, files.values())) as futures:
+        stopped = threading.Event()  # or Ctrl-C would wait for the end of a long video
+        with (
+            closing(read_ahead(lambda file: _read_points(file, stopped), files.values())) as futures,
+            ExitStack() as stack,
+        ):
+            stack.callback(stopped.set)
             for key, future in zip(files, progress(futures, len(files), "Indexing"), strict=True):
                 rows, faults = future.result()
                 # A file that gave nothing but a fault is tried again: the fault may be the disk's.
@@ -203,10 +208,12 @@ def _members(file: str, folder: str) -> list[Input]:
     if not archive_format(file):
         return [Input(file, file, file)]
     with _UNPACKING:
-        return Unpacker(Path(folder), SUFFIXES).unpack(file, asked_for=False)[0]
+        members, passed_over = Unpacker(Path(folder), SUFFIXES).unpack(file, asked_for=False)
+    unread = {name: why for name, why in passed_over.items() if name != file and not why.endswith(IS_OTHER)}
+    return members + [Input(name, file, file, why) for name, why in unread.items()]
 
 
-def _read_points(file: str) -> tuple[list[_Row], dict[str, str]]:
+def _read_points(file: str, stopped: threading.Event) -> tuple[list[_Row], dict[str, str]]:
     """Returns the points of each picture in a file, and why any member could not be read whole."""
     rows: list[_Row] = []
     faults = {}
@@ -218,6 +225,8 @@ def _read_points(file: str) -> tuple[list[_Row], dict[str, str]]:
                     raise BadFile(fault)
                 pictures = [(None, read_small(path, _READ_SIDE))] if is_photo(path) else _key_frames(path)
                 for time, pixels in pictures:
+                    if stopped.is_set():
+                        return [], {}
                     rows.append((member, time, pack(find_points(pixels, *STORED))))
             except Exception as error:
                 if is_full_disk(error):

@@ -1,12 +1,14 @@
 """Finds a query's matches in the archives: points propose them, and the pixels confirm and rank them."""
 
+import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from forensics_base.errors import BadFile
 from forensics_core.metrics import THRESHOLD
 from input_pipeline.media.pixels import at_most
 from input_pipeline.media.video import Frame, Frames
@@ -33,7 +35,7 @@ class _Lead(NamedTuple):
         return self.archive.entries[self.candidate.number]
 
 
-@dataclass
+@dataclass(eq=False)
 class Match:
     """A picture of an archive that shows what the query does, or a part of it."""
 
@@ -42,7 +44,12 @@ class Match:
     frame: Frame  # of the query
     pixels: np.ndarray
     alignment: Alignment
-    map: np.ndarray  # see `difference`
+    side: int = ALIGNED_SIDE  # at which it is compared
+
+    @functools.cached_property
+    def map(self) -> np.ndarray:
+        """Where it differs from the query: see `difference`."""
+        return difference(self.frame[1], self.pixels, self.alignment, self.side)
 
     @property
     def differs(self) -> bool:
@@ -57,6 +64,14 @@ class Match:
         if ours > _ALL:
             return "the same picture" if theirs > _ALL else "a crop of it"
         return "a wider view" if theirs > _ALL else "another crop"
+
+    @property
+    def covers_most(self) -> bool:
+        """Whether it is a copy of most of the query."""
+        return (
+            not self.alignment.is_part
+            and coverage(self.frame[1], self.pixels, self.alignment.transform)[0] > 0.5
+        )
 
     @property
     def closeness(self) -> float:
@@ -89,13 +104,20 @@ def find_matches(frames: Sequence[Frame], archives: Sequence[Archive], name: str
     matches: list[Match] = []
     rejected = 0
     while by_file and len(matches) < MOST_MATCHES and rejected < _MOST_REJECTED:
-        if match := _confirmed(by_file.pop(0)):
+        group = by_file.pop(0)
+        try:
+            match = _confirmed(group)
+        except BadFile as error:  # its own message has the full path, which a report must not
+            shown = group[0].archive.shorten(group[0].entry.path)
+            raise BadFile(f"{shown} may match, but it cannot be read any more.") from error
+        if match:
             matches.append(match)
         else:
             rejected += 1
-    matches.sort(key=lambda match: -match.closeness)
-    if matches and max((best := matches[0]).map.shape) == ALIGNED_SIDE:
-        best.map = difference(best.frame[1], best.pixels, best.alignment, FINEST_SIDE)
+    if len(matches) > 1:
+        matches.sort(key=lambda match: -match.closeness)
+    if matches and max(matches[0].frame[1].shape) > ALIGNED_SIDE:
+        matches[0] = replace(matches[0], side=FINEST_SIDE)
     return matches, len(by_file) if len(matches) == MOST_MATCHES else 0
 
 
@@ -120,8 +142,7 @@ def _confirmed(leads: list[_Lead]) -> Match | None:
     if not alignments:
         return None
     alignment = max(alignments, key=lambda each: each.likeness)
-    found = difference(lead.frame[1], pixels, alignment, ALIGNED_SIDE)
-    return Match(lead.archive, entry, lead.frame, pixels, alignment, found)
+    return Match(lead.archive, entry, lead.frame, pixels, alignment)
 
 
 def _nearest_frame(leads: list[_Lead]) -> tuple[float, np.ndarray, np.ndarray] | None:

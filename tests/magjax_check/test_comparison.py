@@ -80,7 +80,11 @@ def case(tmp_path_factory):
     save(archive / "blank.png", np.zeros((40, 50, 3), np.uint8))
     (archive / "broken.jpg").write_bytes(b"no picture")
     coffee = Image.fromarray(COFFEE)
+    chat = np.full((9000, 400, 3), 236, np.uint8)
+    chat[20:40, 5:30] = chat[-40:-20, -30:-5] = 90  # icons
+    chat[300:513, 40:360], chat[7000:7320, 40:360] = COFFEE, forgery()
     queries = {
+        "chat.png": chat,
         "forged.png": forgery(),
         "small.jpg": at_most(COFFEE, 200),
         "grey.jpg": coffee.convert("L"),
@@ -132,6 +136,13 @@ def test_a_forgery_is_marked_against_its_best_original_and_the_pasted_part_has_i
     truth[PASTED] = True
     ranking = Ranking.of(read_upright(root / "out" / found["map"])[..., 0] / 255, truth)
     assert ranking.average_precision() > 0.95 and ranking.iou() > 0.8
+
+
+def test_each_photo_of_a_long_chat_is_looked_up_and_its_map_put_in_place(case):
+    root, found = case[0], case[1]["chat.png"]
+    assert found["flagged"] and names(found)[:2] == ["<b>astronaut.jpg", "coffee.jpg"]
+    marked = read_upright(root / "out" / found["map"])[..., 0] > 127
+    assert marked[7000:7320, 40:360][PASTED].sum() > 0.9 * max(marked.sum(), 100 * 100)
 
 
 def test_a_caption_hides_no_original_and_makes_no_match(case):
@@ -221,11 +232,11 @@ def test_the_index_reads_only_what_has_changed_and_forgets_what_is_gone(tmp_path
     for name in "a.png", "b.png", "c.png", "gone.png":
         save(folder / name, CAT[:90, :90])
 
-    def spy(file):
+    def spy(file, stopped):
         if os.path.basename(file) in stop_at:
             raise KeyboardInterrupt
         read.append(os.path.basename(file))
-        return read_points(file)
+        return read_points(file, stopped)
 
     def refresh():
         (archive,) = Archive.in_cache([folder])
