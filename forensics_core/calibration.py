@@ -27,7 +27,7 @@ from forensics_core.metrics import THRESHOLD
 
 NO_FLAG = "The model is not calibrated, so it gives a score and no flag."
 Record = dict[str, Any]
-_SET_ON_FILES = ("shift", "false_alarms", "honest", "flagged", "interval", "inherited", "outdated")
+_SET_ON_FILES = ("shift", "false_alarms", "honest", "flagged", "interval", "inherited", "outdated", "photos")
 _EDGE = 1e-12  # A score of 0 or 1 is taken to be this far inside, so that its log-odds are finite.
 _MARGIN = 1e-4  # This is in log-odds. It keeps rounding from flagging the file that sets the threshold.
 log = logging.getLogger("magjax")

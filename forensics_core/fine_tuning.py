@@ -28,6 +28,7 @@ _MODEL_KEYS = (
 )
 _RECIPE_ENDINGS = (".dropout", "retoucher.enabled")
 _FREE_ENDINGS = (*_RECIPE_ENDINGS, ".imagenet", ".over_windows")  # The weights fit any value of these.
+_ONLY_TRAINS = {"splices": "retoucher", "translation": "annotator"}  # These networks give no result.
 _TO_FREEZE = "To freeze its encoder under a new aggregator, give it as data.frozen_encoder instead."
 log = logging.getLogger("magjax")
 
@@ -96,7 +97,7 @@ def start_weights(
     for network in shapes.params.keys() & start.weights.keys():
         if of(wanted, network) == of(saved, network):
             taken |= {path: saved[path] for path in of(saved, network)}
-        elif network.endswith("critic") or (network, config.task) == ("retoucher", "splices"):
+        elif network.endswith("critic") or _ONLY_TRAINS.get(config.task) == network:
             log.info("The %s of %s has another shape, so a new one is trained.", network, config.data.start)
         else:
             raise UsageError(f"The {network} of {config.data.start} does not fit this config and its data.")
