@@ -16,6 +16,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import cv2
 import faiss
@@ -231,8 +232,9 @@ def speed(args: argparse.Namespace) -> None:
 
 def vocabulary(args: argparse.Namespace) -> None:
     photos = files_under(args.others[0])[::4]
-    index = faiss.index_factory(128, "OPQ16_64,IMI2x8,PQ16np")
-    faiss.downcast_VectorTransform(index.chain.at(0)).niter = 8
+    index: Any = faiss.index_factory(128, "OPQ16_64,IMI2x8,PQ16np")
+    rotation: Any = faiss.downcast_VectorTransform(index.chain.at(0))
+    rotation.niter = 8
     index.train(np.concatenate([find_points(read_upright(path), *STORED).descriptors for path in photos]))
     faiss.serialize_index(index).tofile(VOCABULARY)
 

@@ -174,12 +174,20 @@ def difference(query: np.ndarray, other: np.ndarray, alignment: Alignment, side:
     """
     useful = _useful_side(query, other, alignment.transform, side)
     small, warped, reach = overlaid(query, other, alignment.transform, useful)
+    across = np.abs(alignment.transform[0, :2])
+    if across.min() > 0.01 * across.max():  # one was turned, by no multiple of 90°
+        filled = (
+            _filled_corners(small) | overlaid(query, _filled_corners(other), alignment.transform, useful)[1]
+        )
+        reach = cv2.erode(reach & ~filled, np.ones((9, 9)), borderValue=0)  # the rim holds their thin tips
     inside = cv2.erode(reach, np.ones((5, 5)), borderValue=1) > 0
     same = np.zeros_like(reach)
     longest = max(reach.shape)
     for x, y in (alignment.corners * longest).astype(int).tolist():
         cv2.circle(same, (x, y), max(longest // 64, 6), (1,), cv2.FILLED)
     same = (same > 0) & inside
+    if same.sum() < _WINDOW**2:
+        return np.zeros(reach.shape, np.float32)
 
     ours, theirs = _equally_sharp(small.astype(np.float32), warped.astype(np.float32), same)
     error = _error(ours, theirs, same, inside)
@@ -194,6 +202,18 @@ def difference(query: np.ndarray, other: np.ndarray, alignment: Alignment, side:
         if _correlations(*shapes)[0] < _UNRELATED:
             excess = np.maximum(excess, 2 - 6 * _blur(same.astype(np.float32), longest / 64))
     return _regions((excess * inside).astype(np.float32)) * reach
+
+
+def _filled_corners(pixels: np.ndarray) -> np.ndarray:
+    """Returns a uint8 mask of the plain triangles that turning a picture leaves in its corners."""
+    filled = np.zeros(pixels.shape[:2], np.uint8)
+    grey = _blur(_grey(pixels), 1)
+    plain = np.median(grey[[0, 0, -1, -1], [0, -1, 0, -1]])
+    content = cv2.findNonZero((np.abs(grey - plain) > 16).astype(np.uint8))
+    # A subject on a plain ground does not reach all four sides.
+    if content is not None and np.divide(cv2.boundingRect(content)[2:], grey.shape[::-1]).min() > 0.85:
+        filled = cv2.fillConvexPoly(filled + 1, cv2.convexHull(content), (0,))
+    return filled
 
 
 def _equally_sharp(one: np.ndarray, other: np.ndarray, same: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -229,7 +249,7 @@ def _error(one: np.ndarray, other: np.ndarray, same: np.ndarray, inside: np.ndar
     for source, own, colour in zip((one, other), errors, colours, strict=True):
         if colour > 0.6 * max(colours):
             clipped = cv2.dilate(
-                ~cv2.inRange(source, (_CLIPPED,) * 3, (255 - _CLIPPED,) * 3), np.ones((3, 3))
+                255 - cv2.inRange(source, (_CLIPPED,) * 3, (255 - _CLIPPED,) * 3), np.ones((3, 3))
             )
             beyond_usual = own - 4 * np.median(own[same])
             error = np.maximum(error, _ONE_WAY * beyond_usual * (clipped == 0))

@@ -7,7 +7,7 @@ a 3×3 matrix that takes such positions from the archive's picture to the query.
 import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import faiss
@@ -69,7 +69,7 @@ def find_points(pixels: np.ndarray, count: int, area: int) -> Points:
     return Points(places[kept], np.sqrt(descriptors / descriptors.sum(1, keepdims=True).clip(1)))
 
 
-def _empty_index() -> faiss.Index:
+def _empty_index() -> Any:
     return faiss.deserialize_index(np.fromfile(VOCABULARY, np.uint8))
 
 
@@ -139,7 +139,7 @@ def _fit(query: Points, stored: Points) -> tuple[int, np.ndarray]:
     if supports.sum(1).max(initial=0) < _FEWEST_INLIERS:
         return 0, np.eye(3)
     pairs = [each[supports[supports.sum(1).argmax()], :2].astype(np.float32) for each in (source, target)]
-    affine, inliers = cv2.estimateAffine2D(*pairs, ransacReprojThreshold=_TOLERANCE, maxIters=300)
+    affine, inliers = cv2.estimateAffine2D(pairs[0], pairs[1], ransacReprojThreshold=_TOLERANCE, maxIters=300)
     if affine is None or np.linalg.det(affine[:, :2]) <= 0 or np.linalg.cond(affine[:, :2]) > 2.5:
         return 0, np.eye(3)
     # SIFT often gives one place several angles.

@@ -92,6 +92,7 @@ def case(tmp_path_factory):
         "cropped.jpg": COFFEE[30:190, 60:260],
         "mirrored.jpg": COFFEE[:, ::-1],
         "turned.jpg": coffee.rotate(100, Image.Resampling.BICUBIC, expand=True),
+        "turned crop.jpg": coffee.crop((70, 30, 250, 180)).rotate(20, Image.Resampling.BICUBIC, expand=True),
         "captioned.jpg": captioned(COFFEE),
         "other meme.jpg": captioned(BIKE),
         "dot.png": np.zeros((1, 1, 3), np.uint8),
@@ -113,6 +114,7 @@ def case(tmp_path_factory):
         ("cropped.jpg", "a crop of it", False, 0),
         ("mirrored.jpg", "the same picture", True, 0),
         ("turned.jpg", "a wider view", False, -100),
+        ("turned crop.jpg", "a crop of it", False, -20),
     ],
 )
 def test_a_mere_copy_is_found_and_not_flagged(case, name, relation, mirrored, turned):
