@@ -14,6 +14,7 @@ from input_pipeline.datasets.store import home_of
 
 Encode = Callable[[np.ndarray], np.ndarray]  # from a track's uint8 faces, (T, S, S, 3), to features, (T, D)
 _MEMORY = 2**30 // int(os.environ.get(WORKERS, 1))  # bytes
+_THREADS = 16
 
 
 class Memory:
@@ -23,17 +24,19 @@ class Memory:
         self._arrays: dict[Hashable, np.ndarray] = {}
         self._bytes = 0
 
-    def keeps(self, key: Hashable) -> bool:
-        """Says whether the array of this key is held, or would be."""
-        return key in self._arrays or self._bytes < _MEMORY
+    def get(self, key: Hashable) -> np.ndarray | None:
+        """Returns the array of this key if it is held. It must not be changed."""
+        return self._arrays.get(key)
 
-    def get(self, key: Hashable, make: Callable[[], np.ndarray]) -> np.ndarray:
-        """Returns the array of this key, which is made unless it is held. It must not be changed."""
-        if (array := self._arrays.get(key)) is None:
-            array = make()
-            if self.keeps(key):
-                self._arrays[key] = array
-                self._bytes += array.nbytes
+    def has_room(self, size: int) -> bool:
+        """Says whether so many bytes fit, even if every thread adds as many at once."""
+        return self._bytes + _THREADS * size <= _MEMORY
+
+    def offer(self, key: Hashable, array: np.ndarray) -> np.ndarray:
+        """Holds the array if there is room, and returns it."""
+        if self.has_room(array.nbytes):
+            self._arrays[key] = array
+            self._bytes += array.nbytes
         return array
 
 

@@ -8,12 +8,12 @@
 | `label` | float32 (): 1 if the bag is fake |
 """
 
-import functools
 import logging
 import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -221,12 +221,12 @@ class _Crops:
 
     def __call__(self, item: Item, rows: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Returns the uint8 faces, (T, S, S, 3), of each array of rows."""
-        if self.shape.whole or not self.memory.keeps(item):  # A frozen encoder sees them only once.
+        if (faces := self.memory.get(item)) is None:
             found = self.videos.load(item)
-            return [self._cut(found, own) for own in rows]
-        faces = self.memory.get(
-            item, lambda: self._cut(found := self.videos.load(item), range(len(found.track)))
-        )
+            fits = self.memory.has_room(len(found.track) * self.shape.size**2 * 3)
+            if self.shape.whole or not fits:  # A frozen encoder sees whole tracks only once.
+                return [self._cut(found, own) for own in rows]
+            faces = self.memory.offer(item, self._cut(found, range(len(found.track))))
         return [faces[own] for own in rows]
 
     def _cut(self, found: Tracks, rows: Iterable[int]) -> np.ndarray:
@@ -351,9 +351,13 @@ def encoded(bags: Bags, features: FeatureCache, count: int, shape: BagShape) -> 
         bag = bags.make(int(order[index % bags.count]), np.random.default_rng([1, index]))
         made.append(([features.file(track) for track in bag.tracks], bag.track_labels, bag.fake))
 
+    def load(file: Path) -> np.ndarray:
+        held = memory.get(file)
+        return memory.offer(file, np.load(file)) if held is None else held
+
     def make(item: int, rng: Generator) -> Bag:
         files, labels, fake = made[item]
-        tracks = [memory.get(file, functools.partial(np.load, file)) for file in files]
+        tracks = [load(file) for file in files]
         # Tracks of one length get the same frames, so that a fake stays in step with its original.
         rows = {length: window.choose(np.arange(length), rng) for length in dict.fromkeys(map(len, tracks))}
         return Bag([track[rows[len(track)]] for track in tracks], labels, fake)

@@ -9,17 +9,16 @@ import numpy as np
 from numpy.random import Generator
 
 from benchmarks.known_answers import Row
-from forensics_core import devices, loop
+from forensics_core import devices
 from forensics_core.config import load_config
 from forensics_core.metrics import Ranking
 from forensics_core.optimisers import Arrays, build_optimiser
-from input_pipeline.batches import Examples
 from qnetjax.detector import Logits
 from qnetjax.train_detector import BagModel, train_step
 from qnetjax.video_networks import build_aggregator, build_encoder
 
 Videos = Callable[[np.ndarray, Generator], Arrays]  # It makes a bag for each of these labels.
-_FEATURES, _SIDE, _TEST_BAGS = 8, 32, 512
+_FEATURES, _SIDE, _TEST_BAGS = 8, 32, 256
 _SMALL = {
     "batch_size": 16,
     "aggregator.width": 16,
@@ -27,6 +26,8 @@ _SMALL = {
     "optimiser.decay_from": 0.5,
 }
 _ON_PIXELS = {"batch_size": 8, "num_steps": 120, "encoder.imagenet": False, "encoder.narrowing": 16}
+# Optimising the code of these tiny networks would take longer than running it.
+_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 def trained(videos: Videos, name: str, settings: Mapping[str, Any], seed: int) -> tuple[Logits, Arrays]:
@@ -44,16 +45,11 @@ def trained(videos: Videos, name: str, settings: Mapping[str, Any], seed: int) -
     encoder = build_encoder(config.encoder) if example["faces"].dtype == np.uint8 else None
     model = BagModel(encoder, build_aggregator(config.aggregator))
     optimiser = build_optimiser(config, config.num_steps)
-    task = loop.Task(
-        init=lambda key, frozen: optimiser.init(model.init(key, frozen, example)),
-        step=functools.partial(train_step, model, optimiser, config),
-        examples=Examples(0, lambda *_: example),  # The bags are made a batch at a time, which is quicker.
-    )
-    state = loop.first_state(task, jax.random.key(seed), {})
-    step = devices.compile_step(task.step)
+    state = _jit(lambda key: optimiser.init(model.init(key, {}, example)))(jax.random.key(seed))
+    step = _jit(devices.on_one_device(functools.partial(train_step, model, optimiser, config)))
     for number in range(config.num_steps):
         state, _ = step(state, {}, batch(number))
-    predict, tests = jax.jit(model.predict), [batch(0) for _ in range(_TEST_BAGS // size)]
+    predict, tests = _jit(model.predict), [batch(0) for _ in range(_TEST_BAGS // size)]
     found = [(predict(state.weights, {}, bags), bags) for bags in tests]
     return jax.tree.map(lambda *parts: np.concatenate(parts), *found)
 

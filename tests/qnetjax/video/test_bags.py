@@ -110,7 +110,7 @@ def test_pairs_that_stand_in_for_the_validation_are_mixed_too(tmp_path):
         assert {float(examples.draw(0, 0, index)["label"]) for index in range(8)} == {0, 1}
 
 
-def test_a_face_is_decoded_once_and_a_varied_track_moves_as_one(tmp_path):
+def test_a_face_is_decoded_once_and_a_varied_track_moves_as_one(tmp_path, monkeypatch):
     clip = film(tmp_path / "x.mp4", [scene((20, 30, 50, RED))] * 3, 5)
     found, loads = extract(Item(clip), find_squares), []
     videos = ItemSet([Item(clip)], lambda _: loads.append(1) or found)
@@ -118,6 +118,13 @@ def test_a_face_is_decoded_once_and_a_varied_track_moves_as_one(tmp_path):
     tracks = np.array([bags.make(0, np.random.default_rng(seed)).tracks[0] for seed in range(6)], float)
     assert len(loads) == 2  # once to list the tracks, and once for the faces
     assert np.ptp(tracks, axis=1).mean() < 1 and np.ptp(tracks, axis=0).mean() > 20
+
+    monkeypatch.setattr("qnetjax.video_caches._MEMORY", 0)
+    bags = video_data.from_videos(videos, video_data.BagShape(32, 1, 3, False, varied_share=1))
+    np.testing.assert_equal(
+        [bags.make(0, np.random.default_rng(seed)).tracks[0] for seed in range(6)], tracks
+    )
+    assert len(loads) == 2 + 7
 
 
 def test_a_frozen_encoder_sees_whole_tracks_once_and_every_bag_of_features_is_new(tmp_path):
