@@ -279,7 +279,7 @@ def beside_originals(videos: ItemSet, shape: BagShape) -> Bags:
     tracks = [
         _Track(item, rows, found.times[rows], resize(found.face(rows[0]).pixels, 12, 12).ravel())
         for item, found in with_faces(videos)
-        for rows in map(found.rows, np.flatnonzero(found.labels == item.forged))
+        for rows in map(found.rows, np.flatnonzero(found.labels == item.forged).tolist())
     ]
     fakes = [track for track in tracks if track.item.forged]
     reals = [track for track in tracks if not track.item.forged]

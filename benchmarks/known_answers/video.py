@@ -57,7 +57,7 @@ def trained(videos: Videos, name: str, settings: Mapping[str, Any], seed: int) -
 def auc(videos: Videos, name: str, settings: Mapping[str, Any], seed: int) -> float:
     """Returns the AUC of the videos' scores after `trained`."""
     logits, bags = trained(videos, name, settings, seed)
-    return Ranking.of(logits.video, bags["label"] > 0).auc()
+    return Ranking.of(np.asarray(logits.video), bags["label"] > 0).auc()
 
 
 def _light(fake: np.ndarray, rng: Generator) -> np.ndarray:

@@ -80,7 +80,7 @@ def set_up(
         raise UsageError("There is no set to test on. Give one as --data NAME=DIR.")
 
     manifest = manifest or sets["ffiw"].get("manifest")
-    shared = {"data_dir": data_dir, "face_model": face_model}
+    shared: dict[str, Any] = {"data_dir": data_dir, "face_model": face_model}
     keys = shared | ({"manifest": manifest} if manifest else {"source": given["ffiw"]})
     if scale == "cpu" and "train" not in data:  # These sets have masks and originals.
         keys["paired"] = True

@@ -102,8 +102,8 @@ _METHODS = {
     "i3d": _method(
         "i3d", (70.9, 71.7, 30.8), _CLIPS | {"encoder.blocks": 1, "encoder.narrowing": 4}, (5, 1200)
     ),
-    "smil": _method("smil", (60.8, 62.3), _BAGS, (5, 500), _MESONET),
-    "ffiw": _method("ffiw", (71.3, 73.5, 31.1), _BAGS, (5, 500), _MESONET),
+    "smil": _method("smil", (60.8, 62.3), _BAGS, (8, 500), _MESONET),
+    "ffiw": _method("ffiw", (71.3, 73.5, 31.1), _BAGS, (8, 500), _MESONET),
 }
 _METHODS["smil"] = replace(_METHODS["smil"], departure="It was built without its paper.")
 
