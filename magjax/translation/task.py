@@ -39,25 +39,30 @@ _OBJECTIVES: dict[str, type[TwoWay]] = {"unit": Unit, "aggan": Aggan}  # Any oth
 @training.TASKS.task("translation", command="translate", paths=_PATHS, under_one=("_share",))
 def translation_task(config: ConfigDict) -> loop.Task:
     """Builds the task for the config's `translator.kind`."""
-    translator = build_translator(config)
-    task, data = _mag_task(config) if config.translator.kind == "mag" else _two_way_task(config)
-    return replace(task, validate=_validator(translator, data.validation, config.data.validation_examples))
-
-
-def _mag_task(config: ConfigDict) -> tuple[loop.Task, Data]:
-    """MAG's retoucher translates, and its annotator keeps each object what and where it was."""
-    require(config, "retoucher.enabled", config.retoucher.enabled, "true, since it is what translates")
-    require(config, "retoucher.guided", not config.retoucher.guided, "false, since there is no splice")
-    training.check_networks(config)
-    if config.loss.semantic:
-        training.check_supervision(config, "each_class")
+    translator, is_mag = build_translator(config), config.translator.kind == "mag"
+    (_check_mag if is_mag else _check_two_way)(config)
     data = open_streets(config.data)
-    if config.loss.semantic and not data.class_names:
+    if is_mag and config.loss.semantic and not data.class_names:
         raise UsageError(
             "The semantic loss needs the modern photos' classes. Give --config.data.class_maps=DIR or "
             "--config.data.annotations=FILE, or do without it: --config.loss.semantic=0."
         )
-    return training.mag_task(config, data, _mag_batch), data
+    validate = _validator(translator, data.validation, config.data.validation_examples)
+    return replace(task_on(config, data), validate=validate)
+
+
+def task_on(config: ConfigDict, data: Data) -> loop.Task:
+    """Builds the task for any examples, without a validation."""
+    if config.translator.kind == "mag":
+        # MAG's retoucher translates, and its annotator keeps each object what and where it was.
+        return training.mag_task(config, data, _mag_batch)
+    objective = _OBJECTIVES.get(config.translator.kind, CycleGan)
+    optimiser = build_optimiser(config, loop.total_steps(config, data.training))
+    model = objective(config, optimiser, data.training.count)
+    weights = {f"loss.{name}": config.loss[name] for name in objective.terms}
+    log_loss_terms(weights | {"retro_critic": 1, "modern_critic": 1})
+    frozen = networks.frozen_variables(model.translator)
+    return loop.Task(model.init, model.step, data.training, frozen=frozen)
 
 
 def _mag_batch(arrays: Arrays, num_classes: int) -> Batch:
@@ -68,7 +73,15 @@ def _mag_batch(arrays: Arrays, num_classes: int) -> Batch:
     return Batch(from_uint8(arrays["modern"]), modern_labels, from_uint8(arrays["retro"]), retro_labels)
 
 
-def _two_way_task(config: ConfigDict) -> tuple[loop.Task, Data]:
+def _check_mag(config: ConfigDict) -> None:
+    require(config, "retoucher.enabled", config.retoucher.enabled, "true, since it is what translates")
+    require(config, "retoucher.guided", not config.retoucher.guided, "false, since there is no splice")
+    training.check_networks(config)
+    if config.loss.semantic:
+        training.check_supervision(config, "each_class")
+
+
+def _check_two_way(config: ConfigDict) -> None:
     kind, values = config.translator.kind, dict(flatten(config))
     objective, translator = _OBJECTIVES.get(kind, CycleGan), build_translator(config)
     if foreign := [name for name, weight in config.loss.items() if weight and name not in objective.terms]:
@@ -80,15 +93,6 @@ def _two_way_task(config: ConfigDict) -> tuple[loop.Task, Data]:
         require(config, key, values.get(key, 1) > 0, "at least 1")
     require(config, "attention.threshold", values.get("attention.threshold", 0) < 1, "under 1")
     require(config, "optimiser.average_decay", not config.optimiser.average_decay, f"0 for {kind}")
-
-    data = open_streets(config.data)
-    optimiser = build_optimiser(config, loop.total_steps(config, data.training))
-    model = objective(config, optimiser, data.training.count)
-    weights = {f"loss.{name}": config.loss[name] for name in objective.terms}
-    log_loss_terms(weights | {"retro_critic": 1, "modern_critic": 1})
-    return loop.Task(
-        model.init, model.step, data.training, frozen=networks.frozen_variables(translator)
-    ), data
 
 
 def open_streets(data: ConfigDict) -> Data:
