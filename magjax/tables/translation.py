@@ -50,7 +50,7 @@ def _mag_row(settings: Settings, trains_on: str, **fields: Any) -> Row:
     recipes = {
         "smoke": Recipe("modern_to_retro", {**TINY_MAG, **settings}),
         "cpu": Recipe("modern_to_retro_small", settings, 6),
-        "paper": Recipe("modern_to_retro", settings, 300),
+        "paper": Recipe("modern_to_retro", {"loss.on_retouched": 0.0, **settings}, 300),
     }
     return Row(recipes, trains_on=trains_on, **fields)
 
