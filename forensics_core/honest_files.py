@@ -132,7 +132,10 @@ def _joined(sets: Iterable[ItemSet]) -> ItemSet:
     readers = {item: files.read for files in sets for item in files.usable}
     items = list(readers)
     order = np.random.default_rng(0).permutation(len(items))
-    return ItemSet([items[index] for index in order], lambda item: readers[item](item))
+    shuffled = [items[index] for index in order]
+    if len(set(map(id, readers.values()))) == 1:
+        return ItemSet(shuffled, readers[items[0]])
+    return ItemSet(shuffled, lambda item: readers[item](item))
 
 
 def _unseen(items: Sequence[Item], saved: SavedModel) -> Iterator[Item]:

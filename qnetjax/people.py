@@ -37,7 +37,7 @@ class _Track:
         self.evidence = Evidence(detector)
         self.seen: list[tuple[float, Box]] = []
         self.pictures: Result = {}  # set by `close`
-        self._flaws: list[str | None] = []
+        self.flaws: list[str | None] = []
         self._thumbnails: list[np.ndarray] = []
         self._stride = 1
         self._unscored: list[tuple[float, np.ndarray]] = []
@@ -51,8 +51,8 @@ class _Track:
                 del self._thumbnails[1::2]
                 self._stride *= 2
         self.seen.append((sighting.time, sighting.face.box))
-        self._flaws.append(flaw(sighting.face))
-        if not self._flaws[-1]:
+        self.flaws.append(flaw(sighting.face))
+        if not self.flaws[-1]:
             view = self.evidence.detector.view
             self.evidence.add(view(sighting.face), [view(face) for _, face in sighting.between])
             self._unscored.append((sighting.time, sighting.face.pixels))
@@ -80,10 +80,10 @@ class _Track:
 
     def result(self, seconds: float) -> Result:
         """Returns the track with each box's score. Its own score needs the other tracks."""
-        note = why_not_judged(self._flaws, seconds)
+        note = why_not_judged(self.flaws, seconds)
         scores = iter(() if note else self.evidence.timeline)
         boxes = []
-        for (time, box), fault in zip(self.seen, self._flaws, strict=True):
+        for (time, box), fault in zip(self.seen, self.flaws, strict=True):
             score = None if fault or note else round(next(scores), 4)
             boxes.append({"time": round(time, 3), "box": list(box), "score": score})
         doubtful = all(isinstance(box, Doubtful | Profile) for _, box in self.seen)
@@ -110,6 +110,14 @@ def judge_people(
     shortest = _SHORTEST_CALIBRATED if detector.calibration else _SHORTEST_STRETCH
     people = [_person(number, own, shortest) for number, own in enumerate(_join_tracks(tracks, cuts), 1)]
     return found | {"tracks": [fields for fields, _ in people]}, [pictures for _, pictures in people]
+
+
+def gather_evidence(frames: Frames, finder: Finder | None, detector: VideoModel) -> list[Evidence]:
+    """Returns the evidence of the tracks that `judge_people` judges. A damaged video raises `BadFile`."""
+    tracks = _follow_tracks(frames, finder, detector, lambda _: 0, lambda _: None)
+    if frames.fault:
+        raise BadFile(frames.fault)
+    return [track.evidence for track in tracks if not why_not_judged(track.flaws, frames.seconds)]
 
 
 def _follow_tracks(
