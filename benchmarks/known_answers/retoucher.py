@@ -1,7 +1,8 @@
 """The paper's own retoucher, on splices that differ from their host only by a colour cast.
 
-It has the terms and weights of `configs/mag.py`, and never sees a mask or the picture without the cast. The
-narrow networks, the lack of dropout, the batch size and the learning rate are ours.
+It has the terms of `configs/mag.py`, with the L1 weight of the authors' script, and never sees a mask or the
+picture without the cast. The narrow networks, the lack of dropout, the batch size and the learning rate
+are ours.
 """
 
 from collections.abc import Mapping
@@ -29,6 +30,7 @@ SETTINGS = {
     "retoucher.widths": (16, 16, 16),
     "retoucher.dropout": 0.0,
     "discriminator.width": 4,
+    "loss.reconstruction": 1.0,
     "optimiser.learning_rate": 1e-3,
 }
 _ALONE = {

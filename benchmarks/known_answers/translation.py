@@ -25,7 +25,7 @@ from magjax.translation.task import task_on
 _MODERN = np.array([[-0.2, -0.2, -0.2], [0.7, -0.5, -0.5], [-0.5, -0.5, 0.7]])
 _RETRO = np.array([[-0.2, -0.2, -0.2], [0.7, 0.3, -0.5], [-0.5, 0.3, 0.7]])
 _COMMON = 0.75  # This share of the modern shapes is red.
-_STAYED = 0.8  # This is about the IoU of a shape that has moved by one pixel.
+_STAYED = 0.9  # A shape that has moved by one pixel has an IoU of about 0.8.
 _EPOCH = 10
 _ALL = {"batch_size": 1, "data.size": SIZE, "discriminator.width": 8, "optimiser.learning_rate": 1e-3}
 _TWO_WAY = _ALL | {"num_steps": 1000, "generator.width": 8, "generator.blocks": 1}
