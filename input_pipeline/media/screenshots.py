@@ -25,6 +25,7 @@ _MARGIN = 3  # Scaling smears a side over this many lines.
 _NEUTRAL = 0.6  # A side speaks for a rectangle if more than this share of it is a step.
 _LEAD = 0.02  # The picture's own border counts as this much better than that.
 _CLEAR = 0.7  # A side with this share of steps is no accident.
+_MOST_CAPTION_LINES = 4
 _MOST_RUNS, _MOST_TRIED = 300, 2000  # They bound the time that a grid takes.
 
 
@@ -114,6 +115,10 @@ class _Page:
         if is_phone and were_sent(framed):
             bare = were_sent(bare)
 
+        # A few lines of words make no page of a dim or foggy photo, whose patches are its clearest parts.
+        lines = 1 + np.count_nonzero(np.diff(np.flatnonzero(words.any(1))) > 3)
+        if lines <= _MOST_CAPTION_LINES and (bare or (not boxes and self._shaded.mean() > 0.01)):
+            return None
         if not boxes and (flat < 0.6 or not bare) and self._is_scan(words):
             return []
         if shaded < 0.1 and flat > 0.3:
@@ -131,8 +136,11 @@ class _Page:
         return any(np.count_nonzero(self._captions[_cells(box)]) >= 6 for box in patches)
 
     def _is_scan(self, words: np.ndarray) -> bool:
-        """Scanned paper is light, has many words, and has only weak shading where it has none."""
-        if words.sum() < 15 or np.median(self._cells) < 128 or self._strongly_shaded.mean() > 0.2:
+        """Scanned paper is light and even, has many words, and has only weak shading where it has none."""
+        paper = np.median(self._cells)
+        if words.sum() < 15 or paper < 128 or self._strongly_shaded.mean() > 0.2:
+            return False
+        if (np.abs(self._cells - paper) <= 16).mean() < 0.5:  # ripples in sand or water look like words
             return False
         return all(words[_cells(box)].sum() >= 3 for box in self._patches(self._strongly_shaded))
 

@@ -2,7 +2,7 @@ import io
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 from skimage import data
 
 import magjax
@@ -43,6 +43,19 @@ def test_an_ordinary_picture_stays_whole():
     dull = [*(np.dstack([each] * 3) for each in greys), data.coffee() // 16, data.hubble_deep_field()]
     for pixels in *PHOTOS, data.astronaut(), studio, landscape, pasted_on_a_sky, *dull, *blanks:
         assert boxes_in(pixels) == [(0, pixels.shape[0], 0, pixels.shape[1])]
+
+
+def test_a_caption_or_ripples_make_no_page_of_a_dull_photo():
+    text = "When you finally see the thing that\neveryone was talking about today"
+    for dull in 255 * (data.astronaut() / 255) ** 3 * 0.2, data.rocket() * 0.2 + 165:
+        meme = Image.fromarray(dull.astype(np.uint8))
+        ImageDraw.Draw(meme).text((10, 10), text, "white", ImageFont.load_default(28))
+        assert boxes_in(np.asarray(meme)) == [(0, meme.height, 0, meme.width)]
+    rows, columns = np.ogrid[:480, :640]
+    ripples = 40 * np.sin(columns * 1.2) * (rows % 40 < 10) * (columns % 80 < 50)
+    grain = np.random.default_rng(0).normal(0, 2, ripples.shape)
+    sand = np.dstack([100 + columns / 6 + ripples + grain] * 3).astype(np.uint8)
+    assert boxes_in(sand) == [(0, 480, 0, 640)]
 
 
 @pytest.mark.parametrize("style", STYLES)
