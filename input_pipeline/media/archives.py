@@ -8,6 +8,7 @@ import functools
 import hashlib
 import io
 import itertools
+import mmap
 import os
 import re
 import shutil
@@ -20,6 +21,8 @@ from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
+
+from PIL import ExifTags, Image
 
 from forensics_base.errors import cause, is_full_disk
 from input_pipeline.media import IS_VIDEO
@@ -218,7 +221,10 @@ class _ZipReader(io.BufferedReader):
 
 
 def _zip_members(path: Path) -> Generator[_Member, None, None]:
-    with _ZipReader(io.FileIO(path)) as file, zipfile.ZipFile(file) as archive:
+    with _ZipReader(io.FileIO(path)) as file:
+        if file.read(4) == b"PK\3\4" and not zipfile.is_zipfile(file):
+            raise _Unreadable("is damaged or cut short: its end is missing. Download it again.")
+        archive = zipfile.ZipFile(file)
         for entry in archive.infolist():
             name = entry.filename
             with suppress(UnicodeError):  # macOS writes UTF-8 without saying so
@@ -260,6 +266,8 @@ def _pdf_members(path: Path) -> Generator[_Member, None, None]:
     except pdfium.PdfiumError as error:
         if error.err_code in (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY):
             raise _Unreadable("is encrypted. Save a copy without its password, and check that.") from None
+        if error.err_code == pdfium.raw.FPDF_ERR_FORMAT:
+            raise _Unreadable("is damaged, cut short or not a PDF. Download it again.") from None
         raise
     with closing(document):
         if len(document) > MAX_MEMBERS:
@@ -280,6 +288,10 @@ def _pdf_members(path: Path) -> Generator[_Member, None, None]:
                 yield _Member(name)
                 for number, picture in enumerate(page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE]), 1):
                     yield _pdf_picture(picture, f"{name}-picture-{number}", seen)
+        if _has_patterns(path):
+            yield _Member(
+                "fill-patterns", passed_over="may hold a background picture, which cannot be taken out."
+            )
         for attachment in map(document.get_attachment, range(document.count_attachments())):
             try:
                 content = attachment.get_data()
@@ -313,8 +325,33 @@ def _write_pixels(picture: Any, bits: int, copy: IO[bytes]) -> None:
     # PDFium would make up the missing rows.
     if not picture.get_filters(skip_simple=True) and len(picture.get_data(decode_simple=True)) < least:
         raise _Unreadable("is damaged: a part of its pixels is missing.")
-    with closing(picture.get_bitmap(render=False)) as bitmap:
-        bitmap.to_pil().save(copy, "PNG", compress_level=1)
+    image, exif = picture.get_bitmap().to_pil(), Image.Exif()
+    if (orientation := _orientation(picture)) != 1:
+        exif[ExifTags.Base.Orientation] = orientation
+    # PDFium gives a picture's mask only as part of a rendering, which is made here at the stored size.
+    picture.set_matrix(type(picture.get_matrix())(width, 0, 0, height))
+    alpha = picture.get_bitmap(render=True, scale_to_original=False).to_pil().getchannel("A")
+    if alpha.getextrema()[0] == 0 < alpha.getextrema()[1]:
+        image = image.convert("RGB")
+        image.putalpha(alpha)
+    image.save(copy, "PNG", compress_level=1, exif=exif or None)
+
+
+def _orientation(picture: Any) -> int:
+    """Returns the EXIF orientation that turns a picture's stored pixels as its page shows them."""
+    matrix, form = picture.get_matrix(), picture
+    while form := form.container:
+        matrix = matrix.multiply(form.get_matrix())
+    a, b, c, d, _, _ = matrix.rotate(picture.page.get_rotation()).get()
+    if abs(a * d) >= abs(b * c):
+        return ((3, 2), (4, 1))[a > 0][d > 0]
+    return ((5, 6), (8, 7))[b > 0][c > 0]
+
+
+def _has_patterns(path: Path) -> bool:
+    """Returns whether a PDF fills a shape with tiles, whose pictures PDFium does not give."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return bool(re.search(rb"/PatternType\s*1", content))
 
 
 def _write(content: Any, copy: IO[bytes]) -> None:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     import av
 
 _PACKED = "it has pictures packed inside, as a ZIP or a PDF has. Take them out first"
+# FFmpeg makes videos of text, and takes a short note that begins with "I" for karaoke.
+_TEXT_FORMATS = ("tty", "cdg", "bin", "xbin", "adf", "idf")
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _MATROSKA_SEGMENT = 0x8538067
 _LONGEST_OGG_PAGE = 65307
@@ -42,6 +44,8 @@ def open_container(path: PathLike, **options: str) -> Iterator[av.container.Inpu
         with av.open(file, "r", options={"protocol_whitelist": "none", **options}, **lenient) as video:
             if video.format.name == "mjpeg" and not named:  # FFmpeg finds JPEGs inside any file
                 raise av.InvalidDataError(errno.EINVAL, _PACKED)
+            if video.format.name in _TEXT_FORMATS:
+                raise av.InvalidDataError(errno.EINVAL, "it looks like text")
             yield video
 
 
@@ -61,7 +65,7 @@ def is_video(path: PathLike) -> bool:
     try:
         with open_container(path, formatprobesize="65536", probesize="500000") as video:
             stream = main_stream(video)
-            still = video.format.name.endswith("_pipe") or video.format.name in ("image2", "tty")
+            still = video.format.name.endswith("_pipe") or video.format.name == "image2"
             return stream is not None and stream.codec_context.width > 0 and not still
     except (av.FFmpegError, OSError):
         return False

@@ -278,6 +278,36 @@ def test_a_pdfs_pictures_are_taken_as_stored():
     ]
 
 
+@pytest.mark.parametrize("turn", [0, 90])
+@pytest.mark.parametrize("matrix", ["96 0 0 64 0 0", "96 0 0 -64 0 64", "0 96 -64 0 64 0", "0 96 64 0 0 0"])
+def test_a_pdfs_lossless_picture_is_judged_as_its_page_shows_it(matrix, turn, caplog):
+    alpha = np.full((64, 96), 255, np.uint8)
+    alpha[:20, :30] = 0
+    mask = picture(zlib.compress(alpha.tobytes()), "FlateDecode").replace(b"RGB", b"Gray")
+    masked = picture(zlib.compress(PIXELS.tobytes()), "FlateDecode").replace(b"<<", b"<</SMask 7 0 R", 1)
+    size = "96 64" if matrix.startswith("96") else "64 96"
+    content = pdf(masked, mask).replace(b"99 99]", f"{size}]/Rotate {turn}".encode())
+    drawn = stream("", b"q 50 0 0 50 0 0 cm /P0 Do Q q 50 0 0 50 0 0 cm /P1 Do Q ")
+    content = content.replace(drawn, stream("", f"{matrix} cm /P0 Do".encode()))
+    (found,) = unpack(content, "a.pdf")[0].values()
+    shown = pypdfium2.PdfDocument(content)[0].render().to_pil().convert("RGB")
+    np.testing.assert_array_equal(read_upright(found), shown)
+    assert not caplog.records
+
+
+def test_a_fill_pattern_is_named_and_a_cut_download_is_explained():
+    assert "fill-patterns" in unpack(pdf(picture(A), trailer="/X<</PatternType 1>>"), "a.pdf")[1]
+    for name, content in ("a.zip", zipped({"a.jpg": A})), ("a.pdf", pdf(picture(A))):
+        assert "cut short" in unpack(content[:500], name)[0][name]
+
+
+def test_a_short_note_is_no_video():
+    Path("note.txt").write_text(note := "I saw it yesterday at the bridge")
+    assert unpack(zipped({"a.jpg": A, "note.txt": note}))[1] == {"note.txt": "It is not a photo or video."}
+    (result,) = magjax_check.check("note.txt", "out", checks="provenance")
+    assert result["error"] == "note.txt is not a photo or video."
+
+
 def test_an_encrypted_pdf_is_named_as_such():
     lock = f"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O<{'1' * 64}>/U<{'2' * 64}>>>/ID[<00><00>]"
     assert unpack(pdf(picture(A), trailer=lock), "a.pdf")[0]["a.pdf"].startswith("a.pdf is encrypted.")
