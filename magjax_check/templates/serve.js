@@ -174,7 +174,8 @@ function showState(files) {
   const doing = current ? `Checking ${current.name}` : unsent.length ? `Receiving ${unsent[0].name}` : "Working";
   const done = files.length - open.length, flagged = cards().filter(card => card.dataset.tags.startsWith("flagged")).length;
   say($("status"), trouble || (open.length ? `${doing}. ${done} of ${files.length} done.` : `All done: ${files.length}.`));
-  say($("total"), shown.size ? `${flagged} of ${shown.size} flagged.` : "");
+  const failed = files.filter(file => file.state === "failed" && !file.card).length;  // their rows may be scrolled out of sight
+  say($("total"), [shown.size && `${flagged} of ${shown.size} flagged.`, failed && `${failed} could not be read.`].filter(Boolean).join(" "));
   say($("toast"), $("status").textContent);
   Object.assign(document.querySelector("progress"), { max: files.length || 1, value: done });
   $("toast").hidden = !open.length && !trouble;

@@ -224,3 +224,11 @@ assert "numpy" not in sys.modules
         for word in shlex.split(line, comments=True)
     }
     assert {"--out", "--serve"} <= {word for word in used if word.startswith("--")} <= flags
+
+
+def test_a_small_size_casts_no_doubt_on_a_files_own_word(tmp_path):
+    Image.fromarray(PIXELS).resize((40, 40)).save(tmp_path / "a.jpg", comment="AI-generated")
+    magjax_check.check(tmp_path / "a.jpg", tmp_path / "out", checks="clones,provenance")
+    page = (tmp_path / "out/report.html").read_text()
+    headline = re.search(r'<p class="lead">.*?</p>', page, re.DOTALL)[0]
+    assert "AI-generated" in headline and "so small" not in headline and "so small" in page

@@ -167,6 +167,8 @@ def test_a_folder_is_dropped_and_an_addition_leaves_the_readers_place_alone(new_
     assert (pytest.approx(stage.bounding_box()["y"], abs=1), stage.get_attribute("viewBox")) == place
     names = zipfile.ZipFile(downloaded(tab)).namelist()
     assert {"report.html", "results.json", "report_files/5-0.png.1.js"} <= set(names)
+    tab.evaluate(HAND_OVER, ["drop", "inbox/cut.png", list(PNG[:60])])
+    expect(tab.locator("#total")).to_have_text("1 of 6 flagged. 1 could not be read.")
 
     tab.get_by_text("Remove all in inbox").click()
     expect(tab.locator("#list .name")).to_have_text(["ai.jpg"])
