@@ -231,6 +231,8 @@ class _Page:
         top, bottom, left, right = box
         flat, shaded, paper = (each[_cells(box)] for each in (self._flat, self._shaded, self._paper))
         captions = np.count_nonzero(self._captions[_cells(box)])
+        if may_be_card and weakest > _CLEAR and captions <= 1 and paper.mean() < 0.2 and flat.mean() > 0.5:
+            return bool(self._patches(self._shaded & ~self._outside([box])))  # on a plain ground
         if shaded.mean() < (0.5 if captions else 0.2) and (
             captions or paper.mean() > 0.3 or flat.mean() > 0.5
         ):

@@ -66,6 +66,13 @@ def test_photos_are_found_among_wallpaper_avatars_and_round_corners(style, forma
     np.testing.assert_allclose(found, wanted, atol=0 if format == "PNG" else 2)
 
 
+def test_a_subject_keeps_its_plain_ground_in_a_chat():
+    rows, columns = np.ogrid[:400, :600]
+    studio = np.where(np.hypot(rows - 200, columns - 300)[..., None] < 100, data.coffee(), np.uint8(255))
+    page, wanted = screenshot([studio], STYLES["dark doodles"], data.astronaut())
+    assert boxes_in(page) == wanted
+
+
 def test_a_clone_is_found_in_its_photo_and_repeated_avatars_are_none(tmp_path):
     cloned = PHOTOS[1].copy()
     cloned[190:280, 20:120] = cloned[70:160, 120:220]
