@@ -109,8 +109,10 @@ class Export:
     def write(self, saved: SavedModel, paths: Collection[str], convert: Converter) -> None:
         """Writes the model, and uploads it if asked. `paths` are the keys under `data` that name files."""
         figures = card.figures_of(saved)
+        if saved.calibration != self.source.calibration:  # Only a run's validation holds at any threshold.
+            figures = {key: value for key, value in figures.items() if key.startswith(("step", "validation"))}
         if saved.onnx:
-            self._copy(saved.onnx, saved.calibration)
+            self._copy(saved.onnx, saved.calibration, figures)
         elif self.format == "onnx":
             fields, graphs = convert(saved)
             record = saved.record(paths, figures)
@@ -122,8 +124,8 @@ class Export:
         if self._repository:
             hub.upload(self._repository, self._files_to_upload(self._repository, paths), self.public)
 
-    def _copy(self, model: OnnxModel, calibration: Mapping[str, Any]) -> None:
-        fields = model.fields | {"calibration": calibration}
+    def _copy(self, model: OnnxModel, calibration: Mapping[str, Any], figures: Mapping[str, Any]) -> None:
+        fields = model.fields | {"calibration": calibration, "figures": figures}
         if not self._in_place:
             for name in model.files:
                 (self._folder / name).parent.mkdir(parents=True, exist_ok=True)

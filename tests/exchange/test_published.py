@@ -220,13 +220,14 @@ def test_evaluate_takes_networks_and_scores(published, refused):
 
 def test_calibrating_earns_flags_and_replaces_no_network(published, refused):
     write_set(19)
-    published("classifier")
+    published("classifier", figures={"false_alarms": 0.006, "validation_ap": 0.9})
     assert "holds no export" in refused("export", f"--model={published()}", "--out=classifier")
     for out in "copy", "copy", "classifier":
         magjax.export("classifier", out, calibrate="honest", false_alarms=0.2)
         assert (
             sum(result["flagged"] for result in magjax.detect("honest", "out", out)) == 3
         )  # 0.2·(19 + 1) − 1
+        assert json.loads(Path(out, "model.json").read_text())["figures"] == {"validation_ap": 0.9}
 
 
 def test_a_network_joins_the_checks(published, refused, yunet, tmp_path):
