@@ -192,6 +192,21 @@ def test_community_forensics_equals_timm_and_torchvision(side, tmp_path):
     )
 
 
+def test_calibrating_earns_the_generated_check_a_flag(tmp_path, monkeypatch, refused):
+    monkeypatch.setattr(generated, "_load", lambda _: lambda pixels: float(pixels[0, 0, 0]) / 1000)
+    (tmp_path / generated.FILE).touch()
+    (honest := tmp_path / "honest").mkdir()
+    for red in range(100, 119):
+        Image.new("RGB", (32, 32), (red, 0, 0)).save(honest / f"{red}.png")
+    Image.new("RGB", (32, 32), (120, 0, 0)).save(tmp_path / "new.png")
+    files, options = [honest / "118.png", tmp_path / "new.png"], {"generated_model": tmp_path}
+    results = magjax_check.check(files, tmp_path / "out", checks="generated", calibrate=honest, **options)
+    assert [each["findings"]["generated"]["flagged"] for each in results] == [False, True]
+    assert "set on 19 honest files" in " ".join(Page(tmp_path / "out").text.split())
+    call = honest, f"--out={tmp_path}/out", f"--calibrate={honest}", f"--generated_model={tmp_path}"
+    assert "at least 79 " in refused(*call, main=main)
+
+
 def test_another_models_weights_are_named(tmp_path):
     safetensors.numpy.save_file({"other": np.zeros(3)}, tmp_path / generated.FILE)
     (result,) = magjax_check.check(
