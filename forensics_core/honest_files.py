@@ -5,7 +5,7 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -18,9 +18,11 @@ from forensics_core.calibration import (
     gives_flags,
     how_to_get_flags,
     log_odds,
+    ranks,
     require_enough,
 )
 from forensics_core.defaults import PROGRAMS
+from forensics_core.metrics import THRESHOLD
 from forensics_core.models import SavedModel
 from input_pipeline.items import Item, ItemSet
 from input_pipeline.sources import (
@@ -33,8 +35,9 @@ from input_pipeline.sources import (
 
 _MOST_HELD_OUT = 200  # A run is calibrated on no more files, unless its rate needs them.
 _PROBES = 6  # So many honest files, and as many forged ones, show whether training has moved the scores.
-# These are changes of a score's log-odds. The second moves a score by 0.05 at most.
-_UNMOVED, _BARELY_MOVED = 0.003, 0.2
+# These are mean changes of log-odds. The largest would not do, as a score near 0 has unsteady log-odds.
+_UNMOVED, _BARELY_MOVED = 0.002, 0.2
+_LARGEST_CHANGE = 0.05  # of any one score that has barely moved
 log = logging.getLogger("magjax")
 
 
@@ -56,8 +59,8 @@ class Calibrator:
             )
         return self.fit(saved, files.subset(unseen), false_alarms)
 
-    def on_held_out(self, saved: SavedModel, false_alarms: float) -> Record:
-        """Returns the calibration on the honest files that a run held out. Raises `UsageError`."""
+    def _held_out(self, saved: SavedModel, false_alarms: float) -> ItemSet:
+        """Returns the held-out honest files that a run is calibrated on. Raises `UsageError`."""
         if saved.onnx:
             raise UsageError("An ONNX model has no held-out files.")
         named, held, _ = self._files(saved)
@@ -67,14 +70,14 @@ class Calibrator:
         honest = files.subset(itertools.islice(unseen, max(_MOST_HELD_OUT, needed)))
         require_enough(len(honest.items), false_alarms, kind="held-out honest files")
         log.info("Calibrating on %d held-out honest files.", len(honest.items))
-        return self.fit(saved, honest, false_alarms)
+        return honest
 
     def for_export(self, saved: SavedModel, source: Source, false_alarms: float) -> Record:
         """Does what `export --calibrate` asks for. With no folder, the run's held-out files serve."""
         if source.path:
             return self.on_folders(saved, source, false_alarms)
         try:
-            return self.on_held_out(saved, false_alarms)
+            return self.fit(saved, self._held_out(saved, false_alarms), false_alarms)
         except UsageError as error:
             advice = "Name a folder of honest files: --calibrate HONEST_DIR"
             if not gives_flags(saved.calibration) or saved.calibration.get("false_alarms", 1) > false_alarms:
@@ -88,21 +91,37 @@ class Calibrator:
         inherited = start.calibration | {"inherited": True} if start and start.calibration else {}
         if moved <= _UNMOVED:
             log.info("No score has changed, so the model is calibrated as the one that it started from.")
+            if not gives_flags(inherited):
+                log.warning("%s", how_to_get_flags(PROGRAMS[saved.config["task"]]))
             return inherited
+        still_fits = moved <= _BARELY_MOVED and gives_flags(inherited)
         problem = "false_alarms is 0."
         if false_alarms := saved.config["false_alarms"]:
             try:
-                return self.on_held_out(saved, false_alarms)
+                honest = self._held_out(saved, false_alarms)
+                if still_fits and self._keeps_to(replace(saved, calibration=inherited), honest, false_alarms):
+                    log.info("The scores have barely moved and keep to the rate, so the calibration stays.")
+                    return inherited
+                calibration = self.fit(saved, honest, false_alarms)
             except UsageError as error:
                 problem = str(error)
-        if moved <= _BARELY_MOVED and gives_flags(inherited):
+            else:
+                assert saved.folder
+                trained_on.record_calibration(saved.folder, honest.items)
+                return calibration
+        if still_fits:
             log.warning("%s The scores have barely moved, so the start model's calibration stays.", problem)
             return inherited
         log.warning("%s %s", problem, how_to_get_flags(PROGRAMS[saved.config["task"]]))
         return saved.calibration
 
+    def _keeps_to(self, saved: SavedModel, honest: ItemSet, false_alarms: float) -> bool:
+        """Says whether the model flags no more of the files than a threshold that is set on them would."""
+        scores = list(self.scores(saved, honest))
+        return sum(score > THRESHOLD for score in scores) < ranks(len(scores), false_alarms)[0]
+
     def _movement(self, saved: SavedModel, start: SavedModel) -> float:
-        """Returns the largest change of a few files' log-odds, or infinity if it is large or not known."""
+        """Returns the mean change of a few files' log-odds, or infinity if any is large or not known."""
         changes = []
         with suppress(UsageError):
             files = _joined(self._files(saved))
@@ -112,10 +131,10 @@ class Calibrator:
                 for before, after in zip(
                     self.scores(start, probes), self.scores(saved, probes), strict=False
                 ):
-                    changes.append(abs(log_odds(after) - log_odds(before)))
-                    if changes[-1] > _BARELY_MOVED:
+                    if abs(after - before) > _LARGEST_CHANGE:
                         return math.inf
-        return float(max(changes, default=math.inf))
+                    changes.append(abs(log_odds(after) - log_odds(before)))
+        return float(np.mean(changes)) if changes else math.inf
 
     def _files(self, saved: SavedModel) -> list[ItemSet]:
         """Returns the files of a run's `data.validation`, its held-out ones, and its training ones."""

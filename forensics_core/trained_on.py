@@ -3,6 +3,7 @@
 A workdir and an export hold `trained_on.json`, with two short digests for each file of the run's training
 part: one of its content, and one of its data set and name if it has them. Neither shows a path, and neither
 changes when a file is moved. For a model that is older than this record, its config's sources are opened.
+The held-out files on which a run calibrated itself are listed apart, as they flatter only its false alarms.
 """
 
 import hashlib
@@ -32,6 +33,7 @@ from input_pipeline.sources import Source, configured_sources, open_for_training
 FILE = "trained_on.json"
 _VERSION = 1
 _DIGITS = 16
+_LISTS = "files", "calibration_files"
 _VIDEO_SAMPLE = 2**16  # bytes
 _MEDIA_BY_TASK = {"splices": "image", "mantra": "image", "lsc": "image", "video": "video"}
 
@@ -42,6 +44,7 @@ class TrainedOn:
 
     files: frozenset[tuple[str, str]] = frozenset()  # digests of content and name, or ""
     complete: bool = True  # False if some of them are not known
+    calibration_files: frozenset[tuple[str, str]] = frozenset()  # held out, and used to set its threshold
 
     def includes(self, item: Item) -> bool:
         """Returns whether the item is one of the files, or an exact copy of one."""
@@ -54,7 +57,8 @@ class TrainedOn:
         return name in self._names
 
     def __or__(self, other: "TrainedOn") -> "TrainedOn":
-        return TrainedOn(self.files | other.files, self.complete and other.complete)
+        calibration_files = self.calibration_files | other.calibration_files
+        return TrainedOn(self.files | other.files, self.complete and other.complete, calibration_files)
 
     @cached_property
     def _contents(self) -> set[str]:
@@ -96,6 +100,13 @@ def record(config: ConfigDict, folder: PathLike, examples: int) -> None:
     _write(workdir.path, earlier | _from_config(config), examples=examples)
 
 
+def record_calibration(folder: PathLike, items: Sequence[Item]) -> None:
+    """Adds to a run's record the files on which it calibrated itself."""
+    folder = location(folder)
+    added = TrainedOn(calibration_files=frozenset(map(digests, items)) - {("", "")})
+    _write(folder, _read(folder) | added, examples=read_versioned(folder / FILE, _VERSION)["examples"])
+
+
 def export(model: PathLike | None, out: PathLike) -> None:
     """Gives the export in `out` the record of the model that it was made from."""
     _write(location(out), trained_on(model))
@@ -103,12 +114,15 @@ def export(model: PathLike | None, out: PathLike) -> None:
 
 def _read(folder: Location) -> TrainedOn:
     stored = read_versioned(folder / FILE, _VERSION)
-    return TrainedOn(frozenset(tuple(line.split(":")) for line in stored["files"]), stored["complete"])
+    files, calibration_files = (
+        frozenset(tuple(line.split(":")) for line in stored.get(key, ())) for key in _LISTS
+    )
+    return TrainedOn(files, stored["complete"], calibration_files)
 
 
 def _write(folder: Location, found: TrainedOn, **more: int) -> None:
-    files = sorted(map(":".join, found.files))
-    write_json(folder / FILE, {"version": _VERSION, "complete": found.complete, **more, "files": files})
+    lists = {key: sorted(map(":".join, getattr(found, key))) for key in _LISTS}
+    write_json(folder / FILE, {"version": _VERSION, "complete": found.complete, **more, **lists})
 
 
 def _from_config(config: ConfigDict, data_dir: PathLike | None = None, has_paths: bool = True) -> TrainedOn:

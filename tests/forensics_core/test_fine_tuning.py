@@ -10,9 +10,10 @@ from PIL import Image
 
 import magjax
 import qnetjax
-from forensics_core.calibration import gives_flags
+from forensics_core.calibration import gives_flags, log_odds
 from forensics_core.config import load_config, with_defaults
 from forensics_core.fine_tuning import adopt_keys
+from forensics_core.honest_files import Calibrator
 from forensics_core.models import SavedModel
 from forensics_core.trained_on import trained_on
 from input_pipeline.items import Item
@@ -73,6 +74,33 @@ def test_a_finished_run_is_calibrated_on_honest_photos_that_it_did_not_train_on(
     (tmp_path / "config.json").write_text(json.dumps(record))
     assert not gives_flags(read_model(tmp_path).calibration)
     assert fine_tune(files, tmp_path, 0.05) == calibration
+
+
+@pytest.mark.parametrize(("shift", "stays"), [(3.0, True), (-3.0, False)])
+def test_a_tiny_step_keeps_the_threshold_unless_it_flags_too_many(files, tmp_path, shift, stays):
+    moved = shutil.copytree(files, tmp_path / "own", ignore=shutil.ignore_patterns("start"))
+    replace(read_model(files / "start"), calibration=LINES | {"shift": shift}).export(moved / "start", ())
+    calibration = fine_tune(moved, tmp_path / "run", 1e-3)
+    before, after = (scores(model, files) for model in (moved / "start", tmp_path / "run"))
+    assert np.abs(log_odds(after) - log_odds(before)).mean() > 0.004
+    assert ("inherited" in calibration) == stays == np.allclose(after, before, atol=0.01)
+    assert np.sum(after > 0.5) <= 5  # 19 of the 24 are held out.
+
+
+@pytest.mark.parametrize(
+    ("after", "stays"),
+    [([0.0015, 0.01, 0.04], True), ([0.008, 0.03, 0.07], False), ([0.002, 0.01, 0.1], False)],
+)
+def test_one_unsteady_score_near_zero_costs_no_flags(files, after, stays):
+    start = read_model(files / "start")
+    data = start.config["data"] | {
+        "images": str(files / "images"),
+        "masks": str(files / "masks"),
+        "photos": (),
+    }
+    saved = replace(start, config=start.config | {"data": data}, calibration={})
+    calibrator = Calibrator("image", lambda model, _: [0.002, 0.01, 0.04] if model is start else after, None)
+    assert gives_flags(calibrator.at_the_end(saved, start)) == stays
 
 
 def test_with_too_few_honest_files_a_calibration_lasts_only_while_the_scores_stay(files, tmp_path, caplog):
