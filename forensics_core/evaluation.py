@@ -22,7 +22,7 @@ from forensics_core.intervals import Statistic, difference, estimate
 from forensics_core.reports.out_folder import REPORT_FILES, write_results, write_table
 from forensics_core.reports.pages import Report
 from forensics_core.summary import Layout, Metrics, Summary, name_shortener
-from forensics_core.trained_on import trained_on
+from forensics_core.trained_on import TrainedOn, trained_on
 from input_pipeline.items import Item, ItemSet
 
 VERSION = 2  # of metrics.json
@@ -44,6 +44,7 @@ class TestSet(NamedTuple):
     files: ItemSet
     left_out: int = 0
     warnings: Sequence[str] = ()
+    calibration_files: frozenset[Item] = frozenset()  # They count in every figure but the false alarms.
 
 
 def drop_training_files(
@@ -76,6 +77,14 @@ def drop_training_files(
             found[title] = TestSet(rest, len(known), [warning, *doubts])
     if all(each.left_out and not each.files.usable for each in found.values()):
         raise UsageError(f"No file is left to evaluate. {next(iter(found.values())).warnings[0]}")
+    calibrated = TrainedOn(frozenset().union(*(record.calibration_files for record in records.values())))
+    for (title, each), kept in zip(found.items(), keep, strict=True):
+        if not kept and (used := frozenset(filter(calibrated.includes, each.files.usable))):
+            warning = (
+                f"{title}: a run set its threshold on {len(used)} of the honest files, so those are left out "
+                "of every method's false alarms. --with_trained_on includes them."
+            )
+            found[title] = each._replace(warnings=[*each.warnings, warning], calibration_files=used)
     return found
 
 
@@ -147,6 +156,8 @@ def score_set(
                 log.warning("Skipped: %s", unusable)
         for name in methods:
             row = start_row(name, item) | {"error": None} | found[name]
+            if item in test_set.calibration_files:
+                row["calibration_file"] = True
             if row["error"] and unusable:
                 row["error"] = unusable
             elif row["error"]:

@@ -12,7 +12,7 @@ effect of a kind of file that is so rare that the set has none.
 """
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -180,16 +180,22 @@ def rate_interval(share: float, count: int) -> list[float] | None:
     return [float(low), float(high)]
 
 
-def detection_statistics(scores: Mapping[int, float], forged: Mapping[int, bool]) -> dict[str, Statistic]:
-    """Returns the figures that the scores of whole images or videos give. Both arguments are by file."""
+def detection_statistics(
+    scores: Mapping[int, float], forged: Mapping[int, bool], calibration_files: Container[int] = ()
+) -> dict[str, Statistic]:
+    """Returns the figures that the scores of whole images or videos give. The arguments are by file.
+
+    The files that set a threshold would flatter its false alarms, so that figure leaves them out.
+    """
     observations = np.array([(file, scores[file], forged[file]) for file in scores], float).reshape(-1, 3)
     flagged = {file: score > THRESHOLD for file, score in scores.items()}
+    honest = [file for file in scores if not forged[file] and file not in calibration_files]
     return {
         "accuracy": Statistic.of_values(rate, {file: flagged[file] == forged[file] for file in scores}),
         "auc": Statistic(auc, observations),
         "f1": Statistic(f1, observations),
         "detection_rate": Statistic.of_values(rate, {file: flagged[file] for file in scores if forged[file]}),
-        "false_alarm_rate": Statistic.of_values(rate, {f: flagged[f] for f in scores if not forged[f]}),
+        "false_alarm_rate": Statistic.of_values(rate, {file: flagged[file] for file in honest}),
     }
 
 

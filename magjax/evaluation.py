@@ -270,7 +270,7 @@ def statistics(rows: Sequence[Row]) -> dict[str, Statistic]:
         return {file: row[key] for file, row in enumerate(rows) if key in row}
 
     spliced = {file: kind == "spliced" for file, kind in column("kind").items()}
-    whole = detection_statistics(column("score"), spliced)
+    whole = detection_statistics(column("score"), spliced, column("calibration_file"))
     means = {key: Statistic.of_values(mean, column(key)) for key in _PIXELS | _KINDER}
     return means | {key: whole[key.removeprefix("image_")] for key in _IMAGES}
 

@@ -217,7 +217,8 @@ def statistics(rows: Sequence[Row]) -> dict[str, Statistic]:
     read = {video: row for video, row in enumerate(rows) if not row["error"]}
     fake = {video: row["fake"] for video, row in read.items()}
     judged = {video: row["score"] for video, row in read.items() if row["score"] is not None}
-    everything = detection_statistics(dict.fromkeys(read, 0.0) | judged, fake)
+    calibration_files = {video for video, row in read.items() if "calibration_file" in row}
+    everything = detection_statistics(dict.fromkeys(read, 0.0) | judged, fake, calibration_files)
     tracks, ranked_first = [], {}
     for video, row in read.items():
         labelled = [track for track in row["tracks"] if track["swapped"] is not None]
@@ -227,7 +228,7 @@ def statistics(rows: Sequence[Row]) -> dict[str, Statistic]:
         if swapped and real:
             ranked_first[video] = max(swapped) > max(real)
     return {
-        **detection_statistics(judged, fake),
+        **detection_statistics(judged, fake, calibration_files),
         **{key + _ALL: statistic for key, statistic in everything.items()},
         "localisation_map": Statistic(average_precision, np.array(tracks, float).reshape(-1, 3)),
         "ranked_first": Statistic.of_values(rate, ranked_first),

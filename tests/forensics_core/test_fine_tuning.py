@@ -69,6 +69,15 @@ def test_a_finished_run_is_calibrated_on_honest_photos_that_it_did_not_train_on(
     assert 0.4999 < scores(tmp_path, files)[unseen].max() <= 0.5
     assert fine_tune(files, tmp_path, 0.05) == calibration
 
+    magjax.export(tmp_path, model := tmp_path / "model")
+    shutil.copytree(files / "authentic", honest := tmp_path / "honest")
+    for index in range(2):
+        Image.fromarray(photo("coffee.png")[50 * index :][:40, :40]).save(honest / f"new{index}.png")
+    data = {"images": files / "images", "masks": files / "masks", "authentic": honest}
+    found = magjax.evaluate(tmp_path / "out", models={"run": model}, strict_only=True, **data)["run"]
+    assert (found["authentic"], found["rates"]["false_alarm_rate"]["count"]) == (21, 2)
+    assert "set its threshold on 19 of the honest files" in " ".join(found["notes"])
+
     record = json.loads((tmp_path / "config.json").read_text())  # as if it was killed while it calibrated
     del record["calibrations"]["1"]
     (tmp_path / "config.json").write_text(json.dumps(record))
