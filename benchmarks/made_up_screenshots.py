@@ -70,7 +70,9 @@ def screenshot(
         page.paste(picture, (round(left), round(top)), mask.reduce(3))
 
     def message(top: float) -> float:
-        text = "\n".join(words(rng.integers(3, 6) * style.points // 380) for _ in range(rng.integers(1, 3)))
+        text = "\n".join(
+            words(int(rng.integers(3, 6)) * style.points // 380) for _ in range(rng.integers(1, 3))
+        )
         _, _, right, bottom = draw.textbbox((62 * unit, top + 8 * unit), text, font)
         draw.rounded_rectangle(
             (52 * unit, top, right + 40 * unit, bottom + 10 * unit), 9 * unit, style.bubble
@@ -120,7 +122,7 @@ def _wallpaper(
 ) -> Image.Image:
     if style.wallpaper == "photo":
         return Image.fromarray(scenery).resize((width, height))
-    page = np.full((height, width, 3), style.ground, np.uint8)
+    page: np.ndarray = np.full((height, width, 3), style.ground, np.uint8)
     if style.wallpaper == "gradient":
         corners = np.array([[style.ground, (215, 220, 140)], [(210, 215, 185), (105, 165, 135)]], np.uint8)
         page = cv2.resize(corners, (width, height))

@@ -39,12 +39,12 @@ def save(path: Path, pixels: np.ndarray) -> Path:
 def verdicts(photos: list[np.ndarray], each: int, checks: str | None, folder: Path) -> None:
     import magjax_check
 
-    styles, pairs = itertools.cycle(STYLES), []
+    styles, pairs = itertools.cycle(STYLES), list[tuple[Path, Path]]()
     for index, photo in enumerate(photos):
         bare = save(folder / f"{index}.png", photo)
         for style in itertools.islice(styles, each):
-            page, _ = screenshot([photo], STYLES[style], photos[index - 1], len(pairs))
-            pairs.append((bare, save(folder / f"{index} {style}.{('png', 'jpg')[len(pairs) % 2]}", page)))
+            pixels, _ = screenshot([photo], STYLES[style], photos[index - 1], len(pairs))
+            pairs.append((bare, save(folder / f"{index} {style}.{('png', 'jpg')[len(pairs) % 2]}", pixels)))
     results = magjax_check.check(folder, folder / "out", checks=checks)
     found = {Path(result["path"]): result["findings"] for result in results}
     flags = {

@@ -105,7 +105,7 @@ def shift_at(scores: Sequence[float], rank: int, only_raise: bool = False) -> fl
 
 def fit_threshold(scores: Sequence[float], false_alarms: float, only_raise: bool = False) -> Record:
     """Returns the calibration of one detector, from its honest files' scores. Raises `UsageError`."""
-    shift = shift_at(scores, *ranks(len(scores), false_alarms), only_raise=only_raise)
+    shift = shift_at(scores, ranks(len(scores), false_alarms)[0], only_raise)
     return {"shift": shift} | tally([shifted(score, shift) > THRESHOLD for score in scores], false_alarms)
 
 

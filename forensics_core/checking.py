@@ -99,7 +99,7 @@ class ProvenanceCheck(Check):
 class CheckCommand(Command):
     """Decodes each file once, and runs every check that applies. A check that fails costs no other."""
 
-    template = "findings.html"
+    template: ClassVar[str | None] = "findings.html"
     unpacks = True
     heading: ClassVar[str]
 

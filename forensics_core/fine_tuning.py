@@ -93,7 +93,7 @@ def start_weights(
         paths = (path for path in arrays if path[path[0] == STATS] == network)
         return {path: arrays[path].shape for path in paths if not renewed or path[: len(renewed)] != renewed}
 
-    taken = {}
+    taken: Tree = {}
     for network in shapes.params.keys() & start.weights.keys():
         if of(wanted, network) == of(saved, network):
             taken |= {path: saved[path] for path in of(saved, network)}

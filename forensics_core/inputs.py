@@ -39,8 +39,8 @@ def unpacked(
     Also returns why each other member is passed over. The copies last until `folder` is left.
     """
     unpacker = Unpacker(folder.unpacked, suffixes)
-    asked_for = set(map(os.fspath, paths))
-    inputs, passed_over = [], {}
+    asked_for = {os.fspath(path) for path in paths}
+    inputs, passed_over = [], dict[str, str]()
     for file in files:
         if archive_format(file):
             members, others = unpacker.unpack(file, file in asked_for)

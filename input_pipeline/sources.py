@@ -31,8 +31,10 @@ _KEYS = {
     "video": {"real": "real", "videos": "videos", "crops": "crops", "manifest": "manifest"},
 }
 _SINGLE_SOURCE_KEYS = ("source", "masks", "authentic", "annotations", "object_masks")
-_SHARED_KEYS = ("mask_rule", "data_dir", "train_list", "test_list", "copy_moves", "face_model", "rate")
-_SHARED_KEYS += ("calibration_files",)
+_SHARED_KEYS = (
+    *("mask_rule", "data_dir", "train_list", "test_list", "copy_moves"),
+    *("face_model", "rate", "calibration_files"),
+)
 _FEWEST_TO_CALIBRATE = 19  # honest files, for 5% of false alarms
 
 

@@ -287,7 +287,7 @@ class Casework:
         """Yields the HTML of a case's report. The caller holds the case's lock."""
         outcome, command = self._outcome_of(case), self._for_originals if case.compares else self._command
         values = vars(outcome) | command.finish(outcome, Path()) | {"served": True}
-        return self._render(command.template, case, case.with_role(FILE), **values)
+        return self._render("findings.html", case, case.with_role(FILE), **values)
 
     def _outcome_of(self, case: Case) -> Outcome:
         files = case.with_role(FILE)

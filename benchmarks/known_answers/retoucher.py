@@ -76,7 +76,7 @@ def trained(network: str, settings: Mapping[str, Any], seed: int) -> Any:
     return lambda images: jax.device_get(apply({"params": weights[network]}, images))
 
 
-def cast_removed_and_host_kept(retouched: np.ndarray, test: Example) -> tuple[float, float]:
+def cast_removed_and_host_kept(retouched: np.ndarray, test: Mapping[str, Any]) -> tuple[float, float]:
     """Returns 1 minus the error in the splice and in the host, each as a share of the mean cast."""
     uncast, inside = from_uint8(test["uncast"]), test["mask"] > 0
     errors, cast = abs(retouched - uncast), abs(from_uint8(test["spliced"]) - uncast)[inside].mean()
@@ -85,7 +85,7 @@ def cast_removed_and_host_kept(retouched: np.ndarray, test: Example) -> tuple[fl
 
 def retoucher(seed: int) -> list[Row]:
     """The annotator that judges is trained apart and then frozen, so the retoucher cannot learn its flaws."""
-    test = held_out(EXAMPLES, seed)
+    test: Mapping[str, Any] = held_out(EXAMPLES, seed)
     spliced = from_uint8(test["spliced"])
     retouched, _ = trained("retoucher", SETTINGS, seed)(spliced)
     annotate = trained("annotator", SETTINGS | _ALONE, seed + 1)

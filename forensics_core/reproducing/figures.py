@@ -111,7 +111,8 @@ def write_figures(
     published = {name: row.published for name, row in rows.items() if row.published}
     joined = _Reproduction(table.layout, metrics, warnings, notes, published, table.published_on)
     report = Report(package, "reproduce.html", arguments)
-    models = {run.row: run.model for run in reversed(runs)}
+    first = {run.row: run.model for run in reversed(runs)}
+    models = {name: first[name] for name in rows if name in first}
     pictures = {caption: report.add(pixels) for caption, pixels in setup.pictures(models).items()}
     values = {"title": table.title, "run": record, "pictures": pictures}
     return evaluation.write_evaluation(folder, report, joined, scores, metrics, **values)

@@ -167,7 +167,7 @@ class _Judge:
 
     def score(self, model: Any) -> list[Result]:
         """Returns each photo's part in KID×100, and the share of its patches that keep their class."""
-        translate, rows, features = self._translator(model), [], []
+        translate, rows, features = self._translator(model), list[Result](), []
         for item in progress(self._modern, len(self._modern), "Translating"):
             whole, patches = self._describe(translate(item))
             features.append(whole)
@@ -180,7 +180,7 @@ class _Judge:
 
     def pictures(self, models: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """Returns a strip of each row's translations, and one of real retro photos."""
-        strips = {name: (self._translator(model), self._modern) for name, model in reversed(models.items())}
+        strips = {name: (self._translator(model), self._modern) for name, model in models.items()}
         strips["Real retro photos"] = self._translator(np.asarray), self._retro
         return {
             name: np.hstack([make(item) for item in items[:: max(len(items) // _SHOWN, 1)][:_SHOWN]])

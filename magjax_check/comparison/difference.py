@@ -206,7 +206,7 @@ def difference(query: np.ndarray, other: np.ndarray, alignment: Alignment, side:
 
 def _filled_corners(pixels: np.ndarray) -> np.ndarray:
     """Returns a uint8 mask of the plain triangles that turning a picture leaves in its corners."""
-    filled = np.zeros(pixels.shape[:2], np.uint8)
+    filled: np.ndarray = np.zeros(pixels.shape[:2], np.uint8)
     grey = _blur(_grey(pixels), 1)
     plain = np.median(grey[[0, 0, -1, -1], [0, -1, 0, -1]])
     content = cv2.findNonZero((np.abs(grey - plain) > 16).astype(np.uint8))
