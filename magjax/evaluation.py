@@ -18,7 +18,7 @@ from forensics_core.evaluation import Row, Scores, TestSet
 from forensics_core.evaluation_flags import Paths, as_list, paired
 from forensics_core.exchange.scores import scores_of
 from forensics_core.intervals import Statistic, detection_statistics, mean
-from forensics_core.models import SHIPPED
+from forensics_core.models import SHIPPED, model_name
 from forensics_core.reports.out_folder import OutFolder
 from forensics_core.reports.pages import Report
 from forensics_core.summary import Layout, Metrics, Summary, short_names
@@ -113,7 +113,8 @@ def evaluate(
         chosen = evaluation.named_models(models)
         if not chosen and not tools and not lists:
             chosen = [("", SHIPPED)]
-        methods = [load_method(model, name) for name, model in chosen]
+        # A calibrated method goes by its folder, so that it can be compared with the method itself.
+        methods = [load_method(m, name or ("" if callable(m) else model_name(m))) for name, m in chosen]
         evaluation.check_distinct([*(method.name for method in methods), *tools, *lists, *FLOORS])
         sets = dict(zip(short_names(given), map(open_source, sources, splits), strict=True))
         contenders = {method.name: method_contender(method) for method in methods}

@@ -78,6 +78,16 @@ def test_an_export_flags_only_what_passes_the_second_highest_of_forty(model, hon
     assert str(honest) not in (tmp_path / "model/model.json").read_text()
 
 
+def test_a_method_can_be_compared_with_its_calibrated_export(honest, tmp_path):
+    magjax.export("brightness", model := tmp_path / "model", calibrate=honest)
+    for name, pixels in ("images", np.full((32, 32), 190)), ("masks", 255 * np.tri(32)):
+        (tmp_path / name).mkdir()
+        Image.fromarray(np.uint8(pixels)).save(tmp_path / name / "forged.png")
+    data = {"images": tmp_path / "images", "masks": tmp_path / "masks", "authentic": honest}
+    found = magjax.evaluate(tmp_path / "out", models=["brightness", model], strict_only=True, **data)
+    assert [found[name]["false_alarm_rate"] for name in ("brightness", str(model))] == [29 / 40, 1 / 40]
+
+
 def test_copies_do_not_count_and_too_few_files_are_refused(honest, tmp_path, refused):
     for index in range(20):
         shutil.copy(honest / f"0{index % 10}.png", tmp_path / f"{index}.png")
