@@ -180,7 +180,7 @@ def test_scores_as_a_spreadsheet_saves_them(tmp_path, text):
         (b"path,score\nreal/a.mp4,25%", "from 0 to 1"),
         (b"path,score\nreal/a.mp4,nan", "from 0 to 1"),
         (b"path,score\nreal/a.mp4,1\nreal/a.mp4,0", "twice"),
-        (b"file,score\nreal/a.mp4,1", "columns path, score"),
+        (b"id,score\nreal/a.mp4,1", "columns path, score"),
         (b"path,score\n\xe9,1", "UTF-8"),
         (b"path,score\nx.mp4,1", "none of the videos"),
     ],
