@@ -12,11 +12,12 @@ from typing import ClassVar
 
 from forensics_base.errors import BadFile, UsageError, cause, is_full_disk
 from forensics_base.locations import PathLike
+from forensics_core.command import ATTACHMENTS, Job
 from forensics_core.metrics import THRESHOLD
 from forensics_core.provenance import ProvenanceReader, sidecar_of
 from forensics_core.reports.media import Media, open_media
 from forensics_core.reports.out_folder import digest, log
-from forensics_core.runner import ATTACHMENTS, Command, Job, Outcome, Result
+from forensics_core.runner import Command, Outcome, Result
 
 FAILED = "This check could not be run."  # how such a finding's note begins
 _BORDERLINE = 0.05

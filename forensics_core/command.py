@@ -1,30 +1,123 @@
-"""What a command that takes PATH tells the runner, and what it gets back at the end."""
+"""What a command that takes PATH tells the runner, and what it gets for each file and at the end."""
 
-from __future__ import annotations
-
+import functools
 import hashlib
+import json
 import os
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+import posixpath
+import shutil
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import IO, Any, ClassVar
+from urllib.parse import quote
+
+import numpy as np
 
 from forensics_core.exchange.hub import model_folder
 from forensics_core.exchange.runtime import OnnxModel, holds_onnx
 from forensics_core.models import model_name
 from forensics_core.reports.out_folder import (
     REPORT_FILES,
+    digest,
     output_names,
+    write_picture,
 )
 from forensics_core.reports.pages import (
     PictureFile,
+    address,
+    data_address,
 )
 from input_pipeline.media import IMAGE_SUFFIXES
-
-if TYPE_CHECKING:
-    from forensics_core.runner import Job
+from input_pipeline.media.archives import Input
+from input_pipeline.media.images import Photo, is_photo, read_photo
+from input_pipeline.media.video import Frame, write_video
 
 Result = dict[str, Any]
+ATTACHMENTS = "report_files"  # the subfolder for what has no room in the page
+
+
+@dataclass
+class Job:
+    """One input, and the means to write its outputs and to put its pictures in the report."""
+
+    path: str  # where it can be read, which for a member of a ZIP or a PDF is a temporary copy
+    place: str  # its outputs are named `<subfolder>/<place><ending>`
+    draft: Path  # the folder under which they are written
+    pictures: PictureFile
+    upcoming: Sequence[str]  # the next inputs, for a model that works in batches
+    crowded: bool  # there are so many inputs that the page can hold only small pictures
+    room: int  # bytes of attachments that the page can still hold
+    with_originals: bool  # the report may hold the input's private metadata and full path
+    note: str | None = None  # the reader's, on how the file was read
+    handles: list[int] = field(default_factory=list)  # of its pictures in the page
+    member: Input | None = None  # if it came in a ZIP or a PDF
+    on_frame: Callable[[], None] = lambda: None  # it is called for each frame, and may stop the job
+    _attached: int = 0
+
+    @property
+    def name(self) -> str:
+        """The input's path as the user knows it. The runner puts it in the place of `path` in a result."""
+        return self.member.name if self.member else self.path
+
+    def named(self, found: Any) -> Any:
+        """Returns a copy of what fits in JSON, with `name` wherever it has `path`."""
+        path, name = (json.dumps(each)[1:-1] for each in (self.path, self.name))
+        return json.loads(json.dumps(found, allow_nan=False).replace(path, name))
+
+    @functools.cached_property
+    def sha256(self) -> str | None:
+        """The input's digest, or None for a pipe, which cannot be read again."""
+        return digest(self.path) if os.path.isfile(self.path) else None
+
+    def photo(self) -> Photo:
+        """Decodes the input as a photo. Raises `BadFile`."""
+        photo = read_photo(self.path)
+        self.note = photo.note
+        return photo
+
+    def keep(self, pixels: np.ndarray, format: str = "JPEG") -> int:
+        """Puts a small picture in the page, and returns its handle for the template's `source` filter."""
+        self.handles.append(handle := self.pictures.add(address(pixels, format, 70 if self.crowded else 85)))
+        return handle
+
+    def attach(self, file: IO[bytes], media_type: str, as_script: bool = False) -> int | str:
+        """Puts something large in the page while there is room, and then beside it, for `source`.
+
+        A page on disk may show a file beside it, but can read its pixels only if a script hands them over.
+        """
+        size = file.seek(0, os.SEEK_END)
+        file.seek(0)
+        if size <= self.room:
+            self.room -= size
+            self.handles.append(handle := self.pictures.add(data_address(file.read(), media_type)))
+            return handle
+        folders, name = posixpath.split(self.place)
+        if folders:  # they may lie above the user's argument, so the report must not name them
+            name = f"{hashlib.sha256(os.fsencode(folders)).hexdigest()[:10]}-{name}"
+        self._attached += 1
+        name = f"{ATTACHMENTS}/{name}.{self._attached}.{'js' if as_script else media_type.split('/')[1]}"
+        with self.output(name).open("wb") as copy:
+            if as_script:
+                copy.write(
+                    b'document.currentScript.picture = "%s";\n' % data_address(file.read(), media_type)
+                )
+            else:
+                shutil.copyfileobj(file, copy)
+        return quote(os.fsencode(name))
+
+    def output(self, name: str) -> Path:
+        """Returns where to write the output of that name, and makes its folder."""
+        (self.draft / name).parent.mkdir(parents=True, exist_ok=True)
+        return self.draft / name
+
+    def write_copy(self, subfolder: str, frames: Iterator[Frame]) -> str:
+        """Writes the frames as a PNG if the input is a photo, and otherwise as an MP4. Returns the name."""
+        name = f"{subfolder}/{self.place}"
+        if is_photo(self.path):
+            return write_picture(self.draft, f"{name}.png", next(frames)[1])
+        write_video(self.output(f"{name}.mp4"), frames)
+        return f"{name}.mp4"
 
 
 @dataclass

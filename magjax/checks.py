@@ -11,12 +11,12 @@ import numpy as np
 
 from forensics_core.calibration import NO_FLAG, describe, gives_flags, how_to_get_flags, shifted
 from forensics_core.checking import Check, DetectCommand, Finding
-from forensics_core.command import fingerprint
+from forensics_core.command import Job, fingerprint
 from forensics_core.migrations import read_versioned
 from forensics_core.models import SHIPPED, model_name
 from forensics_core.reports.media import NO_PHOTO, DecodedPhoto, Media, shown_side
 from forensics_core.reports.out_folder import log, write_picture
-from forensics_core.runner import Job, Result
+from forensics_core.runner import Result
 from input_pipeline.media.images import Photo
 from input_pipeline.media.pixels import at_most
 from magjax.detectors import SHIPPED_FOLDER, load_method

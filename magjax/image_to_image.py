@@ -8,10 +8,11 @@ import jax
 import numpy as np
 
 from forensics_base.errors import UsageError
+from forensics_core.command import Job
 from forensics_core.layers import from_uint8, to_uint8
 from forensics_core.models import SavedModel
 from forensics_core.reports.out_folder import write_picture
-from forensics_core.runner import Command, Job, Outcome, Result
+from forensics_core.runner import Command, Outcome, Result
 from input_pipeline.media.pixels import at_most, resize, upright
 from input_pipeline.media.video import SUFFIXES, Frames
 from magjax.detectors import TrainedDetector, read_model

@@ -19,11 +19,12 @@ from forensics_core.backbones import read_weights
 from forensics_core.backbones.dinov2 import Dinov2
 from forensics_core.calibration import shifted
 from forensics_core.checking import Check, Finding
+from forensics_core.command import Job
 from forensics_core.fast_cpu import ops_for_device
 from forensics_core.layers import Tree, from_uint8
 from forensics_core.reports.media import NO_PHOTO, DecodedPhoto, Media
 from forensics_core.reports.out_folder import digest
-from forensics_core.runner import Job, Result
+from forensics_core.runner import Result
 
 FILE = "model.safetensors"
 _NOTES = "The pixels look AI-generated.", "The pixels do not look AI-generated."

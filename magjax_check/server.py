@@ -39,9 +39,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from forensics_base.errors import Terminated, UsageError, cause
 from forensics_base.interrupts import Interrupts
 from forensics_base.locations import PathLike, local
+from forensics_core.command import ATTACHMENTS
 from forensics_core.reports.out_folder import log
 from forensics_core.reports.pages import environment, render
-from forensics_core.runner import ATTACHMENTS
 from magjax_check.cases import FILE, ORIGINAL, Case, CaseDeleted, Cases
 from magjax_check.casework import Casework, CheckUploads, outputs
 
@@ -296,7 +296,7 @@ def _is_another_account(client_port: int, port: int) -> bool:
         line.split() for table in _CONNECTIONS if table.exists() for line in table.read_text().splitlines()
     ]
     ours = (row for row in rows if (row[1][-5:], row[2][-5:]) == (f":{client_port:04X}", f":{port:04X}"))
-    return any(int(row[7]) not in (0, os.getuid()) for row in ours)
+    return any(int(row[7]) not in (0, psutil.Process().uids().real) for row in ours)
 
 
 def _for_itself_only(app: ASGIApp, port: int) -> ASGIApp:

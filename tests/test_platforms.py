@@ -17,7 +17,7 @@ from tests.test_imports import FILES, imports
 POSIX_MODULES = "crypt curses fcntl grp posix pty pwd readline resource syslog termios tty"
 EVERYWHERE = {  # add a name only if Python's manual gives it no "Availability: Unix"
     "os": "PathLike R_OK SEEK_END _exit access cpu_count environ fsdecode fsencode fspath getcwd getpid "
-    "listdir path pathsep process_cpu_count remove rename replace scandir sep stat strerror utime walk",
+    "listdir path pathsep process_cpu_count remove rename replace scandir sep stat strerror umask utime walk",
     "signal": "SIGINT SIGTERM SIG_DFL SIG_IGN default_int_handler getsignal signal",
 }
 AS_ON_WINDOWS = """

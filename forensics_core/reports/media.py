@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from forensics_base.errors import BadFile
-from forensics_core.runner import Job, Result
+from forensics_core.command import Job
+from forensics_core.runner import Result
 from input_pipeline.media.containers import is_cut_mp4, plays_in_browsers
 from input_pipeline.media.files import IS_OTHER, why_not_read
 from input_pipeline.media.images import Photo, encode, is_photo

@@ -13,10 +13,11 @@ import numpy as np
 
 from forensics_base.errors import BadFile
 from forensics_core.checking import Check, Finding
+from forensics_core.command import Job
 from forensics_core.reports.media import DecodedPhoto, Media, shown_side
 from forensics_core.reports.out_folder import write_picture
 from forensics_core.reports.pages import clock
-from forensics_core.runner import Job, Result
+from forensics_core.runner import Result
 from input_pipeline.media.images import opened
 from input_pipeline.media.pixels import at_most, resize
 from input_pipeline.media.screenshots import Window, photo_windows

@@ -24,9 +24,9 @@ from forensics_base.errors import BadFile, UsageError, cause, is_full_disk
 from forensics_base.locations import PathLike, cache_folder
 from forensics_base.parallel import read_ahead
 from forensics_base.progress import progress
+from forensics_core.command import ATTACHMENTS
 from forensics_core.reports.out_folder import log
 from forensics_core.reports.pages import PathShortener
-from forensics_core.runner import ATTACHMENTS
 from input_pipeline.media.archives import Input, Unpacker
 from input_pipeline.media.files import IS_OTHER, archive_format, find_inputs
 from input_pipeline.media.images import is_photo, opened, remaining_orientation, shown_colours

@@ -14,7 +14,7 @@ import pytest
 
 import magjax
 from forensics_base.errors import BadFile, UsageError
-from forensics_core import runner
+from forensics_core import command, runner
 from magjax.main import main
 from tests.magjax.commands.test_detect import PIXELS, Page, save
 from tests.support import start
@@ -75,22 +75,22 @@ def out(tmp_path):
 @pytest.fixture
 def read(monkeypatch):
     """The stems of the photos that were examined."""
-    stems, original = [], runner.read_photo
-    monkeypatch.setattr(runner, "read_photo", lambda path: stems.append(path[-5]) or original(path))
+    stems, original = [], command.read_photo
+    monkeypatch.setattr(command, "read_photo", lambda path: stems.append(path[-5]) or original(path))
     return stems
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_real_signal_loses_nothing(name, photos, out, tmp_path, read):
     script = f"""
-import signal, sys, time, magjax.main, forensics_core.runner as runner
+import signal, sys, time, magjax.main, forensics_core.command
 signal.signal(signal.SIGINT, signal.default_int_handler)
-def read(path, read=runner.read_photo):
+def read(path, read=forensics_core.command.read_photo):
     if path.endswith("c.png"):
         print("waiting", file=sys.stderr, flush=True)
         time.sleep(100)
     return read(path)
-runner.read_photo = read
+forensics_core.command.read_photo = read
 sys.exit(magjax.main.main(["detect", {str(photos)!r}, "--model=noi", "--out", {str(out)!r}]))
 """
     process = start("-c", script)

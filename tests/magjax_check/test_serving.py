@@ -10,6 +10,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 import zipfile
 from contextlib import contextmanager
 
@@ -259,3 +260,6 @@ def test_it_answers_only_its_own_page_and_takes_only_uploads(port):
     assert ask(port, f"{desk}files?name=../folder/x.png", PNG, Origin=f"http://127.0.0.1:{port}")[0] == 202
     assert [file["name"] for file in json.loads(ask(port, f"{desk}status")[1])["files"]] == ["folder/x.png"]
     assert ask(port, f"{desk}out/../case.json")[0] == ask(port, "/unknown/status")[0] == 404
+    # The server is stopped next, and must be idle then for its last words to be known.
+    while json.loads(ask(port, f"{desk}status")[1])["files"][0]["state"] in ("waiting", "checking"):
+        time.sleep(0.05)

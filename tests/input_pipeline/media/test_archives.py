@@ -16,7 +16,7 @@ from skimage import data
 import magjax
 import magjax_check
 from forensics_base.errors import UsageError
-from forensics_core import runner
+from forensics_core import command
 from input_pipeline.media import archives
 from input_pipeline.media.images import encode, read_upright
 from input_pipeline.media.video import SUFFIXES
@@ -144,8 +144,8 @@ def test_a_stopped_run_leaves_no_copy_and_resumes(monkeypatch):
 
     Path("out/.magjax/unpacked").mkdir()  # as a killed run leaves it
     Path("out/.magjax/unpacked/000001.jpg").write_bytes(C)
-    read, original = [], runner.read_photo
-    monkeypatch.setattr(runner, "read_photo", lambda at: read.append(Path(at).read_bytes()) or original(at))
+    read, original = [], command.read_photo
+    monkeypatch.setattr(command, "read_photo", lambda at: read.append(Path(at).read_bytes()) or original(at))
     magjax.detect("case.zip", "out", red, resume=True)
     Path("case.zip").write_bytes(zipped({"a.jpg": A, "b.jpg": A, "c.jpg": C}))
     magjax.detect("case.zip", "out", red, resume=True)
