@@ -1,6 +1,6 @@
 """magjax --config=configs/lsc_small.py --config.data.photos=DIR
 
-LSC for a CPU: the first half of ResNet-18, on small patches. docs/results.md has its figures.
+LSC for a CPU: the first half of ResNet-18, on small patches.
 """
 
 from ml_collections import ConfigDict

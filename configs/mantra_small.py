@@ -1,6 +1,6 @@
 """magjax --config=configs/mantra_small.py --config.data.photos=DIR
 
-A narrow ManTra-Net for a CPU, whose head works at a quarter of the size. docs/results.md has its figures.
+A narrow ManTra-Net for a CPU, whose head works at a quarter of the size.
 """
 
 from ml_collections import ConfigDict

@@ -1,7 +1,7 @@
 """magjax --config=configs/modern_to_retro_small.py --config.data.modern=DIR --config.data.retro=DIR \\
   --config.data.class_maps=DIR
 
-MAG's translator for a CPU. docs/results.md has its figures.
+MAG's translator for a CPU.
 """
 
 from ml_collections import ConfigDict
