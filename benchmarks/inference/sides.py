@@ -2,6 +2,7 @@
 
 import functools
 import io
+import os
 import time
 import warnings
 from collections.abc import Callable
@@ -58,6 +59,7 @@ def start_peer(peer: str, cases: Cases) -> None:
 
 def _onnx(network: Any, pixels: np.ndarray) -> Callable[[], np.ndarray]:
     """Returns a pass in ONNX Runtime, with every graph optimisation and as many threads as PyTorch."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read at the import.
     import onnxruntime
     import torch
 
