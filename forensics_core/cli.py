@@ -29,7 +29,7 @@ log = logging.getLogger("magjax")
 FALSE_ALARMS = 0.05
 # What to say of a missing module that pyproject.toml's markers leave out on some platforms.
 _LEFT_OUT = {
-    "faiss": "--against needs Faiss, which has no build for Python 3.15 on Windows. Use Python 3.11 to 3.14.",
+    "faiss": "--against and --serve need Faiss, which Python 3.15 lacks on Windows. Use Python 3.11 to 3.14.",
     "grain": "Training and calibrating need Grain, which is not installed. It has no build for Python 3.15: "
     "install magjax under Python 3.11 to 3.14.",
     **dict.fromkeys(

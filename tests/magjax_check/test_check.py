@@ -12,11 +12,11 @@ import safetensors.numpy
 from PIL import Image
 from scipy.special import logit
 
+import forensics_core.command
 import magjax
 import magjax_check
 import qnetjax.main
 from forensics_base.errors import UsageError
-from forensics_core import runner
 from input_pipeline.media.video import Frames
 from magjax_check import checks, generated
 from magjax_check.main import main
@@ -51,7 +51,7 @@ def test_a_mixed_folder_is_decoded_once_and_scored_as_by_the_detect_commands(
     (inbox / "notes.txt").write_text("from a reader")
     out, decoded = tmp_path / "out", []
     with monkeypatch.context() as patch:
-        for owner, name in (runner, "read_photo"), (Frames, "_video"):
+        for owner, name in (forensics_core.command, "read_photo"), (Frames, "_video"):
             real = getattr(owner, name)
             patch.setattr(owner, name, lambda *given, f=real: decoded.append(f) or f(*given))
         assert main([str(inbox), f"--out={out}"]) == 1
