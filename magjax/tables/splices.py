@@ -169,8 +169,9 @@ def _set_up(
         files = open_for_training(training.source, _VALIDATION_SHARE)[0]
         if not files.class_names:
             departures.append("The training data has no class maps, so MAG's semantic loss is off.")
-        if "photos" not in data and not rough and (photos := _link_authentic(files, folder / "photos")):
-            settings["photos"] = {"data.photos": photos}
+        untouched = [item.path for item in files.usable if not item.forged]
+        if "photos" not in data and not rough and untouched:
+            settings["photos"] = {"data.photos": link_files(untouched, folder / "photos")}
     if "photos" in data:
         settings["photos"] = {"data.photos": data["photos"]}
     opened = {name: open_source(source) for name, source in sets.items()}
@@ -271,14 +272,13 @@ def _write_manifest(path: Path, rows: Sequence[Result]) -> Path:
     return partial.replace(path)
 
 
-def _link_authentic(files: ItemSet, folder: Path) -> Path | None:
-    """Gathers the untouched photos of the training part, for the methods that need no forgeries."""
-    photos = [item.path for item in files.usable if not item.forged]
-    for number, path in enumerate(photos):
-        folder.mkdir(parents=True, exist_ok=True)
+def link_files(paths: Sequence[Any], folder: Path) -> Path:
+    """Gathers files in a folder as numbered links, since some configs take only whole folders."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, path in enumerate(paths):
         if not (link := folder / f"{number}{path.suffix}").is_symlink():
             link.symlink_to(path)
-    return folder if photos else None
+    return folder
 
 
 def _score(title: str, files: ItemSet, paper: bool, model: Any) -> list[Result]:

@@ -28,7 +28,7 @@ from input_pipeline.media.masks import read_indices
 from input_pipeline.media.pixels import resize
 from input_pipeline.splices.cutouts import sample_photos
 from magjax.kernel_distance import load_features, pseudo_values
-from magjax.tables.splices import FEW_STEPS, TINY_MAG
+from magjax.tables.splices import FEW_STEPS, TINY_MAG, link_files
 from magjax.translation import Translator
 
 _SIDES = {"smoke": 32, "cpu": 96, "paper": 256}  # at which every row's pictures are measured
@@ -90,12 +90,12 @@ def _set_up(data: Mapping[str, Path], scale: str, folder: Path, data_dir: PathLi
         modern = with_masks(modern, data["class_maps"], "class map", [data["modern"]])
     (modern, held_modern), (retro, held_retro) = _hold_out(modern, "modern"), _hold_out(retro, "retro")
     for name, items in ("modern", modern), ("retro", retro):
-        _link([item.path for item in items], folder / name)
+        link_files([item.path for item in items], folder / name)
     training: dict[str, Any] = {f"data.{name}": folder / name for name in ("modern", "retro")}
     training |= {"data.data_dir": data_dir or ""}
     settings = {"training": training}
     if "class_maps" in data:
-        _link([item.mask for item in modern], folder / "class_maps")
+        link_files([item.mask for item in modern], folder / "class_maps")
         settings["class_maps"] = training | {"data.class_maps": folder / "class_maps"}
 
     departures = ["The paper's photos were never released, and nobody has rated the pictures."]
@@ -117,13 +117,6 @@ def _hold_out(items: Sequence[Item], name: str) -> tuple[list[Item], list[Item]]
     if len(items) < 9:
         raise UsageError(f"KID needs at least 9 {name} photos, of which a third is held out.")
     return list(items[: -(len(items) // 3)]), list(items[-(len(items) // 3) :])
-
-
-def _link(paths: Sequence[Any], folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for number, path in enumerate(paths):
-        if not (link := folder / f"{number}{path.suffix}").is_symlink():
-            link.symlink_to(path)
 
 
 def _middle(picture: np.ndarray) -> np.ndarray:
