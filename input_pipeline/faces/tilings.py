@@ -21,6 +21,7 @@ from forensics_base.progress import progress
 from input_pipeline.faces.crops import crop
 from input_pipeline.faces.finder import Box, Finder, coarser
 from input_pipeline.items import Item
+from input_pipeline.media.files import held_out
 from input_pipeline.media.pixels import resize
 from input_pipeline.media.video import Frames, write_video
 
@@ -31,7 +32,10 @@ RATE = 10  # of FaceForensics++'s tilings, in frames a second
 WHOLE, BRIEF = "whole_swaps.csv", "brief_swaps.csv"  # the manifests that `tile_faceforensics` writes
 _SWAPS = {"Deepfakes", "FaceSwap", "FaceShifter"}  # The other methods move a person's own face.
 _PARTS, _FRAMES, _BRIEF_FRAMES = 2, 32, 10  # A clip gives two tilings of 3.2 s, and a brief swap lasts 1 s.
-_CELL, _MARGIN, _SMALLEST = 192, 1.7, 0.75  # A tile's side is at least this share of its cell's.
+_CELL, _MARGIN, _SMALLEST = 256, 1.7, 0.75  # A tile's side is at least this share of its cell's.
+_QUALITY = 12  # H.264's CRF. The clips are compressed already, and a second loss would wipe out their traces.
+_TEST_PEOPLE = 20  # With fewer, the interval of a good method's AUC still reaches down to chance.
+RECIPE = _PARTS, _FRAMES, _CELL, _QUALITY  # Tilings that were made with other values are not used.
 _GREY = 90
 
 Clip = Sequence[np.ndarray] | np.ndarray
@@ -58,9 +62,8 @@ def tiled(clips: Sequence[Clip], cell: int, smallest: float, rng: Generator) -> 
 def write_clip(path: Path, frames: Clip, rate: int) -> None:
     """Writes an MP4, which has its name only once it is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_video(
-        draft := path.with_name(f".{path.name}"), zip(np.arange(len(frames)) / rate, frames, strict=True)
-    )
+    draft = path.with_name(f".{path.name}")
+    write_video(draft, zip(np.arange(len(frames)) / rate, frames, strict=True), _QUALITY)
     draft.replace(path)
 
 
@@ -71,6 +74,22 @@ def write_manifest(path: Path, items: Iterable[Item]) -> None:
     table.writerows((item.path, int(item.forged), item.mask, item.split, item.group) for item in items)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, text.getvalue().encode())
+
+
+def enough_to_test(train: Sequence[Item], test: Sequence[Item]) -> dict[str, list[Item]]:
+    """Returns both splits. Of a partial download, the test takes people from training, up to half of all.
+
+    Two people who lend each other a face move together.
+    """
+    people, pairs = sum(not item.forged for item in test), {}
+    for ids in sorted((_ids(item.path) for item in train), key=len):
+        pairs |= dict.fromkeys(ids, min(ids))
+    wanted = min(_TEST_PEOPLE, (people + sum(not item.forged for item in train)) // 2)
+    moved = held_out(pairs.values(), (wanted - people) / max(len(pairs), 1))
+    return {
+        "train": [item for item in train if pairs[_ids(item.path)[0]] not in moved],
+        "test": [*test, *(item for item in train if pairs[_ids(item.path)[0]] in moved)],
+    }
 
 
 def tile_faceforensics(

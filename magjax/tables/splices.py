@@ -12,7 +12,7 @@ from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
 from forensics_base.progress import progress
 from forensics_core.evaluation import drop_training_files
-from forensics_core.reports.out_folder import write_picture, write_table
+from forensics_core.reports.out_folder import digest, write_picture, write_table
 from forensics_core.reproducing import Recipe, Result, Row, Settings, Setup, Table
 from input_pipeline import datasets
 from input_pipeline.items import ItemSet
@@ -174,6 +174,11 @@ def _set_up(
             settings["photos"] = {"data.photos": link_files(untouched, folder / "photos")}
     if "photos" in data:
         settings["photos"] = {"data.photos": data["photos"]}
+    if scale == "cpu" and "casia2, held out" in training.sets and "photos" in settings:
+        # Alone, 1,400 splices of one set teach a small network that set's objects, and little else.
+        sources = f"manifest:{training.source.path}", f"photos:{settings['photos']['data.photos']}"
+        settings["training"] = {"data.dataset": "", "data.sources": sources, "data.weights": (1, 1)}
+        departures.append("Half of the examples are composites that we make of untouched photos.")
     opened = {name: open_source(source) for name, source in sets.items()}
     # The paper's protocol costs a second pass, and its ablation is not published.
     return Setup(
@@ -229,6 +234,10 @@ def _split_by_background(casia2: Source, folder: Path) -> Path:
         return manifest
     files = open_source(casia2)
     groups = {item: (*photo_ids(item.path), item.name)[0] for item in files.usable}
+    # CASIA v2 has some photos under several ids, and the first one stands for them all.
+    contents = {group: digest(item.path) for item, group in groups.items() if not item.forged}
+    first = {content: group for group, content in sorted(contents.items(), reverse=True)}
+    groups = {item: first.get(contents.get(group, ""), group) for item, group in groups.items()}
     backgrounds = {group for item, group in groups.items() if item.forged}
     test = held_out(backgrounds, _TEST_SHARE)
     validation = held_out(backgrounds - test, _VALIDATION_SHARE)

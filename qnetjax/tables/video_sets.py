@@ -121,12 +121,13 @@ def _tilings(
 ) -> Path:
     """Returns the folder of the tilings. It lies beside the prepared sets, so that tables share it."""
     train, validation, test = _listed("faceforensics", download).values()
-    sides = {"train": train, "test": validation + test}
+    sides = tilings.enough_to_test(train, validation + test)
     files = sorted(
         (str(item.path), item.split, size_and_time(item.path)) for item in train + validation + test
     )
     names = [sorted(item.path.name for item in side) for side in sides.values()]
-    folder = home_of(data_dir, "tilings").local / _digest((files, (names, most, finder_kind(face_model))))
+    made_with = names, most, finder_kind(face_model), tilings.RECIPE
+    folder = home_of(data_dir, "tilings").local / _digest((files, made_with))
     tilings.tile_faceforensics(sides, folder, load_finder(face_model), most)
     return folder
 
