@@ -99,24 +99,29 @@ def _set_up(data: Mapping[str, Path], scale: str, folder: Path, data_dir: PathLi
         settings["class_maps"] = training | {"data.class_maps": folder / "class_maps"}
 
     departures = ["The paper's photos were never released, and nobody has rated the pictures."]
-    inception = data.get("inception") or (_INCEPTION if scale == "paper" else None)
     if "inception" not in data:
-        features = {"smoke": "colours", "cpu": "DINOv2's features", "paper": f"the features of {_INCEPTION}"}
-        departures.append(f"KID is of {features[scale]}, and not of the 2015 Inception-v3.")
+        features = "colours" if scale == "smoke" else f"the features of {_INCEPTION}"
+        departures.append(f"KID is of {features}, and not of the 2015 Inception-v3.")
     if (fewest := min(len(held_modern), len(held_retro))) < 1000:
         departures.append(f"KID is of only {fewest} photos on one side, where published values take 1,000.")
-    describe = _colours if scale == "smoke" else _networks(inception)
+    describe = _colours if scale == "smoke" else _networks(data.get("inception", _INCEPTION))
     judge = _Judge(modern, held_modern, held_retro, _SIDES[scale], describe)
     return Setup(settings, {"held out": judge.score}, departures, judge.pictures)
 
 
 def _hold_out(items: Sequence[Item], name: str) -> tuple[list[Item], list[Item]]:
-    """Holds out the last third by name, since neighbours in a series show the same street."""
+    """Holds out a third, as three runs by name.
+
+    Neighbours in a series show the same street, and one run alone could be a whole collection of its own.
+    """
     if faults := [item.fault for item in items if item.fault]:
         raise UsageError(f"{len(faults)} of the {name} photos cannot be used. {faults[0]}")
     if len(items) < 9:
         raise UsageError(f"KID needs at least 9 {name} photos, of which a third is held out.")
-    return list(items[: -(len(items) // 3)]), list(items[-(len(items) // 3) :])
+    kept, held = list[Item](), list[Item]()
+    for number, item in enumerate(items):
+        (held if 9 * number // len(items) % 3 == 2 else kept).append(item)
+    return kept, held
 
 
 def _middle(picture: np.ndarray) -> np.ndarray:
@@ -131,15 +136,15 @@ def _colours(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return patches.mean(0), patches
 
 
-def _networks(inception: PathLike | None) -> Describe:
-    """DINOv2 describes the patches, and also the picture unless an Inception-v3 is given."""
+def _networks(inception: PathLike) -> Describe:
+    """Inception-v3 describes the picture, and DINOv2 its patches."""
     backbone, forward = jax.device_put(pretrained_dinov2()), jax.jit(Dinov2(ops=ops_for_device()).apply)
-    whole = load_features(inception).of if inception else None
+    whole = load_features(inception).of
 
     def describe(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         images = from_uint8(jax.device_put(resize(pixels, 14 * _PATCHES, 14 * _PATCHES)[None]))
         tokens = np.asarray(forward({"backbone": backbone}, images)[0][0])
-        return np.asarray(whole(pixels)[0]) if whole else tokens[0], tokens[1:]
+        return np.asarray(whole(pixels)[0]), tokens[1:]
 
     return describe
 
