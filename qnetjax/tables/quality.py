@@ -28,7 +28,14 @@ _SMOKE = {
     "qnet.imagenet": False,
     "qnet.head_width": 8,
 }
-_CPU = {"num_steps": 800, "batch_size": 32, "micro_batch_size": 16, "threads": 1, "data.size": 64}
+_CPU = {
+    "num_steps": 500,
+    "batch_size": 32,
+    "micro_batch_size": 16,
+    "threads": 1,
+    "data.size": 64,
+    "loss.domain": 0.1,  # At 1, the reversed gradient undoes what so short a run has learnt of quality.
+}
 
 
 def _row(settings: Settings, **fields: Any) -> Row:
