@@ -19,7 +19,7 @@ from input_pipeline.faces.generated import open_tree
 from qnetjax import train_qnet as task
 from qnetjax.quality_data import plain_inputs
 from qnetjax.quality_metrics import mean_agreement
-from qnetjax.quality_model import Encoder, build_encoder, build_qnet, predict, read_model
+from qnetjax.quality_model import Encoder, build_encoder, build_qnet, predictor, read_model
 
 
 def remembering(encode: Encoder) -> Encoder:
@@ -52,7 +52,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             loop.run(recipe, Path(folder), functools.partial(task.build_task, encode=encode))
             params = read_model(folder).weights["qnet"]
-        found = predict(build_qnet(recipe.qnet, len(faces.generators) - 1), params, inputs)
+        found = predictor(build_qnet(recipe.qnet, len(faces.generators) - 1), params)(inputs)
         row = rows.setdefault("with reversal" if reversal else "without", {})
         own = [place for place, sample in enumerate(faces.samples) if sample.generator == generator]
         samples = [faces.samples[place] for place in own]

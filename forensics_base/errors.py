@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Sequence
+from typing import Any
 
 
 class UsageError(Exception):
@@ -16,9 +17,20 @@ class NoData(UsageError):
         self.problem = problem
         self.flags = flags
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NoData, (self.problem, self.flags)
+
 
 class BadFile(Exception):
     """One input cannot be used and the others go on: exit status 1."""
+
+
+class WorkerDied(Exception):
+    """An item ended each worker of a cluster that took it."""
+
+    def __init__(self, item: Any) -> None:
+        super().__init__("It ended every worker that took it, perhaps for want of memory.")
+        self.item = item
 
 
 class RunStopped(Exception):
@@ -27,6 +39,9 @@ class RunStopped(Exception):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RunStopped, (str(self), self.status)
 
 
 class Terminated(SystemExit):

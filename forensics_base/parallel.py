@@ -1,4 +1,4 @@
-"""Working side by side, in threads or in worker processes."""
+"""Working side by side, in threads, in worker processes or on a cluster."""
 
 import logging
 import os
@@ -9,9 +9,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from logging.handlers import BufferingHandler
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from forensics_base.cluster import Cluster
 
 WORKERS = "MAGJAX_WORKERS"  # set in a worker process, to how many share the machine's memory
 _WORKER_ENVIRONMENT = {
@@ -45,6 +48,17 @@ def read_ahead(read: Callable[[Any], Any], items: Iterable[Any]) -> Generator[Fu
         yield from in_order(lambda item: pool.submit(read, item), items, 2 * threads)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def cluster_at(address: str | None) -> AbstractContextManager["Cluster | None"]:
+    """Connects to the cluster of `--cluster`, if one is given. Dask is imported only then."""
+    if address is None:
+        return nullcontext()
+    from forensics_base.cluster import connected
+
+    # JAX takes most of a GPU's memory at once, and this process may share its GPU with workers.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    return connected(address)
 
 
 @contextmanager

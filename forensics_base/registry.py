@@ -4,10 +4,11 @@ import ast
 import importlib
 import importlib.util
 import os
+import pickle
 import pkgutil
 import runpy
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -16,6 +17,8 @@ from forensics_base.errors import UsageError
 
 Part = TypeVar("Part")
 Decorated = TypeVar("Decorated")
+_PARTS: dict[tuple[str, ...], dict[str, Any]] = {}  # by a registry's kind, followed by its built-in names
+_FOLDERS: list[str] = []  # from which users' files may import
 
 
 class Registry(Mapping[str, Part], Generic[Part]):
@@ -28,7 +31,7 @@ class Registry(Mapping[str, Part], Generic[Part]):
     def __init__(self, kind: str, built_in: Mapping[str, str]) -> None:
         self._kind = kind
         self._built_in = built_in
-        self._parts: dict[str, Part] = {}
+        self._parts: dict[str, Part] = _PARTS.setdefault((kind, *built_in), {})
         self._origins: dict[str, tuple[str, str]] = {}
 
     def register(
@@ -97,7 +100,46 @@ def load_plugin(name: str) -> None:
 
 def allow_imports_beside(file: Path) -> None:
     """Lets a user's file import what lies beside it or in the working directory. Installed modules win."""
-    sys.path += [folder for folder in (str(file.resolve().parent), os.getcwd()) if folder not in sys.path]
+    _add_folders([str(file.resolve().parent), os.getcwd()])
+
+
+def _add_folders(folders: Iterable[str]) -> None:
+    for folder in folders:
+        for known in sys.path, _FOLDERS:
+            if folder not in known:
+                known.append(folder)
+
+
+class Portable:
+    """A function for another process, with the parts that the user has registered and the working directory.
+
+    Making one raises `UsageError` if they cannot be pickled.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        import cloudpickle
+
+        users = {key: {n: part for n, part in own.items() if n not in key[1:]} for key, own in _PARTS.items()}
+        with running_users_code("The model or a plug-in cannot be sent to the workers"):
+            self._pickled = cloudpickle.dumps((users, function))
+        self._directory, self._folders = os.getcwd(), [*_FOLDERS]
+        self._function: Callable[..., Any] | None = None
+
+    def __call__(self, item: Any) -> Any:
+        if self._function is None:
+            if not os.path.isdir(self._directory):
+                raise UsageError(f"A worker cannot see {self._directory}. All need the same files and paths.")
+            os.chdir(self._directory)
+            _add_folders([*self._folders, self._directory])
+            with running_users_code("A worker cannot load the model or a plug-in"):
+                users, self._function = pickle.loads(self._pickled)
+            for key, parts in users.items():
+                _PARTS.setdefault(key, {}).update(parts)
+        return self._function(item)
+
+    def unload(self) -> None:
+        """Frees all that the function has loaded. The next call starts afresh."""
+        self._function = None
 
 
 @contextmanager

@@ -12,12 +12,11 @@ from typing import ClassVar
 
 from forensics_base.errors import BadFile, UsageError, cause, is_full_disk
 from forensics_base.locations import PathLike
-from forensics_core.command import ATTACHMENTS, Job
+from forensics_core.command import ATTACHMENTS, Command, Job, Outcome, Result
 from forensics_core.metrics import THRESHOLD
 from forensics_core.provenance import ProvenanceReader, sidecar_of
 from forensics_core.reports.media import Media, open_media
 from forensics_core.reports.out_folder import digest, log
-from forensics_core.runner import Command, Outcome, Result
 
 FAILED = "This check could not be run."  # how such a finding's note begins
 _BORDERLINE = 0.05
@@ -126,6 +125,10 @@ class CheckCommand(Command):
     def load(self) -> None:
         """Loads nothing, since a folder of videos should not wait for the photos' models."""
 
+    def load_the_rest(self) -> None:
+        for name in self.active:
+            self.prepare(name)
+
     def prepare(self, name: str) -> str | None:
         """Loads a check at its first use. Returns why it cannot be run, if so."""
         if name not in self._faults:
@@ -144,7 +147,9 @@ class CheckCommand(Command):
         with open_media(job, frame_rate) as media:
             checks = self.active.values() if media.photo else for_videos
             findings = {check.name: self.run_check(check, media, job) for check in checks}
-            card = self.show(media)
+            for _ in media if job.scores_only else ():  # Only its end shows whether a video is whole.
+                pass
+            card = {} if job.scores_only else self.show(media)
         card["parts"] = {
             name: finding.result() | finding.shown | {"headline": finding.note}
             for name, finding in findings.items()

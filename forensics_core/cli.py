@@ -15,6 +15,7 @@ import re
 import shlex
 import sys
 import textwrap
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -27,8 +28,9 @@ from forensics_core import process
 
 log = logging.getLogger("magjax")
 FALSE_ALARMS = 0.05
-# What to say of a missing module that pyproject.toml's markers leave out on some platforms.
+# What to say of a missing module that belongs to an extra, or that is left out on some platforms.
 _LEFT_OUT = {
+    **dict.fromkeys(("dask", "distributed"), "--cluster needs Dask: pip install 'magjax[cluster]'"),
     "faiss": "--against and --serve need Faiss, which Python 3.15 lacks on Windows. Use Python 3.11 to 3.14.",
     "grain": "Training and calibrating need Grain, which is not installed. It has no build for Python 3.15: "
     "install magjax under Python 3.11 to 3.14.",
@@ -51,12 +53,30 @@ class Parser(argparse.ArgumentParser):
         raise UsageError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
 
 
-def add_paths(parser: Parser, kind: str = "an image") -> None:
-    """Adds the files to work on, `--out`, `--resume` and `--with_originals`."""
-    parser.add_argument("paths", metavar="PATH", nargs="+", help=f"{kind}, or a folder with its subfolders")
-    add_out(parser)
+def add_paths(parser: Parser, kind: str = "an image", needs_out: bool = True) -> None:
+    """Adds the files to work on, `--out`, and the flags that every command on files has."""
+    add = parser.add_argument
+    add("paths", metavar="PATH", nargs="*", help=f"{kind}, or a folder with its subfolders")
+    add("--from_list", metavar="FILE", help="a file of further paths, one a line")
+    add_out(parser, needs_out)
     add_resume(parser)
-    add_with_originals(parser)
+    add("--with_originals", action="store_true", help="put private metadata and full paths in the report")
+    add("--scores_only", action="store_true", help="write only results.jsonl, with a line for each file")
+    add_cluster(parser)
+
+
+def parse_paths(parser: Parser, arguments: Sequence[str]) -> argparse.Namespace:
+    """Parses the flags of a command that has `add_paths`."""
+    flags = parser.parse_intermixed_args(arguments)
+    if not (flags.paths or flags.from_list):
+        parser.error("give PATH or --from_list")
+    return flags
+
+
+def add_cluster(parser: Parser) -> None:
+    """Adds `--cluster`."""
+    text = "work in a Dask cluster: N workers on this machine, or the scheduler at that address"
+    parser.add_argument("--cluster", metavar="local:N|ADDRESS", help=text)
 
 
 def add_resume(parser: Parser) -> None:
@@ -64,21 +84,15 @@ def add_resume(parser: Parser) -> None:
     parser.add_argument("--resume", action="store_true", help="do only what an earlier run left undone")
 
 
-def add_out(parser: Parser) -> None:
+def add_out(parser: Parser, required: bool = True) -> None:
     """Adds `--out`, the folder for a report."""
-    parser.add_argument("--out", metavar="DIR", required=True, help="receives the report and the results")
+    parser.add_argument("--out", metavar="DIR", required=required, help="receives the report and the results")
 
 
 def add_repeated(parser: Parser, flag: str, name: str, metavar: str, help: str) -> None:
     """Adds a flag that takes several values and may be repeated. They are collected under `name`."""
     text = f"{help}; may be repeated"
     parser.add_argument(flag, dest=name, metavar=metavar, action="extend", nargs="+", default=[], help=text)
-
-
-def add_with_originals(parser: Parser) -> None:
-    """Adds `--with_originals`."""
-    text = "put the files' private metadata and full paths in the report"
-    parser.add_argument("--with_originals", action="store_true", help=text)
 
 
 def add_data_dir(parser: Parser) -> None:
@@ -145,7 +159,7 @@ def _expand_home(word: str) -> str:
 
 
 def _call(name: str, command: Command, arguments: Sequence[str]) -> int:
-    process.keep_freed_memory(up_to=32 * 2**20)  # a large photo's arrays go back to the system
+    process.keep_freed_memory(process.UP_TO_FOR_FILES)
     return command(_parser(name, *_help(command)), arguments)
 
 
@@ -315,9 +329,9 @@ def finish_study(package: ModuleType, parser: Parser, flags: argparse.Namespace,
     return int(bool(json.loads(page.with_name("key.json").read_bytes())["skipped"]))
 
 
-def finish(out: str, failures: Iterable[object]) -> int:
-    """Names the report, and returns the exit status."""
-    print(f"Open {Path(out, 'report.html')}")
+def finish(out: str, failures: Iterable[object], scores_only: bool = False) -> int:
+    """Names the report or the results, and returns the exit status."""
+    print(f"See {Path(out, 'results.jsonl')}" if scores_only else f"Open {Path(out, 'report.html')}")
     return int(any(failures))
 
 
@@ -333,10 +347,10 @@ def finish_preparing(prepared: Any, counts: Mapping[str, str]) -> int:
 
 def count_flags(results: Sequence[Mapping[str, Any]]) -> str:
     """Says how many of a `detect` command's results are flagged."""
-    flags = [result["flagged"] for result in results if result["score"] is not None]
+    flags = Counter(result["flagged"] for result in results if result["score"] is not None)
     if set(flags) == {None}:
-        return f"{len(flags)} scored, with no flags (the report says why)"
-    return f"{flags.count(True)} of {len(flags)} flagged"
+        return f"{flags.total()} scored, with no flags (the report says why)"
+    return f"{flags[True]} of {flags.total()} flagged"
 
 
 def add_false_alarms(parser: Parser) -> None:

@@ -49,6 +49,7 @@ class Job:
     crowded: bool  # there are so many inputs that the page can hold only small pictures
     room: int  # bytes of attachments that the page can still hold
     with_originals: bool  # the report may hold the input's private metadata and full path
+    scores_only: bool = False  # no picture is kept, and no file is written
     note: str | None = None  # the reader's, on how the file was read
     handles: list[int] = field(default_factory=list)  # of its pictures in the page
     member: Input | None = None  # if it came in a ZIP or a PDF
@@ -78,6 +79,8 @@ class Job:
 
     def keep(self, pixels: np.ndarray, format: str = "JPEG") -> int:
         """Puts a small picture in the page, and returns its handle for the template's `source` filter."""
+        if self.scores_only:
+            return 0
         self.handles.append(handle := self.pictures.add(address(pixels, format, 70 if self.crowded else 85)))
         return handle
 
@@ -110,6 +113,10 @@ class Job:
         """Returns where to write the output of that name, and makes its folder."""
         (self.draft / name).parent.mkdir(parents=True, exist_ok=True)
         return self.draft / name
+
+    def write_map(self, ending: str, grey: np.ndarray) -> str | None:
+        """Writes a PNG to `maps/` and returns its name, unless only scores are wanted."""
+        return None if self.scores_only else write_picture(self.draft, f"maps/{self.place}{ending}", grey)
 
     def write_copy(self, subfolder: str, frames: Iterator[Frame]) -> str:
         """Writes the frames as a PNG if the input is a photo, and otherwise as an MP4. Returns the name."""
@@ -145,6 +152,8 @@ class Command:
     files: ClassVar[Collection[str]] = REPORT_FILES  # what it writes at the top of --out
     suffixes: ClassVar[Collection[str]] = IMAGE_SUFFIXES
     unpacks: ClassVar[bool] = False  # it also takes such files from ZIPs and PDFs
+    gives_scores: ClassVar[bool] = True
+    writing_flags: ClassVar[Collection[str]] = ()  # its flags that ask for more than scores
     shipped: ClassVar[Mapping[str, Path]] = {}  # the folder of each model that has a name
 
     model: Any
@@ -184,6 +193,9 @@ class Command:
     def load(self) -> None:
         """Loads the model, once the inputs and --out have been checked."""
         raise NotImplementedError
+
+    def load_the_rest(self) -> None:
+        """Loads the models that `load` leaves until a file needs them."""
 
     def examine(self, job: Job) -> tuple[Result, Result | None]:
         """Returns the result's fields, and the report's card or None to leave it out. Both fit in JSON."""

@@ -1,34 +1,79 @@
 """What a run is to examine: the user's files, and the photos and videos in their ZIPs and PDFs."""
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
+from forensics_core.command import Command
 from forensics_core.reports.out_folder import OutFolder, log
 from input_pipeline.media.archives import Input, Unpacker
-from input_pipeline.media.files import Inputs, archive_format, find_inputs
+from input_pipeline.media.files import ARCHIVE_SUFFIXES, Inputs, archive_format, each_file, find_inputs
 
 
-def find_files(paths: list[PathLike], suffixes: Collection[str], folder: OutFolder) -> Inputs:
-    """Finds the files. Our own outputs count only if a path leads into `out`, not to it or above it."""
-    found = find_inputs(paths, suffixes)
+class PassedOver(NamedTuple):
+    """A file that is not examined."""
+
+    path: str
+    reason: str
+
+
+def find_files(
+    paths: Sequence[PathLike], from_file: Sequence[str], suffixes: Collection[str], folder: OutFolder
+) -> Inputs:
+    """Finds the files under the paths of the command line, and under those of a list."""
+    found = find_inputs(paths, suffixes, from_file)
+    is_output = _output_test([*paths, *from_file], folder)
+    ours = set(filter(is_output, (*found.files, *found.passed_over)))
+    if not (files := [file for file in found.files if file not in ours]):
+        raise _nothing_in([*paths, *from_file[:1]])
+    _say_left_out(len(found.files) - len(files), folder)
+    return Inputs(files, {path: why for path, why in found.passed_over.items() if path not in ours})
+
+
+def each_input(
+    paths: Sequence[PathLike], from_file: Iterable[str], command: Command, folder: OutFolder
+) -> Iterator[Input | PassedOver]:
+    """Yields what `find_files` and `unpacked` return, but holds none of it. A file may come twice."""
+    suffixes = {*command.suffixes, *(ARCHIVE_SUFFIXES if command.unpacks else ())}
+    unpacker, left_out = Unpacker(folder.unpacked, command.suffixes), 0
+    is_output, archives = _output_test(paths, folder), set()
+    for file, reason in each_file(paths, suffixes, from_file):
+        if is_output(file):
+            left_out += not reason
+        elif reason:
+            yield PassedOver(file, reason)
+        elif not (command.unpacks and archive_format(file)):
+            yield Input(file, file, file)
+        elif file not in archives:
+            archives.add(file)
+            members, others = unpacker.unpack(file, file in paths)
+            yield from members
+            yield from map(PassedOver._make, others.items())
+    _say_left_out(left_out, folder)
+
+
+def _output_test(paths: Sequence[PathLike], folder: OutFolder) -> Callable[[str], bool]:
+    """Our own outputs are inputs only if a path leads into `out`, and not to it or above it."""
     out = folder.path.resolve()
     named = [path for path in (Path(each).resolve() for each in paths) if out in path.parents]
-    ours = set()
-    for file in (*found.files, *found.passed_over):
-        real = Path(file).resolve()
-        if out in real.parents and folder.is_ours(name := real.relative_to(out).as_posix()):
-            if not any(map(real.is_relative_to, named)):
-                ours.add(file)
-            elif folder.covers(name):
-                raise UsageError(f"{file} is where this command writes. Choose another --out.")
-    if not (files := [file for file in found.files if file not in ours]):
-        raise _nothing_in(paths)
-    if left_out := len(found.files) - len(files):
-        log.warning("Earlier outputs in %s are left out: %d.", folder.path, left_out)
-    return Inputs(files, {path: why for path, why in found.passed_over.items() if path not in ours})
+
+    def is_output(file: str) -> bool:
+        real = Path(os.path.realpath(file))
+        if not (out in real.parents and folder.is_ours(name := real.relative_to(out).as_posix())):
+            return False
+        if (asked_for := any(map(real.is_relative_to, named))) and folder.covers(name):
+            raise UsageError(f"{file} is where this command writes. Choose another --out.")
+        return not asked_for
+
+    return is_output
+
+
+def _say_left_out(count: int, folder: OutFolder) -> None:
+    if count:
+        log.warning("Earlier outputs in %s are left out: %d.", folder.path, count)
 
 
 def unpacked(

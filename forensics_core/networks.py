@@ -25,7 +25,7 @@ import numpy as np
 
 from forensics_base.errors import UsageError
 from forensics_base.registry import Registry
-from forensics_core.fast_cpu import on_cpu, ops_for_device
+from forensics_core.fast_cpu import ops_for_device
 from forensics_core.layers import Ops, Tree
 
 STATS = "batch_stats"
@@ -74,10 +74,10 @@ def starting_variables(module: nn.Module) -> Tree:
 
 
 def for_inference(module: nn.Module, variables: Tree) -> tuple[Callable[..., Any], Tree]:
-    """Returns `apply` for the module's fastest form, and the variables to call it with, on the device."""
+    """Returns `apply` for the module's fastest form, and the variables to call it with."""
     if hasattr(module, "for_inference"):
         module, variables = module.for_inference(variables)
-    return lambda *arguments: apply(module, *arguments), jax.device_put(variables)
+    return lambda *arguments: apply(module, *arguments), variables
 
 
 def variables_of(weights: Tree, name: str, frozen: Tree = None) -> Tree:
@@ -165,12 +165,7 @@ def require_shape(module: nn.Module, outputs: Any, *wanted: int | None) -> None:
 
 
 def in_chunks(function: Callable[[np.ndarray], Tree], rows: np.ndarray, size: int) -> Tree:
-    """Runs a compiled function on any number of rows: `size` at a time, or 16 times that on an accelerator.
-
-    The last chunk is padded, so that few shapes are compiled.
-    """
-    if not on_cpu() and len(rows) > size:
-        size *= 16
+    """Runs a compiled function on any number of rows, `size` at a time. The last chunk is padded."""
     padded = np.resize(rows, (len(rows) + -len(rows) % size, *rows.shape[1:]))
     parts = [function(chunk) for chunk in np.split(padded, len(padded) // size)]
     return jax.tree.map(lambda *leaves: np.concatenate(leaves)[: len(rows)], *parts)

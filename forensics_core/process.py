@@ -12,6 +12,7 @@ from forensics_base.locations import cache_folder
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8  # from glibc's malloc.h
 _BLOCK = 30 * 2**20  # bytes; a larger one would go back to the system
+UP_TO_FOR_FILES = 32 * 2**20  # bytes; so that the arrays of a large photo go back to the system
 _keeping = threading.Event()
 
 

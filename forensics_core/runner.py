@@ -6,18 +6,21 @@ the `Outcome` of them all.
 
 import dataclasses
 import errno
+import functools
 import json
 import os
-from collections.abc import Iterable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from forensics_base.errors import BadFile, UsageError, cause, is_full_disk
+from forensics_base.errors import UsageError, is_full_disk
 from forensics_base.interrupts import Interrupts
 from forensics_base.locations import PathLike
+from forensics_base.parallel import cluster_at
 from forensics_base.progress import progress_bar
-from forensics_core.command import ATTACHMENTS, Command, Job, Outcome, Result
-from forensics_core.inputs import find_files, places_of, unpacked
+from forensics_core.command import ATTACHMENTS, Command, Outcome, Result
+from forensics_core.examining import Examiner, Style, say_faults, side_digests
+from forensics_core.inputs import each_input, find_files, places_of, unpacked
 from forensics_core.reports.out_folder import (
     Entry,
     Journal,
@@ -27,16 +30,12 @@ from forensics_core.reports.out_folder import (
     say_passed_over,
     write_results,
 )
-from forensics_core.reports.pages import (
-    PathShortener,
-    PictureFile,
-    environment,
-    write_page,
-)
+from forensics_core.reports.pages import PathShortener, PictureFile, environment, write_page
+from forensics_core.scores_only import FILES, stream_results
 from input_pipeline.media.archives import Input
 from input_pipeline.media.files import ARCHIVE_SUFFIXES, listed
+from input_pipeline.media.tables import read_paths
 
-_UPCOMING = 15
 _CROWD, _ROOM = 100, 25 * 10**6  # inputs, and bytes of attachments in a page; so that it opens at once
 
 
@@ -54,42 +53,79 @@ def run(
     command: Command,
     paths: PathLike | Iterable[PathLike],
     out: PathLike,
-    resume: bool,
+    resume: bool = False,
     with_originals: bool = False,
-) -> list[Result]:
+    from_list: PathLike | None = None,
+    scores_only: bool = False,
+    cluster: str | None = None,
+) -> Sequence[Result]:
     """Runs a command on each file, and returns the results. What stops it is raised after the saving."""
     flags = {flag.name: getattr(command, flag.name) for flag in dataclasses.fields(command)}
     flags |= {"model": command.model_name(), "with_originals": with_originals}
     settings = json.loads(json.dumps(flags, default=str))
-    with Interrupts() as interrupts, OutFolder(out, [*command.files, *command.subfolders()]) as folder:
-        journal_path = folder.hidden / f"{command.name.replace(' ', '_')}.journal"
-        with closing(Journal(journal_path, settings, command.fingerprint(), resume)) as journal:
-            with interrupts.allowed():
-                runner = _Runner(command, listed(paths), folder, journal, settings)
-                command.load()
-                runner.take_earlier_results()
+    if scores_only:
+        _require_only_scores(command, settings)
+    paths, from_file = listed(paths), read_paths(from_list) if from_list else ()
+    names = FILES if scores_only else [*command.files, *command.subfolders()]
+    journal_name = f"{command.name.replace(' ', '_')}{'_scores' * scores_only}.journal"
+    with (
+        Interrupts() as interrupts,
+        OutFolder(out, names) as folder,
+        closing(Journal(folder.hidden / journal_name, settings, command.fingerprint(), resume)) as journal,
+        _naming_a_full_disk(out),
+        cluster_at(cluster) as workers,
+    ):
+        start = functools.partial(Examiner, command, folder, workers)
+        if scores_only:
+            inputs = each_input(paths, from_file, command, folder)
+            return stream_results(command, inputs, folder, journal, interrupts, start)
+        with interrupts.allowed():
+            runner = _Runner(command, paths, list(from_file), folder, journal, settings)
+            runner.load(start)
+        try:
             try:
-                try:
-                    runner.examine_all(interrupts)
-                finally:
-                    results = runner.write()
-            except BaseException as error:
-                runner.say_how_to_go_on(error)
-                if isinstance(error, Exception) and is_full_disk(error):
-                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), os.fspath(out)) from error
-                raise
+                runner.examine_all(interrupts)
+            finally:
+                results = runner.write()
+        except BaseException as error:
+            runner.say_how_to_go_on(error)
+            raise
     return results
 
 
+def _require_only_scores(command: Command, settings: Result) -> None:
+    if not command.gives_scores:
+        raise UsageError(f"{command.name} gives pictures and no scores, so leave --scores_only out.")
+    if given := [flag for flag in (*command.writing_flags, "with_originals") if settings[flag]]:
+        raise UsageError(f"--scores_only writes no pictures, copies or report, so leave --{given[0]} out.")
+
+
+@contextmanager
+def _naming_a_full_disk(out: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if is_full_disk(error) and not isinstance(error, UsageError):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), os.fspath(out)) from error
+        raise
+
+
 class _Runner:
-    """The state of one run."""
+    """The state of one run that ends in a report."""
 
     def __init__(
-        self, command: Command, paths: list[PathLike], folder: OutFolder, journal: Journal, settings: Result
+        self,
+        command: Command,
+        paths: list[PathLike],
+        from_file: list[str],
+        folder: OutFolder,
+        journal: Journal,
+        settings: Result,
     ) -> None:
         self._command, self._folder, self._journal = command, folder, journal
         archives = ARCHIVE_SUFFIXES if command.unpacks else ()
-        files, self._passed_over = find_files(paths, {*command.suffixes, *archives}, folder)
+        files, self._passed_over = find_files(paths, from_file, {*command.suffixes, *archives}, folder)
+        paths = [*paths, *from_file]
         files = command.choose(files)
         inputs = [Input(file, file, file) for file in files]
         if command.unpacks:
@@ -110,8 +146,9 @@ class _Runner:
         self._done: dict[str, Entry] = {}
         self._written = False
 
-    def take_earlier_results(self) -> None:
-        """Counts as done each input of the resumed run that would give the same again."""
+    def load(self, start: Callable[[Style, int], Examiner]) -> None:
+        """Loads the models, and counts as done each input of a resumed run that would give the same again."""
+        self._examiner = start(Style(self._crowded, self._with_originals), len(self._inputs))
         same = {path: entry for path, entry in self._journal.earlier.items() if self._unchanged(path, entry)}
         if handles := {handle for entry in same.values() for handle in entry["pictures"]}:
             self._pictures.recover(handles, self._folder.path / "report.html")
@@ -128,68 +165,30 @@ class _Runner:
         digests[Path(path)] = entry["sha256"]
         try:
             same = entry["sha256"] and all(digest(file) == content for file, content in digests.items())
-            return same and entry["side_files"] == self._side_digests(path)
+            return same and entry["side_files"] == side_digests(self._command, path)
         except OSError:
             return False
-
-    def _side_digests(self, path: str) -> list[str]:
-        files = (file for file in self._command.side_files(path) if os.access(file, os.R_OK))
-        return [*map(digest, files), *self._command.side_state()]
 
     def examine_all(self, interrupts: Interrupts) -> None:
         """Examines the inputs that are not done, and saves each result as it comes."""
         say_passed_over(self._passed_over)
         if self._done:
             log.info("Resuming: %d of %d files are done.", len(self._done), len(self._places))
-        rest = [each for name, each in self._inputs.items() if name not in self._done]
+        rest = [(each, self._places[name]) for name, each in self._inputs.items() if name not in self._done]
         room = room_in_page(len(self._places), sum(entry["taken"] for entry in self._done.values()))
-        with progress_bar(len(self._places), initial=len(self._done)) as bar:
-            for index, each in enumerate(rest, 1):
-                job = Job(
-                    each.path,
-                    self._places[each.name],
-                    self._folder.draft,
-                    self._pictures,
-                    upcoming=[later.path for later in rest[index : index + _UPCOMING]],
-                    crowded=self._crowded,
-                    room=room,
-                    with_originals=self._with_originals,
-                    member=None if each.name == each.source else each,
-                )
+        with (
+            progress_bar(len(self._places), initial=len(self._done)) as bar,
+            closing(self._examiner.entries(rest, len(rest), self._pictures, room)) as entries,
+        ):
+            for each, _ in rest:
                 with interrupts.allowed():
-                    entry = self._examine(job, each.fault)
-                entry |= {"taken": room - job.room, "files": self._folder.commit()}
-                room = job.room
+                    entry = next(entries)
+                entry["files"] = self._folder.commit()
                 self._journal.replace_earlier()
                 self._journal.add(entry)
-                self._done[job.name] = entry
-                for line in filter(None, (entry["result"]["error"], job.note and f"{job.name}: {job.note}")):
-                    log.warning("%s", line)
+                self._done[each.name] = entry
+                say_faults(entry)
                 bar.update()
-
-    def _examine(self, job: Job, fault: str | None) -> Entry:
-        """Returns the journal's entry. `--resume` keeps it only if it has the input's `sha256`."""
-        entry: Entry = {"place": job.place, "sha256": None, "card": None, "pictures": job.handles}
-        try:
-            if fault:
-                raise BadFile(fault)
-            modified = _modified(job.path)
-            entry["side_files"] = self._side_digests(job.path)
-            found, card = job.named(self._command.examine(job))
-            if card is not None:  # the digest comes last, so that a file past a limit is refused at once
-                entry["card"] = card | {"sha256": job.sha256}
-            else:
-                self._folder.discard()
-            if not self._command.worth_retrying(found) and modified == _modified(job.path):
-                entry["sha256"] = job.sha256
-        except Exception as error:
-            if is_full_disk(error) or isinstance(error, UsageError):
-                raise
-            self._folder.discard()
-            sentence = str(error) if isinstance(error, BadFile) else f"{job.path} failed: {cause(error)}."
-            found = self._command.blank() | {"error": fault or job.named(sentence)}
-        note = " ".join(filter(None, (found.get("note"), job.note))) or None
-        return entry | {"note": job.note, "result": {"path": job.name, "error": None, **found, "note": note}}
 
     def write(self) -> list[Result]:
         """Writes results.json and the report of what is done, and returns the results."""
@@ -242,9 +241,3 @@ class _Runner:
             log.warning("Stopped before the first result. Nothing in %s was changed.", out)
         elif not isinstance(error, UsageError):
             log.warning("Stopped after %s, which are saved in %s. %s", count, out, again)
-
-
-def _modified(path: str) -> int | None:
-    with suppress(OSError):  # the reader says what is wrong
-        return os.stat(path).st_mtime_ns
-    return None

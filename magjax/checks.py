@@ -11,12 +11,11 @@ import numpy as np
 
 from forensics_core.calibration import NO_FLAG, describe, gives_flags, how_to_get_flags, shifted
 from forensics_core.checking import Check, DetectCommand, Finding
-from forensics_core.command import Job, fingerprint
+from forensics_core.command import Job, Result, fingerprint
 from forensics_core.migrations import read_versioned
 from forensics_core.models import SHIPPED, model_name
 from forensics_core.reports.media import NO_PHOTO, DecodedPhoto, Media, shown_side
-from forensics_core.reports.out_folder import log, write_picture
-from forensics_core.runner import Result
+from forensics_core.reports.out_folder import log
 from input_pipeline.media.images import Photo
 from input_pipeline.media.pixels import at_most
 from magjax.detectors import SHIPPED_FOLDER, load_method
@@ -47,6 +46,7 @@ class RegionCheck(Check):
 
     field_names = ("map",)
     has_threshold = True
+    map_ending: str
     shared: Mapping[str, Any] = {}  # the calibration that `magjax-check --calibrate` gives it
 
     def __init__(self, name: str, model: Any, map_ending: str, second_opinions: bool = False) -> None:
@@ -93,8 +93,7 @@ class RegionCheck(Check):
             finding.caveat = "The picture is so small that this means little: look for a larger copy."
 
         regions = flagged_regions(grey)
-        name = f"maps/{job.place}{self.map_ending}"
-        finding.fields = {"map": write_picture(job.draft, name, grey) if self._method.gives_map else None}
+        finding.fields = {"map": job.write_map(self.map_ending, grey) if self._method.gives_map else None}
         finding.details = {
             "score": round(score, 4),
             "flagged": finding.flagged,
@@ -112,7 +111,7 @@ class RegionCheck(Check):
             "pairs": pairs,
             "opinions": {name: _second_opinion(name, photo, job) for name in self._second_opinions},
         }
-        if self._method.gives_map:
+        if self._method.gives_map and not job.scores_only:
             finding.shown["overlay"] = job.keep(overlay(at_most(grey, shown_side(job))), "PNG")
         return finding
 
@@ -131,6 +130,7 @@ class DetectSplices(DetectCommand):
 
     name = "magjax detect"
     heading = "Was something pasted in?"
+    writing_flags = ("second_opinions",)
 
     second_opinions: bool
 

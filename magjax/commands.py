@@ -34,17 +34,21 @@ def detect(
     second_opinions: bool = False,
     resume: bool = False,
     with_originals: bool = False,
-) -> list[dict[str, Any]]:
+    from_list: PathLike | None = None,
+    scores_only: bool = False,
+    cluster: str | None = None,
+) -> Sequence[dict[str, Any]]:
     """Writes `maps/`, `results.json` and `report.html` to `out`, and returns the results.
 
     A file that fails has its `error` set. `second_opinions` adds NOI, CFA and DCT to the report. `resume`
     does only what an earlier run into `out` left undone. `with_originals` puts the files' private metadata
-    and full paths in the report. Raises `UsageError`.
+    and full paths in the report. The other arguments are the flags of docs/cluster.md. Raises `UsageError`.
     """
     from forensics_core.runner import run
     from magjax.checks import DetectSplices
 
-    return run(DetectSplices(model, second_opinions), paths, out, resume, with_originals)
+    command = DetectSplices(model, second_opinions)
+    return run(command, paths, out, resume, with_originals, from_list, scores_only, cluster)
 
 
 def detect_command(parser: Parser, arguments: Sequence[str]) -> int:
@@ -56,11 +60,11 @@ def detect_command(parser: Parser, arguments: Sequence[str]) -> int:
     cli.add_paths(parser)
     parser.add_argument("--model", help=f"{_MODEL} (default: shipped)")
     parser.add_argument("--second_opinions", action="store_true", help="add NOI, CFA and DCT to the report")
-    flags = parser.parse_intermixed_args(arguments)
+    flags = cli.parse_paths(parser, arguments)
     process.warm_heap()
     results = detect(**vars(flags))
     print(f"{cli.count_flags(results)}. A score is not proof.")
-    return cli.finish(flags.out, (result["error"] for result in results))
+    return cli.finish(flags.out, (result["error"] for result in results), flags.scores_only)
 
 
 def retouch(
@@ -70,7 +74,10 @@ def retouch(
     *,
     resume: bool = False,
     with_originals: bool = False,
-) -> list[dict[str, Any]]:
+    from_list: PathLike | None = None,
+    scores_only: bool = False,
+    cluster: str | None = None,
+) -> Sequence[dict[str, Any]]:
     """Writes `retouched/`, `attention/`, `results.json` and `report.html` to `out`, and returns the results.
 
     Pictures have the square size that the retoucher was trained at. Raises `UsageError`.
@@ -78,7 +85,8 @@ def retouch(
     from forensics_core.runner import run
     from magjax.image_to_image import Retouch
 
-    return run(Retouch(model), paths, out, resume, with_originals)
+    command = Retouch(model)
+    return run(command, paths, out, resume, with_originals, from_list, scores_only, cluster)
 
 
 def retouch_command(parser: Parser, arguments: Sequence[str]) -> int:
@@ -88,7 +96,7 @@ def retouch_command(parser: Parser, arguments: Sequence[str]) -> int:
     """
     cli.add_paths(parser)
     parser.add_argument("--model", required=True, help="a workdir or export that has a retoucher")
-    flags = parser.parse_intermixed_args(arguments)
+    flags = cli.parse_paths(parser, arguments)
     return cli.finish(flags.out, [result["error"] for result in retouch(**vars(flags))])
 
 
@@ -100,7 +108,10 @@ def translate(
     size: int | None = None,
     resume: bool = False,
     with_originals: bool = False,
-) -> list[dict[str, Any]]:
+    from_list: PathLike | None = None,
+    scores_only: bool = False,
+    cluster: str | None = None,
+) -> Sequence[dict[str, Any]]:
     """Writes `translated/`, `results.json` and `report.html` to `out`, and returns the results.
 
     Photos and videos keep their shape, with a short side of `size`, or that of training. Raises `UsageError`.
@@ -110,7 +121,8 @@ def translate(
 
     if size is not None and size not in _SIZES:
         raise UsageError(f"--size must be from {_SIZES[0]} to {_SIZES[-1]}, not {size}.")
-    return run(Translate(model, size), paths, out, resume, with_originals)
+    command = Translate(model, size)
+    return run(command, paths, out, resume, with_originals, from_list, scores_only, cluster)
 
 
 def translate_command(parser: Parser, arguments: Sequence[str]) -> int:
@@ -121,7 +133,7 @@ def translate_command(parser: Parser, arguments: Sequence[str]) -> int:
     cli.add_paths(parser, "an image or a video")
     parser.add_argument("--model", required=True, help="a workdir or export of modern_to_retro or cyclegan")
     parser.add_argument("--size", type=int, help="the results' short side (default: that of training)")
-    flags = parser.parse_intermixed_args(arguments)
+    flags = cli.parse_paths(parser, arguments)
     return cli.finish(flags.out, [result["error"] for result in translate(**vars(flags))])
 
 
@@ -207,9 +219,10 @@ def prepare_command(parser: Parser, arguments: Sequence[str]) -> int:
     """
     _add_dataset(parser, required=True)
     parser.add_argument("--copy_moves", action="store_true", help="count CASIA's copy-moves as spliced")
+    cli.add_cluster(parser)
     flags = parser.parse_args(arguments)
     options = {"train_list": flags.train_list, "test_list": flags.test_list, "copy_moves": flags.copy_moves}
-    prepared = datasets.prepare(flags.dataset, flags.data, flags.data_dir, **options)
+    prepared = datasets.prepare(flags.dataset, flags.data, flags.data_dir, cluster=flags.cluster, **options)
     counts = {split: f"{n.spliced} spliced, {n.authentic} authentic" for split, n in prepared.counts.items()}
     return cli.finish_preparing(prepared, counts)
 

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from forensics_base.locations import PathLike
-from forensics_core import networks
+from forensics_core import batching, networks
 from forensics_core.cache import kept_jit
 from forensics_core.exchange.runtime import Network, OnnxModel
 from forensics_core.layers import from_uint8
@@ -95,10 +95,9 @@ class TrainedDetector:
             settings["mirror"],
             settings["smoothing"],
         )
-        apply, self._variables = networks.for_inference(self.module, self.variables)
-        self._forward = kept_jit(
-            lambda variables, pixels: 2 * apply(variables, from_uint8(pixels[None]))[0, ..., 0], self.module
-        )
+        apply, variables = networks.for_inference(self.module, self.variables)
+        forward = kept_jit(lambda variables, x: 2 * apply(variables, from_uint8(x))[..., 0], self.module)
+        self._network = batching.Network(forward, variables, on_cpu=[1], batch=4)
 
     def __call__(self, pixels: np.ndarray) -> Detection:
         logits = self.logits(pixels)
@@ -110,7 +109,7 @@ class TrainedDetector:
 
     def predict(self, view: np.ndarray) -> np.ndarray:
         """Runs the network once, from uint8 (h, w, 3) to logits of (h, w)."""
-        return np.asarray(self._forward(self._variables, view))
+        return np.asarray(self._network(view[None])[0])
 
 
 class OnnxDetector:

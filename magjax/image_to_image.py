@@ -8,11 +8,10 @@ import jax
 import numpy as np
 
 from forensics_base.errors import UsageError
-from forensics_core.command import Job
+from forensics_core.command import Command, Job, Outcome, Result
 from forensics_core.layers import from_uint8, to_uint8
 from forensics_core.models import SavedModel
 from forensics_core.reports.out_folder import write_picture
-from forensics_core.runner import Command, Outcome, Result
 from input_pipeline.media.pixels import at_most, resize, upright
 from input_pipeline.media.video import SUFFIXES, Frames
 from magjax.detectors import TrainedDetector, read_model
@@ -30,6 +29,7 @@ class Retouch(Command):
 
     name = "magjax retouch"
     template = "retouch.html"
+    gives_scores = False
 
     def subfolders(self) -> dict[str, list[str]]:
         return {"retouched": [".png"], "attention": [".png"]}
@@ -85,6 +85,7 @@ class Translate(Command):
 
     name = "magjax translate"
     template = "translate.html"
+    gives_scores = False
     suffixes = SUFFIXES
 
     size: int | None

@@ -12,8 +12,9 @@ from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
 from forensics_core.calibration import files_needed, ranks, require_enough, shift_at, shifted, tally
 from forensics_core.checking import FAILED, CheckCommand
+from forensics_core.command import Result
 from forensics_core.metrics import THRESHOLD
-from forensics_core.runner import Result, run
+from forensics_core.runner import run
 from input_pipeline.media.files import ARCHIVE_SUFFIXES, archive_format, find_inputs
 
 _ROUNDING = 5e-5  # A score in the results may lie this far under the true one.

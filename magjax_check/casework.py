@@ -19,11 +19,11 @@ from typing import Any
 
 from forensics_base.errors import BadFile, cause
 from forensics_core.checking import Check, Finding
-from forensics_core.command import ATTACHMENTS, Job
+from forensics_core.command import ATTACHMENTS, Job, Outcome, Result
 from forensics_core.reports.media import Media
 from forensics_core.reports.out_folder import JOURNAL_VERSION, RESULTS_VERSION
 from forensics_core.reports.pages import PathShortener, PictureFile, environment, render
-from forensics_core.runner import Outcome, Result, is_crowd, room_in_page
+from forensics_core.runner import is_crowd, room_in_page
 from input_pipeline.media.archives import Unpacker
 from input_pipeline.media.files import archive_format, sidecar_of
 from magjax_check.cases import (

@@ -12,10 +12,9 @@ from forensics_base.errors import BadFile, UsageError
 from forensics_base.locations import PathLike
 from forensics_core.checking import FAILED, Check, CheckCommand, Finding, ProvenanceCheck
 from forensics_core.cli import FALSE_ALARMS, honest_folders
-from forensics_core.command import Job
+from forensics_core.command import Job, Outcome, Result
 from forensics_core.migrations import read_versioned
 from forensics_core.reports.media import Media
-from forensics_core.runner import Outcome, Result
 from input_pipeline.faces.finder import CASCADE, load_finder
 from input_pipeline.media.files import listed
 from input_pipeline.media.video import SUFFIXES

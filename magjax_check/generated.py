@@ -17,14 +17,14 @@ from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
 from forensics_core.backbones import read_weights
 from forensics_core.backbones.dinov2 import Dinov2
+from forensics_core.batching import Network
 from forensics_core.calibration import shifted
 from forensics_core.checking import Check, Finding
-from forensics_core.command import Job
+from forensics_core.command import Job, Result
 from forensics_core.fast_cpu import ops_for_device
 from forensics_core.layers import Tree, from_uint8
 from forensics_core.reports.media import NO_PHOTO, DecodedPhoto, Media
 from forensics_core.reports.out_folder import digest
-from forensics_core.runner import Result
 
 FILE = "model.safetensors"
 _NOTES = "The pixels look AI-generated.", "The pixels do not look AI-generated."
@@ -80,16 +80,15 @@ def _load(model: str) -> Callable[[np.ndarray], float]:
             raise ValueError
     except (KeyError, ValueError, TypeError) as error:
         raise UsageError(f"{path} does not hold the weights of Community Forensics.") from error
-    forward = functools.partial(
-        jax.jit(_probability, static_argnums=0), patch, *jax.device_put((weights, head))
-    )
-    return lambda pixels: float(forward(preprocess(pixels, side)))
+    network = Network(jax.jit(functools.partial(_probabilities, patch)), (weights, head), on_cpu=[1], batch=4)
+    return lambda pixels: float(network(preprocess(pixels, side)[None])[0])
 
 
-def _probability(patch: int, weights: Tree, head: Tree, pixels: jax.Array) -> jax.Array:
+def _probabilities(patch: int, variables: Tree, pixels: jax.Array) -> jax.Array:
+    weights, head = variables
     network = Dinov2((len(weights["blocks"]["gain1"]),), patch=patch, ops=ops_for_device())
-    tokens: Tree = network.apply({"backbone": {"weights": weights}}, from_uint8(pixels[None]))
-    return jax.nn.sigmoid(tokens[0][0, 0] @ head["kernel"] + head["bias"])[0]
+    tokens: Tree = network.apply({"backbone": {"weights": weights}}, from_uint8(pixels))
+    return jax.nn.sigmoid(tokens[0][:, 0] @ head["kernel"] + head["bias"])[:, 0]
 
 
 def preprocess(pixels: np.ndarray, side: int) -> np.ndarray:

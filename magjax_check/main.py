@@ -1,6 +1,7 @@
 """The `magjax-check` program. Slow imports stand inside functions, so that `--help` answers at once."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -22,13 +23,17 @@ def check(
     with_originals: bool = False,
     calibrate: PathLike | Iterable[PathLike] | None = None,
     false_alarms: float = cli.FALSE_ALARMS,
-) -> list[dict[str, Any]]:
+    from_list: PathLike | None = None,
+    scores_only: bool = False,
+    cluster: str | None = None,
+) -> Sequence[dict[str, Any]]:
     """Runs the checks that apply to each photo or video. Writes `results.json` and `report.html` to `out`.
 
     Each result has `path`, `error`, `sha256` and `findings`, by check. A check that cannot be run says so in
     its `note`, and the others go on. `against` names your own files or folders, to look for copies in.
     `calibrate` names folders of honest files, of whose kind all checks together flag at most `false_alarms`.
-    `with_originals` puts the files' private metadata and full paths in the report. Raises `UsageError`.
+    `with_originals` puts the files' private metadata and full paths in the report. The last three arguments
+    are the flags of docs/cluster.md. Raises `UsageError`.
     """
     from forensics_core.runner import run
     from magjax_check.checks import CheckAll
@@ -42,7 +47,7 @@ def check(
         calibrate=calibrate,
         false_alarms=false_alarms,
     )
-    return run(command, paths, out, resume, with_originals)
+    return run(command, paths, out, resume, with_originals, from_list, scores_only, cluster)
 
 
 def _command(parser: Parser, arguments: Sequence[str]) -> int:
@@ -55,15 +60,7 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
     magjax-check --download
     """
     add = parser.add_argument
-    add(
-        "paths",
-        metavar="PATH",
-        nargs="*",
-        help="a photo, a video, a ZIP, a PDF, or a folder with its subfolders",
-    )
-    add("--out", metavar="DIR", help="receives the report and the results")
-    cli.add_resume(parser)
-    cli.add_with_originals(parser)
+    cli.add_paths(parser, "a photo, a video, a ZIP, a PDF", needs_out=False)
     names = "splice, clones, generated, faces, provenance"
     add("--checks", metavar="NAME,...", help=f"some of {names} (default: all), methods or models")
     archive = "find copies of each file here, and mark what differs (the check comparison); may be repeated"
@@ -83,12 +80,13 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
     flags = parser.parse_intermixed_args(arguments)
     chosen = {key: getattr(flags, key) for key in ("checks", "trust", "face_model", "generated_model")}
     chosen |= {"calibrate": flags.calibrate, "false_alarms": flags.false_alarms}
-    for_files = flags.paths or flags.out or flags.resume
+    options = {key: getattr(flags, key) for key in ("resume", "from_list", "scores_only", "cluster")}
+    for_files = flags.paths or flags.out or any(options.values())
     if flags.cases is not None and not flags.serve:
         parser.error("--cases is for --serve")
     if flags.download:
         if for_files or flags.against or flags.serve or flags.port is not None:
-            others = "PATH, --out, --against, --resume, --serve and --port"
+            others = "PATH, --out and their flags, --against, --serve and --port"
             parser.error(f"--download checks no files: leave out {others}")
         from magjax_check.checks import CheckAll
 
@@ -96,23 +94,22 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
     chosen["against"] = flags.against
     if flags.serve:
         if for_files:
-            parser.error("--serve takes its files from the page: leave out PATH, --out and --resume")
+            parser.error("--serve takes its files from the page: leave out PATH, --out and their flags")
         from magjax_check.server import serve
 
         return serve(flags.port or 0, flags.with_originals, flags.cases, **chosen)
     process.warm_heap()
-    if not (flags.paths and flags.out) or flags.port is not None:
+    if not ((flags.paths or flags.from_list) and flags.out) or flags.port is not None:
         parser.error("give either PATH and --out, or --serve and perhaps --port, or --download")
     from magjax_check.checks import is_incomplete
 
-    results = check(
-        flags.paths, flags.out, resume=flags.resume, with_originals=flags.with_originals, **chosen
-    )
-    read = [result["findings"].values() for result in results if result["findings"] or not result["error"]]
-    flagged = sum(any(finding["flagged"] for finding in findings) for findings in read)
-    unread = f" Not read: {len(results) - len(read)}." if len(results) > len(read) else ""
-    print(f"{flagged} of {len(read)} flagged.{unread} A flag is not proof, and nor is the lack of one.")
-    return cli.finish(flags.out, map(is_incomplete, results))
+    results = check(flags.paths, flags.out, with_originals=flags.with_originals, **options, **chosen)
+    read = (result["findings"].values() for result in results if result["findings"] or not result["error"])
+    flags_by_file = Counter(any(finding["flagged"] for finding in findings) for findings in read)
+    flagged, count = flags_by_file[True], flags_by_file.total()
+    unread = f" Not read: {len(results) - count}." if len(results) > count else ""
+    print(f"{flagged} of {count} flagged.{unread} A flag is not proof, and nor is the lack of one.")
+    return cli.finish(flags.out, map(is_incomplete, results), flags.scores_only)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

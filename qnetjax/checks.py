@@ -13,14 +13,13 @@ import numpy as np
 from forensics_base.locations import PathLike
 from forensics_core.calibration import NO_FLAG, describe, gives_flags, how_to_get_flags
 from forensics_core.checking import Check, DetectCommand, Finding
-from forensics_core.command import ATTACHMENTS, Job, fingerprint
+from forensics_core.command import ATTACHMENTS, Job, Result, fingerprint
 from forensics_core.metrics import THRESHOLD
 from forensics_core.migrations import read_versioned
 from forensics_core.models import SHIPPED, model_name
 from forensics_core.reports.media import NO_PHOTO, DecodedPhoto, Media
 from forensics_core.reports.out_folder import log
 from forensics_core.reports.pages import clock
-from forensics_core.runner import Result
 from input_pipeline.faces.finder import CASCADE, FALLBACK, Finder, finder_kind, finder_or_cascade
 from input_pipeline.faces.tracking import RATE
 from input_pipeline.media.video import SUFFIXES, Frame, Frames
@@ -207,6 +206,7 @@ class DetectSwaps(DetectCommand):
 
     name = "qnetjax detect"
     heading = "Was a face swapped?"
+    writing_flags = ("draw",)
     suffixes = SUFFIXES
 
     cropped: bool

@@ -52,19 +52,23 @@ def detect(
     draw: bool = False,
     resume: bool = False,
     with_originals: bool = False,
-) -> list[dict[str, Any]]:
+    from_list: PathLike | None = None,
+    scores_only: bool = False,
+    cluster: str | None = None,
+) -> Sequence[dict[str, Any]]:
     """Looks for swapped faces in videos and photos. Writes `results.json` and `report.html` to `out`.
 
     `draw` adds copies with boxes in `out/drawn/`. A damaged video has its `error` set, and the results of
-    what could be read. `with_originals` puts the files' private metadata and full paths in the report.
-    Raises `UsageError`.
+    what could be read. `with_originals` puts the files' private metadata and full paths in the report. The
+    last three arguments are the flags of docs/cluster.md. Raises `UsageError`.
     """
     from forensics_core.runner import run
     from qnetjax.checks import DetectSwaps
     from qnetjax.timelines import VideoResult
 
-    results = run(DetectSwaps(model, cropped, face_model, draw), paths, out, resume, with_originals)
-    return list(map(VideoResult, results))
+    command = DetectSwaps(model, cropped, face_model, draw)
+    results = run(command, paths, out, resume, with_originals, from_list, scores_only, cluster)
+    return results if scores_only else list(map(VideoResult, results))
 
 
 def detect_command(parser: Parser, arguments: Sequence[str]) -> int:
@@ -74,17 +78,16 @@ def detect_command(parser: Parser, arguments: Sequence[str]) -> int:
     """
     _add_shared_flags(parser, "a video or an image")
     parser.add_argument("--draw", action="store_true", help="also write copies with boxes drawn in")
-    flags = parser.parse_intermixed_args(arguments)
+    flags = cli.parse_paths(parser, arguments)
     process.warm_heap()
     from input_pipeline.media.images import is_photo
 
     results = detect(**vars(flags))
-    scores = [result["score"] for result in results if result["score"] is not None]
-    faceless = sum(result["seconds"] is not None for result in results) - len(scores)
+    faceless = sum(result["seconds"] is not None and result["score"] is None for result in results)
     print(f"{cli.count_flags(results)}; {faceless} with no face to judge. A score is not proof.")
     if any(is_photo(result["path"]) for result in results):
         print("Of a photo only faces were judged. For pasted parts use `magjax detect` or `magjax-check`.")
-    return cli.finish(flags.out, (result["error"] for result in results))
+    return cli.finish(flags.out, (result["error"] for result in results), flags.scores_only)
 
 
 def score(
@@ -96,7 +99,10 @@ def score(
     face_model: PathLike | None = None,
     resume: bool = False,
     with_originals: bool = False,
-) -> list[dict[str, Any]]:
+    from_list: PathLike | None = None,
+    scores_only: bool = False,
+    cluster: str | None = None,
+) -> Sequence[dict[str, Any]]:
     """Scores every face, writes `results.json` and `report.html` to `out`, and returns the results.
 
     `cropped` says that each image is one face. A file that cannot be read has its `error` set. Raises
@@ -105,7 +111,8 @@ def score(
     from forensics_core.runner import run
     from qnetjax.scoring import Score
 
-    return run(Score(model, cropped, face_model), paths, out, resume, with_originals)
+    command = Score(model, cropped, face_model)
+    return run(command, paths, out, resume, with_originals, from_list, scores_only, cluster)
 
 
 def score_command(parser: Parser, arguments: Sequence[str]) -> int:
@@ -114,11 +121,11 @@ def score_command(parser: Parser, arguments: Sequence[str]) -> int:
     qnetjax score faces --out=out --cropped
     """
     _add_shared_flags(parser)
-    flags = parser.parse_intermixed_args(arguments)
+    flags = cli.parse_paths(parser, arguments)
     results = score(**vars(flags))
     faces = sum(len(result["faces"]) for result in results)
     print(f"Faces scored: {faces}. Images with no face: {_count_faceless(results)}.")
-    return cli.finish(flags.out, (result["error"] for result in results))
+    return cli.finish(flags.out, (result["error"] for result in results), flags.scores_only)
 
 
 def filter_faces(
@@ -132,7 +139,10 @@ def filter_faces(
     face_model: PathLike | None = None,
     resume: bool = False,
     with_originals: bool = False,
-) -> list[dict[str, Any]]:
+    from_list: PathLike | None = None,
+    scores_only: bool = False,
+    cluster: str | None = None,
+) -> Sequence[dict[str, Any]]:
     """Does what `score` does, and marks an image as `kept` if it has a face and none is under `threshold`.
 
     `small` faces beside a larger one do not count. The threshold defaults to the model's. `out/kept.txt`
@@ -143,7 +153,8 @@ def filter_faces(
 
     if threshold is not None and not 0 <= threshold <= 1:
         raise UsageError(f"--threshold must be from 0 to 1, not {threshold}.")
-    return run(Filter(model, cropped, face_model, threshold, copy), paths, out, resume, with_originals)
+    command = Filter(model, cropped, face_model, threshold, copy)
+    return run(command, paths, out, resume, with_originals, from_list, scores_only, cluster)
 
 
 def filter_command(parser: Parser, arguments: Sequence[str]) -> int:
@@ -154,11 +165,12 @@ def filter_command(parser: Parser, arguments: Sequence[str]) -> int:
     _add_shared_flags(parser)
     parser.add_argument("--threshold", type=float, help="the lowest quality kept (default: the model's, 0.6)")
     parser.add_argument("--copy", action="store_true", help="copy them to the folder kept in --out")
-    flags = parser.parse_intermixed_args(arguments)
+    flags = cli.parse_paths(parser, arguments)
     results = filter_faces(**vars(flags))
-    kept, listing = sum(result["kept"] for result in results), Path(flags.out, "kept.txt")
-    print(f"Kept {kept} of {len(results)}, listed in {listing}. With no face: {_count_faceless(results)}.")
-    return cli.finish(flags.out, (result["error"] for result in results))
+    kept = sum(result["kept"] for result in results)
+    listing = "" if flags.scores_only else f", listed in {Path(flags.out, 'kept.txt')}"
+    print(f"Kept {kept} of {len(results)}{listing}. With no face: {_count_faceless(results)}.")
+    return cli.finish(flags.out, (result["error"] for result in results), flags.scores_only)
 
 
 def _count_faceless(results: Iterable[dict[str, Any]]) -> int:
@@ -229,13 +241,15 @@ def prepare_command(parser: Parser, arguments: Sequence[str]) -> int:
     qnetjax prepare --dataset=faceforensics --data=FaceForensics
     """
     _add_data(parser, "the data set as downloaded")
+    cli.add_cluster(parser)
     flags = parser.parse_args(arguments)
     if not _is_videos(parser, flags):
         _refuse_videos(parser, flags.data)
-        prepared = datasets.prepare_faces(flags.data, flags.data_dir)
+        prepared = datasets.prepare_faces(flags.data, flags.data_dir, cluster=flags.cluster)
         counts = {split: f"{len(names)} faces" for split, names in prepared.names_by_split.items()}
     elif flags.dataset:
-        prepared = datasets.prepare_videos(flags.dataset, flags.data, flags.data_dir, flags.face_model)
+        where = flags.dataset, flags.data, flags.data_dir
+        prepared = datasets.prepare_videos(*where, flags.face_model, cluster=flags.cluster)
         counts = {split: f"{fake} fake, {real} real" for split, (fake, real) in prepared.counts.items()}
     else:
         raise UsageError(

@@ -14,10 +14,10 @@ import numpy as np
 from forensics_base.locations import PathLike
 from forensics_core.backbones.dinov2 import Dinov2, pretrained_dinov2
 from forensics_core.backbones.vgg16 import Vgg16
+from forensics_core.batching import Network
 from forensics_core.fast_cpu import ops_for_device
 from forensics_core.layers import Ops, Tree, from_uint8
 from forensics_core.models import SavedModel
-from forensics_core.networks import in_chunks
 from input_pipeline.faces.crops import faces_in, network_input
 from qnetjax.qnet import Prediction, QNet
 
@@ -59,8 +59,9 @@ def build_encoder(settings: Mapping[str, Any]) -> Encoder:
     """Builds the frozen part. VGG16 has none, and takes the pixels. DINOv2 gives features, (N, 3072)."""
     if settings["backbone"] == "vgg16":
         return np.asarray
-    encode = functools.partial(dinov2_features, ops_for_device(), jax.device_put(pretrained_dinov2()))
-    return lambda faces: in_chunks(encode, faces, 8)
+    return Network(
+        functools.partial(dinov2_features, ops_for_device()), pretrained_dinov2(), on_cpu=[8], batch=32
+    )
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -70,10 +71,10 @@ def dinov2_features(ops: Ops, backbone: Tree, faces: jax.Array) -> jax.Array:
     return jnp.concatenate([part for tokens in taps for part in (tokens[:, 0], tokens[:, 1:].mean(1))], -1)
 
 
-def predict(network: QNet, params: Tree, inputs: np.ndarray) -> Prediction:
-    """Applies a Q-Net to any number of an encoder's outputs, and returns NumPy arrays."""
-    at_once = 1 if inputs.ndim == 4 else 8  # Pixels take far more memory than features.
-    return in_chunks(functools.partial(_apply, network, params), inputs, at_once)
+def predictor(network: QNet, params: Tree) -> Callable[[np.ndarray], Prediction]:
+    """Returns a function that applies a Q-Net to any number of an encoder's outputs."""
+    at_once = 1 if isinstance(network.backbone, Vgg16Backbone) else 8  # Pixels take far more memory.
+    return Network(functools.partial(_apply, network), params, on_cpu=[at_once], batch=32)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -94,7 +95,7 @@ class Scorer:
         self.generators: tuple[str, ...] = tuple(saved.facts["generators"])  # It was trained on these.
         self.network = build_qnet(saved.config["qnet"], len(self.generators))
         self._encode = build_encoder(saved.config["qnet"])
-        self._params = jax.device_put(saved.weights["qnet"])
+        self._predict = predictor(self.network, saved.weights["qnet"])
         self._data = saved.config["data"]
 
     def __call__(self, faces: Sequence[np.ndarray]) -> list[float]:
@@ -106,4 +107,4 @@ class Scorer:
 
     def predict(self, shrunk: Sequence[np.ndarray]) -> Prediction:
         """Returns all of the network's outputs for faces from `shrink`."""
-        return predict(self.network, self._params, self._encode(np.array(shrunk)))
+        return self._predict(self._encode(np.array(shrunk)))

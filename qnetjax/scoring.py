@@ -10,11 +10,10 @@ from typing import ClassVar
 import numpy as np
 
 from forensics_base.locations import PathLike
-from forensics_core.command import Job
+from forensics_core.command import Command, Job, Outcome, Result
 from forensics_core.models import SHIPPED
 from forensics_core.reports.out_folder import REPORT_FILES
 from forensics_core.reports.pages import address
-from forensics_core.runner import Command, Outcome, Result
 from input_pipeline.faces.crops import crop, faces_in
 from input_pipeline.faces.finder import FALLBACK, Box, Finder, finder_or_cascade
 from input_pipeline.media.images import read_photo, read_upright
@@ -140,6 +139,7 @@ class Filter(Score):
 
     name = "qnetjax filter"
     files = (*REPORT_FILES, "kept.txt")
+    writing_flags = ("copy",)
 
     threshold: float | None
     copy: bool

@@ -12,7 +12,8 @@ import numpy as np
 
 from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
-from forensics_core.runner import Outcome, Result, run
+from forensics_core.command import Outcome, Result
+from forensics_core.runner import run
 from forensics_core.study import (
     STUDY_FILES,
     Design,

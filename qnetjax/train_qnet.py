@@ -27,7 +27,7 @@ from input_pipeline.faces.generated import FaceSet
 from qnetjax.qnet import QNet, alpha_schedule, qnet_loss
 from qnetjax.quality_data import PATHS, ExampleMaker, open_faces, plain_inputs, real_faces
 from qnetjax.quality_metrics import mean_agreement
-from qnetjax.quality_model import BACKBONES, Encoder, build_encoder, build_qnet, predict, read_model
+from qnetjax.quality_model import BACKBONES, Encoder, build_encoder, build_qnet, predictor, read_model
 from qnetjax.tasks import TASKS
 
 _GRID_FACES = 12
@@ -126,7 +126,7 @@ def _validator(
     inputs = functools.cache(lambda: encode(pixels))
 
     def validate(state: TrainState, frozen: Tree) -> loop.Validation:
-        scores = np.asarray(predict(network, state.weights["qnet"], inputs()).quality)
+        scores = np.asarray(predictor(network, state.weights["qnet"])(inputs()).quality)
         figures = mean_agreement(scores, samples)
         figures["error"] = float(np.abs(scores - [sample.label for sample in samples]).mean())
         shown = scores.argsort()[np.linspace(0, len(scores) - 1, _GRID_FACES).astype(int)]

@@ -14,7 +14,6 @@ A long track is pooled a window at a time, and has the mean of its windows' vect
 If the features are the logits of patches, both have `per_patch = True`.
 """
 
-import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
@@ -28,6 +27,7 @@ from forensics_base.registry import Decorated
 from forensics_core import networks
 from forensics_core.backbones.dinov2 import PATCH, Dinov2, WithDinov2
 from forensics_core.backbones.resnet import RESNETS, pretrained_resnet
+from forensics_core.batching import Network
 from forensics_core.cache import kept_jit
 from forensics_core.layers import Ops, Tree, from_uint8
 from qnetjax.detector import Aggregator
@@ -84,21 +84,20 @@ def compile_encoder(encoder: nn.Module, variables: Tree, frames: int) -> Callabl
 
     An encoder of clips takes them `frames` at a time.
     """
-    apply, placed = networks.for_inference(encoder, variables)
+    apply, variables = networks.for_inference(encoder, variables)
     jitted = kept_jit(lambda variables, faces: apply(variables, encoder_inputs(encoder, faces)), encoder)
-    encode = functools.partial(jitted, placed)
-
-    def encode_faces(faces: np.ndarray) -> np.ndarray:
-        return networks.in_chunks(encode, faces, 1 if len(faces) == 1 else 4)
-
-    def encode_clip(faces: np.ndarray) -> np.ndarray:
-        looped = np.resize(faces, (frames, *faces.shape[1:]))  # Training loops a short clip too.
-        return np.asarray(encode(looped)).repeat(len(faces), axis=0)
+    if not takes_clips(encoder):
+        return Network(jitted, variables, on_cpu=[1, 4], batch=32)
+    network = Network(jitted, variables, on_cpu=[1], batch=4)
 
     def encode_clips(faces: np.ndarray) -> np.ndarray:
-        return np.concatenate([encode_clip(faces[i : i + frames]) for i in range(0, len(faces), frames)])
+        # Training loops a short clip too.
+        clips = [
+            np.resize(faces[i : i + frames], (frames, *faces.shape[1:])) for i in range(0, len(faces), frames)
+        ]
+        return np.asarray(network(np.array(clips))).repeat(frames, axis=0)[: len(faces)]
 
-    return encode_clips if takes_clips(encoder) else encode_faces
+    return encode_clips
 
 
 @register_aggregator("paper")

@@ -1,7 +1,8 @@
-"""python -m benchmarks.accelerator [CONFIG ...] [--out=FILE]
+"""python -m benchmarks.accelerator [CONFIG ...] [--out=FILE] [--cpu]
 
-Takes steps of each task at its published size on whatever device is here, checks them against the CPU's,
-resumes a checkpoint, and times eager PyTorch if it is installed. It needs no network and no data.
+Takes steps of each task at its published size on the accelerator, checks them against the CPU's, resumes a
+checkpoint, and times eager PyTorch if it is installed. The config `inference` stands for the shipped models'
+networks. It needs no network and no data.
 """
 
 import argparse
@@ -16,15 +17,19 @@ import platform
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from benchmarks.step import worker
 from forensics_core import process
 
-_EACH_TASK = "mag", "cyclegan", "lsc", "mantra", "qnet", "ffiw"
+_EACH_TASK = "mag", "cyclegan", "lsc", "mantra", "qnet", "ffiw", "inference"
+_NO_ACCELERATOR = (
+    "JAX sees only the CPU. For an NVIDIA GPU, install a driver for CUDA 13 and run pip install '.[cuda]'. "
+    "For a TPU, run pip install '.[tpu]'. Unset JAX_PLATFORMS if it is cpu. To check the CPU, add --cpu."
+)
 log = logging.getLogger("magjax")
 
 
@@ -32,77 +37,87 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("configs", nargs="*", default=_EACH_TASK, metavar="CONFIG")
     parser.add_argument("--out", type=Path, default=Path("accelerator-check.json"))
+    parser.add_argument("--cpu", action="store_true", help="check the CPU if there is no accelerator")
     flags = parser.parse_args(arguments)
-    started, report = time.perf_counter(), dict[str, Any]()
+    from forensics_core.fast_cpu import on_cpu
+
+    started, report = time.perf_counter(), _machine() | {"passed": False, "complete": False}
+
+    def save() -> None:
+        report["seconds"] = round(time.perf_counter() - started)
+        flags.out.write_text(json.dumps(report, indent=1))
+
+    save()
+    if on_cpu() and not flags.cpu:
+        print(f"FAILED. {_NO_ACCELERATOR}", file=sys.stderr)
+        return 1
     with tempfile.TemporaryDirectory() as folder:
         for _ in _check(flags.configs, Path(folder), report):
-            report["seconds"] = round(time.perf_counter() - started)
-            flags.out.write_text(json.dumps(report, indent=1))
+            save()
     print(f"{'Passed' if report['passed'] else 'FAILED'} in {report['seconds']} s. See {flags.out}")
     return int(not report["passed"])
 
 
 def _check(names: Sequence[str], folder: Path, report: dict[str, Any]) -> Iterator[None]:
     """Fills in the report, and pauses whenever it has grown."""
-    import jax
-
-    from benchmarks.accelerator import made_up, resuming
-    from benchmarks.accelerator.steps import Case, agreement
+    from benchmarks.accelerator import inference, made_up, resuming
     from benchmarks.arithmetic import matrix_rate
     from forensics_core.fast_cpu import on_cpu
 
     dtypes, steps = (["float32"], 2) if on_cpu() else (["float32", "bfloat16"], 300)
-    rates, rows = {dtype: matrix_rate(dtype) for dtype in dtypes}, list[dict[str, Any]]()
-    report |= _machine() | {"matrix_tflops": {k: rate / 1e12 for k, rate in rates.items()}, "steps": rows}
+    rates = {dtype: matrix_rate(dtype) for dtype in dtypes}
+    report |= {"matrix_tflops": {k: rate / 1e12 for k, rate in rates.items()}, "steps": [], "inference": []}
     made_up.write_files(folder)
-
-    def row(name: str, dtype: str) -> dict[str, Any]:
-        figures, outcome = compiled.pop((name, dtype)).result()()
-        figures |= {"batch": cases[name].result().config.batch_size} | peers.get((name, dtype), {})
-        figures["share_of_matrix_rate"] = 1e9 * figures["gflop"] / figures["seconds"] / rates[dtype]
-        if on_cpu():
-            return figures | {"passed": all(map(math.isfinite, outcome[0].values()))}
-        return figures | agreement(outcome, references[name].result())
-
-    log.info("Compiling for %s, which takes minutes.", report["device"])
-    with ThreadPoolExecutor(max((os.cpu_count() or 1) // 2, 1)) as pool:
-        cases = {name: pool.submit(Case.of, made_up.config_of(name, folder, steps)) for name in names}
-        compiled = {
-            (name, dtype): pool.submit(lambda case, dtype: case.result().compiled(dtype), cases[name], dtype)
-            for name in names
-            for dtype in dtypes
-        }
-        references = {
-            name: pool.submit(lambda case: case.result().on_the_cpu(), cases[name])
-            for name in names
-            if not on_cpu()
-        }
-    log.info("Timing.")
-    beside = _has_pytorch() and jax.default_backend() != "tpu"
-    peers = {
-        (name, dtype): _caught(_in_pytorch, name, cases[name], dtype, fault="pytorch_error")
-        for name, dtype in compiled
-        if beside and name in ("mag", "qnet")
-    }
-    for name, dtype in list(compiled):
-        rows.append({"config": name, "dtype": dtype} | _caught(row, name, dtype))
-        log.info("%s", {key: float(f"{x:.3g}") if isinstance(x, float) else x for key, x in rows[-1].items()})
-        yield
-    cases.clear()
+    for name in names:
+        log.info("Checking %s on %s. Compiling takes minutes.", name, report["device"])
+        if name == "inference":
+            rows = ({"network": each} | _caught(inference.checked, each) for each in inference.NETWORKS)
+        else:
+            rows = _step_rows(name, made_up.config_of(name, folder, steps), rates)
+        for row in rows:
+            log.info("%s", {key: float(f"{x:.3g}") if isinstance(x, float) else x for key, x in row.items()})
+            report["inference" if name == "inference" else "steps"].append(row)
+            yield
     if "mag" in names:
         config = made_up.config_of("mag", folder, steps)
         config.compute_dtype = dtypes[-1]
         report["resumed"] = _caught(resuming.resumed, config, folder / "run")
-    report["passed"] = all(each.get("passed") for each in [*rows, report.get("resumed", {"passed": True})])
+    parts = *report["steps"], *report["inference"], report.get("resumed", {"passed": True})
+    report |= {"passed": all(each.get("passed") for each in parts), "complete": True}
     yield
+
+
+def _step_rows(name: str, config: Any, rates: Mapping[str, float]) -> Generator[dict[str, Any], None, None]:
+    """Yields a config's figures in each dtype. Its programs compile side by side, and are timed alone."""
+    import jax
+
+    from benchmarks.accelerator.steps import Case, agreement
+    from forensics_core.fast_cpu import on_cpu
+
+    with ThreadPoolExecutor(len(rates) + 1) as pool:
+        case = pool.submit(Case.of, config)
+        compiled = {dtype: pool.submit(lambda each: case.result().compiled(each), dtype) for dtype in rates}
+        reference = None if on_cpu() else pool.submit(lambda: case.result().on_the_cpu())
+
+    def row(dtype: str) -> dict[str, Any]:
+        figures, outcome = compiled.pop(dtype).result()()
+        figures["batch"] = case.result().config.batch_size
+        figures["share_of_matrix_rate"] = 1e9 * figures["gflop"] / figures["seconds"] / rates[dtype]
+        if name in ("mag", "qnet") and _has_pytorch() and jax.default_backend() != "tpu":
+            figures |= _caught(_in_pytorch, name, case.result(), dtype, fault="pytorch_error")
+        if reference is None:
+            return figures | {"passed": all(map(math.isfinite, outcome[0].values()))}
+        return figures | agreement(outcome, reference.result())
+
+    for dtype in rates:
+        yield {"config": name, "dtype": dtype} | _caught(row, dtype)
 
 
 def _has_pytorch() -> bool:
     return importlib.util.find_spec("torch") is not None
 
 
-def _in_pytorch(name: str, made: Future[Any], dtype: str) -> dict[str, Any]:
-    case = made.result()
+def _in_pytorch(name: str, case: Any, dtype: str) -> dict[str, Any]:
     start = {"config": case.config.to_dict(), "params": case.state.params, "batch": case.batch, "steps": 1000}
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as side:
         side.submit(worker.start_torch, name, start, dtype, False).result()

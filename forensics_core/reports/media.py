@@ -14,8 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from forensics_base.errors import BadFile
-from forensics_core.command import Job
-from forensics_core.runner import Result
+from forensics_core.command import Job, Result
 from input_pipeline.media.containers import is_cut_mp4, plays_in_browsers
 from input_pipeline.media.files import IS_OTHER, why_not_read
 from input_pipeline.media.images import Photo, encode, is_photo
@@ -116,7 +115,7 @@ class DecodedVideo(Frames):
         super().__init__(job.path, rate)
         self._job = job
         self._copy = job.draft / "copy.mp4"
-        self._played = self._stored_video()
+        self._played = None if job.scores_only else self._stored_video()
         self._keys: list[tuple[float, np.ndarray, np.ndarray]] = []  # a time, the frame and its thumbnail
         self.sizes: list[tuple[float, int, int]] = []  # a time, and the width and height from then on
         self.stream = self._decode()
@@ -140,7 +139,8 @@ class DecodedVideo(Frames):
 
     def _decode(self) -> Generator[Frame, None, None]:
         with ExitStack() as stack:
-            write = None if self._played else stack.enter_context(video_writer(self._copy, _PREVIEW_QUALITY))
+            needs_copy = not (self._played or self._job.scores_only)
+            write = stack.enter_context(video_writer(self._copy, _PREVIEW_QUALITY)) if needs_copy else None
             second = -1
             for time, pixels in super().__iter__():
                 self._job.on_frame()

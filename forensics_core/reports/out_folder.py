@@ -11,7 +11,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -25,6 +25,7 @@ REPORT_FILES = ("results.json", "report.html")
 RESULTS_VERSION = 1
 JOURNAL_VERSION = 3  # of the lines, and of what the commands put in them
 _LONGEST_NAME = 220  # bytes; file systems allow 255
+_GROWING = ""  # It stands for the digest of a file that is being added to.
 log = logging.getLogger("magjax")
 Entry = dict[str, Any]  # what a journal holds of one input
 
@@ -63,8 +64,8 @@ class OutFolder:
                 raise UsageError(f"Another command is using {self.path}. Choose another --out.") from None
             except OSError as error:
                 raise UsageError(f"--out={self.path} cannot be written: {cause(error)}.") from error
-            for name, content in _read_lines(self._list):
-                self._ours.setdefault(name, set()).add(content)
+            for name, content in read_lines(self._list):
+                self._record(name, content)
             self.claim(name for name in self._names if Path(name).suffix or (self.path / name).is_file())
             self._release = stack.pop_all()
         return self
@@ -92,7 +93,11 @@ class OutFolder:
     def is_ours(self, name: str) -> bool:
         """Returns whether a command wrote the file of that name in `out`, and nobody has changed it since."""
         path = self.path / name
-        return name in self._ours and path.is_file() and digest(path) in self._ours[name]
+        known = self._ours.get(name, ())
+        return bool(known) and path.is_file() and (_GROWING in known or digest(path) in known)
+
+    def _record(self, name: str, content: str) -> None:
+        self._ours[name] = self._ours.get(name, set()) - {_GROWING} | {content}
 
     def covers(self, name: str) -> bool:
         """Returns whether the file lies under one of the command's `names`."""
@@ -122,11 +127,26 @@ class OutFolder:
             self._remove_earlier()
         _append_lines(self._list, new.items())  # first, so that no file of ours is ever unlisted
         for name, content in new.items():
-            self._ours.setdefault(name, set()).add(content)
+            self._record(name, content)
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             os.replace(self.draft / name, self.path / name)
         self.discard()
         return new
+
+    @contextlib.contextmanager
+    def appending(self, name: str) -> Iterator[IO[bytes]]:
+        """Opens a committed file to add to. If the process is killed, the file is still known as ours."""
+        _append_lines(self._list, [(name, _GROWING)])
+        with (self.path / name).open("ab") as file:
+            try:
+                yield file
+            finally:
+                _append_lines(self._list, [(name, digest(self.path / name))])
+
+    def take_as_draft(self, folder: Path) -> None:
+        """Makes a folder on the same disk the draft, which must be empty."""
+        self.draft.rmdir()
+        folder.rename(self.draft)
 
     def discard(self) -> None:
         """Empties the draft."""
@@ -157,9 +177,10 @@ class Journal:
         self._new = path.with_suffix(".new")
         self._head = {"version": JOURNAL_VERSION, "settings": settings, "model": model}
         self.earlier: dict[str, Entry] = {}
-        lines = _read_lines(path)
+        lines = read_lines(path)
         head = next(lines, None) if resume else None
-        if head and head["version"] == JOURNAL_VERSION:
+        self.resumed = bool(head and head["version"] == JOURNAL_VERSION)
+        if head and self.resumed:
             self._require_same_run(head)
             self.earlier = {entry["result"]["path"]: entry for entry in lines}
             self._path = path
@@ -201,7 +222,7 @@ class Journal:
         self._start(entries)
         self.replace_earlier()
         for path in [*self._final.parent.glob("*.journal"), *self._final.parent.glob("*.new")]:
-            head = next(_read_lines(path), None)
+            head = next(read_lines(path), None)
             if not head or head["version"] != JOURNAL_VERSION:
                 path.unlink()
 
@@ -272,7 +293,7 @@ def _append_lines(path: Path, values: Iterable[object]) -> None:
         file.writelines(b"\n" + json.dumps(value).encode() for value in values)
 
 
-def _read_lines(path: Path) -> Iterator[Any]:
+def read_lines(path: Path) -> Iterator[Any]:
     """Yields the JSON value of each line that is whole."""
     with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
         for line in file:

@@ -88,6 +88,7 @@ def run_reproduce(
     cli.add_data_dir(parser)
     cli.add_repeated(parser, "--rows", "rows", "NAME", "only these rows")
     cli.add_repeated(parser, "--model", "models", "MODEL", "a further row, which needs no training")
+    cli.add_cluster(parser)
     parser.add_argument("--plan", action="store_true", help="print the plan, and stop")
     parser.epilog = f"  --config.KEY=VALUE  changes a key in every row that has it\n\n{parser.epilog}"
     settings, others = cli.take(arguments, r"--config\.")

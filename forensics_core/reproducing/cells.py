@@ -4,21 +4,24 @@
 results in `scores/ROW/SEED.json`, and in `data/` what the table derives from the user's data.
 """
 
+import functools
 import hashlib
 import json
 import logging
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 from ml_collections import ConfigDict
 
-from forensics_base.errors import BadFile, RunStopped, UsageError, cause, is_full_disk
+from forensics_base.errors import BadFile, RunStopped, UsageError, WorkerDied, cause, is_full_disk
 from forensics_base.locations import PathLike, absolute, local, write_json
+from forensics_base.parallel import cluster_at
 from forensics_core import evaluation
 from forensics_core.config import changed_keys, differences, flatten, load_config
 from forensics_core.evaluation_flags import as_list
@@ -28,6 +31,9 @@ from forensics_core.reports.out_folder import OutFolder
 from forensics_core.reproducing import SCALES, Recipe, Result, Row, Settings, Setup, Table
 from forensics_core.reproducing.figures import Run, write_figures
 from forensics_core.summary import short_names
+
+if TYPE_CHECKING:
+    from forensics_base.cluster import Cluster
 
 RECORD, VERSION = "reproduce.json", 1  # The files in `scores/` have the same version.
 _SEEDS = 3
@@ -127,12 +133,14 @@ class Reproducer:
         models: Sequence[PathLike] = (),
         settings: Settings | None = None,
         plan: bool = False,
+        cluster: str | None = None,
     ) -> dict[str, Any]:
         """Trains and scores a table's rows, and writes its summary and report. The same call resumes.
 
         The arguments are the command's flags, and `settings` are its `--config.` keys. Returns the content of
         `reproduce.json`, with the figures under `metrics`. Raises `UsageError`, and `RunStopped` on a signal.
         """
+        workers = cluster_at(cluster)
         chosen, out = self._table(table), Path(absolute(local(out)))
         scale = scale or ("cpu" if on_cpu() else "paper")
         seeds = (1 if scale == "smoke" else _SEEDS) if seeds is None else seeds
@@ -147,14 +155,18 @@ class Reproducer:
         if scale != "smoke" and not given:
             raise UsageError(f"The scale {scale} needs data: give --data NAME=DIR. --scale=smoke needs none.")
 
-        with OutFolder(out, [*evaluation.FILES, *filter(None, [chosen.layout.rows_file]), RECORD]) as folder:
+        files = [*evaluation.FILES, *filter(None, [chosen.layout.rows_file]), RECORD]
+        with OutFolder(out, files) as folder, workers as on_cluster:
             record["data"] = _bind(folder, record, given)
             if scale == "smoke":
                 given, data_dir = _made_up(chosen, out / "data" / "made_up"), out / "data" / "prepared"
-            setup = chosen.set_up(given, scale, out / "data", data_dir)
+            trainer = _Trainer(
+                functools.partial(chosen.set_up, given, scale, out / "data", data_dir), self.train
+            )
+            setup = trainer.setup
             departures = [*setup.departures, *_departures(cells, scale, setup)]
             cells = [cell for cell in cells if not cell.recipe or cell.row.trains_on in setup.training]
-            runs, failed = self._run(cells, setup)
+            runs, failed = _run(cells, trainer, on_cluster)
             record |= {"departures": departures, "failed": failed}
             record["seconds"] = {str(cell): cell.stored().get("seconds") for cell in cells}
             arguments = [out, *given.values(), *models]
@@ -201,22 +213,50 @@ class Reproducer:
             raise UsageError(f"There is no table {name}. Choose from {', '.join(self.tables)}.")
         return self.tables[name]
 
-    def _run(self, cells: Sequence[Cell], setup: Setup) -> tuple[list[Run], dict[str, str]]:
-        """Returns the cells that worked, and the fault of each other one."""
-        runs, failed = [], {}
-        # A cell during which the process died, as for want of memory, must not keep the others from running.
-        for cell in sorted(cells, key=lambda cell: bool(cell.stored().get("running"))):
+
+@dataclass
+class _Trainer:
+    """Runs cells. A worker of a cluster sets the table up again, from the files that are there by then."""
+
+    set_up: Callable[[], Setup]
+    train: Callable[[ConfigDict, PathLike], None]
+
+    @functools.cached_property
+    def setup(self) -> Setup:
+        return self.set_up()
+
+    def __call__(self, cell: Cell) -> dict[str, list[Result]]:
+        if not cell.out.is_dir():
+            raise UsageError("A worker cannot see --out. All need the same files under the same paths.")
+        return cell.run(self.setup, self.train)
+
+
+def _run(
+    cells: Sequence[Cell], trainer: _Trainer, cluster: "Cluster | None"
+) -> tuple[list[Run], dict[str, str]]:
+    """Returns the cells that worked, and the fault of each other one."""
+    # A cell during which the process died, as for want of memory, must not keep the others from running.
+    cells = sorted(cells, key=lambda cell: bool(cell.stored().get("running")))
+    runs, failed = [], {}
+    with ExitStack() as stack:
+        work: Iterable[Callable[[], Any]] = (functools.partial(trainer, cell) for cell in cells)
+        if cluster:
+            futures = stack.enter_context(closing(cluster.map(replace(trainer), cells)))
+            work = (future.result for future in futures)
+        for cell, results in zip(cells, work, strict=True):
             try:
-                runs.append(Run(cell.name, cell.seed, cell.model, cell.run(setup, self.train)))
+                runs.append(Run(cell.name, cell.seed, cell.model, results()))
+                if cluster:
+                    log.info("%s is done.", cell)
             except Exception as error:
                 if is_full_disk(error) or (isinstance(error, RunStopped) and error.status != 1):
                     raise
-                is_ours = isinstance(error, UsageError | BadFile | RunStopped)
+                is_ours = isinstance(error, UsageError | BadFile | RunStopped | WorkerDied)
                 failed[str(cell)] = str(error) if is_ours else f"{cause(error)}."
                 log.warning(
                     "%s failed, and the others go on. %s", cell, failed[str(cell)], exc_info=not is_ours
                 )
-        return runs, failed
+    return runs, failed
 
 
 def _checked_data(table: Table, scale: str, data: Mapping[str, PathLike]) -> dict[str, Path]:

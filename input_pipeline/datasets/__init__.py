@@ -51,12 +51,13 @@ def prepare(
     train_list: PathLike | None = None,
     test_list: PathLike | None = None,
     copy_moves: bool = False,
+    cluster: str | None = None,
 ) -> Prepared:
     """Builds a data set's records in `data_dir`, unless those of this very download are there.
 
     `source` is the download's folder or a folder above it. With None, the set must be prepared already.
     The lists name FantasticReality's Rough and Realistic images. `copy_moves` keeps CASIA's, and changes
-    nothing for other sets. Raises `UsageError`.
+    nothing for other sets. A Dask `cluster` reads the files. Raises `UsageError`.
     """
     builder_class = SPLICES[name]
     options: dict[str, Any] = {}
@@ -66,7 +67,7 @@ def prepare(
         options.update(train_list=train_list, test_list=test_list)
     if copy_moves and "copy_moves" in builder_class.builder_configs:
         options.update(config="copy_moves")
-    return builder_class(data_dir=data_dir, open_latest=False, **options).prepare(source)
+    return builder_class(data_dir=data_dir, open_latest=False, cluster=cluster, **options).prepare(source)
 
 
 def prepare_videos(
@@ -75,19 +76,25 @@ def prepare_videos(
     data_dir: PathLike | None = None,
     face_model: PathLike | None = None,
     rate: int | None = None,
+    *,
+    cluster: str | None = None,
 ) -> Prepared:
     """Finds the face tracks of a data set of videos, unless `data_dir` has those of this download.
 
     With no `source`, the set must be prepared already. Each `rate`, in frames a second, gets a prepared copy
     of its own. Raises `UsageError`.
     """
-    builder = VIDEOS[name](data_dir=data_dir, open_latest=False, face_model=face_model, rate=rate)
+    builder = VIDEOS[name](
+        data_dir=data_dir, open_latest=False, face_model=face_model, rate=rate, cluster=cluster
+    )
     return builder.prepare(source)
 
 
-def prepare_faces(source: PathLike, data_dir: PathLike | None = None) -> Prepared:
+def prepare_faces(
+    source: PathLike, data_dir: PathLike | None = None, *, cluster: str | None = None
+) -> Prepared:
     """Builds the records of a tree of generated faces, unless `data_dir` has them. Raises `UsageError`."""
-    return OTHERS["generated_faces"](data_dir=data_dir, open_latest=False).prepare(source)
+    return OTHERS["generated_faces"](data_dir=data_dir, open_latest=False, cluster=cluster).prepare(source)
 
 
 @dataclass(frozen=True)

@@ -10,16 +10,17 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 import tensorflow_datasets as tfds
 
-from forensics_base.errors import BadFile, UsageError
+from forensics_base.errors import BadFile, UsageError, WorkerDied
 from forensics_base.locations import PathLike
-from forensics_base.parallel import read_ahead
+from forensics_base.parallel import cluster_at, read_ahead
 from forensics_base.progress import progress
 from input_pipeline.datasets import store
 from input_pipeline.datasets.listing import Listing, find_roots
@@ -58,6 +59,7 @@ class Builder(tfds.core.ShardBasedBuilder, tfds.core.GeneratorBasedBuilder, skip
     SUPERVISED_KEYS: tuple[str, str]
     ITEM: str  # what a download must have at least one of
     NEEDS_FORGERIES = False
+    FOR_RECORDS: tuple[str, ...] = ()  # the attributes that `make_record` reads and `__init__` does not set
     REAL_OR_FAKE = True  # whether its items are labelled so
 
     # A subclass's options may ask for copies whose config has this prefix, which messages call this.
@@ -70,8 +72,12 @@ class Builder(tfds.core.ShardBasedBuilder, tfds.core.GeneratorBasedBuilder, skip
         return builder
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickles all arguments, where TFDS would keep only its own."""
-        return functools.partial(type(self), **self.arguments), ()
+        """Pickles all arguments, where TFDS would keep only its own, and what `make_record` needs."""
+        state = {name: getattr(self, name) for name in self.FOR_RECORDS if hasattr(self, name)}
+        return functools.partial(type(self), **self.arguments), (), state or None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ |= state
 
     def __init__(
         self,
@@ -79,10 +85,16 @@ class Builder(tfds.core.ShardBasedBuilder, tfds.core.GeneratorBasedBuilder, skip
         data_dir: PathLike | None = None,
         file_format: Any = None,
         open_latest: bool = True,
+        cluster: str | None = None,
         **options: Any,
     ) -> None:
-        """With `open_latest`, the builder starts on the copy that was last asked for, if there is one."""
+        """With `open_latest`, the builder starts on the copy that was last asked for, if there is one.
+
+        With a `cluster`, its workers make the records, and this process writes them.
+        """
         _check_format(file_format)
+        self._cluster = cluster
+        self._map: Callable[..., Generator[Future[Any], None, None]] = read_ahead
         self.home = store.home_of(data_dir, self.name)
         with quiet_tfds():
             super().__init__(data_dir=self.home.local.parent, file_format=_FORMAT, **options)
@@ -129,12 +141,13 @@ class Builder(tfds.core.ShardBasedBuilder, tfds.core.GeneratorBasedBuilder, skip
         contents: dict[str, Any] = {"skipped": [], "names": []}
         self.info.metadata["splits"][split] = contents
         title = f"Preparing {self.name}, {split}"
-        with contextlib.closing(read_ahead(self.record_of, items)) as records:
+        with contextlib.closing(self._map(self.record_of, items)) as records:
             for item, future in progress(zip(items, records, strict=True), len(items), title):
                 try:
                     record = future.result()
-                except BadFile as error:
-                    contents["skipped"].append(str(error))
+                except (BadFile, WorkerDied) as error:
+                    subject = f"{item.path}: " if isinstance(error, WorkerDied) else ""
+                    contents["skipped"].append(f"{subject}{error}")
                     continue
                 name = item.path.relative_to(self.listing.root).as_posix()
                 contents["names"].append(name)
@@ -222,7 +235,13 @@ class Builder(tfds.core.ShardBasedBuilder, tfds.core.GeneratorBasedBuilder, skip
         self._switch_to(config)
         offline = tfds.download.DownloadConfig(try_download_gcs=False)
         # Nothing is downloaded, but TFDS would announce a download and make a folder for it.
-        with quiet_tfds(), contextlib.redirect_stdout(io.StringIO()), tempfile.TemporaryDirectory() as unused:
+        with (
+            cluster_at(self._cluster) as cluster,
+            quiet_tfds(),
+            contextlib.redirect_stdout(io.StringIO()),
+            tempfile.TemporaryDirectory() as unused,
+        ):
+            self._map = cluster.map if cluster else read_ahead
             super().download_and_prepare(download_dir=unused, download_config=offline)
 
     def _switch_to(self, config: str) -> None:

@@ -47,6 +47,7 @@ class FantasticReality(ImageBuilder):
   booktitle = {Advances in Neural Information Processing Systems},
   year = {2019}
 }"""
+    FOR_RECORDS = ("listing",)
     MARKERS = ("ColorFakeImages/*",)
     MANUAL_DOWNLOAD_INSTRUCTIONS = """The download should look like this:
       FantasticReality_v1/dataset/ColorFakeImages/IMG_0007962_IMG_0007497.jpg

@@ -25,6 +25,7 @@ class GeneratedFaces(Builder):
     CITATION = Ffiw.CITATION
     SUPERVISED_KEYS = ("image", "label")
     ITEM = "image"
+    FOR_RECORDS = ("samples",)
     REAL_OR_FAKE = False
 
     def features(self) -> dict[str, Any]:

@@ -17,9 +17,9 @@ from forensics_base.locations import PathLike
 from input_pipeline.datasets.builder import Builder
 from input_pipeline.datasets.listing import Listing
 from input_pipeline.datasets.store import UNDECIDED
-from input_pipeline.faces.finder import finder_kind, load_finder
+from input_pipeline.faces.finder import finder_kind
 from input_pipeline.faces.tracking import RATE
-from input_pipeline.faces.tracks import TrackCache
+from input_pipeline.faces.tracks import PicklableFinder, TrackCache
 from input_pipeline.items import Item
 from input_pipeline.media.images import encode, read_photo, read_upright
 from input_pipeline.media.masks import AmbiguousMask, read_indices, read_mask_and_ignored
@@ -138,6 +138,7 @@ class VideoBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
 
     SUPERVISED_KEYS = ("jpegs", "label")
     ITEM = "video"
+    FOR_RECORDS = ("tracks",)
 
     def __init__(
         self, *, face_model: PathLike | None = None, rate: int | None = None, **options: Any
@@ -172,7 +173,7 @@ class VideoBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
     def write(self, config: str) -> None:
         # Tracks are cached until the records are whole, so that a stopped search goes on where it was.
         scratch = self.home.local / ".tracks"
-        finder = load_finder(self.face_model)
+        finder = PicklableFinder(self.face_model)
         self.tracks = TrackCache(scratch, finder, finder_kind(self.face_model), self.rate)
         super().write(config)
         shutil.rmtree(scratch, ignore_errors=True)

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import cast
 
-import av
 import cv2
 import numpy as np
 from numpy.random import Generator
@@ -75,6 +74,8 @@ class Filming:
 
 def video_codec(pixels: np.ndarray, rng: Generator) -> np.ndarray:
     """Compresses a picture as a key frame of H.264 or H.265, after cutting its sides to even lengths."""
+    import av  # Training without `data.codecs` needs no video library.
+
     library, name = (("libx264", "h264"), ("libx265", "hevc"))[rng.integers(2)]
     frame = av.VideoFrame.from_ndarray(pixels[len(pixels) % 2 :, pixels.shape[1] % 2 :].copy(), "rgb24")
     encoder = cast(av.VideoCodecContext, av.CodecContext.create(library, "w"))

@@ -81,7 +81,7 @@ def enough_to_test(train: Sequence[Item], test: Sequence[Item]) -> dict[str, lis
 
     Two people who lend each other a face move together.
     """
-    people, pairs = sum(not item.forged for item in test), {}
+    people, pairs = sum(not item.forged for item in test), dict[str, str]()
     for ids in sorted((_ids(item.path) for item in train), key=len):
         pairs |= dict.fromkeys(ids, min(ids))
     wanted = min(_TEST_PEOPLE, (people + sum(not item.forged for item in train)) // 2)

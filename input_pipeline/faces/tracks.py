@@ -171,8 +171,8 @@ class TrackCache:
         return tracks
 
 
-class _PicklableFinder:
-    """A face finder that can go to a process that makes batches, where it is loaded again."""
+class PicklableFinder:
+    """A face finder that can go to another process, where it is loaded again."""
 
     def __init__(self, face_model: PathLike | None) -> None:
         self._face_model = face_model
@@ -182,7 +182,7 @@ class _PicklableFinder:
         return self._find(pixels)
 
     def __reduce__(self) -> tuple[type, tuple[PathLike | None]]:
-        return _PicklableFinder, (self._face_model,)
+        return PicklableFinder, (self._face_model,)
 
 
 def open_cache(
@@ -194,7 +194,7 @@ def open_cache(
     folder = home_of(data_dir, "face_tracks").local
     if cropped:
         return TrackCache(folder, None, "cropped", rate or RATE)
-    return TrackCache(folder, _PicklableFinder(face_model), finder_kind(face_model), rate or RATE)
+    return TrackCache(folder, PicklableFinder(face_model), finder_kind(face_model), rate or RATE)
 
 
 def read_tracks(videos: ItemSet, title: str) -> Iterator[tuple[Item, Callable[[], Tracks]]]:

@@ -1,11 +1,12 @@
 """Finds the user's files in folders, and says why any is passed over."""
 
+import errno
 import logging
 import os
 import posixpath
 import re
 import zlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path, PurePath, PurePosixPath
 from typing import NamedTuple
 
@@ -56,9 +57,8 @@ def archive_format(path: PathLike) -> str | None:
     return signed or (named if named and kind_of(path) not in ("photo", "animation", "video") else None)
 
 
-def _walk(folder: PathLike) -> tuple[list[Path], dict[Path, str]]:
-    """Returns every file but the litter of archives, sorted, and why any folder could not be read."""
-    found, unread = [], {}
+def _walk(folder: PathLike) -> Iterator[tuple[Path, str | None]]:
+    """Yields every file but the litter of archives, sorted, and each unreadable folder with the reason."""
     trees = [Path(folder).resolve()]
 
     def is_new(path: Path) -> bool:
@@ -73,41 +73,40 @@ def _walk(folder: PathLike) -> tuple[list[Path], dict[Path, str]]:
         trees.append(target)
         return True
 
-    def record_error(error: OSError) -> None:
-        if not isinstance(error, FileNotFoundError):
-            unread[Path(error.filename)] = f"cannot be opened: {error.strerror}."
+    def below(parent: Path) -> Iterator[tuple[Path, str | None]]:
+        errors = list[OSError]()
+        _, folders, files = next(os.walk(parent, onerror=errors.append), (parent, [], []))
+        yield from ((parent, f"cannot be opened: {e.strerror}.") for e in errors if e.errno != errno.ENOENT)
+        kept = {name for name in sorted(folders) if not is_litter(name) and is_new(parent / name)}
+        for name in sorted([*kept, *files], key=os.path.normcase):
+            if name in kept:
+                yield from below(parent / name)
+            elif not is_litter(name):
+                yield parent / name, None
 
-    for parent, folders, names in os.walk(folder, onerror=record_error, followlinks=True):
-        kept = (name for name in sorted(folders) if not is_litter(name))
-        folders[:] = [name for name in kept if is_new(Path(parent, name))]
-        found += [Path(parent, name) for name in names if not is_litter(name)]
-    return sorted(found), unread
+    return below(Path(folder))
 
 
 def _is_hidden(path: Path, folder: PathLike) -> bool:
     return any(part.startswith(".") for part in path.parts[len(Path(folder).parts) :])
 
 
-def _select_files(folder: PathLike, suffixes: Collection[str]) -> tuple[list[Path], dict[Path, str]]:
-    """Returns the files to read, and why each other one is not. Under an odd ending, the header decides."""
-    paths, passed_over = _walk(folder)
-    photos, videos = ".jpg" in suffixes, ".mp4" in suffixes
-    found = []
-    for path in paths:
+def _select_files(folder: PathLike, suffixes: Collection[str]) -> Iterator[tuple[Path, str | None]]:
+    """Yields each file with why it is not read, if it is not. Under an odd ending, the header decides."""
+    for_media = ".jpg" in suffixes or ".mp4" in suffixes
+    for path, reason in _walk(folder):
         suffix = path.suffix.lower()
-        if _is_hidden(path, folder):
-            if suffix in suffixes or ((photos or videos) and suffix in MEDIA_SUFFIXES):
-                passed_over[path] = _IS_HIDDEN
+        if reason:
+            yield path, reason
+        elif _is_hidden(path, folder):
+            if suffix in suffixes or (for_media and suffix in MEDIA_SUFFIXES):
+                yield path, _IS_HIDDEN
         elif suffix in suffixes or (".zip" in suffixes and archive_format(path)):
-            found.append(path)
-        elif photos or videos:
-            if reason := why_not_read(path, suffixes):
-                passed_over[path] = reason
-            else:
-                found.append(path)
+            yield path, None
+        elif for_media:
+            yield path, why_not_read(path, suffixes)
         elif ".csv" in suffixes:
-            passed_over[path] = _IS_NO_CSV
-    return found, passed_over
+            yield path, _IS_NO_CSV
 
 
 def why_not_read(path: Path, suffixes: Collection[str]) -> str | None:
@@ -140,38 +139,37 @@ def files_under(folder: PathLike, suffixes: Collection[str] = IMAGE_SUFFIXES) ->
 
     If `suffixes` are those of photos or videos, such files are found under any other ending too.
     """
-    found, passed_over = _select_files(folder, suffixes)
-    _log_unread(folder, passed_over)
-    return found
+    return _logging_unread(folder, _select_files(folder, suffixes))
 
 
-def _log_unread(folder: PathLike, passed_over: dict[Path, str]) -> None:
-    lines = [f"{path} {reason}" for path, reason in passed_over.items() if reason != IS_OTHER]
+def _logging_unread(folder: PathLike, selected: Iterable[tuple[Path, str | None]]) -> list[Path]:
+    reasons = dict(selected)
+    lines = [f"{path} {reason}" for path, reason in reasons.items() if reason not in (None, IS_OTHER)]
     if len(lines) > _MOST_NAMED + 1:
         lines[_MOST_NAMED:] = [f"{len(lines) - _MOST_NAMED} more photos or videos in {folder}."]
     for line in lines:
         logging.getLogger("magjax").warning("Left out: %s", line)
+    return [path for path, reason in reasons.items() if not reason]
 
 
 def images_in(folder: PathLike, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
     """Returns `files_under` a folder. Raises `UsageError` if the folder is missing or has none."""
-    found, passed_over = _select_some(folder, suffixes)
-    _log_unread(folder, passed_over)
-    return found
+    return _logging_unread(folder, _select_some(folder, suffixes))
 
 
-def _select_some(folder: PathLike, suffixes: Collection[str]) -> tuple[list[Path], dict[Path, str]]:
+def _select_some(folder: PathLike, suffixes: Collection[str]) -> Iterator[tuple[Path, str | None]]:
     if not Path(folder).is_dir():
         raise UsageError(f"{folder} is not a folder.")
-    found, passed_over = _select_files(folder, suffixes)
-    if not found:
+    examples: dict[str | None, Path] = {}
+    for path, reason in _select_files(folder, suffixes):
+        examples.setdefault(reason, path)
+        yield path, reason
+    if None not in examples:
         kind = "images or videos" if ".mp4" in suffixes else "images"
         if ".csv" in suffixes:
             kind = "CSV files"
-        examples = {reason: path for path, reason in reversed(passed_over.items()) if reason != IS_OTHER}
-        causes = "".join(f" {path} {reason}" for reason, path in examples.items())
+        causes = "".join(f" {path} {reason}" for reason, path in examples.items() if reason != IS_OTHER)
         raise UsageError(f"{folder} holds no {kind}.{causes}")
-    return found, passed_over
 
 
 class Inputs(NamedTuple):
@@ -188,29 +186,45 @@ class Inputs(NamedTuple):
         return (f"Files passed over: {len(self.passed_over)}, such as {path}. {why}",)
 
 
-def find_inputs(paths: Iterable[PathLike], suffixes: Collection[str] = IMAGE_SUFFIXES) -> Inputs:
-    """Expands folders into their files, keeping paths as they were typed and listing none twice.
+def each_file(
+    paths: Iterable[PathLike], suffixes: Collection[str], from_file: Iterable[str] = ()
+) -> Iterator[tuple[str, str | None]]:
+    """Expands folders, and yields each file as it was typed, with a sentence if it is passed over.
+
+    A path of a list, in `from_file`, may be missing or an empty folder, since that must not stop the others.
+    """
+    for typed, given in (True, paths), (False, from_file):
+        for path in (os.fspath(each) for each in given):
+            if os.path.isdir(path):
+                for file, reason in (_select_some if typed else _select_files)(path, suffixes):
+                    yield os.path.join(path, file.relative_to(path)), reason and f"It {reason}"
+            elif typed and not os.path.exists(path):
+                raise UsageError(f"{path} does not exist.")
+            else:
+                yield path, None
+
+
+def find_inputs(
+    paths: Iterable[PathLike], suffixes: Collection[str] = IMAGE_SUFFIXES, from_file: Iterable[str] = ()
+) -> Inputs:
+    """Returns what `each_file` yields, with no file twice.
 
     ZIPs and PDFs are among a folder's files if `suffixes` has their endings.
     """
     files: dict[str, None] = {}  # an ordered set
     reasons: dict[str, str] = {}
-    for path in (os.fspath(each) for each in paths):
-        if os.path.isdir(path):
-            found, passed_over = _select_some(path, suffixes)
-            files |= {os.path.join(path, file.relative_to(path)): None for file in found}
-            reasons |= {os.path.join(path, file.relative_to(path)): why for file, why in passed_over.items()}
-        elif os.path.exists(path):
-            files[path] = None
+    for file, reason in each_file(paths, suffixes, from_file):
+        if reason:
+            reasons[file] = reason
         else:
-            raise UsageError(f"{path} does not exist.")
+            files[file] = None
     named = [path for path in (*files, *reasons) if path.lower().endswith(".c2pa")]
     if named:  # credentials beside a file are read with it
         sidecars = {sidecar_of(path) for path in files.keys() - named}
         for path in (path for path in named if Path(path) in sidecars):
             files.pop(path, None)
             reasons.pop(path, None)
-    return Inputs(list(files), {path: f"It {why}" for path, why in reasons.items() if path not in files})
+    return Inputs(list(files), {path: why for path, why in reasons.items() if path not in files})
 
 
 def below_common_folder(files: Sequence[PurePath]) -> list[PurePosixPath]:

@@ -3,9 +3,10 @@
 import csv
 import io
 import logging
+import os
 import re
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
@@ -109,6 +110,70 @@ def read_names(path: PathLike) -> list[str]:
     if not names:
         raise UsageError(f"The list {path} names no images.")
     return [PureWindowsPath(name).name for name in names]  # which splits at either kind of slash
+
+
+def read_paths(path: PathLike) -> Iterator[str]:
+    """Yields the paths in a list of any length: one a line, or in a CSV's column. Raises `UsageError`.
+
+    A line that is a file's path is taken as it stands. A path that leads nowhere is yielded too.
+    """
+    column: tuple[str, int] | None = None  # the delimiter and the place of the paths, once a heading is met
+    missing, any_found = None, False
+    for number, line in _lines(path):
+        text = line.replace("\ufeff", "").strip()
+        cells = {delimiter: _cells(text, delimiter) for delimiter in _DELIMITERS}
+        if column is None:
+            found = next(filter(os.path.lexists, (line, *_spellings(text))), None)
+            if not found and (firsts := [own[0] for own in cells.values() if own]):
+                found = next(filter(os.path.isfile, _spellings(*firsts)), None)
+                text = max(firsts, key=len)
+        else:
+            text = "".join(cells[column[0]][column[1] :][:1]) or text
+            found = next(filter(os.path.lexists, _spellings(text)), None)
+        if found:
+            any_found = True
+            yield found
+        elif heading := _heading(cells):
+            column = heading
+        elif text.strip(_DELIMITERS) and not (text.startswith("# ") or _is_comment([text], 1)):
+            if re.search("[\0\udc80-\udcff]", text):
+                raise UsageError(f"{path}, line {number}, is not UTF-8 text. Save the list as UTF-8.")
+            yield (missing := text)
+    if not any_found:
+        hint = f", such as {missing}. Relative paths start at the working directory" if missing else ""
+        raise UsageError(f"No path in the list {path} exists{hint}.")
+
+
+def _lines(path: PathLike) -> Iterator[tuple[int, str]]:
+    try:  # A file's name may have bytes that are not UTF-8.
+        with Path(path).expanduser().open(encoding="utf-8-sig", errors="surrogateescape") as file:
+            yield from enumerate((line.rstrip("\n") for line in file), 1)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    if '"' not in line or len(line) > csv.field_size_limit():
+        return [cell.strip() for cell in line.split(delimiter)]
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+
+
+def _spellings(*paths: str) -> Iterator[str]:
+    """A Mac stores a name's accents apart from their letters, and a spreadsheet joins them."""
+    for path in paths:
+        yield from (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
+        if path.startswith("~/"):
+            yield os.path.expanduser(path)
+
+
+def _heading(cells: Mapping[str, list[str]]) -> tuple[str, int] | None:
+    """Returns the delimiter and the place of the paths, if a row's cells by each delimiter are headings."""
+    for delimiter, own in sorted(cells.items(), key=lambda each: -len(each[1])):
+        header = _spelled(own)
+        for name in "path", "video", *FILE_HEADINGS:
+            if name in header and not any(map(_NAMES[0].match, own)):
+                return delimiter, header.index(name)
+    return None
 
 
 def _name_in(cells: list[str]) -> str:

@@ -11,12 +11,13 @@ import numpy as np
 
 from forensics_core import networks
 from forensics_core.backbones.resnet import RESNETS, pretrained_resnet
+from forensics_core.fast_cpu import on_cpu
 from forensics_core.layers import Ops, Tree, from_uint8
 from forensics_core.models import SavedModel
 from input_pipeline.media.pixels import at_most, resize
 from magjax.methods import Detection
 
-_CHUNK = 16  # This many patches go through the network at a time.
+_CHUNK = 16  # This many patches go through the network at a time on a CPU.
 
 
 def _difference_init(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
@@ -109,11 +110,12 @@ class ConsistencyDetector:
 
     def consistency_maps(self, patches: np.ndarray) -> np.ndarray:
         """Returns the chance that two patches come from one photo, (anchors, patches)."""
-        embedded = networks.in_chunks(self._embed, patches, _CHUNK)
+        size = _CHUNK if on_cpu() else 16 * _CHUNK
+        embedded = networks.in_chunks(self._embed, patches, size)
         # The anchors are shuffled, since every n-th patch could be one column. Too few are repeated.
         order = np.resize(np.random.default_rng(0).permutation(len(patches)), self._settings["anchors"])
         compare = functools.partial(self._compare, jax.device_put(embedded[order]))
-        return networks.in_chunks(compare, embedded, _CHUNK).T[: len(patches)]
+        return networks.in_chunks(compare, embedded, size).T[: len(patches)]
 
 
 def mean_shift(maps: np.ndarray, rounds: int = 5) -> np.ndarray:

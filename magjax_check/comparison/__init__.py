@@ -13,11 +13,9 @@ import numpy as np
 
 from forensics_base.errors import BadFile
 from forensics_core.checking import Check, Finding
-from forensics_core.command import Job
+from forensics_core.command import Job, Result
 from forensics_core.reports.media import DecodedPhoto, Media, shown_side
-from forensics_core.reports.out_folder import write_picture
 from forensics_core.reports.pages import clock
-from forensics_core.runner import Result
 from input_pipeline.media.images import opened
 from input_pipeline.media.pixels import at_most, resize
 from input_pipeline.media.screenshots import Window, photo_windows
@@ -78,8 +76,7 @@ class ComparisonCheck(Check):
             finding.note = f"A photo inside it was compared. {finding.note}"
         finding.caveat = _caveat(matches, None if media.photo else best.frame[0], left)
         described = [_described(match, media) for match in matches]
-        map_name = write_picture(job.draft, f"maps/{job.place}{self.map_ending}", grey)
-        finding.fields = {"matches": described, "map": map_name}
+        finding.fields = {"matches": described, "map": job.write_map(self.map_ending, grey)}
 
         # Mere copies in the first places must not hide one that differs.
         shown = [best, *sorted(matches[1:], key=lambda match: not match.differs)][:_SHOWN]

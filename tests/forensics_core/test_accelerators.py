@@ -12,7 +12,7 @@ import pytest
 
 import qnetjax
 from benchmarks import arithmetic
-from benchmarks.accelerator import made_up
+from benchmarks.accelerator import inference, made_up
 from benchmarks.accelerator.__main__ import main
 from benchmarks.accelerator.steps import agreement
 from forensics_base.errors import BadFile, RunStopped
@@ -21,13 +21,12 @@ from forensics_core.backbones.resnet import ResNet18
 from forensics_core.backbones.vgg16 import Vgg16
 from forensics_core.fast_cpu import SubpixelOps
 from forensics_core.layers import Ops
-from forensics_core.networks import in_chunks
 from input_pipeline.batches import Examples, batches, stream
 from magjax.models import PatchGan, UNet
 from qnetjax.video_data import open_data
 from tests.qnetjax.video.conftest import TINY_VIDEO
 from tests.qnetjax.video.scenes import find_squares, write_videos
-from tests.support import TINY
+from tests.support import TINY, start
 
 # The step is compiled four times. It keeps a U-Net, the retoucher and a PatchGAN, and so every kind of layer.
 FEWER_PASSES = {"loss.on_spliced": 0.0, "loss.on_authentic": 0.0, "loss.fool_annotation_critic": 0.0}
@@ -58,6 +57,40 @@ def test_the_check_compares_with_the_cpu_and_resumes_a_background_checkpoint(
     assert report["resumed"] == {"steps": 3, "loss_error": 0, "passed": True}
 
 
+def test_the_check_fails_on_a_cpu_unless_it_is_asked_for(tmp_path, capsys, monkeypatch):
+    out, seen = tmp_path / "check.json", []
+    assert main(["inference", f"--out={out}"]) == 1
+    assert "pip install '.[cuda]'" in capsys.readouterr().err and not json.loads(out.read_text())["passed"]
+
+    def checked(name, checked=inference.checked):
+        seen.append(json.loads(out.read_text()))
+        return checked(name)
+
+    small = {name: (kind, (28, 28, 3), 2) for name, (kind, *_) in inference.NETWORKS.items()}
+    monkeypatch.setattr(inference, "NETWORKS", small)
+    monkeypatch.setattr(inference, "checked", checked)
+    monkeypatch.setattr(made_up, "_PHOTOS", 1)
+    monkeypatch.setattr(arithmetic, "matrix_rate", lambda dtype: 1e11)
+    assert main(["inference", f"--out={out}", "--cpu"]) == 0
+    assert len(seen[1]["inference"]) == 1 and not (seen[1]["complete"] or seen[1]["passed"])
+    assert [row["output_error"] < 1e-4 for row in json.loads(out.read_text())["inference"]] == [True, True]
+
+
+def test_the_checks_made_up_faces_need_no_video_library(tmp_path):
+    script = f"""
+import pathlib, sys
+sys.modules["av"] = None
+from benchmarks.accelerator import __main__, inference, made_up, resuming, steps
+made_up._PHOTOS = 5
+made_up.write_files(folder := pathlib.Path({str(tmp_path)!r}))
+task = steps.build_task(made_up.config_of("ffiw", folder, 2), "float32")
+assert task.examples.draw(0, 0, 0)["faces"].shape == (6, 8, 224, 224, 3)
+"""
+    process = start("-c", script)
+    said = process.communicate()[1]
+    assert process.returncode == 0, said
+
+
 @pytest.mark.parametrize("loss, gradient", [(1.1, [3, 4]), (np.nan, [3, 4]), (1, [4, -3])])
 def test_the_check_fails_a_step_that_differs(loss, gradient):
     assert not agreement(({"loss": loss}, np.array(gradient)), ({"loss": 1}, np.array([3, 4])))["passed"]
@@ -82,15 +115,6 @@ def test_hidden_maps_stay_in_bfloat16_and_outputs_do_not(network):
     rounded = {e.outvars[0] for e in traced.eqns if e.primitive.name == "convert_element_type"}
     inputs = [e.invars[0] for e in traced.eqns if e.outvars and e.outvars[0] in convolved]
     assert [x in rounded for x in inputs] == [True] + [False] * (len(inputs) - 1)
-
-
-def test_inference_takes_wider_chunks_unless_the_cpu_is_asked_for(accelerator):
-    def sizes():
-        return in_chunks(lambda chunk: np.full(len(chunk), len(chunk)), np.zeros(5), 2).tolist()
-
-    with jax.default_device("cpu"):
-        assert sizes() == [2] * 5
-    assert sizes() == [32] * 5 and in_chunks(lambda chunk: chunk + len(chunk), np.zeros(1), 2) == 2
 
 
 @pytest.mark.parametrize("room, size", [(1, 1), (1700, 4), (10**6, 12)])

@@ -219,7 +219,7 @@ def test_the_promised_surface_and_the_manuals_flags():
     assert checks.CHECKS == ("splice", "clones", "generated", "faces", "provenance")
     assert magjax_check.__all__ == ["UsageError", "check"]
     options = "checks", "trust", "face_model", "generated_model", "against", "resume", "with_originals"
-    options += "calibrate", "false_alarms"
+    options += "calibrate", "false_alarms", "from_list", "scores_only", "cluster"
     assert tuple(inspect.signature(magjax_check.check).parameters) == ("paths", "out", *options)
     script = """
 import contextlib, sys, magjax_check.main

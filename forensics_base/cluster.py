@@ -1,0 +1,189 @@
+"""`--cluster`: runs a function on many items in a Dask cluster. Only this file imports Dask."""
+
+import asyncio
+import functools
+import importlib.metadata
+import itertools
+import logging
+import multiprocessing
+import pickle
+import sys
+import threading
+import uuid
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from logging.handlers import BufferingHandler
+from typing import Any
+
+import cloudpickle
+import dask.config
+import distributed
+
+from forensics_base.errors import UsageError, WorkerDied, cause
+from forensics_base.registry import Portable
+
+_LOOPBACK = "127.0.0.1"
+_CONNECTING, _PATIENCE = 5, 30  # seconds, until an address is given up, and between looks for workers
+_AHEAD = 8  # items for each worker, which may be done before the one that is waited for
+_LOCAL = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.scheduler.allowed-failures": 1,
+    "distributed.nanny.pre-spawn-environ": {},  # Dask would set its variables in the user's own process.
+}
+log = logging.getLogger("magjax")
+_one_at_a_time = threading.Lock()  # in a worker, since a loaded model serves one thread
+
+
+@contextmanager
+def connected(address: str) -> Iterator["Cluster"]:
+    """Starts the workers of `local:N`, or joins the scheduler at an address. Raises `UsageError`."""
+    kind, _, count = address.partition(":")
+    if kind == "local" and not (count.isdecimal() and int(count)):
+        raise UsageError(f"Give --cluster=local:N with the number of workers, not {address}.")
+    with ExitStack() as stack:
+        if kind == "local":
+            stack.enter_context(dask.config.set(_LOCAL))
+            address = stack.enter_context(_local_cluster(int(count))).scheduler_address
+        try:
+            with ThreadPoolExecutor(1) as thread:  # A notebook's own thread has an event loop already.
+                thread.submit(asyncio.run, _greet(address)).result()
+            client = distributed.Client(address, timeout=_CONNECTING, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise UsageError(
+                f"No Dask scheduler answers at {address}. Give the address that `dask scheduler` prints, "
+                "or local:N."
+            ) from error
+        stack.callback(client.close)
+        yield Cluster(client)
+
+
+async def _greet(address: str) -> None:
+    """Fails unless Dask answers there. Its client would wait for ever for another program that is silent."""
+    arguments = distributed.Security().get_connection_args("client")
+    await (await asyncio.wait_for(distributed.connect(address, **arguments), _CONNECTING)).close()
+
+
+def _local_cluster(count: int) -> distributed.LocalCluster:
+    return distributed.LocalCluster(
+        n_workers=count,
+        threads_per_worker=1,
+        host=_LOOPBACK,
+        dashboard_address=None,
+        scheduler_kwargs={
+            "dashboard_address": f"{_LOOPBACK}:0"
+        },  # Without a dashboard, it still opens a port.
+        memory_limit=0,  # Dask would take a loaded model for a leak, and pause the worker.
+        silence_logs=logging.CRITICAL,
+    )
+
+
+class Cluster:
+    """A connection to a Dask scheduler, whose workers see the same files as this process."""
+
+    def __init__(self, client: distributed.Client) -> None:
+        self._client = client
+
+    def size(self) -> int:
+        """Returns the number of workers, or 1 while there are none."""
+        return len(self._client.nthreads()) or 1
+
+    def map(
+        self,
+        function: Callable[[Any], Any],
+        items: Iterable[Any],
+        parts: Callable[[Any], Iterable[Any]] = lambda item: [item],
+    ) -> Generator[Future[Any], None, None]:
+        """Yields each item's finished future in order, as `read_ahead` does. Raises `UsageError`.
+
+        A worker gets `function` once, so it can keep a loaded model. If workers keep dying on an item, each
+        of its `parts` is tried alone and has a future, which holds `WorkerDied` if that part is the cause.
+        """
+        name, numbers, items = f"magjax-{uuid.uuid4().hex}", itertools.count(), iter(items)
+        waiting = deque[tuple[Any, distributed.Future]]()
+        warn_once = functools.lru_cache(1000)(log.warning)  # Every worker has the same to say of a model.
+
+        def submit(item: Any) -> distributed.Future:
+            # The item goes as bytes, so that the scheduler need not import its class.
+            return self._client.submit(_call, name, cloudpickle.dumps(item), key=(name, next(numbers)))
+
+        def finished(item: Any, task: distributed.Future) -> Future[Any]:
+            future = Future[Any]()
+            if self._killed_workers(task):
+                future.set_exception(WorkerDied(item))
+                return future
+            result, error, warnings = pickle.loads(task.result())
+            for warning in warnings:
+                warn_once("%s", warning)
+            future.set_exception(error) if error else future.set_result(result)
+            return future
+
+        plugin = _Function(Portable(function))
+        try:
+            self._client.register_plugin(plugin, name)
+            ahead = _AHEAD * self.size()
+            for turn in itertools.count(1):
+                waiting += (
+                    (item, submit(item)) for item in itertools.islice(items, max(ahead - len(waiting), 0))
+                )
+                if not waiting:
+                    return
+                item, task = waiting.popleft()
+                if self._killed_workers(task):
+                    # Dask blames all that a dead worker held, so the others must be out of the way.
+                    for _, other in waiting:
+                        self._killed_workers(other)
+                    yield from (finished(part, submit(part)) for part in parts(item))
+                else:
+                    yield finished(item, task)
+                if turn % _AHEAD == 0:  # Workers may join at any time, as under Slurm.
+                    ahead = _AHEAD * self.size()
+        except (CancelledError, OSError, distributed.client.ClosedClientError) as error:
+            raise UsageError(f"The cluster no longer answers: {cause(error)}.") from error
+        except ImportError as error:
+            raise UsageError(f"The cluster needs magjax on every machine: {cause(error)}.") from error
+        finally:
+            with suppress(Exception):
+                if self._client.status == "running":
+                    self._client.cancel([task for _, task in waiting])
+                    self._client.unregister_worker_plugin(name)
+
+    def _killed_workers(self, task: distributed.Future) -> bool:
+        """Waits for a task, and returns whether Dask gave it up because its workers died."""
+        while True:
+            try:
+                return isinstance(task.exception(_PATIENCE), distributed.KilledWorker)
+            except TimeoutError:
+                if not self._client.nthreads():
+                    log.warning("Waiting for workers: the cluster has none.")
+
+
+class _Function(distributed.WorkerPlugin):
+    """Takes a function to every worker, also to those that join or restart later."""
+
+    def __init__(self, function: Portable) -> None:
+        self.function = function
+        self.version = importlib.metadata.version("magjax")
+
+
+def _call(name: str, item: bytes) -> bytes:
+    """Runs in a worker. Returns the pickled result, error and warnings."""
+    plugins: dict[str, Any] = distributed.get_worker().plugins
+    warnings = BufferingHandler(sys.maxsize)
+    warnings.setLevel(logging.WARNING)
+    result = error = None
+    with _one_at_a_time:
+        multiprocessing.current_process().daemon = False  # Training starts processes of its own.
+        for other, plugin in list(plugins.items()):
+            if isinstance(plugin, _Function) and other != name:  # A killed client leaves its model loaded.
+                plugin.function.unload()
+        log.handlers, log.propagate = [warnings], False
+        try:
+            if (version := importlib.metadata.version("magjax")) != plugins[name].version:
+                raise UsageError(f"A worker has magjax {version}, and this is {plugins[name].version}.")
+            result = plugins[name].function(pickle.loads(item))
+        except Exception as caught:
+            error = caught
+    return bytes(cloudpickle.dumps((result, error, [record.getMessage() for record in warnings.buffer])))
