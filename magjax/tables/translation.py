@@ -37,6 +37,8 @@ _PROBE_PHOTOS, _SHOWN = 100, 8
 _INCEPTION = "timm/inception_v3.tv_in1k"
 _SMALL = {"threads": 1, "data.size": 96, "discriminator.width": 16, "optimiser.learning_rate": 5e-4}
 _SMALL |= {"generator.width": 12, "generator.blocks": 2}
+# A stronger critic lowers KID further, but paints the old photos' façades onto roads.
+_SMALL_MAG = {"num_steps": 3000, "loss.structure": 6.0, "loss.fool_image_critic": 0.5, "loss.semantic": 5.0}
 _TINY = FEW_STEPS | {"generator.width": 2, "generator.blocks": 1, "discriminator.width": 2}
 Describe = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # a picture's features, and its patches'
 
@@ -49,7 +51,7 @@ def greyscale(pixels: np.ndarray) -> np.ndarray:
 def _mag_row(settings: Settings, trains_on: str, **fields: Any) -> Row:
     recipes = {
         "smoke": Recipe("modern_to_retro", {**TINY_MAG, **settings}),
-        "cpu": Recipe("modern_to_retro_small", settings, 6),
+        "cpu": Recipe("modern_to_retro_small", {**_SMALL_MAG, **settings}, 5),
         "paper": Recipe("modern_to_retro", {"loss.on_retouched": 0.0, **settings}, 300),
     }
     return Row(recipes, trains_on=trains_on, **fields)
