@@ -16,6 +16,7 @@ def download_folder() -> Path:
 # Every model that we name is pinned. Exports hold no copy of their backbone, and calibrations and measured
 # figures hold for these weights only.
 REVISIONS = {
+    "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "opencv/face_detection_yunet": "3cc26e7f1014a5ee5d74a42acee58bafc9d0a310",
     "OwensLab/commfor-model-384": "6076002bf0d9dd37537f965ee2f06f826c333b61",

@@ -202,7 +202,7 @@ def require_sane_numbers(config: ConfigDict, under_one: tuple[str, ...]) -> None
 def make_absolute(section: ConfigDict, keys: Collection[str]) -> None:
     """Makes the paths under these keys absolute, so that a run can be resumed from another folder."""
     for key in keys:
-        if not (key in ("start", "frozen_encoder", "face_model") and is_model_name(section[key])):
+        if not (key in ("start", "frozen_encoder", "teacher", "face_model") and is_model_name(section[key])):
             section[key] = _map_paths(absolute, key, section[key])
 
 

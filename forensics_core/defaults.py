@@ -81,6 +81,7 @@ _MAG: Table = {
     "annotator.dropout": 0.5,
     "annotator.norm": "instance",  # of unet; or layer
     "annotator.rank": 16,  # of dinov2's adapters
+    "annotator.dinov2_size": "small",  # or base
     "annotator.imagenet": True,  # whether mfcn starts from ImageNet's weights
     "retoucher.enabled": True,  # false trains the annotator without a retoucher
     "retoucher.widths": _UNET_WIDTHS,
@@ -133,6 +134,8 @@ _SPLICES: Table = {
     "data.shallow_share": 0.0,  # of hosts, whose background is put out of focus
     "data.caption_share": 0.0,  # of composites, which get text or a badge
     "data.web_share": 0.0,  # of composites, which are saved as WebP or AVIF
+    "data.teacher": "",  # a model to distil, if the annotator has no adversary
+    "loss.teacher": 1.0,  # ours: on the difference from that model's maps
 }
 
 # See configs/mantra.py.
@@ -259,6 +262,7 @@ _QUALITY: Table = {
     "data.detail": 0,  # a size that every face passes through; 0 is none
     "data.varied_share": 0.0,  # of faces, which get another framing, colour, focus and compression
     "data.damaged_share": 0.0,  # of faces, which are shrunk, warped or blotched, and get a lower label
+    "data.flawed_share": 0.0,  # of faces, real ones too, which are pixelated, softened or removed
     "data.views": 1,  # with dinov2, how many versions of each face are encoded
     "data.validation_examples": 128,  # how many held-out faces a validation scores
     "qnet.backbone": "vgg16",
@@ -293,14 +297,19 @@ _VIDEO: Table = {
     "data.mixed": True,  # self-blends come as bags with at most one blend, and not as a face and its blend
     "data.paired": False,  # a source's own fakes come beside their originals
     "data.codecs": False,  # such pairs also pass through WebP, AVIF, H.264 and H.265
+    "data.webm": False,  # and, beside those, through VP8 and VP9
     "data.varied_share": 0.0,  # of a labelled video's tracks, which are shifted and recoloured
     "data.warped": False,  # train on FWA's fakes, which are made of the real faces
     "data.pretrained": "",  # a file of published weights, for an encoder that cannot download them
     "data.frozen_encoder": "",  # a model whose encoder is taken and frozen, under a new aggregator
+    "data.teacher": "",  # a model to distil, which takes faces of the same size
     "data.encoded_bags": 0,  # how many bags go through that encoder; 0 is one a video
     "encoder.kind": "resnet50",
     "encoder.imagenet": True,
     "encoder.rank": 16,  # of dinov2's adapters
+    "encoder.dinov2_size": "small",  # or base
+    "encoder.tuned_norms": False,  # dinov2's layer norms are trained too
+    "encoder.unit_length": False,  # dinov2's features all have one length
     "encoder.blocks": 0,  # cut the encoder after this block or stage; 0 keeps all
     "encoder.narrowing": 1,  # divides the widths of Xception, C3D and I3D
     "aggregator.kind": "paper",
@@ -310,6 +319,9 @@ _VIDEO: Table = {
     "loss.video": 1.0,
     "loss.track": 0.0,  # on each track's own label, which the baselines use
     "loss.entropy": 0.001,
+    "loss.alignment": 0.0,  # ours: draws together the features of tracks that have one label
+    "loss.uniformity": 0.0,  # ours: spreads all tracks' features over the sphere
+    "loss.teacher": 1.0,  # ours: on the difference from the scores of `data.teacher`
     "optimiser.kind": "adam",
     "optimiser.average_decay": 0.0,  # over 0, a moving average of the weights is what predicts
 }

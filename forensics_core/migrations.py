@@ -62,12 +62,19 @@ def _model_1_to_2(record: Record) -> None:
     if config["task"] == "lsc":
         data["samples"] = False
     if config["task"] == "video":  # `start` used to freeze that model's encoder, and to take nothing else
-        data |= {"start": "", "frozen_encoder": data["start"]}
+        data |= {"start": "", "frozen_encoder": data["start"], "teacher": "", "webm": False}
+        config["encoder"] |= {"dinov2_size": "small", "tuned_norms": False, "unit_length": False}
+        config["loss"] |= {"alignment": 0.0, "uniformity": 0.0, "teacher": 1.0}
+    if config["task"] == "quality":
+        data["flawed_share"] = 0.0
+    if config["task"] == "splices" or (config["task"] == "translation" and "retoucher" in config):
+        config["annotator"]["dinov2_size"] = "small"
     if config["task"] == "splices":
         own_data = any(data[key] for key in ("source", "images", "manifest", "photos", "sources"))
         if data["dataset"] == "fantastic_reality" and not own_data:
             data["samples"] = False  # the data set used to win over the samples
-        data |= {"rescale": True, "blank_spliced_classes": False}
+        data |= {"rescale": True, "blank_spliced_classes": False, "teacher": ""}
+        config["loss"]["teacher"] = 1.0
         # `mag` sets these two otherwise, and the command that began the run must still resume it.
         record["pinned"] = ["data.rescale", "data.blank_spliced_classes"]
         data["calibration_files"] = 200

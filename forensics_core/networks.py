@@ -73,10 +73,14 @@ def starting_variables(module: nn.Module) -> Tree:
     return getattr(module, "starting_variables", dict)()
 
 
+def fastest_form(module: nn.Module, variables: Tree) -> tuple[nn.Module, Tree]:
+    """Returns the module and the variables to use where nothing is trained."""
+    return module.for_inference(variables) if hasattr(module, "for_inference") else (module, variables)
+
+
 def for_inference(module: nn.Module, variables: Tree) -> tuple[Callable[..., Any], Tree]:
-    """Returns `apply` for the module's fastest form, and the variables to call it with."""
-    if hasattr(module, "for_inference"):
-        module, variables = module.for_inference(variables)
+    """Returns `apply` for the module's `fastest_form`, and the variables to call it with."""
+    module, variables = fastest_form(module, variables)
     return lambda *arguments: apply(module, *arguments), variables
 
 

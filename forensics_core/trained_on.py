@@ -130,7 +130,7 @@ def _from_config(config: ConfigDict, data_dir: PathLike | None = None, has_paths
     task = config.get("task")
     data = config.get("data", ConfigDict())
     found = TrainedOn()
-    for earlier in data.get("start"), data.get("frozen_encoder"):
+    for earlier in map(data.get, ("start", "frozen_encoder", "teacher")):
         if earlier and not is_model_name(earlier):
             at_hand = has_paths and model_folder(earlier).is_dir()
             found |= trained_on(earlier, data_dir) if at_hand else TrainedOn(complete=False)

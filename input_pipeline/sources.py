@@ -245,9 +245,15 @@ def configured_sources(data: ConfigDict, media: str) -> ConfiguredSources:
     shared = Source("dataset", None, media, **{key: data[key] for key in _SHARED_KEYS if data.get(key)})
     validation = _parse_source(data.validation, shared) if data.get("validation") else None
     if data.get("sources"):
-        if given := [key for key in (*_KEYS[media].values(), *_SINGLE_SOURCE_KEYS) if data.get(key)]:
-            raise UsageError(f"Give either data.sources or data.{given[0]}, and not both.")
         training = [_parse_source(text, shared) for text in data.sources]
+        # `data.photos` is one source of several folders, whose objects are pasted into each other's photos.
+        with_photos = data.get("photos") and not any(source.unlabelled for source in training)
+        allowed = ("photos", "annotations", "object_masks") if with_photos else ()
+        keys = (key for key in (*_KEYS[media].values(), *_SINGLE_SOURCE_KEYS) if key not in allowed)
+        if given := list(filter(data.get, keys)):
+            raise UsageError(f"Give either data.sources or data.{given[0]}, and not both.")
+        if with_photos:
+            training.append(_own_files("photos", data.photos, shared))
         names = [each.dataset for each in (*training, validation) if each]
         if (shared.train_list or shared.test_list) and not any(map(datasets.takes_lists, names)):
             raise UsageError("List files are for fantastic_reality, which is not among data.sources.")

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from forensics_base.registry import Decorated
 from forensics_core import networks
-from forensics_core.backbones.dinov2 import PATCH, WIDTH, Dinov2, WithDinov2
+from forensics_core.backbones.dinov2 import PATCH, WIDTHS, WithDinov2
 from forensics_core.backbones.vgg16 import Vgg16, pretrained_vgg16
 from forensics_core.layers import Conv, Ops, Tree, depth_to_space, pad, resize_bilinear, space_to_depth
 from magjax.models import UNet
@@ -92,8 +92,8 @@ class DinoAnnotator(WithDinov2):
 
         # Each patch's noise level joins its embedding, so that attention can compare it across the picture.
         energy = half.reshape(n, rows, PATCH // 2, columns, PATCH // 2, -1).mean((2, 4))
-        extra = nn.Dense(WIDTH, kernel_init=zeros, name="energy")(0.05 * jnp.log(energy + 0.02))
-        taps = Dinov2(_TAPS, self.rank, ops=self.ops, name="dinov2")(images, extra)
+        embed = nn.Dense(WIDTHS[self.dinov2_size], kernel_init=zeros, name="energy")
+        taps = self.backbone(_TAPS)(images, embed(0.05 * jnp.log(energy + 0.02)))
 
         x = jnp.concatenate([tokens[:, 1:] for tokens in taps], axis=-1).reshape(n, rows, columns, -1)
         x = nn.relu(nn.LayerNorm(name="norm")(nn.Dense(128, name="fuse")(x)))

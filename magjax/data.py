@@ -38,7 +38,7 @@ log = logging.getLogger("magjax")
 
 # The keys of `data` that name files.
 PATHS: tuple[str, ...] = ("source", "data_dir", "train_list", "test_list", "images", "masks", "authentic")
-PATHS += ("manifest", "photos", "annotations", "object_masks", "sources", "validation")
+PATHS += ("manifest", "photos", "annotations", "object_masks", "sources", "validation", "teacher")
 JITTER = 286 / 256  # a rescaled image is this much larger than its crop
 _NONE_HELD = "No image is held out, so the validation figures come from training images."
 

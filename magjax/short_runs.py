@@ -68,6 +68,12 @@ def image_cross_entropy(raw: jax.Array, targets: jax.Array) -> jax.Array:
     return jax.nn.softplus(-targets.max((1, 2)) * (jax.nn.softmax(logits) * logits).sum(1))
 
 
+def teacher_loss(raw: jax.Array, teachers: jax.Array) -> jax.Array:
+    """Returns the mean Kullback-Leibler divergence from a teacher's mask and edge. Both are before a tanh."""
+    own, theirs = 2 * raw[..., :2], 2 * teachers[..., :2]
+    return (jax.nn.softplus(own) - jax.nn.softplus(theirs) - jax.nn.sigmoid(theirs) * (own - theirs)).mean()
+
+
 def structure_loss(first: jax.Array, second: jax.Array) -> jax.Array:
     """Returns 1 minus the correlation of two images' brightness in 5×5 windows, which ignores their tone."""
     x, y = first @ _COLOUR_AXES[0], second @ _COLOUR_AXES[0]
@@ -99,6 +105,7 @@ class ShortRunLoss(MagLoss):
     image: float = 0.0
     structure: float = 0.0
     palette: float = 0.0
+    teacher: float = 1.0
 
     def annotation_loss(self, raw: jax.Array, labels: Labels) -> jax.Array:
         loss = super().annotation_loss(raw, labels)

@@ -14,6 +14,7 @@ from forensics_core import networks
 from forensics_core.layers import Tree, fold_in, pmean
 from forensics_core.optimisers import Optimiser, TrainState
 from magjax.losses import MagLoss, Terms
+from magjax.short_runs import teacher_loss
 from magjax.step import Batch
 
 
@@ -51,15 +52,19 @@ def train_step(
     batch: Batch,
     keys: jax.Array,
     axis_name: str | None,
+    teacher: nn.Module | None = None,
 ) -> tuple[TrainState, Terms]:
-    """Takes a step on the spliced images, and on the authentic ones if the batch has any."""
+    """Takes a step on the spliced images, and on the authentic ones if the batch has any.
+
+    A `teacher` is an annotator to imitate, whose variables are `frozen["teacher"]`.
+    """
     # The numbers choose each pass's dropout. They are those of MAG's step, so an ablation changes no draw.
     passes: dict[str, Any] = {"on_spliced": (0, batch.a, batch.a_labels)}
     if batch.b is not None:
         passes["on_authentic"] = (3, batch.b, batch.b_labels)
 
     def objective(params: dict[str, Tree]) -> tuple[jax.Array, Tree]:
-        terms, statistics = {}, []
+        terms, statistics = dict[str, Any](), []
         for name, (use, images, labels) in passes.items():
             raw, new_stats = apply_annotator(
                 annotator,
@@ -72,6 +77,9 @@ def train_step(
             )
             terms[name] = loss.annotation_loss(raw, labels)
             statistics.append(new_stats)
+            if teacher:
+                wanted = networks.apply(teacher, frozen["teacher"], images)
+                terms["teacher"] = terms.get("teacher", 0) + teacher_loss(raw, wanted) / len(passes)
         return loss.total(terms), (terms, networks.mean_stats({"annotator": statistics}))
 
     gradients, (terms, batch_stats) = pmean(jax.grad(objective, has_aux=True)(state.params), axis_name)

@@ -138,6 +138,9 @@ def mag_task(config: ConfigDict, data: Data, read_batch: ReadBatch) -> loop.Task
     mag = build_mag(config, len(data.class_names), config.compute_dtype)
     optimiser = build_optimiser(config, loop.total_steps(config, data.training), averaged=["annotator"])
     start = {} if config.data.start else networks.starting_variables(mag.annotator)
+    frozen, teacher = networks.frozen_variables(mag.annotator), None
+    if config.data.get("teacher"):
+        teacher, frozen["teacher"] = _teacher(config, mag)
     _log_terms(config, mag)
 
     def init(key: jax.Array, frozen: Tree) -> TrainState:
@@ -147,19 +150,33 @@ def mag_task(config: ConfigDict, data: Data, read_batch: ReadBatch) -> loop.Task
 
     return loop.Task(
         init=init,
-        step=build_step(mag, optimiser, read_batch, config.seed),
+        step=build_step(mag, optimiser, read_batch, config.seed, teacher),
         examples=data.training,
-        frozen=networks.frozen_variables(mag.annotator),
+        frozen=frozen,
         facts={"class_names": data.class_names},
     )
 
 
-def build_step(mag: Mag, optimiser: Optimiser, read_batch: ReadBatch, seed: int) -> devices.Step:
+def _teacher(config: ConfigDict, student: Mag) -> tuple[nn.Module, Tree]:
+    """Returns the annotator of `data.teacher` in its fastest form, and its variables."""
+    alone = not (student.retoucher or student.annotation_critic)
+    require(config, "data.teacher", alone, "empty unless the retoucher and the annotation critic are off")
+    saved = read_model(config.data.teacher).for_training()
+    require(config, "data.teacher", saved.config["task"] == "splices", "a model of the task splices")
+    module = build_annotator(saved.config["annotator"], len(saved.facts["class_names"]), config.compute_dtype)
+    check_size(config.data.size, teacher=module)
+    variables = networks.variables_of(saved.weights, "annotator", networks.frozen_variables(module))
+    return networks.fastest_form(module, variables)
+
+
+def build_step(
+    mag: Mag, optimiser: Optimiser, read_batch: ReadBatch, seed: int, teacher: nn.Module | None = None
+) -> devices.Step:
     """Returns the loop's step: MAG's, or the supervised one if the annotator has no adversary."""
     if mag.retoucher or mag.annotation_critic:
         advance = functools.partial(_adversarial_step, mag)
     else:
-        advance = functools.partial(supervised.train_step, mag.annotator, mag.loss)
+        advance = functools.partial(supervised.train_step, mag.annotator, mag.loss, teacher=teacher)
 
     def step(state: TrainState, frozen: Tree, arrays: Arrays, axis: str | None) -> tuple[TrainState, Losses]:
         batch, keys = read_batch(arrays, mag.num_classes), devices.example_keys(seed, arrays["index"])
@@ -201,6 +218,8 @@ def _log_terms(config: ConfigDict, mag: Mag) -> None:
     if not mag.retoucher:
         log.info("There is no retoucher, so loss.on_retouched and the retoucher's terms are off.")
         weights = {name: weights[name] for name in _ANNOTATOR_TERMS if name != "on_retouched"}
+    if config.data.get("teacher"):
+        weights["teacher"] = config.loss.teacher
     no_classes = "the data has no class maps" if config.data.max_classes else "data.max_classes is 0"
     critics = {name: 1 for name in ("annotation_critic", "image_critic") if getattr(mag, name)}
     log_loss_terms(
@@ -252,7 +271,7 @@ def check_size(size: int, **by_section: nn.Module | None) -> None:
     advice = "Set it to " + " or ".join(str(each) for each in (below, below + multiple) if each >= smallest)
     too_deep = [section for section, own in multiples.items() if size % own]
     halvings = max(count for count in range(size.bit_length()) if size % 2**count == 0)
-    if halvings >= 2 and all(isinstance(by_section[section], UNet) for section in too_deep):
+    if halvings >= 2 and all(isinstance(by_section[each], UNet) and each != "teacher" for each in too_deep):
         keys = " and ".join(f"--config.{section}.widths" for section in too_deep)
         advice += f", or give {keys} at most {halvings} entries, since each entry halves the size"
     raise UsageError(

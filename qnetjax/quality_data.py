@@ -122,13 +122,18 @@ class ExampleMaker:
     def _make(self, sample: Sample, domains: Sequence[str], rng: Generator) -> Example:
         face = self._varied(_square(self.faces, sample), rng)
         domain = domains.index(sample.generator)
+        if self.data.flawed_share and rng.random() < self.data.flawed_share:
+            return self._example(*generated.flawed(face, sample.label, rng), domain=-1, run=domain)
         if rng.random() < self.data.damaged_share:
             face, label = generated.damaged(face, sample.label, rng)
             return self._example(face, label, domain=-1, run=domain)
         return self._example(face, sample.label, domain, run=domain)
 
     def _of_real(self, face: Face, blended: int, rng: Generator) -> Example:
-        """A real face has the best label, and its self-blend a lower one the cruder it is."""
+        """A real face has the best label, and its self-blend or its flawed copy a lower one."""
+        if blended and self.data.flawed_share and rng.random() < 2 * self.data.flawed_share:
+            flawed = generated.flawed(self._varied(face.pixels, rng), BEST_LABEL, rng)
+            return self._example(*flawed, domain=-1, run=-1)
         amount = blended * rng.random()
         pixels = crude_blend(face.pixels, face.frame, amount, rng) if blended else face.pixels
         return self._example(self._varied(pixels, rng), BEST_LABEL * (1 - amount), domain=-1, run=-1)

@@ -49,7 +49,7 @@ from qnetjax.video_networks import (
     takes_clips,
 )
 
-_PATHS = (*PATHS, "frozen_encoder")
+_PATHS = (*PATHS, "frozen_encoder", "teacher")
 _FREE_KEYS = ("data.face_model", "crowd_discount", "aggregator.over_windows")
 _GRID_BAGS = 10
 log = logging.getLogger("magjax")
@@ -80,11 +80,13 @@ def build_task(config: ConfigDict) -> loop.Task:
     training, validation = open_data(config.data, encode, track_labels_alone=not config.loss.video)
     model = BagModel.from_config(config, config.compute_dtype)
     optimiser = build_optimiser(config, loop.total_steps(config, training), averaged=trained)
-    example = training.draw(0, 0, 0)
+    example, teacher = training.draw(0, 0, 0), None
+    if config.data.teacher:
+        teacher, frozen["teacher"] = _teacher(config)
     _log_terms(config)
     return loop.Task(
         init=lambda key, frozen: optimiser.init(model.init(key, frozen, example, start), kept),
-        step=functools.partial(train_step, model, optimiser, config),
+        step=functools.partial(train_step, model, optimiser, config, teacher=teacher),
         examples=training,
         validate=_validator(BagModel.from_config(config), validation, config.data.validation_examples),
         frozen=frozen,
@@ -183,6 +185,24 @@ def loss_terms(logits: Logits, batch: Arrays, patches: jax.Array | None = None) 
     return terms | {"track": by_bag.mean()}
 
 
+def sphere_terms(x: jax.Array, batch: Arrays) -> Losses:
+    """Returns Wang and Isola's (2020) two terms, as in GenD, on the directions of the tracks' features.
+
+    They compare the tracks of one micro-batch, so they depend on its size.
+    """
+    mean = (x * batch["seen"][..., None]).sum(2).reshape(-1, x.shape[-1])
+    unit = mean * jax.lax.rsqrt(jnp.square(mean).sum(1, keepdims=True) + 1e-12)
+    squared_distances = 2 - 2 * unit @ unit.T
+    present, labels = batch["seen"].any(2).ravel(), batch["track_labels"].ravel()
+    pairs = jnp.triu(present[:, None] & present, 1)
+    alike = pairs & (labels[:, None] == labels) & (labels >= 0)
+    closeness = jnp.where(pairs.any(), (jnp.exp(-2 * squared_distances) * pairs).sum(), 1)
+    return {
+        "alignment": (squared_distances * alike).sum() / jnp.maximum(alike.sum(), 1),
+        "uniformity": jnp.log(closeness / jnp.maximum(pairs.sum(), 1)),
+    }
+
+
 def train_step(
     model: BagModel,
     optimiser: Optimiser,
@@ -191,14 +211,24 @@ def train_step(
     frozen: Tree,
     batch: Arrays,
     axis_name: str | None,
+    teacher: BagModel | None = None,
 ) -> tuple[TrainState, Losses]:
-    """Takes one step down the terms that have a weight in `config.loss`."""
+    """Takes one step down the terms that have a weight in `config.loss`.
+
+    A `teacher` is a model to imitate, whose weights and frozen variables are `frozen["teacher"]`.
+    """
 
     def objective(params: dict[str, Tree], part: Arrays) -> tuple[Any, Tree]:
         weights = params | {networks.STATS: state.batch_stats}
         logits, x, stats = model.train(weights, frozen, part, config.seed, axis_name)
         patches = x if getattr(model.aggregator, "per_patch", False) else None
-        terms = {name: term for name, term in loss_terms(logits, part, patches).items() if config.loss[name]}
+        terms = loss_terms(logits, part, patches)
+        if config.loss.alignment or config.loss.uniformity:
+            terms |= sphere_terms(x, part)
+        if teacher:
+            wanted = jax.nn.sigmoid(teacher.predict(**frozen["teacher"], batch=part).tracks)
+            terms["teacher"] = cross_entropy(logits.tracks, wanted).mean(where=part["seen"].any(2))
+        terms = {name: term for name, term in terms.items() if config.loss[name]}
         return sum(config.loss[name] * term for name, term in terms.items()), (terms, stats)
 
     on_this_device = accumulate_gradients(objective, state.params, batch, config.micro_batch_size)
@@ -213,7 +243,22 @@ def _log_terms(config: ConfigDict) -> None:
     lone_faces = all(source.cropped for source in configured_sources(config.data, "video").training)
     if config.data.tracks == 1 or (lone_faces and not any(makes_twins(config.data))):
         off["loss.entropy"] = "every bag has one track, which has all the attention"
-    log_loss_terms({f"loss.{name}": weight for name, weight in config.loss.items()}, off)
+    weights = {f"loss.{name}": weight for name, weight in config.loss.items()}
+    if not config.data.teacher:
+        del weights["loss.teacher"]
+    log_loss_terms(weights, off)
+
+
+def _teacher(config: ConfigDict) -> tuple[BagModel, Tree]:
+    """Returns the model of `data.teacher`, and its weights and frozen variables."""
+    require(config, "data.teacher", not config.data.frozen_encoder, "empty with data.frozen_encoder")
+    saved = read_model(config.data.teacher).for_training()
+    theirs = {"data": {key: saved.config["data"][key] for key in ("size", "margin")}}
+    if changed := differences(theirs, config, ()):
+        raise UsageError(f"The teacher {config.data.teacher} does not fit this config: {changed[0]}.")
+    encoder = build_encoder(saved.config["encoder"], config.compute_dtype)
+    model = BagModel(encoder, build_aggregator(saved.config["aggregator"]))
+    return model, {"weights": saved.weights, "frozen": networks.frozen_variables(encoder)}
 
 
 def _starting_variables(config: ConfigDict, encoder: nn.Module) -> Tree:

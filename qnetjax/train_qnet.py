@@ -141,6 +141,7 @@ def _check(config: ConfigDict) -> None:
         require(config, key, config[key] > 0, "at least 1")
     for key in ("threshold", "data.varied_share", "data.damaged_share"):
         require(config, key, config[key] <= 1, "from 0 to 1")
+    require(config, "data.flawed_share", config.data.flawed_share <= 0.5, "from 0 to 0.5")
     pairs = config.micro_batch_size > 1 or not config.loss.ranking
     require(config, "micro_batch_size", pairs, "2 or more with loss.ranking, which compares within one")
     require_choice(config, "qnet.backbone", BACKBONES)

@@ -83,13 +83,14 @@ class BagShape:
     segments: bool  # a frame from each part of a track, as TSN takes them, and not a run of frames
     margin: float = MARGIN
     codecs: bool = False
+    webm: bool = False
     varied_share: float = 0.0  # of a labelled video's tracks, which are shifted and recoloured
     whole: bool = False  # Tracks stay whole for a frozen encoder, and `frames` are chosen of their features.
 
     @property
     def film(self) -> Filming:
         """The augmentation of a real track and its twin."""
-        return Filming(self.size, self.margin, self.codecs)
+        return Filming(self.size, self.margin, self.codecs, self.webm)
 
     def choose(self, rows: np.ndarray, rng: Generator) -> np.ndarray:
         """Returns the rows of a track that a bag takes."""
@@ -109,7 +110,7 @@ class BagShape:
 def open_data(data: ConfigDict, encode: Encode | None, track_labels_alone: bool) -> tuple[Examples, Examples]:
     """Returns the training and validation examples. With `encode`, they hold its features and not faces."""
     sizes = data.size, data.tracks, data.frames
-    shape = BagShape(*sizes, data.segments, data.margin, data.codecs, whole=bool(encode))
+    shape = BagShape(*sizes, data.segments, data.margin, data.codecs, data.webm, whole=bool(encode))
     features = FeatureCache(encode, data.data_dir) if encode else None
     sources = configured_sources(data, "video")
     if not sources.training:

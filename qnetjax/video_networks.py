@@ -25,7 +25,7 @@ import numpy as np
 
 from forensics_base.registry import Decorated
 from forensics_core import networks
-from forensics_core.backbones.dinov2 import PATCH, Dinov2, WithDinov2
+from forensics_core.backbones.dinov2 import PATCH, WithDinov2
 from forensics_core.backbones.resnet import RESNETS, pretrained_resnet
 from forensics_core.batching import Network
 from forensics_core.cache import kept_jit
@@ -40,6 +40,7 @@ ENCODERS = networks.Modules(
 AGGREGATORS = networks.Modules(
     "aggregator", {"paper": __name__} | dict.fromkeys(["plain", "smil", "patches"], "qnetjax.baselines")
 )
+_RADIUS = 16.0
 PARTS = ("short_term", "long_term", "attention")  # An ablation can leave one of these out.
 
 
@@ -153,15 +154,18 @@ class Dinov2Encoder(WithDinov2):
     """Our own encoder, which the shipped models have: frozen DINOv2 with adapters."""
 
     blocks: int = 0  # It is cut after this block, and 0 keeps it whole.
+    unit_length: bool = False  # The features lie on a sphere, as in GenD (Yermakov et al. 2026).
     multiple = PATCH
 
     @nn.compact
     def __call__(self, faces: jax.Array) -> jax.Array:
         last = min(self.blocks or 12, 12)
         taps = (*(tap for tap in (4, 9) if tap < last), last)
-        tapped = Dinov2(taps, self.rank, ops=self.ops, name="dinov2")(faces)
-        # The scale keeps a linear layer on these features from overshooting at the adapters' learning rate.
-        return 0.2 * jnp.concatenate([part for tokens in tapped for part in _summarise(tokens)], -1)
+        x = jnp.concatenate(
+            [part for tokens in self.backbone(taps)(faces) for part in _summarise(tokens)], -1
+        )
+        # Either scale suits a linear layer on these features to the adapters' learning rate.
+        return _RADIUS * x / jnp.sqrt(jnp.square(x).sum(-1, keepdims=True)) if self.unit_length else 0.2 * x
 
 
 def _summarise(tokens: jax.Array) -> tuple[jax.Array, ...]:

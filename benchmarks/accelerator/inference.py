@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from forensics_core import batching, networks
-from forensics_core.backbones.dinov2 import PATCH, WIDTH
+from forensics_core.backbones.dinov2 import PATCH, WIDTHS
 from forensics_core.fast_cpu import on_cpu
 from forensics_core.layers import Tree, from_uint8
 from magjax.annotators import DinoAnnotator
@@ -20,7 +20,7 @@ NETWORKS: dict[str, tuple[type[nn.Module], tuple[int, ...], int]] = {
     "splice": (DinoAnnotator, (504, 756, 3), 4),
     "faces": (Dinov2Encoder, (126, 126, 3), 32),
 }
-_BLOCKS = 12
+_BLOCKS, _WIDTH = 12, WIDTHS["small"]
 _MOST_ERROR, _MOST_BATCH_ERROR = 0.05, 1e-4  # as shares of the outputs' largest value
 
 
@@ -74,9 +74,9 @@ def _random_backbone(rng: np.random.Generator) -> Tree:
         return {"scale": 1 + _random(rng, *shape), "bias": _random(rng, *shape)}
 
     sizes = {"qkv": (1, 3), "mix": (1, 1), "expand": (1, 4), "shrink": (4, 1)}
-    blocks = {name: dense(_BLOCKS, a * WIDTH, b * WIDTH) for name, (a, b) in sizes.items()}
+    blocks = {name: dense(_BLOCKS, a * _WIDTH, b * _WIDTH) for name, (a, b) in sizes.items()}
     for number in 1, 2:
-        blocks |= {f"norm{number}": norm(_BLOCKS, WIDTH), f"gain{number}": _random(rng, _BLOCKS, WIDTH)}
-    weights = {"patches": dense(3 * PATCH**2, WIDTH), "blocks": blocks, "norm": norm(WIDTH)}
-    weights |= {"positions": _random(rng, 37, 37, WIDTH), "class_token": _random(rng, WIDTH)}
+        blocks |= {f"norm{number}": norm(_BLOCKS, _WIDTH), f"gain{number}": _random(rng, _BLOCKS, _WIDTH)}
+    weights = {"patches": dense(3 * PATCH**2, _WIDTH), "blocks": blocks, "norm": norm(_WIDTH)}
+    weights |= {"positions": _random(rng, 37, 37, _WIDTH), "class_token": _random(rng, _WIDTH)}
     return {"backbone": {"dinov2": {"weights": weights}}}

@@ -1,6 +1,6 @@
-"""DINOv2-small (Oquab et al. 2023), frozen, with optional low-rank adapters (Hu et al. 2021).
+"""DINOv2 (Oquab et al. 2023), frozen, with optional low-rank adapters (Hu et al. 2021) and tuned norms.
 
-The pretrained values are the Flax collection `backbone`. Only the adapters are in `params`.
+The pretrained values are the Flax collection `backbone`. Only what is added to them is in `params`.
 """
 
 import functools
@@ -8,7 +8,7 @@ import hashlib
 import logging
 import math
 from collections.abc import Sequence
-from operator import itemgetter
+from operator import add, itemgetter
 
 import cv2
 import flax.linen as nn
@@ -21,9 +21,13 @@ from forensics_core.backbones import StateDict, imagenet_scale, read_weights
 from forensics_core.layers import Ops, Tree, space_to_depth
 
 REPOSITORY = "facebook/dinov2-small"
-_SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"  # Exports hold no copy of it.
 PATCH = 14
-WIDTH = 384
+WIDTHS = {"small": 384, "base": 768}
+_SHA256 = {  # Exports hold no copy of these files.
+    "small": "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    "base": "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
+}
+_NORMS = "norm1", "norm2"
 _HEAD_WIDTH = 64
 _ADAPTER_GAIN = 0.4  # Adapters should learn more slowly than a head that starts from nothing.
 
@@ -35,14 +39,19 @@ class Dinov2(nn.Module):
     rank: int = 0
     patch: int = PATCH
     ops: Ops = Ops()
+    tuned_norms: bool = False  # The blocks' layer norms are trained too.
 
     @nn.compact
     def __call__(self, images: jax.Array, extra: jax.Array | None = None) -> list[jax.Array]:
-        """Turns (N, H, W, 3) in [-1, 1] into each tap's normed tokens, (N, 1 + H/14 · W/14, 384).
+        """Turns (N, H, W, 3) in [-1, 1] into each tap's normed tokens, (N, 1 + H/14 · W/14, width).
 
-        The class token is first. `extra`, (N, H/14, W/14, 384), is added to the patch embeddings.
+        The class token is first. `extra`, (N, H/14, W/14, width), is added to the patch embeddings.
         """
         weights: Tree = self.get_variable("backbone", "weights")
+        if self.tuned_norms:
+            norms = {name: weights["blocks"][name] for name in _NORMS}
+            changes = self.param("norms", lambda _: jax.tree.map(jnp.zeros_like, norms))
+            weights = weights | {"blocks": _with_norms(weights["blocks"], changes)}
         patches = space_to_depth(imagenet_scale(images), self.patch)
         x = self._dense(patches, weights["patches"], "patches")
         x += _resized(weights["positions"], *x.shape[1:3])
@@ -121,7 +130,12 @@ def merge_adapters(backbone: Tree, params: Tree) -> Tree:
         name: merged(layer, *(f"block{number}_{name}" for number in numbers))
         for name, layer in weights["blocks"].items()
     }
+    blocks = _with_norms(blocks, params.get("norms", {}))
     return {"weights": weights | {"patches": merged(weights["patches"], "patches"), "blocks": blocks}}
+
+
+def _with_norms(blocks: Tree, changes: Tree) -> Tree:
+    return blocks | {name: jax.tree.map(add, blocks[name], change) for name, change in changes.items()}
 
 
 def _aligned(shape: tuple[int, ...]) -> np.ndarray:
@@ -172,33 +186,44 @@ def _adapted_backward(ops: Ops, saved: tuple[jax.Array, ...], g: jax.Array) -> t
 adapted_matmul.defvjp(_adapted_forward, _adapted_backward)
 
 
-def pretrained_dinov2() -> Tree:
+def pretrained_dinov2(size: str = "small") -> Tree:
     """Returns the `backbone` collection of a `Dinov2`."""
-    path, arrays = read_weights(REPOSITORY)
-    if np.shape(arrays.get("embeddings.cls_token", 0)) != (1, 1, WIDTH):
-        raise UsageError(f"{path} does not hold the weights of {REPOSITORY}.")
+    if size not in WIDTHS:
+        raise UsageError(f"dinov2_size must be {' or '.join(WIDTHS)}, not {size!r}.")
+    path, arrays = read_weights(repository := f"facebook/dinov2-{size}")
+    if np.shape(arrays.get("embeddings.cls_token", 0)) != (1, 1, WIDTHS[size]):
+        raise UsageError(f"{path} does not hold the weights of {repository}.")
     # The hub's cache names a file by its digest, which saves reading it again.
-    if path.resolve().name != _SHA256 and hashlib.sha256(path.read_bytes()).hexdigest() != _SHA256:
+    wanted = _SHA256[size]
+    if path.resolve().name != wanted and hashlib.sha256(path.read_bytes()).hexdigest() != wanted:
         message = "%s is not the file that the shipped models were trained on, so their scores may be wrong."
         logging.getLogger("magjax").warning(message, path)
     return from_transformers(arrays)
 
 
 class WithDinov2(nn.Module):
-    """The base of a network that holds a `Dinov2` of this rank, under the name `dinov2`."""
+    """The base of a network that holds a `Dinov2` with these fields, under the name `dinov2`."""
 
     rank: int = 16
     ops: Ops = Ops()
+    dinov2_size: str = "small"
+    tuned_norms: bool = False
+
+    @nn.nowrap
+    def backbone(self, taps: Sequence[int]) -> Dinov2:
+        """Makes the submodule."""
+        return Dinov2(taps, self.rank, ops=self.ops, tuned_norms=self.tuned_norms, name="dinov2")
 
     def frozen_variables(self) -> Tree:
         """Returns the pretrained backbone."""
-        return {"backbone": {"dinov2": pretrained_dinov2()}}
+        return {"backbone": {"dinov2": pretrained_dinov2(self.dinov2_size)}}
 
     def for_inference(self, variables: Tree) -> tuple[nn.Module, Tree]:
         """Returns this network with its adapters merged into the backbone."""
         params = dict(variables["params"])
         merged = merge_adapters(variables["backbone"]["dinov2"], params.pop("dinov2", {}))
-        return self.clone(rank=0), variables | {"params": params, "backbone": {"dinov2": merged}}
+        plain = self.clone(rank=0, tuned_norms=False)
+        return plain, variables | {"params": params, "backbone": {"dinov2": merged}}
 
 
 def from_transformers(arrays: StateDict) -> Tree:

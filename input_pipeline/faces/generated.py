@@ -178,6 +178,35 @@ def damaged(face: np.ndarray, label: float, rng: Generator) -> tuple[np.ndarray,
     return damage(face, amount, rng), label * 0.5 * (1 - amount)
 
 
+def flawed(face: np.ndarray, label: float, rng: Generator) -> tuple[np.ndarray, float]:
+    """Returns the face pixelated, softened or removed, and its lower label. These flaws keep its size."""
+    side, way = len(face), rng.random()
+    if way < 0.15:
+        return _faceless(face, rng), 0.0
+    detail = round(augmentations.log_uniform(rng, 14, min(max(0.65 * side, 15), 72)))  # in pixels across
+    small = resize(face, detail, detail)
+    if way < 0.5:
+        interpolation = cv2.INTER_NEAREST_EXACT
+    elif way < 0.85:
+        interpolation = (cv2.INTER_LINEAR, cv2.INTER_CUBIC, cv2.INTER_LANCZOS4)[rng.integers(3)]
+    else:  # A generator that is unsure paints the mean of many faces, which is soft and symmetric.
+        small, interpolation = cv2.addWeighted(small, 0.6, cv2.flip(small, 1), 0.4, 0), cv2.INTER_CUBIC
+    kept = np.interp(np.log(detail), np.log((14, 96)), (0.15, 1)) * (0.7 if way < 0.5 else 1)
+    return cv2.resize(small, (side, side), interpolation=interpolation), label * float(kept)
+
+
+def _faceless(face: np.ndarray, rng: Generator) -> np.ndarray:
+    """Returns a corner of the picture, or the picture with its parts out of place."""
+    side = len(face)
+    if rng.random() < 0.5:
+        part = round(side * rng.uniform(0.2, 0.35))
+        return resize(face[:: rng.choice((1, -1)), :: rng.choice((1, -1))][:part, :part].copy(), side, side)
+    places = (side * (0.5 + 0.3 * resize(_waves(rng, int(rng.integers(3, 7)), 2), side, side))).astype(
+        np.float32
+    )
+    return cv2.remap(face, places[..., 0], places[..., 1], cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+
+
 def _waves(rng: Generator, cells: int, channels: int) -> np.ndarray:
     """Returns smooth noise of about unit size."""
     coarse = rng.standard_normal((cells, cells, channels), np.float32)

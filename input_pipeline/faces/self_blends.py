@@ -19,6 +19,7 @@ from input_pipeline.faces.tracking import MARGIN
 from input_pipeline.media.pixels import resize
 
 _WORKING_SIDE = 160
+_CODECS = ("libx264", "h264"), ("libx265", "hevc"), ("libvpx", "vp8"), ("libvpx-vp9", "vp9")  # with decoders
 # FWA's authors place their square by 68 landmarks. We have a box, so ours is given in shares of that.
 _SQUARE = np.array([[0.1, 0.25], [0.9, 0.9]])  # from the brows to under the lips
 # The polygon is in shares of the square.
@@ -32,6 +33,7 @@ class Filming:
     size: int
     margin: float = MARGIN  # a crop's side over the face's
     codecs: bool = False  # WebP, AVIF, H.264 and H.265 beside JPEG
+    webm: bool = False  # VP8 and VP9 beside those
 
     def working(self, face: Face) -> np.ndarray:
         """Returns a face's pixels at the size at which they are changed."""
@@ -68,23 +70,30 @@ class Filming:
 
     def _saved(self, pixels: np.ndarray, rng: Generator) -> np.ndarray:
         if self.codecs and rng.random() < 0.55:
-            return augmentations.web_codec(pixels, rng) if rng.random() < 0.5 else video_codec(pixels, rng)
+            if rng.random() < (0.33 if self.webm else 0.5):
+                return augmentations.web_codec(pixels, rng)
+            return video_codec(pixels, rng, self.webm)
         return augmentations.jpeg(pixels, rng, 45) if rng.random() < 0.6 else pixels
 
 
-def video_codec(pixels: np.ndarray, rng: Generator) -> np.ndarray:
-    """Compresses a picture as a key frame of H.264 or H.265, after cutting its sides to even lengths."""
+def video_codec(pixels: np.ndarray, rng: Generator, webm: bool = False) -> np.ndarray:
+    """Compresses a picture as a video's key frame, after cutting its sides to even lengths."""
     import av  # Training without `data.codecs` needs no video library.
 
-    library, name = (("libx264", "h264"), ("libx265", "hevc"))[rng.integers(2)]
+    library, name = _CODECS[rng.integers(4 if webm else 2)]
     frame = av.VideoFrame.from_ndarray(pixels[len(pixels) % 2 :, pixels.shape[1] % 2 :].copy(), "rgb24")
     encoder = cast(av.VideoCodecContext, av.CodecContext.create(library, "w"))
     decoder = cast(av.VideoCodecContext, av.CodecContext.create(name, "r"))
     encoder.width, encoder.height, encoder.pix_fmt = frame.width, frame.height, "yuv420p"
     encoder.time_base = Fraction(1, 25)
     encoder.thread_count = decoder.thread_count = 1
-    quiet = {"x265-params": "log-level=none:pools=none"} if name == "hevc" else {}
-    encoder.options = {"preset": "veryfast", "qp": str(rng.integers(22, 38)), **quiet}
+    if name in ("vp8", "vp9"):
+        encoder.options = dict.fromkeys(("crf", "qmin", "qmax"), str(rng.integers(15, 56))) | {
+            "cpu-used": "4"
+        }
+    else:
+        quiet = {"x265-params": "log-level=none:pools=none"} if name == "hevc" else {}
+        encoder.options = {"preset": "veryfast", "qp": str(rng.integers(22, 38)), **quiet}
     packets = *encoder.encode(frame), *encoder.encode(None), None
     return next(each for packet in packets for each in decoder.decode(packet)).to_ndarray(format="rgb24")
 

@@ -9,7 +9,7 @@ from PIL import Image
 import magjax
 import qnetjax
 from forensics_base.errors import UsageError
-from forensics_core.config import make_absolute, without_folders
+from forensics_core.config import load_config, make_absolute, without_folders
 from input_pipeline.batches import Examples, mixture, stream
 from input_pipeline.sources import Source, configured_sources, open_for_training
 from magjax.data import open_data, open_photos
@@ -60,6 +60,14 @@ def test_sources_are_drawn_by_weight_and_another_validates():
     assert set(levels(opened(images="a", validation="manifest:b/list.csv").validation, 4)) == {120}
 
 
+def test_photos_beside_other_sources_are_the_last_source():
+    keys = {"sources": "casia2:a", "photos": "b,c", "object_masks": "d", "weights": "1,3"}
+    data = load_config("mag_dino", {f"data.{key}": value for key, value in keys.items()}).data
+    found = configured_sources(data, "image")
+    assert [(each.kind, each.path) for each in found.training] == [("dataset", "a"), ("real", ("b", "c"))]
+    assert found.weights == [1, 3]
+
+
 @pytest.mark.usefixtures("greys")
 @pytest.mark.parametrize(
     ("data", "words"),
@@ -68,7 +76,7 @@ def test_sources_are_drawn_by_weight_and_another_validates():
         ({"sources": "folders:a", "weights": "1,2"}, "for each of 1 sources"),
         ({"sources": "folders:a,folders:b", "weights": "1,-2"}, "over 0"),
         ({"sources": "folders:a,folders:b", "weights": "1,much"}, "over 0"),
-        ({"sources": "folders:a", "photos": "b"}, "either data.sources or data.photos"),
+        ({"sources": "photos:a", "photos": "b"}, "either data.sources or data.photos"),
         ({"sources": "folders:a", "train_list": "x"}, "not among data.sources"),
     ],
 )

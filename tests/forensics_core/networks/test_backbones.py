@@ -41,12 +41,23 @@ def test_dinov2_equals_transformers(dinov2):
 
 
 def test_merged_adapters_change_nothing(dinov2):
-    network, frozen = Dinov2((1, 2), rank=2), {"backbone": dinov2}
+    network, frozen = Dinov2((1, 2), rank=2, tuned_norms=True), {"backbone": dinov2}
     shapes = jax.eval_shape(lambda: network.apply(frozen, image(), rngs={"params": KEY}, mutable="params")[1])
     params, plain = random_like(shapes, scale=0.05), jax.jit(Dinov2((1, 2)).apply)
     wanted = jax.jit(network.apply)(frozen | params, image())
     assert_close(plain({"backbone": merge_adapters(dinov2, params["params"])}, image()), wanted)
     assert np.abs(plain(frozen, image())[1] - wanted[1]).max() > 0.1
+
+
+def test_tuned_norms_are_added_to_the_frozen_ones(dinov2):
+    network, frozen = Dinov2((1,), tuned_norms=True), {"backbone": dinov2}
+    shapes = jax.eval_shape(lambda: network.apply(frozen, image(), rngs={"params": KEY}, mutable="params")[1])
+    params, by_hand = random_like(shapes), jax.tree.map(np.array, dinov2)
+    assert sum(leaf.size for leaf in jax.tree.leaves(params)) == 12 * 2 * 2 * 384
+    for name, changes in params["params"]["norms"].items():
+        for part, change in changes.items():
+            by_hand["weights"]["blocks"][name][part] += change
+    assert_close(network.apply(frozen | params, image()), Dinov2((1,)).apply({"backbone": by_hand}, image()))
 
 
 def test_adapted_layer_equals_plain():

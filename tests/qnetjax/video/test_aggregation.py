@@ -1,4 +1,5 @@
 import functools
+import itertools
 import math
 
 import jax
@@ -8,7 +9,7 @@ from scipy.special import expit, softmax
 
 from forensics_core.layers import from_uint8
 from qnetjax.detector import Aggregator, Detector, Logits, detector_loss
-from qnetjax.train_detector import BagModel, aggregate, loss_terms
+from qnetjax.train_detector import BagModel, aggregate, loss_terms, sphere_terms
 from qnetjax.video_networks import AGGREGATORS, ENCODERS, PARTS, build_aggregator
 from tests.support import assert_close, random_like
 
@@ -126,3 +127,22 @@ def test_mesonet_has_the_published_layers():
     )
     published, last_layer = 27_977, 17
     assert sum(leaf.size for leaf in jax.tree.leaves(shapes)) == published - last_layer
+
+
+def test_alignment_and_uniformity_equal_their_sums_over_pairs():
+    rng = np.random.default_rng(0)
+    x, labels = rng.normal(size=(2, 3, 2, 5)), np.array([[0, 1, -1], [0, 1, -1]], np.float32)
+    seen = np.ones((2, 3, 2), bool)
+    seen[0, 0, 1] = seen[1, 2] = False
+    tracks = [(x[b, k][seen[b, k]].mean(0), labels[b, k]) for b, k in np.argwhere(seen.any(2))]
+    pairs = [
+        (np.square(a / np.linalg.norm(a) - b / np.linalg.norm(b)).sum(), one == other >= 0)
+        for (a, one), (b, other) in itertools.combinations(tracks, 2)
+    ]
+    found = sphere_terms(x, {"seen": seen, "track_labels": labels})
+    assert found["alignment"] == pytest.approx(np.mean([d for d, alike in pairs if alike]), 1e-4)
+    assert found["uniformity"] == pytest.approx(np.log(np.mean([np.exp(-2 * d) for d, _ in pairs])), 1e-4)
+    assert sphere_terms(x[:1, :1], {"seen": seen[:1, :1], "track_labels": labels[:1, :1]}) == {
+        "alignment": 0,
+        "uniformity": 0,
+    }

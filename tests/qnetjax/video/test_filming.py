@@ -1,5 +1,8 @@
 """Nothing but the swap may tell a real face from its fake."""
 
+from unittest import mock
+
+import av
 import numpy as np
 import pytest
 
@@ -32,6 +35,18 @@ def test_twins_get_the_same_framing_and_codec(face, seed):
 def test_a_codec_changes_a_face_a_little(face, codec, seed):
     pixels = face.pixels[:100, :100]
     assert 0.5 < np.abs(codec(pixels, np.random.default_rng(seed)).astype(int) - pixels).mean() < 9
+
+
+def test_webm_adds_vp8_and_vp9_to_the_codecs(face, monkeypatch):
+    used, create = set(), av.CodecContext.create
+    monkeypatch.setattr(
+        av, "CodecContext", mock.Mock(create=lambda name, mode: used.add(name) or create(name, mode))
+    )
+    pixels = face.pixels[:64, :64]
+    for seed in range(12):
+        changed = video_codec(pixels, np.random.default_rng(seed), webm=True)
+        assert 0.5 < np.abs(changed.astype(int) - pixels).mean() < 9
+    assert used >= {"h264", "hevc", "vp8", "vp9"}
 
 
 def test_a_tightened_crop_is_the_one_cut_with_that_margin(face):
