@@ -88,7 +88,7 @@ def video_codec(pixels: np.ndarray, rng: Generator, webm: bool = False) -> np.nd
     encoder.time_base = Fraction(1, 25)
     encoder.thread_count = decoder.thread_count = 1
     if name in ("vp8", "vp9"):
-        encoder.options = dict.fromkeys(("crf", "qmin", "qmax"), str(rng.integers(15, 56))) | {
+        encoder.options = dict.fromkeys(("crf", "qmin", "qmax"), str(rng.integers(10, 46))) | {
             "cpu-used": "4"
         }
     else:
