@@ -1,20 +1,23 @@
 """`--cluster`: runs a function on many items in a Dask cluster. Only this file imports Dask."""
 
 import asyncio
-import functools
 import importlib.metadata
 import itertools
 import logging
 import multiprocessing
 import pickle
+import signal
 import sys
 import threading
+import time
+import traceback
 import uuid
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from logging.handlers import BufferingHandler
+from multiprocessing import resource_tracker
 from typing import Any
 
 import cloudpickle
@@ -22,11 +25,15 @@ import dask.config
 import distributed
 
 from forensics_base.errors import UsageError, WorkerDied, cause
+from forensics_base.interrupts import abandoned
+from forensics_base.progress import warning_once
 from forensics_base.registry import Portable
 
 _LOOPBACK = "127.0.0.1"
 _CONNECTING, _PATIENCE = 5, 30  # seconds, until an address is given up, and between looks for workers
 _AHEAD = 8  # items for each worker, which may be done before the one that is waited for
+_IDLE = 300  # seconds after which a worker frees the model of a client that may have been killed
+_HOPELESS = 5  # items that crash their workers before any is done
 _LOCAL = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
@@ -46,7 +53,8 @@ def connected(address: str) -> Iterator["Cluster"]:
     with ExitStack() as stack:
         if kind == "local":
             stack.enter_context(dask.config.set(_LOCAL))
-            address = stack.enter_context(_local_cluster(int(count))).scheduler_address
+            with _deaf_to_ctrl_c():
+                address = stack.enter_context(_local_cluster(int(count))).scheduler_address
         try:
             with ThreadPoolExecutor(1) as thread:  # A notebook's own thread has an event loop already.
                 thread.submit(asyncio.run, _greet(address)).result()
@@ -57,6 +65,9 @@ def connected(address: str) -> Iterator["Cluster"]:
                 "or local:N."
             ) from error
         stack.callback(client.close)
+        noisy = logging.getLogger("distributed.client")  # It logs a traceback if the scheduler ends.
+        stack.callback(noisy.setLevel, noisy.level)
+        noisy.setLevel(logging.CRITICAL)
         yield Cluster(client)
 
 
@@ -64,6 +75,20 @@ async def _greet(address: str) -> None:
     """Fails unless Dask answers there. Its client would wait for ever for another program that is silent."""
     arguments = distributed.Security().get_connection_args("client")
     await (await asyncio.wait_for(distributed.connect(address, **arguments), _CONNECTING)).close()
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Keeps Ctrl-C from the threads that the block starts, and their processes. The client ends those."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # Its start would lift the block.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _local_cluster(count: int) -> distributed.LocalCluster:
@@ -103,20 +128,26 @@ class Cluster:
         """
         name, numbers, items = f"magjax-{uuid.uuid4().hex}", itertools.count(), iter(items)
         waiting = deque[tuple[Any, distributed.Future]]()
-        warn_once = functools.lru_cache(1000)(log.warning)  # Every worker has the same to say of a model.
+        crashes = Counter[bool]()
+        warn_once = warning_once()
 
         def submit(item: Any) -> distributed.Future:
             # The item goes as bytes, so that the scheduler need not import its class.
             return self._client.submit(_call, name, cloudpickle.dumps(item), key=(name, next(numbers)))
 
         def finished(item: Any, task: distributed.Future) -> Future[Any]:
-            future = Future[Any]()
-            if self._killed_workers(task):
+            future, crashed = Future[Any](), self._killed_workers(task)
+            crashes[crashed] += 1
+            if crashes[True] == _HOPELESS and not crashes[False]:
+                raise UsageError(
+                    "The workers crash on every file. Perhaps they lack the memory for the model."
+                )
+            if crashed:
                 future.set_exception(WorkerDied(item))
                 return future
             result, error, warnings = pickle.loads(task.result())
             for warning in warnings:
-                warn_once("%s", warning)
+                warn_once(warning)
             future.set_exception(error) if error else future.set_result(result)
             return future
 
@@ -141,7 +172,7 @@ class Cluster:
                 if turn % _AHEAD == 0:  # Workers may join at any time, as under Slurm.
                     ahead = _AHEAD * self.size()
         except (CancelledError, OSError, distributed.client.ClosedClientError) as error:
-            raise UsageError(f"The cluster no longer answers: {cause(error)}.") from error
+            raise UsageError("The cluster's scheduler no longer answers.") from error
         except ImportError as error:
             raise UsageError(f"The cluster needs magjax on every machine: {cause(error)}.") from error
         finally:
@@ -166,6 +197,27 @@ class _Function(distributed.WorkerPlugin):
     def __init__(self, function: Portable) -> None:
         self.function = function
         self.version = importlib.metadata.version("magjax")
+        self.last_used = 0.0
+
+
+@contextmanager
+def _watching_for_cancellation() -> Iterator[None]:
+    """Sets `abandoned` once the client has stopped or died. Dask itself cannot end a task that has begun."""
+    worker, ended = distributed.get_worker(), threading.Event()
+    task = worker.state.tasks[worker.get_current_task()]
+
+    def watch() -> None:
+        while not ended.wait(0.5):
+            if task.state == "cancelled":
+                abandoned.set()
+
+    (watcher := threading.Thread(target=watch, daemon=True)).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        watcher.join()
+        abandoned.clear()
 
 
 def _call(name: str, item: bytes) -> bytes:
@@ -174,16 +226,18 @@ def _call(name: str, item: bytes) -> bytes:
     warnings = BufferingHandler(sys.maxsize)
     warnings.setLevel(logging.WARNING)
     result = error = None
-    with _one_at_a_time:
+    with _one_at_a_time, _watching_for_cancellation():
         multiprocessing.current_process().daemon = False  # Training starts processes of its own.
         for other, plugin in list(plugins.items()):
-            if isinstance(plugin, _Function) and other != name:  # A killed client leaves its model loaded.
+            if isinstance(plugin, _Function) and other != name and time.time() > plugin.last_used + _IDLE:
                 plugin.function.unload()
         log.handlers, log.propagate = [warnings], False
         try:
             if (version := importlib.metadata.version("magjax")) != plugins[name].version:
                 raise UsageError(f"A worker has magjax {version}, and this is {plugins[name].version}.")
+            plugins[name].last_used = time.time()
             result = plugins[name].function(pickle.loads(item))
         except Exception as caught:
+            caught.add_note(f"In the worker: {traceback.format_exc()}")
             error = caught
     return bytes(cloudpickle.dumps((result, error, [record.getMessage() for record in warnings.buffer])))

@@ -26,10 +26,10 @@ class BadFile(Exception):
 
 
 class WorkerDied(Exception):
-    """An item ended each worker of a cluster that took it."""
+    """An item crashed each worker of a cluster that took it."""
 
     def __init__(self, item: Any) -> None:
-        super().__init__("It ended every worker that took it, perhaps for want of memory.")
+        super().__init__("It crashed every worker that took it, perhaps for want of memory.")
         self.item = item
 
 

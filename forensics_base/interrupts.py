@@ -10,6 +10,7 @@ from typing import Any, Self
 from forensics_base.errors import Terminated
 
 _AGAIN = 1.0  # seconds after which an interrupt is raised again
+abandoned = threading.Event()  # It is set in a cluster's worker while nobody waits for its task any more.
 
 
 class Interrupts:

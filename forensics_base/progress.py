@@ -1,10 +1,11 @@
 """Progress on standard error: a bar on a terminal, and a line now and then in a log."""
 
+import functools
 import logging
 import math
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +13,11 @@ from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 FIRST_LINE, LONGEST_SILENCE = 30.0, 300.0  # seconds; the wait between lines doubles from one to the other
+
+
+def warning_once() -> Callable[[str], None]:
+    """Returns a function that logs a warning unless it has lately. Workers all say the same of a model."""
+    return functools.lru_cache(1000)(lambda text: logging.getLogger("magjax").warning("%s", text))
 
 
 class _Counter(tqdm):

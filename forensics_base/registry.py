@@ -14,10 +14,12 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from forensics_base.errors import UsageError
+from forensics_base.locations import PathLike
 
 Part = TypeVar("Part")
 Decorated = TypeVar("Decorated")
 _PARTS: dict[tuple[str, ...], dict[str, Any]] = {}  # by a registry's kind, followed by its built-in names
+_VARIABLES = "QNETJAX_FACE_MODEL", "MAGJAX_BACKBONES"  # An empty one counts as unset.
 _FOLDERS: list[str] = []  # from which users' files may import
 
 
@@ -110,8 +112,17 @@ def _add_folders(folders: Iterable[str]) -> None:
                 known.append(folder)
 
 
+def seen_by_worker(folder: PathLike) -> PathLike:
+    """Returns a folder that the client has, or raises `UsageError` if this process does not."""
+    if not os.path.isdir(folder):
+        raise UsageError(f"A worker cannot see {folder}. All need the same files under the same paths.")
+    return folder
+
+
 class Portable:
-    """A function for another process, with the parts that the user has registered and the working directory.
+    """A function for another process, with the parts that the user has registered and our own surroundings.
+
+    Those are the working directory, and the environment's variables that choose a model.
 
     Making one raises `UsageError` if they cannot be pickled.
     """
@@ -123,13 +134,13 @@ class Portable:
         with running_users_code("The model or a plug-in cannot be sent to the workers"):
             self._pickled = cloudpickle.dumps((users, function))
         self._directory, self._folders = os.getcwd(), [*_FOLDERS]
+        self._variables = {name: os.environ.get(name, "") for name in _VARIABLES}
         self._function: Callable[..., Any] | None = None
 
     def __call__(self, item: Any) -> Any:
+        os.chdir(seen_by_worker(self._directory))  # at every call, since a worker may serve other users too
+        os.environ.update(self._variables)
         if self._function is None:
-            if not os.path.isdir(self._directory):
-                raise UsageError(f"A worker cannot see {self._directory}. All need the same files and paths.")
-            os.chdir(self._directory)
             _add_folders([*self._folders, self._directory])
             with running_users_code("A worker cannot load the model or a plug-in"):
                 users, self._function = pickle.loads(self._pickled)

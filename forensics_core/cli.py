@@ -349,7 +349,7 @@ def count_flags(results: Sequence[Mapping[str, Any]]) -> str:
     """Says how many of a `detect` command's results are flagged."""
     flags = Counter(result["flagged"] for result in results if result["score"] is not None)
     if set(flags) == {None}:
-        return f"{flags.total()} scored, with no flags (the report says why)"
+        return f"{flags.total()} scored, with no flags (the model is not calibrated, or could see nothing)"
     return f"{flags[True]} of {flags.total()} flagged"
 
 

@@ -10,14 +10,15 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from forensics_base.errors import BadFile, UsageError, WorkerDied, cause, is_full_disk
 from forensics_base.parallel import in_order, workers
-from forensics_base.registry import Portable
+from forensics_base.progress import warning_once
+from forensics_base.registry import Portable, seen_by_worker
 from forensics_core import batching, process
 from forensics_core.command import Command, Job, Result
 from forensics_core.reports.out_folder import Entry, OutFolder, digest, log
@@ -68,9 +69,11 @@ class Examiner:
         if self._cluster and count:
             return self._from_workers(tasks, count, pictures, room)
         if self._shares and self._networks and _processes_for(count) > 1:
-            with suppress(UsageError):  # What cannot be sent to another process, such as a model, stays here.
+            try:
                 Portable(_remade(self._command))
                 return self._from_workers(tasks, count, pictures, room)
+            except UsageError as error:
+                log.info("The files are examined one at a time. %s", error)
         return _examine_each(self._command, self._style, tasks, lambda: self._folder.draft, pictures, room)
 
     def _from_workers(
@@ -145,8 +148,7 @@ class _Worker:
 
     @functools.cached_property
     def _command(self) -> Command:
-        if not self.scratch.is_dir():
-            raise UsageError("A worker cannot see --out. All need the same files under the same paths.")
+        seen_by_worker(self.scratch)
         process.keep_freed_memory(process.UP_TO_FOR_FILES)
         with batching.collecting() as networks:
             (command := self.make_command()).load()
@@ -194,13 +196,13 @@ def _on_cluster(
 def _in_processes(
     count: int, worker: _Worker, groups: Iterable[list[Task]], networks: Sequence[batching.Network]
 ) -> Generator[_Done, None, None]:
-    warn_once = functools.lru_cache(1000)(log.warning)  # Every worker has the same to say of a model.
+    warn_once = warning_once()
     with batching.sharing_devices(networks) as worker.devices, workers(Portable(worker), count) as submit:
         try:
             for future in in_order(submit, groups, 8 * count):
                 group, warnings = future.result()
                 for warning in warnings:
-                    warn_once("%s", warning)
+                    warn_once(warning)
                 yield from group
         except BrokenExecutor as error:
             raise UsageError("A worker process died, perhaps for want of memory. Add --resume.") from error

@@ -25,7 +25,7 @@ def find_files(
 ) -> Inputs:
     """Finds the files under the paths of the command line, and under those of a list."""
     found = find_inputs(paths, suffixes, from_file)
-    is_output = _output_test([*paths, *from_file], folder)
+    is_output = _output_test(paths, folder)
     ours = set(filter(is_output, (*found.files, *found.passed_over)))
     if not (files := [file for file in found.files if file not in ours]):
         raise _nothing_in([*paths, *from_file[:1]])
@@ -43,13 +43,15 @@ def each_input(
     for file, reason in each_file(paths, suffixes, from_file):
         if is_output(file):
             left_out += not reason
+        elif file.lower().endswith(".c2pa"):
+            yield PassedOver(file, "It holds Content Credentials, which are read with their photo or video.")
         elif reason:
             yield PassedOver(file, reason)
         elif not (command.unpacks and archive_format(file)):
             yield Input(file, file, file)
         elif file not in archives:
             archives.add(file)
-            members, others = unpacker.unpack(file, file in paths)
+            members, others = unpacker.unpack(file, file in map(os.fspath, paths))
             yield from members
             yield from map(PassedOver._make, others.items())
     _say_left_out(left_out, folder)

@@ -14,6 +14,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from forensics_base.errors import RunStopped, UsageError
+from forensics_base.interrupts import abandoned
 from forensics_base.locations import Location, PathLike, absolute
 from forensics_base.progress import progress_bar
 from forensics_base.registry import Decorated, Registry
@@ -210,7 +211,7 @@ def _train(
             _finite(profiler.latest, step - 1)  # a step late, so that the device never waits for the check
             profiler.latest = losses
             last = step == steps.stop
-            stopping = step % ask_every == 0 and devices.any_host(bool(caught))
+            stopping = step % ask_every == 0 and devices.any_host(bool(caught) or abandoned.is_set())
             validating = last or step % config.validate_every == 0
             if validating or step % config.log_every == 0:
                 scalars = _finite(losses, step)

@@ -125,7 +125,6 @@ class _Runner:
         self._command, self._folder, self._journal = command, folder, journal
         archives = ARCHIVE_SUFFIXES if command.unpacks else ()
         files, self._passed_over = find_files(paths, from_file, {*command.suffixes, *archives}, folder)
-        paths = [*paths, *from_file]
         files = command.choose(files)
         inputs = [Input(file, file, file) for file in files]
         if command.unpacks:
@@ -137,6 +136,7 @@ class _Runner:
             folder.claim(f"{subfolder}/{place}{end}" for place in self._places.values() for end in endings)
         self._arguments = [
             *paths,
+            *from_file,
             folder.path,
             *(each for each in settings.values() if isinstance(each, str)),
         ]

@@ -84,9 +84,9 @@ def stream_results(
     with closing(_Backlog()) as backlog, ExitStack() as stack:
         with interrupts.allowed():
             _list_inputs(inputs, backlog, folder)
-            total = backlog.count()
-            examiner = start(Style(scores_only=True), total)
+            examiner = start(Style(scores_only=True), backlog.count())
             done = _keep_earlier(command, backlog, folder, journal.resumed)
+            total = done + backlog.count()
         tasks, pictures = ((each, "") for each in backlog), PictureFile(folder.hidden / "pictures")
         entries = stack.enter_context(closing(examiner.entries(tasks, total - done, pictures)))
         bar = stack.enter_context(progress_bar(total, initial=done))
@@ -135,13 +135,13 @@ def _list_inputs(inputs: Iterable[Input | PassedOver], backlog: _Backlog, folder
 
 
 def _keep_earlier(command: Command, backlog: _Backlog, folder: OutFolder, resumed: bool) -> int:
-    """Drafts the results of a resumed run that would be the same again, and returns their number."""
+    """Drafts the results of a resumed run but for inputs that failed or changed, and returns their number."""
     count = 0
     with (folder.draft / RESULTS).open("wb") as file:
         for result in read_lines(folder.path / RESULTS) if resumed else ():
             each = backlog.get(result["path"])
-            if each and result["stamp"] == stamp(each, side_digests(command, each.path)):
-                backlog.remove(each.name)
+            if not each or result["stamp"] == stamp(each, side_digests(command, each.path)):
+                backlog.remove(result["path"])
                 file.write(_line(result))
                 count += 1
     if count:

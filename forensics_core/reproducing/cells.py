@@ -22,6 +22,7 @@ from ml_collections import ConfigDict
 from forensics_base.errors import BadFile, RunStopped, UsageError, WorkerDied, cause, is_full_disk
 from forensics_base.locations import PathLike, absolute, local, write_json
 from forensics_base.parallel import cluster_at
+from forensics_base.registry import seen_by_worker
 from forensics_core import evaluation
 from forensics_core.config import changed_keys, differences, flatten, load_config
 from forensics_core.evaluation_flags import as_list
@@ -226,8 +227,7 @@ class _Trainer:
         return self.set_up()
 
     def __call__(self, cell: Cell) -> dict[str, list[Result]]:
-        if not cell.out.is_dir():
-            raise UsageError("A worker cannot see --out. All need the same files under the same paths.")
+        seen_by_worker(cell.out)
         return cell.run(self.setup, self.train)
 
 

@@ -145,9 +145,13 @@ class Builder(tfds.core.ShardBasedBuilder, tfds.core.GeneratorBasedBuilder, skip
             for item, future in progress(zip(items, records, strict=True), len(items), title):
                 try:
                     record = future.result()
-                except (BadFile, WorkerDied) as error:
-                    subject = f"{item.path}: " if isinstance(error, WorkerDied) else ""
-                    contents["skipped"].append(f"{subject}{error}")
+                except WorkerDied as error:
+                    contents["skipped"].append(
+                        f"{item.path}: {error} To try again, delete the prepared copy."
+                    )
+                    continue
+                except BadFile as error:
+                    contents["skipped"].append(str(error))
                     continue
                 name = item.path.relative_to(self.listing.root).as_posix()
                 contents["names"].append(name)

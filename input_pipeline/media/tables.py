@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
-from input_pipeline.media import IMAGE_SUFFIXES
+from input_pipeline.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
 FILE_HEADINGS = ("image", "path", "file", "filename", "file_name", "name")
 
@@ -20,6 +20,7 @@ _NAMES = (  # surest first: up to a picture's ending, or a numbered name with an
     re.compile(rf".+?({'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))})(?=\s|$)", re.IGNORECASE),
     re.compile(r"(?=.*[^\W\d_])(.*[/\\])?[\w-]*\d{3}[\w.-]*$"),
 )
+_ENDINGS = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {".zip", ".pdf"}
 _DELIMITERS = ",;\t"
 _END = "end of text"  # a last row of our own, which only an unclosed quote can swallow
 
@@ -117,31 +118,65 @@ def read_paths(path: PathLike) -> Iterator[str]:
 
     A line that is a file's path is taken as it stands. A path that leads nowhere is yielded too.
     """
-    column: tuple[str, int] | None = None  # the delimiter and the place of the paths, once a heading is met
-    missing, any_found = None, False
-    for number, line in _lines(path):
+    lines, heading, missing, any_found = _lines(path), None, None, False
+    for number, line in lines:
+        while (
+            heading and line.count('"') % 2 and (following := next(lines, None))
+        ):  # A cell has several lines.
+            line = f"{line}\n{following[1]}"
+            if len(line) > csv.field_size_limit():
+                raise UsageError(f"{path}, line {number}, has a quote that is never closed.")
         text = line.replace("\ufeff", "").strip()
-        cells = {delimiter: _cells(text, delimiter) for delimiter in _DELIMITERS}
-        if column is None:
-            found = next(filter(os.path.lexists, (line, *_spellings(text))), None)
-            if not found and (firsts := [own[0] for own in cells.values() if own]):
-                found = next(filter(os.path.isfile, _spellings(*firsts)), None)
-                text = max(firsts, key=len)
-        else:
-            text = "".join(cells[column[0]][column[1] :][:1]) or text
+        if not (heading or any_found or os.path.isfile(text)) and (heading := _Heading.of(text)):
+            if os.path.isdir(text):
+                raise UsageError(
+                    f"{path}, line {number}, may be a heading or the folder ./{text}. Reword it."
+                )
+            continue
+        if heading and _spelled(_cells(text, heading.delimiter)) == heading.cells:
+            continue
+        if heading and len(heading.cells) > 1:
+            text = "".join(_cells(text, heading.delimiter)[heading.place :][:1]) or text
             found = next(filter(os.path.lexists, _spellings(text)), None)
+        elif not (found := next(filter(os.path.lexists, (line, *_spellings(text))), None)):
+            firsts = [cell for delimiter in _DELIMITERS for cell in _cells(text, delimiter)[:1]]
+            found, text = next(filter(os.path.isfile, _spellings(*firsts)), None), max(firsts, key=len)
         if found:
             any_found = True
             yield found
-        elif heading := _heading(cells):
-            column = heading
-        elif text.strip(_DELIMITERS) and not (text.startswith("# ") or _is_comment([text], 1)):
+        elif text.strip(_DELIMITERS) and not _is_remark(text):
             if re.search("[\0\udc80-\udcff]", text):
                 raise UsageError(f"{path}, line {number}, is not UTF-8 text. Save the list as UTF-8.")
             yield (missing := text)
     if not any_found:
-        hint = f", such as {missing}. Relative paths start at the working directory" if missing else ""
-        raise UsageError(f"No path in the list {path} exists{hint}.")
+        hint = "Relative paths start at the working directory, and a CSV needs the heading path."
+        raise UsageError(
+            f"No path in the list {path} exists{f', such as {missing}' if missing else ''}. {hint}"
+        )
+
+
+class _Heading(NamedTuple):
+    """The first row of a CSV that lists paths."""
+
+    delimiter: str
+    cells: list[str]
+    place: int  # of the paths
+
+    @classmethod
+    def of(cls, line: str) -> "_Heading | None":
+        """Returns None if the line names no column of paths."""
+        delimiter = max(_DELIMITERS, key=lambda each: len(_cells(line, each)))
+        cells = _spelled(_cells(line, delimiter))
+        if not any(os.path.splitext(cell)[1] in _ENDINGS for cell in cells):
+            for pattern in r"\w*path", "video", *FILE_HEADINGS:
+                if places := [place for place, cell in enumerate(cells) if re.fullmatch(pattern, cell)]:
+                    return cls(delimiter, cells, places[0])
+        return None
+
+
+def _is_remark(line: str) -> bool:
+    """Returns whether a line is a comment, or Excel's note of its delimiter."""
+    return line.startswith(("#", "sep=")) and os.path.splitext(line)[1].lower() not in _ENDINGS
 
 
 def _lines(path: PathLike) -> Iterator[tuple[int, str]]:
@@ -164,16 +199,6 @@ def _spellings(*paths: str) -> Iterator[str]:
         yield from (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
         if path.startswith("~/"):
             yield os.path.expanduser(path)
-
-
-def _heading(cells: Mapping[str, list[str]]) -> tuple[str, int] | None:
-    """Returns the delimiter and the place of the paths, if a row's cells by each delimiter are headings."""
-    for delimiter, own in sorted(cells.items(), key=lambda each: -len(each[1])):
-        header = _spelled(own)
-        for name in "path", "video", *FILE_HEADINGS:
-            if name in header and not any(map(_NAMES[0].match, own)):
-                return delimiter, header.index(name)
-    return None
 
 
 def _name_in(cells: list[str]) -> str:

@@ -20,6 +20,7 @@ from forensics_base.cluster import connected
 from forensics_base.errors import BadFile, UsageError, WorkerDied
 from input_pipeline import datasets
 from input_pipeline.datasets.reading import read_items
+from input_pipeline.faces.finder import finder_kind
 from magjax.main import main
 from tests.forensics_core.test_runner import contents, written
 from tests.magjax.commands.test_detect import PIXELS, Page, save
@@ -140,8 +141,31 @@ def test_a_killed_client_resumes_and_a_file_that_kills_workers_costs_itself(addr
     assert main(["detect", str(folder), *flags, "--resume"]) == 1
     results = written(out)["results"]
     assert [bool(result["error"]) for result in results] == [False, False, False, True]
-    assert "03.png: It ended every worker" in results[3]["error"] and "ended every worker" in Page(out).text
+    assert (
+        "03.png: It crashed every worker" in results[3]["error"] and "crashed every worker" in Page(out).text
+    )
     assert (tmp_path / "calls").read_text().split().count("48") == 1
+
+
+def test_workers_take_our_face_model_and_give_up_a_task_that_nobody_waits_for(address, tmp_path, monkeypatch):
+    def work(item):
+        from forensics_base.interrupts import abandoned
+
+        if item == "wait":
+            (tmp_path / "begun").touch()
+            (tmp_path / "ended").write_text(str(abandoned.wait(60)))
+        return finder_kind(None)
+
+    monkeypatch.setenv("QNETJAX_FACE_MODEL", "cascade")
+    with connected(address) as cluster:
+        futures = cluster.map(work, ["ask", "wait"])
+        assert next(futures).result() == "cascade"
+        while not (tmp_path / "begun").exists():
+            time.sleep(0.05)
+        futures.close()
+    while not ((tmp_path / "ended").exists() and (tmp_path / "ended").read_text()):
+        time.sleep(0.05)
+    assert (tmp_path / "ended").read_text() == "True"
 
 
 def test_prepare_gives_the_same_records(address, tmp_path):

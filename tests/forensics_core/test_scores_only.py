@@ -65,7 +65,6 @@ def test_resuming_does_what_is_left_failed_or_changed(photos, out, read, monkeyp
         magjax.detect(photos, out, "noi", scores_only=True)
     assert len(lines(out)) == 4 and "4 of 5 files" in caplog.text
     save(photos / "b.png", PIXELS[:40, :40])
-    (photos / "c.png").unlink()
     read.clear()
     resumed = list(magjax.detect(photos, out, "noi", scores_only=True, resume=True))
     assert read == ["0", "b", "d"]
@@ -73,6 +72,13 @@ def test_resuming_does_what_is_left_failed_or_changed(photos, out, read, monkeyp
     assert sorted(resumed, key=lambda result: result["path"]) == list(afresh)
     with pytest.raises(UsageError, match="it had --model=noi"):
         magjax.detect(photos, out, "dct", scores_only=True, resume=True)
+
+
+def test_resuming_with_other_files_adds_them(photos, out):
+    magjax.detect(photos / "a.png", out, "noi", scores_only=True)
+    (photos / "b.c2pa").touch()
+    results = magjax.detect([photos / "b.png", photos / "b.c2pa"], out, "noi", scores_only=True, resume=True)
+    assert [Path(result["path"]).name for result in results] == ["a.png", "b.png"] and len(results) == 2
 
 
 def test_a_killed_run_resumes_past_a_line_that_was_cut_off(photos, out, read):
@@ -122,7 +128,7 @@ def test_a_missing_file_of_a_list_costs_only_itself(scores_only, photos, out, tm
     assert [result["error"] for result in results if result["error"]] == ["in/gone.png does not exist."]
 
 
-NAMES = ["a.jpg", "фото 1.jpg", "b, c.jpg", "café.jpg", "#1.jpg", "gone.jpg"]
+NAMES = ["a.jpg", "фото 1.jpg", "b, c.jpg", "café.jpg", "#1.jpg", "#gone.mp4"]
 QUOTED = [f'"{name}"' for name in NAMES]
 
 
@@ -136,6 +142,8 @@ QUOTED = [f'"{name}"' for name in NAMES]
         "Path\n" + "\n".join(QUOTED[:3]) + "\n\ufeffPath\n" + "\n".join(QUOTED[3:]),
         "label;File Name\n" + "".join(f"1,0;{name}\n" for name in NAMES) + ";\n",
         "id,path,note\n" + "".join(f"7,{name},x\n" for name in QUOTED) + ",,\n",
+        "path\n" + "\n".join(NAMES),
+        "sep=;\nkind;image_path;note\n" + "".join(f'video;{name};"one\ntwo"\n' for name in NAMES),
         unicodedata.normalize("NFD", "\n".join(NAMES)),
     ],
 )
@@ -154,6 +162,8 @@ def test_a_list_is_read_as_people_save_it(text, tmp_path, monkeypatch):
         ("a.jpg\ncafé.jpg".encode("cp1252"), "line 2, is not UTF-8"),
         (b"elsewhere/a.jpg", "such as elsewhere/a.jpg. Relative paths start at the working directory"),
         (b"", "No path"),
+        (b"id,where\n1,a.jpg", "a CSV needs the heading path"),
+        (b"image\na.jpg", "may be a heading or the folder ./image"),
     ],
 )
 def test_a_list_that_cannot_be_used_is_refused_before_any_work(
@@ -161,6 +171,7 @@ def test_a_list_that_cannot_be_used_is_refused_before_any_work(
 ):
     monkeypatch.chdir(tmp_path)
     Path("a.jpg").touch()
+    Path("image").mkdir()
     Path("list").write_bytes(content)
     assert cause in refused("detect", "--from_list=list", "--model=noi", "--out=out")
     assert not Path("out").exists()
