@@ -39,7 +39,7 @@ def each_input(
     """Yields what `find_files` and `unpacked` return, but holds none of it. A file may come twice."""
     suffixes = {*command.suffixes, *(ARCHIVE_SUFFIXES if command.unpacks else ())}
     unpacker, left_out = Unpacker(folder.unpacked, command.suffixes), 0
-    is_output, archives = _output_test(paths, folder), set()
+    is_output, typed, archives = _output_test(paths, folder), {os.fspath(path) for path in paths}, set()
     for file, reason in each_file(paths, suffixes, from_file):
         if is_output(file):
             left_out += not reason
@@ -51,7 +51,7 @@ def each_input(
             yield Input(file, file, file)
         elif file not in archives:
             archives.add(file)
-            members, others = unpacker.unpack(file, file in map(os.fspath, paths))
+            members, others = unpacker.unpack(file, file in typed)
             yield from members
             yield from map(PassedOver._make, others.items())
     _say_left_out(left_out, folder)

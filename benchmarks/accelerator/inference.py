@@ -6,6 +6,7 @@ from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from forensics_core import batching, networks
@@ -34,7 +35,7 @@ def checked(name: str) -> dict[str, Any]:
         return networks.build(kind, {"rank": 0})
 
     def first(frozen: Tree) -> Tree:
-        return networks.init(build(), jax.random.key(0), frozen, from_uint8(rows[:1]))[1]
+        return networks.init(build(), jax.random.key(0), frozen, jnp.zeros((1, *shape)))[1]
 
     # The last layers start at zero, which would hide every fault before them.
     variables = frozen | jax.tree.map(lambda x: _random(rng, *x.shape), jax.eval_shape(first, frozen))
