@@ -1,7 +1,7 @@
 """qnetjax --config=configs/qnet_dino.py --config.data.source=GENERATED_FACES --config.data.real=FACES_DIR
 
-The shipped Q-Net: the paper's heads on frozen DINOv2-small, in a few minutes on 2 cores. It is our design,
-not the paper's. docs/face-cards.md has its figures.
+The paper's heads on frozen DINOv2-small, in a few minutes on 2 cores, for faces of 64 pixels. It is our
+design, not the paper's.
 """
 
 from ml_collections import ConfigDict

@@ -267,6 +267,7 @@ _QUALITY: Table = {
     "data.validation_examples": 128,  # how many held-out faces a validation scores
     "qnet.backbone": "vgg16",
     "qnet.imagenet": True,
+    "qnet.blocks": 12,  # of dinov2, which is cut after so many: 3, 6, 9 or 12
     "qnet.head_width": 1024,
     "loss.domain": 1.0,
     "loss.reversal": 1.0,

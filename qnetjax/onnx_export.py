@@ -71,7 +71,7 @@ def _quality(saved: SavedModel) -> tuple[dict[str, Any], dict[str, Graph]]:
 
     def score(variables: Tree, face: jax.Array) -> dict[str, jax.Array]:
         x = 127.5 * (face[None] + 1)  # Q-Net takes levels from 0 to 255.
-        x = dinov2_features(OnnxOps(), variables[0], x) if backbone else x
+        x = dinov2_features(OnnxOps(), saved.config["qnet"]["blocks"], variables[0], x) if backbone else x
         found: Any = network.apply({"params": variables[1]}, x)
         return {"quality": found.quality[0], "features": found.q[0]}
 

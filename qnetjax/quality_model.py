@@ -56,18 +56,17 @@ def build_qnet(settings: Mapping[str, Any], domains: int, compute_dtype: str = "
 
 
 def build_encoder(settings: Mapping[str, Any]) -> Encoder:
-    """Builds the frozen part. VGG16 has none, and takes the pixels. DINOv2 gives features, (N, 3072)."""
+    """Builds the frozen part. VGG16 has none, and takes the pixels. DINOv2 gives features, (N, D)."""
     if settings["backbone"] == "vgg16":
         return np.asarray
-    return Network(
-        functools.partial(dinov2_features, ops_for_device()), pretrained_dinov2(), on_cpu=[8], batch=32
-    )
+    features = functools.partial(dinov2_features, ops_for_device(), settings["blocks"])
+    return Network(features, pretrained_dinov2(), on_cpu=[8], batch=32)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def dinov2_features(ops: Ops, backbone: Tree, faces: jax.Array) -> jax.Array:
-    """Returns the class token and the mean patch token of four blocks."""
-    taps: Tree = Dinov2((3, 6, 9, 12), ops=ops).apply({"backbone": backbone}, from_uint8(faces))
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def dinov2_features(ops: Ops, blocks: int, backbone: Tree, faces: jax.Array) -> jax.Array:
+    """Returns the class token and the mean patch token of every third block up to `blocks`."""
+    taps: Tree = Dinov2(range(3, blocks + 1, 3), ops=ops).apply({"backbone": backbone}, from_uint8(faces))
     return jnp.concatenate([part for tokens in taps for part in (tokens[:, 0], tokens[:, 1:].mean(1))], -1)
 
 

@@ -145,6 +145,7 @@ def _check(config: ConfigDict) -> None:
     pairs = config.micro_batch_size > 1 or not config.loss.ranking
     require(config, "micro_batch_size", pairs, "2 or more with loss.ranking, which compares within one")
     require_choice(config, "qnet.backbone", BACKBONES)
+    require(config, "qnet.blocks", config.qnet.blocks in (3, 6, 9, 12), "3, 6, 9 or 12")
     require(config, "data.size", config.data.size >= 32, "at least 32")
     fits = config.qnet.backbone == "vgg16" or config.data.size % PATCH == 0
     require(config, "data.size", fits, f"a multiple of {PATCH} for DINOv2")

@@ -30,7 +30,7 @@ QUICK_DINOV2 = mock.patch.multiple(
     pretrained_dinov2=functools.cache(lambda read=quality_model.pretrained_dinov2: jax.device_put(read())),
     dinov2_features=jax.jit(
         quality_model.dinov2_features,
-        static_argnums=0,
+        static_argnums=(0, 1),
         compiler_options={"xla_backend_optimization_level": 2},
     ),
 )
