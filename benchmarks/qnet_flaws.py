@@ -1,7 +1,7 @@
 """python -m benchmarks.qnet_flaws SHARP_FACES UNSEEN_GENERATORS OTHER_PHOTOS [--model MODEL ...]
 
 Whether a Q-Net sees pixelation, softness and a missing face, and how it orders the faces of generators that
-it never met. SHARP_FACES are cropped faces of 256 pixels that it did not train on. OTHER_PHOTOS show no faces.
+it never met. SHARP_FACES are cropped faces of 256 pixels that it did not train on. OTHER_PHOTOS show no face.
 """
 
 import argparse

@@ -1,4 +1,5 @@
-"""qnetjax --config=configs/qnet_sharp.py --config.data.source=GENERATED_FACES --config.data.real=DIR,DIR
+"""qnetjax --config=configs/qnet_sharp.py --config.data.source=GENERATED_FACES --config.data.real=DIR,DIR \\
+  --config.data.faceless=DIR
 
 The shipped Q-Net: `qnet_dino` on larger faces, with pixelation, softness and a missing face as flaws. Some of
 `data.real` must be sharp. It is our design, not the paper's. docs/face-cards.md has its figures.

@@ -257,6 +257,7 @@ _QUALITY: Table = {
     "data.data_dir": "",  # where the prepared faces are kept; empty is TFDS's own folder
     "data.samples": False,  # use damaged copies of a portrait that comes with scikit-image
     "data.real": (),  # ours: folders of real faces, which are added with their self-blends
+    "data.faceless": (),  # ours: folders of other photos, whose crops get the label 0 if they show no face
     "data.left_out": "",  # a generator that is kept out of training, and validated on
     "data.vgg16": "",  # a file of ImageNet weights, in place of the hub's
     "data.detail": 0,  # a size that every face passes through; 0 is none

@@ -66,7 +66,8 @@ def _model_1_to_2(record: Record) -> None:
         config["encoder"] |= {"dinov2_size": "small", "tuned_norms": False, "unit_length": False}
         config["loss"] |= {"alignment": 0.0, "uniformity": 0.0, "teacher": 1.0}
     if config["task"] == "quality":
-        data["flawed_share"], config["qnet"]["blocks"] = 0.0, 12
+        data |= {"flawed_share": 0.0, "faceless": []}
+        config["qnet"]["blocks"] = 12
     if config["task"] == "splices" or (config["task"] == "translation" and "retoucher" in config):
         config["annotator"]["dinov2_size"] = "small"
     if config["task"] == "splices":

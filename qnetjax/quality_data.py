@@ -13,6 +13,7 @@ from numpy.random import Generator
 
 from forensics_base.errors import BadFile, NoData, UsageError
 from forensics_base.progress import progress
+from input_pipeline.augmentations import random_window
 from input_pipeline.batches import Example, Examples, mixture
 from input_pipeline.faces import generated
 from input_pipeline.faces.crops import Face, faces_in, network_input
@@ -25,7 +26,7 @@ from input_pipeline.media.pixels import at_most
 
 log = logging.getLogger("magjax")
 
-PATHS = ("source", "data_dir", "vgg16", "real")
+PATHS = ("source", "data_dir", "vgg16", "real", "faceless")
 _GROUP = 64  # faces that are encoded at once
 _LARGEST = 256  # the side of a real face that is kept
 
@@ -78,6 +79,22 @@ def real_faces(folders: Sequence[str]) -> list[Face]:
     return faces
 
 
+def faceless_photos(folders: Sequence[str]) -> list[np.ndarray]:
+    """Returns the folders' photos in which no face is found."""
+    paths = [path for folder in folders for path in images_in(folder)]
+    if not paths:
+        return []
+    finder, photos = load_finder(), []
+    for path in progress(paths, len(paths), "Reading photos without faces"):
+        try:
+            if not finder(pixels := at_most(read_upright(path), 2 * _LARGEST)):
+                photos.append(pixels)
+        except BadFile as error:
+            log.warning("Skipped: %s", error)
+    log.info("Of %d photos in data.faceless, %d show no face and are used.", len(paths), len(photos))
+    return photos
+
+
 def plain_inputs(faces: FaceSet, samples: Sequence[Sample], data: ConfigDict) -> np.ndarray:
     """Returns the samples as uint8 (N, S, S, 3), prepared as `score --cropped` prepares them."""
     return np.array([network_input(_square(faces, sample), data.size, data.detail) for sample in samples])
@@ -93,17 +110,20 @@ class ExampleMaker:
     faces: FaceSet
     data: ConfigDict
     real: Sequence[Face] = ()
+    faceless: Sequence[np.ndarray] = ()
 
     def fresh(self) -> Examples:
         """Returns examples that are made when they are needed."""
         domains, samples = self.faces.generators, self.faces.samples
         fakes = Examples(len(samples), lambda i, rng: self._make(samples[i], domains, rng))
         real = Examples(2 * len(self.real), lambda i, rng: self._of_real(self.real[i // 2], i % 2, rng))
-        return mixture([fakes, real]) if self.real else fakes
+        others = Examples(len(self.faceless), lambda i, rng: self._of_faceless(self.faceless[i], rng))
+        added = [each for each in (real, others) if each.count]
+        return mixture([fakes, *added]) if added else fakes
 
     def encoded(self, encode: Callable[[np.ndarray], np.ndarray]) -> Examples:
         """Returns `data.views` examples of each face, encoded once by a frozen backbone, in memory."""
-        count = len(self.faces.samples) * self.data.views + 2 * len(self.real)
+        count = len(self.faces.samples) * self.data.views + 2 * len(self.real) + len(self.faceless)
         stream = progress(self._views(), count, "Encoding faces")
         made = []
         while group := list(itertools.islice(stream, _GROUP)):
@@ -118,6 +138,8 @@ class ExampleMaker:
             yield from (self._make(sample, domains, rng) for _ in range(self.data.views))
         for index, blended in itertools.product(range(len(self.real)), (0, 1)):
             yield self._of_real(self.real[index], blended, np.random.default_rng([index, blended]))
+        for index, photo in enumerate(self.faceless):
+            yield self._of_faceless(photo, np.random.default_rng([index, 2]))
 
     def _make(self, sample: Sample, domains: Sequence[str], rng: Generator) -> Example:
         face = self._varied(_square(self.faces, sample), rng)
@@ -137,6 +159,11 @@ class ExampleMaker:
         amount = blended * rng.random()
         pixels = crude_blend(face.pixels, face.frame, amount, rng) if blended else face.pixels
         return self._example(self._varied(pixels, rng), BEST_LABEL * (1 - amount), domain=-1, run=-1)
+
+    def _of_faceless(self, photo: np.ndarray, rng: Generator) -> Example:
+        side = max(round(min(photo.shape[:2]) * rng.uniform(0.5, 1)), 1)
+        square = np.ascontiguousarray(photo[random_window(photo.shape, side, side, rng)])
+        return self._example(self._varied(square, rng), 0.0, domain=-1, run=-1)
 
     def _varied(self, face: np.ndarray, rng: Generator) -> np.ndarray:
         change = generated.varied if rng.random() < self.data.varied_share else generated.mirrored

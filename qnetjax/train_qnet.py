@@ -25,7 +25,7 @@ from forensics_core.optimisers import (
 )
 from input_pipeline.faces.generated import FaceSet
 from qnetjax.qnet import QNet, alpha_schedule, qnet_loss
-from qnetjax.quality_data import PATHS, ExampleMaker, open_faces, plain_inputs, real_faces
+from qnetjax.quality_data import PATHS, ExampleMaker, faceless_photos, open_faces, plain_inputs, real_faces
 from qnetjax.quality_metrics import mean_agreement
 from qnetjax.quality_model import BACKBONES, Encoder, build_encoder, build_qnet, predictor, read_model
 from qnetjax.tasks import TASKS
@@ -34,13 +34,15 @@ _GRID_FACES = 12
 
 
 @TASKS.task("quality", command="score", paths=PATHS, free=("data.vgg16", "threshold"), read=read_model)
-def build_task(config: ConfigDict, encode: Encoder | None = None) -> loop.Task:
-    """Builds what the loop needs. `encode` replaces the config's encoder, so that runs can share its work."""
+def build_task(config: ConfigDict) -> loop.Task:
+    """Builds what the loop needs."""
     _check(config)
     training, validation = open_faces(config.data)
     pretrained = _pretrained(config)
-    encode = encode or build_encoder(config.qnet)
-    maker = ExampleMaker(training, config.data, real_faces(config.data.real))
+    encode = build_encoder(config.qnet)
+    maker = ExampleMaker(
+        training, config.data, real_faces(config.data.real), faceless_photos(config.data.faceless)
+    )
     examples = maker.encoded(encode) if config.qnet.backbone == "dinov2" else maker.fresh()
     domains = len(training.generators)
     network = build_qnet(config.qnet, domains, config.compute_dtype)

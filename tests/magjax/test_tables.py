@@ -45,14 +45,20 @@ def test_casia2_is_split_by_background_and_has_its_copy_moves_at_the_papers_scal
             forged[8:24, 8 * copy : 8 * copy + 16] = 255
             name = f"Tp_{kind}_CRN_M_N_pla{number:05}_pla{donor:05}_{3 * number + copy}.jpg"
             (casia / "Tp" / name).write_bytes(encode(forged, "JPEG"))
+    (casia / "Au/Au_sec_00001.jpg").write_bytes((casia / "Au/Au_pla_00003.jpg").read_bytes())
     setup = TABLES["splices"].set_up({"casia2": casia}, scale, tmp_path / "data", tmp_path / "prepared")
-    with open(setup.training["training"]["data.manifest"]) as file:
+    training = setup.training["training"]
+    assert (scale == "cpu") == ("data.sources" in training), "only a short run adds composites"
+    with open(training.get("data.manifest") or training["data.sources"][0].removeprefix("manifest:")) as file:
         rows = list(csv.DictReader(file))
     assert sum(bool(row["mask"]) for row in rows) == forgeries
     assert len({(row["group"], row["split"]) for row in rows}) == 10
 
     tested = {row["image"] for row in rows if row["split"] == "test"}
-    assert len(setup.sets["casia2, held out"]("noi")) == len(tested) == 2 * (1 + forgeries // 10)
+    (copy,) = (row for row in rows if "Au_sec" in row["image"])
+    assert copy["group"] == "pla00003"
+    assert len(setup.sets["casia2, held out"]("noi")) == len(tested)
+    assert len(tested - {copy["image"]}) == 2 * (1 + forgeries // 10)
     photos = {str(link.resolve()) for link in setup.training["photos"]["data.photos"].iterdir()}
     assert photos and not photos & tested
     assert "carvalho, columbia, realistic_tampering" in " ".join(setup.departures)

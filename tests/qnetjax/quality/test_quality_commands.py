@@ -3,6 +3,7 @@ import json
 import re
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -11,10 +12,14 @@ from PIL import Image
 import qnetjax
 from forensics_core.backbones.vgg16 import STAGES
 from forensics_core.config import differences
+from input_pipeline.batches import stream
+from input_pipeline.faces.crops import crop
 from input_pipeline.faces.finder import Box
-from input_pipeline.faces.generated import DAMAGES, PORTRAIT_FACE
+from input_pipeline.faces.generated import DAMAGES, PORTRAIT_FACE, FaceSet, Sample
 from input_pipeline.media.images import encode
+from input_pipeline.media.pixels import resize
 from qnetjax.main import main
+from qnetjax.quality_data import ExampleMaker
 from qnetjax.quality_model import SHIPPED_FOLDER, Scorer, read_model
 from tests.forensics_core.test_runner import contents, stopping
 from tests.magjax.commands.test_detect import Page
@@ -176,10 +181,34 @@ def test_the_shipped_model_prefers_a_whole_face_to_a_damaged_one():
     assert whole > 2 * max(damaged)
 
 
+@pytest.mark.usefixtures("dinov2")
+def test_the_shipped_model_drops_a_pixelated_face_a_soft_one_and_a_picture_without_one():
+    face, scorer = photo()[34:206, 137:309], qnetjax.load_scorer(cropped=True)
+    ways = cv2.INTER_NEAREST, cv2.INTER_CUBIC
+    flawed = [cv2.resize(resize(face, 32, 32), (172, 172), interpolation=way) for way in ways]
+    whole, *others = (scorer(each)[0]["quality"] for each in (face, *flawed, photo("coffee.png")))
+    assert whole > 0.6 > max(others)
+
+
+def test_flaws_and_photos_without_a_face_get_lower_labels():
+    keys = {"data.size": 42, "data.flawed_share": 0.5, "data.damaged_share": 0.0}
+    face = crop(photo(), PORTRAIT_FACE)
+    faces = FaceSet([Sample("a/9/0", "a", 9, 0.9)], lambda _: face.pixels)
+    maker = ExampleMaker(faces, qnetjax.load_config("qnet_sharp", keys).data, [face], [photo("coffee.png")])
+    made = list(stream(maker.fresh(), seed=0)[:200])
+    generated = [each for each in made if each["run"] == 0]
+    assert {each["label"] < 0.89 for each in generated if each["domain"] == -1} == {True}
+    assert np.mean([each["domain"] == 0 for each in generated]) == pytest.approx(0.5, abs=0.2)
+    assert sum(each["label"] == 0 for each in made) >= 50 == len(generated)
+
+
 def test_the_shipped_model_is_small_and_of_its_config():
     assert sum(path.stat().st_size for path in SHIPPED_FOLDER.iterdir()) < 10**7
-    saved, config = read_model(None), qnetjax.load_config("qnet_dino")
-    assert differences(saved.config, config, ["data.source", "data.data_dir", "data.real"]) == []
+    saved, config = read_model(None), qnetjax.load_config("qnet_sharp", {"data.left_out": "stylegan"})
+    assert (
+        differences(saved.config, config, ["data.source", "data.data_dir", "data.real", "data.faceless"])
+        == []
+    )
     assert saved.step == config.num_steps
 
 

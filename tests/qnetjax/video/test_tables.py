@@ -1,6 +1,7 @@
 """`qnetjax reproduce`, and the videos that it makes."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import qnetjax
 from forensics_core.reproducing import SCALES
 from input_pipeline.faces import tilings
 from input_pipeline.faces.tracks import extract
+from input_pipeline.items import Item
 from input_pipeline.manifests import read_manifest
 from input_pipeline.media.video import Frames
 from qnetjax.main import main
@@ -96,6 +98,17 @@ def test_ffiw_is_cut_down_to_twins_at_the_scale_cpu_and_whole_at_the_papers(tmp_
     ]
     assert len({item.group for item in items}) == 4 and "at most 2 fakes" in cpu.departures[0]
     assert (paper.training["training"], paper.departures) == ({"data.source": tmp_path / "ffiw"}, [])
+
+
+@pytest.mark.parametrize(("people", "tested", "wanted"), [(48, 14, 20), (12, 2, 6), (100, 28, 28)])
+def test_a_partial_download_gives_the_test_more_people_in_pairs(people, tested, wanted):
+    def clips(numbers):
+        reals = [Item(Path(f"{n:03}.mp4")) for n in numbers]
+        return reals + [Item(Path(f"{n:03}_{n ^ 1:03}.mp4"), forged=True) for n in numbers]
+
+    train, test = tilings.enough_to_test(clips(range(tested, people)), clips(range(tested))).values()
+    seen = [{each for item in side for each in item.path.stem.split("_")} for side in (train, test)]
+    assert [len(side) for side in seen] == [people - wanted, wanted] and len(train + test) == 2 * people
 
 
 @pytest.mark.usefixtures("squares")
