@@ -53,9 +53,7 @@ class Task:
     validate: Callable[[TrainState, Tree], Validation] = lambda *_: ({}, {})
     frozen: Tree = field(default_factory=dict)  # weights that are neither trained nor saved
     facts: Mapping[str, Any] = field(default_factory=dict)  # what the model's shape takes from the data
-    tied_to_facts: tuple[
-        str, ...
-    ] = ()  # the path of weights that begin afresh if `data.start` had other facts
+    tied_to_facts: tuple[str, ...] = ()  # the path of weights that begin afresh if `data.start` had others
 
 
 @dataclass(frozen=True)
@@ -67,9 +65,7 @@ class TaskKind:
     paths: tuple[str, ...]  # the keys under `data` that name files
     free: tuple[str, ...] = ()  # the keys that may change between starts, beside those of every task
     under_one: tuple[str, ...] = ()  # the endings of the task's own keys that must be under 1
-    read: Callable[[str], SavedModel] | None = (
-        None  # it reads `data.start`, if the task has models with names
-    )
+    read: Callable[[str], SavedModel] | None = None  # It reads `data.start`, if the task has named models.
     calibrator: Calibrator | None = None  # if the model flags files
 
 

@@ -54,9 +54,7 @@ class SavedModel:
     weights: dict[str, Any]  # by network
     calibration: dict[str, Any] = field(default_factory=dict)
     folder: str | None = None  # where it was read from, as an absolute path
-    onnx: OnnxModel | None = (
-        None  # With this, there are no `weights`, and the config has little but the task.
-    )
+    onnx: OnnxModel | None = None  # With this, there are no `weights`, and the config has only a few keys.
 
     @classmethod
     def named(

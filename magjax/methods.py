@@ -31,9 +31,7 @@ class Detection:
     map: np.ndarray  # float32 (H, W) in [0, 1]
     score: float  # in [0, 1]
     pairs: tuple[Pair, ...] = ()  # regions that belong together, as a copy and its source do
-    preview: np.ndarray | None = field(
-        default=None, repr=False, compare=False
-    )  # the photo, small and upright
+    preview: np.ndarray | None = field(default=None, repr=False, compare=False)  # the small, upright photo
 
     @classmethod
     def of(cls, map: np.ndarray) -> "Detection":

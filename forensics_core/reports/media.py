@@ -63,7 +63,7 @@ class DecodedPhoto(Frames):
             self._job.note = f"{self._job.note or ''} {note}".lstrip()
         return windows
 
-    @property
+    @functools.cached_property
     def is_page(self) -> bool:
         """Whether this is a screenshot, a document or a chart, and not one photo."""
         return self.windows != [without_bars(self.pixels)]
