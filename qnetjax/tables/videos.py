@@ -95,7 +95,7 @@ _METHODS = {
     "c3d": _method(
         "c3d",
         (65.5, 66.3, 24.7),
-        _CLIPS | {"encoder.narrowing": 8},
+        _CLIPS | {"encoder.narrowing": 8, "optimiser.learning_rate": 2e-4},  # It has no norm.
         (5, 400),
         {"optimiser.learning_rate": 1e-3},
     ),
