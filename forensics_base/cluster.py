@@ -80,15 +80,12 @@ async def _greet(address: str) -> None:
 @contextmanager
 def _deaf_to_ctrl_c() -> Iterator[None]:
     """Keeps Ctrl-C from the threads that the block starts, and their processes. The client ends those."""
-    if sys.platform == "win32":
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            resource_tracker.ensure_running()  # Its start would lift the block.
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
         yield
-        return
-    resource_tracker.ensure_running()  # Its start would lift the block.
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _local_cluster(count: int) -> distributed.LocalCluster:

@@ -243,10 +243,13 @@ def _log_terms(config: ConfigDict) -> None:
     lone_faces = all(source.cropped for source in configured_sources(config.data, "video").training)
     if config.data.tracks == 1 or (lone_faces and not any(makes_twins(config.data))):
         off["loss.entropy"] = "every bag has one track, which has all the attention"
-    weights = {f"loss.{name}": weight for name, weight in config.loss.items()}
-    if not config.data.teacher:
-        del weights["loss.teacher"]
-    log_loss_terms(weights, off)
+    # Our additions are listed only when they are used.
+    used = {"teacher": config.data.teacher} | {
+        name: config.loss[name] for name in ("alignment", "uniformity")
+    }
+    log_loss_terms(
+        {f"loss.{name}": weight for name, weight in config.loss.items() if used.get(name, True)}, off
+    )
 
 
 def _teacher(config: ConfigDict) -> tuple[BagModel, Tree]:

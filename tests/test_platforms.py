@@ -16,8 +16,9 @@ from tests.test_imports import FILES, imports
 
 POSIX_MODULES = "crypt curses fcntl grp posix pty pwd readline resource syslog termios tty"
 EVERYWHERE = {  # add a name only if Python's manual gives it no "Availability: Unix"
-    "os": "PathLike R_OK SEEK_END _exit access cpu_count environ fsdecode fsencode fspath getcwd getpid "
-    "listdir path pathsep process_cpu_count remove rename replace scandir sep stat strerror umask utime walk",
+    "os": "PathLike R_OK SEEK_END _exit access chdir cpu_count environ fsdecode fsencode fspath getcwd "
+    "getpid listdir path pathsep process_cpu_count remove rename replace scandir sep stat strerror umask "
+    "urandom utime walk",
     "signal": "SIGINT SIGTERM SIG_DFL SIG_IGN default_int_handler getsignal signal",
 }
 AS_ON_WINDOWS = """
@@ -56,7 +57,10 @@ def test_the_source_names_nothing_that_only_posix_has():
         imported = set(imports(ast.walk(tree)))
         assert not imported & set(POSIX_MODULES.split()), module
         watched = imported & EVERYWHERE.keys()
-        for node in ast.walk(tree):
+        guards = (node for node in ast.walk(tree) if isinstance(node, ast.If))
+        blocks = (node.body for node in guards if ast.unparse(node.test) == "sys.platform != 'win32'")
+        not_on_windows = {node for block in blocks for statement in block for node in ast.walk(statement)}
+        for node in set(ast.walk(tree)) - not_on_windows:
             if isinstance(node, ast.ImportFrom):
                 assert node.module not in EVERYWHERE, module
             elif isinstance(node, ast.Attribute) and getattr(node.value, "id", None) in watched:

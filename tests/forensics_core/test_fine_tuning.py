@@ -149,7 +149,7 @@ def test_the_config_takes_the_models_keys_and_keeps_its_recipe():
     config = adopted(load_config("ffiw", {"data.start": "shipped"}), video_model.read_model(None))
     assert (config.aggregator.kind, config.data.margin, config.crowd_discount) == ("plain", 1.1, 1)
     config = adopted(load_config("qnet", {"data.start": "shipped"}), quality_model.read_model(None))
-    assert (config.qnet.backbone, config.data.detail, config.optimiser.kind) == ("dinov2", 64, "sgd")
+    assert (config.qnet.backbone, config.data.size, config.optimiser.kind) == ("dinov2", 112, "sgd")
 
 
 def test_a_key_that_the_user_sets_wins_and_a_resumed_run_keeps_its_own():

@@ -50,7 +50,7 @@ def test_a_built_network_has_the_devices_operations():
 def test_the_papers_config_is_the_papers_recipe():
     config = qnetjax.load_config("qnet")
     assert (config.batch_size, config.data.size, config.threshold) == (128, 224, 0.6)
-    assert config.qnet.to_dict() == {"backbone": "vgg16", "imagenet": True, "head_width": 1024}
+    assert config.qnet.to_dict() == {"backbone": "vgg16", "imagenet": True, "head_width": 1024, "blocks": 12}
     optimiser = build_optimiser(config, 2)
     state = optimiser.init({"qnet": jnp.zeros(())})
     for _ in range(2):
