@@ -94,9 +94,8 @@ def _local_cluster(count: int) -> distributed.LocalCluster:
         threads_per_worker=1,
         host=_LOOPBACK,
         dashboard_address=None,
-        scheduler_kwargs={
-            "dashboard_address": f"{_LOOPBACK}:0"
-        },  # Without a dashboard, it still opens a port.
+        # Even without a dashboard, the scheduler opens a port for one.
+        scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
         memory_limit=0,  # Dask would take a loaded model for a leak, and pause the worker.
         silence_logs=logging.CRITICAL,
     )
@@ -145,7 +144,10 @@ class Cluster:
             result, error, warnings = pickle.loads(task.result())
             for warning in warnings:
                 warn_once(warning)
-            future.set_exception(error) if error else future.set_result(result)
+            if error:
+                future.set_exception(error)
+            else:
+                future.set_result(result)
             return future
 
         plugin = _Function(Portable(function))
