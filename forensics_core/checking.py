@@ -147,9 +147,12 @@ class CheckCommand(Command):
         with open_media(job, frame_rate) as media:
             checks = self.active.values() if media.photo else for_videos
             findings = {check.name: self.run_check(check, media, job) for check in checks}
-            for _ in media if job.scores_only else ():  # Only its end shows whether a video is whole.
-                pass
-            card = {} if job.scores_only else self.show(media)
+            card: Result = {}
+            if job.scores_only:
+                for _ in media:  # Only its end shows whether a video is whole.
+                    pass
+            else:
+                card = self.show(media)
         card["parts"] = {
             name: finding.result() | finding.shown | {"headline": finding.note}
             for name, finding in findings.items()

@@ -7,7 +7,7 @@ import os
 import posixpath
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import IO, Any, ClassVar
 from urllib.parse import quote
@@ -157,6 +157,10 @@ class Command:
     shipped: ClassVar[Mapping[str, Path]] = {}  # the folder of each model that has a name
 
     model: Any
+
+    def flags(self) -> dict[str, Any]:
+        """Returns the arguments that make this command again, without its loaded models."""
+        return {flag.name: getattr(self, flag.name) for flag in fields(self)}
 
     def model_name(self) -> str:
         """Returns the model's name for results.json and the report."""

@@ -1,6 +1,5 @@
 """Turns a run's inputs into entries of its journal: in this process, in worker processes, or on a cluster."""
 
-import dataclasses
 import functools
 import hashlib
 import itertools
@@ -111,8 +110,7 @@ def _processes_for(count: int) -> int:
 
 def _remade(command: Command) -> Callable[[], Command]:
     """Returns what makes the same command again, without its loaded models."""
-    flags = {flag.name: getattr(command, flag.name) for flag in dataclasses.fields(command)}
-    return functools.partial(type(command), **flags)
+    return functools.partial(type(command), **command.flags())
 
 
 def _grouped(tasks: Iterable[Task], for_each_worker: int) -> Iterator[list[Task]]:

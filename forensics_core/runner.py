@@ -4,7 +4,6 @@ A command that takes PATH is a subclass of `Command`. `run` hands it a `Job` for
 the `Outcome` of them all.
 """
 
-import dataclasses
 import errno
 import functools
 import json
@@ -60,8 +59,7 @@ def run(
     cluster: str | None = None,
 ) -> Sequence[Result]:
     """Runs a command on each file, and returns the results. What stops it is raised after the saving."""
-    flags = {flag.name: getattr(command, flag.name) for flag in dataclasses.fields(command)}
-    flags |= {"model": command.model_name(), "with_originals": with_originals}
+    flags = command.flags() | {"model": command.model_name(), "with_originals": with_originals}
     settings = json.loads(json.dumps(flags, default=str))
     if scores_only:
         _require_only_scores(command, settings)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
 from input_pipeline.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from input_pipeline.media.files import ARCHIVE_SUFFIXES
 
 FILE_HEADINGS = ("image", "path", "file", "filename", "file_name", "name")
 
@@ -20,7 +21,7 @@ _NAMES = (  # surest first: up to a picture's ending, or a numbered name with an
     re.compile(rf".+?({'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))})(?=\s|$)", re.IGNORECASE),
     re.compile(r"(?=.*[^\W\d_])(.*[/\\])?[\w-]*\d{3}[\w.-]*$"),
 )
-_ENDINGS = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {".zip", ".pdf"}
+_ENDINGS = IMAGE_SUFFIXES | VIDEO_SUFFIXES | ARCHIVE_SUFFIXES.keys()
 _DELIMITERS = ",;\t"
 _END = "end of text"  # a last row of our own, which only an unclosed quote can swallow
 
