@@ -248,7 +248,15 @@ def _join_hosts(parser: Parser, flags: argparse.Namespace) -> None:
     try:
         # With all three given, JAX need not ask a cloud's metadata server where it is.
         detection = "deactivate" if flags.coordinator else None
-        jax.distributed.initialize(given[0], given[1], given[2], cluster_detection_method=detection)
+        # JAX would listen on every interface, even if all processes are on this machine.
+        is_local = (flags.coordinator or "").startswith(("127.", "localhost:", "[::1]:"))
+        jax.distributed.initialize(
+            given[0],
+            given[1],
+            given[2],
+            cluster_detection_method=detection,
+            coordinator_bind_address=flags.coordinator if is_local else None,
+        )
     except ValueError as error:
         parser.error(f"no cluster was found ({error}): give --coordinator, --num_processes and --process_id")
     log.setLevel(logging.WARNING if jax.process_index() else logging.INFO)

@@ -3,6 +3,8 @@
 import os
 import shutil
 import time
+from contextlib import suppress
+from unittest import mock
 
 import pytest
 
@@ -25,6 +27,15 @@ def ended(processes):
     finally:
         for process in processes:
             process.kill()
+
+
+@pytest.mark.parametrize(("address", "bound"), [("127.0.0.1:9", "127.0.0.1:9"), ("host0:9", None)])
+def test_a_coordinator_on_loopback_listens_nowhere_else(address, bound, monkeypatch):
+    monkeypatch.setattr("jax.config.update", mock.Mock())
+    monkeypatch.setattr("jax.distributed.initialize", initialize := mock.Mock(side_effect=SystemExit))
+    with suppress(SystemExit):
+        main([*TINY_FLAGS, f"--coordinator={address}", "--num_processes=2", "--process_id=0"])
+    assert initialize.call_args.kwargs["coordinator_bind_address"] == bound
 
 
 def test_two_hosts_go_on_from_one_and_match_it(tmp_path, tiny_run):
