@@ -5,6 +5,7 @@ Masks are uint8 (H, W) of 0 and 1.
 
 import json
 import logging
+import math
 import os
 import threading
 from collections import Counter, defaultdict
@@ -61,7 +62,11 @@ class SourcePhoto:
     def pixels(self) -> np.ndarray:
         """Returns the upright uint8 (H, W, 3) pixels, which are cached and therefore read-only."""
         pixels, size = _read(self.path)
-        if self.instances is not None and size != self.size:
+        # A mask file may have been saved at another scale. Only its shape says whether it is this photo's.
+        rescaled = not self.annotations and math.isclose(
+            size[0] * self.size[1], size[1] * self.size[0], rel_tol=0.01
+        )
+        if self.instances is not None and size != self.size and not rescaled:
             raise BadFile(
                 f"{self.path} is {size[0]}×{size[1]}, but is annotated as {self.size[0]}×{self.size[1]}."
             )

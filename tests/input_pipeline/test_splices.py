@@ -69,6 +69,18 @@ def test_a_mask_gives_a_photo_an_object_without_a_class(coco, tmp_path, caplog):
         find_photos([coco], object_masks=[tmp_path / "masks"] * 2)
 
 
+def test_an_objects_mask_may_have_another_scale_but_not_another_shape(coco, tmp_path):
+    (tmp_path / "instances.json").unlink()
+    mask = np.zeros((200, 200), bool)
+    mask[60:140, 50:140] = True
+    save(tmp_path / "masks/kite.png", mask[::2, ::2])
+    save(tmp_path / "masks/empty.png", mask[:150])
+    empty, kite = find_photos([coco], object_masks=[tmp_path / "masks"])
+    np.testing.assert_array_equal(kite.mask(kite.instances[0], kite.pixels().shape), mask)
+    with pytest.raises(BadFile, match="is 200×200, but is annotated as 200×150"):
+        empty.pixels()
+
+
 def test_mask_and_class_lie_on_the_pasted_object(coco):
     composer, overlaps = Composer(find_photos([coco]), ["kite"]), []
     for seed in range(40):
