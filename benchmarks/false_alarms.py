@@ -1,11 +1,13 @@
-"""python -m benchmarks.false_alarms HONEST_FOLDER... --out=DIR [--every=N] [--write]
+"""python -m benchmarks.false_alarms HONEST_FOLDER... --out=DIR [--every=N] [--thorough] [--write]
 
 The share of honest files on which each check of magjax-check fires, and on which any does. A check's share is
 of all files, also of those that it does not apply to. It resumes, and DIR has the report.
 """
 
 import argparse
+import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import magjax_check
@@ -31,6 +33,7 @@ def main() -> None:
     parser.add_argument("folders", nargs="+")
     parser.add_argument("--out", required=True)
     parser.add_argument("--every", type=int, default=1, help="take only every Nth file of each folder")
+    parser.add_argument("--thorough", action="store_true")
     parser.add_argument("--write", action="store_true", help="put the figure where the report reads it")
     flags = parser.parse_args()
     process.cache_compilations()
@@ -40,7 +43,7 @@ def main() -> None:
         for folder in flags.folders
     }
     sets["all"] = [path for paths in sets.values() for path in paths]
-    results = magjax_check.check(sets["all"], flags.out, resume=True)
+    results = magjax_check.check(sets["all"], flags.out, resume=True, thorough=flags.thorough)
     from forensics_core.checking import FAILED
 
     found = {result["path"]: result["findings"] for result in results if not result["error"]}
@@ -58,9 +61,12 @@ def main() -> None:
     if flags.write:
         from magjax_check.checks import MEASURED  # only now, as JAX is imported after the settings above
 
+        model = json.loads(Path(flags.out, "results.json").read_bytes())["model"]
         # By the interval's lower end, so that a tiny set's bad luck does not count.
         worst = max(totals, key=lambda each: wilson(each["any"], int(each["honest"]))[0])
-        write_json(MEASURED, {"version": 1, "honest": len(files), "false_alarms": figures, "worst": worst})
+        write_json(
+            MEASURED[model], {"version": 1, "honest": len(files), "false_alarms": figures, "worst": worst}
+        )
 
 
 if __name__ == "__main__":

@@ -29,12 +29,13 @@ from forensics_core.config import without_folders
 from forensics_core.defaults import PROGRAMS
 from forensics_core.exchange.hub import model_folder
 from forensics_core.exchange.runtime import OnnxModel, holds_onnx
+from forensics_core.fast_cpu import on_cpu
 from forensics_core.layers import Tree
 from forensics_core.migrations import MODEL_MIGRATIONS, MODEL_VERSION, Record, read_migrated
 from forensics_core.workdir import Workdir, find_checkpoint
 from input_pipeline.media.images import Picture
 
-SHIPPED = "shipped"  # the name of the model that is used when none is given
+SHIPPED, SHIPPED_BASE = "shipped", "shipped_base"  # The second is a larger and slower detector.
 _DESCRIPTION, _WEIGHTS = "model.json", "weights.safetensors"
 Result = TypeVar("Result")
 
@@ -42,6 +43,14 @@ Result = TypeVar("Result")
 def model_name(model: PathLike | None) -> str:
     """Returns a `--model` as text."""
     return SHIPPED if model is None else os.fspath(model)
+
+
+def or_default(model: Any) -> Any:
+    """Returns the model or, for None, the name of the shipped detector that suits JAX's device.
+
+    Call it before work goes to other processes, which may see other devices.
+    """
+    return (SHIPPED if on_cpu() else SHIPPED_BASE) if model is None else model
 
 
 @dataclass(frozen=True)

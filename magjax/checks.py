@@ -13,17 +13,17 @@ from forensics_core.calibration import NO_FLAG, describe, gives_flags, how_to_ge
 from forensics_core.checking import Check, DetectCommand, Finding
 from forensics_core.command import Job, Result, fingerprint
 from forensics_core.migrations import read_versioned
-from forensics_core.models import SHIPPED, model_name
+from forensics_core.models import model_name
 from forensics_core.reports.media import NO_PHOTO, DecodedPhoto, Media, shown_side
 from forensics_core.reports.out_folder import log
 from input_pipeline.media.images import Photo
 from input_pipeline.media.pixels import at_most
-from magjax.detectors import SHIPPED_FOLDER, load_method
+from magjax.detectors import SHIPPED_MODELS, load_method
 from magjax.methods import METHODS, Detection
 from magjax.overlays import overlay, to_grey
 
 _MEASURED = {
-    SHIPPED: SHIPPED_FOLDER / "measured.json",
+    **{name: folder / "measured.json" for name, folder in SHIPPED_MODELS.items()},
     "clones": Path(__file__).parent / "clones/clones_measured.json",
 }
 _NOTES = {
@@ -55,7 +55,7 @@ class RegionCheck(Check):
         self._model = model
         self._second_opinions = _SECOND_OPINIONS if second_opinions else ()
         if (stored := _name_of(model)) not in METHODS:
-            self.fingerprint = fingerprint(stored, {SHIPPED: SHIPPED_FOLDER})
+            self.fingerprint = fingerprint(stored, SHIPPED_MODELS)
 
     def load(self) -> None:
         self._method = load_method(self._model)

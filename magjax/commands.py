@@ -22,7 +22,9 @@ from forensics_core.evaluation_flags import (
 from input_pipeline import datasets
 from input_pipeline.datasets import SPLICES
 
-_MODEL = "a workdir, an export, an ONNX folder, hf://OWNER/NAME, or shipped, clones, noi, cfa or dct"
+_MODEL = (
+    "a workdir, an export, an ONNX folder, hf://OWNER/NAME, or shipped, shipped_base, clones, noi, cfa or dct"
+)
 _SIZES = range(32, 1025)
 
 
@@ -44,10 +46,11 @@ def detect(
     does only what an earlier run into `out` left undone. `with_originals` puts the files' private metadata
     and full paths in the report. The other arguments are the flags of docs/cluster.md. Raises `UsageError`.
     """
+    from forensics_core.models import or_default
     from forensics_core.runner import run
     from magjax.checks import DetectSplices
 
-    command = DetectSplices(model, second_opinions)
+    command = DetectSplices(or_default(model), second_opinions)
     return run(command, paths, out, resume, with_originals, from_list, scores_only, cluster)
 
 
@@ -58,7 +61,7 @@ def detect_command(parser: Parser, arguments: Sequence[str]) -> int:
     magjax detect photos --out=out --second_opinions
     """
     cli.add_paths(parser)
-    parser.add_argument("--model", help=f"{_MODEL} (default: shipped)")
+    parser.add_argument("--model", help=f"{_MODEL} (default: shipped, or shipped_base on an accelerator)")
     parser.add_argument("--second_opinions", action="store_true", help="add NOI, CFA and DCT to the report")
     flags = cli.parse_paths(parser, arguments)
     process.warm_heap()
@@ -248,10 +251,10 @@ def export(
     """
     folders = cli.honest_folders(calibrate, false_alarms)
     from forensics_core.exchange.exporting import Export
-    from forensics_core.models import SHIPPED, SavedModel, model_name
+    from forensics_core.models import SavedModel, model_name
     from magjax.annotators import ANNOTATORS
     from magjax.calibration import calibration_for
-    from magjax.detectors import DETECTORS, METHOD_TASK, SHIPPED_FOLDER
+    from magjax.detectors import DETECTORS, METHOD_TASK, SHIPPED_MODELS
     from magjax.methods import METHODS
     from magjax.onnx_export import convert, require_convertible
     from magjax.training import TASKS
@@ -263,7 +266,7 @@ def export(
         saved = SavedModel({"task": METHOD_TASK, "method": name, "data": {}}, {}, 0, {})
     else:
         tasks = [*(TASKS if folders is None else DETECTORS), METHOD_TASK]
-        saved = SavedModel.named(model, {SHIPPED: SHIPPED_FOLDER}, tasks, list(METHODS), step)
+        saved = SavedModel.named(model, SHIPPED_MODELS, tasks, list(METHODS), step)
     saved.require_known(annotator=ANNOTATORS, translator=TRANSLATORS)
     target = Export(saved, out, format, push, public)
     if format == "onnx":

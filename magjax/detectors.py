@@ -14,13 +14,16 @@ from forensics_core import batching, networks
 from forensics_core.cache import kept_jit
 from forensics_core.exchange.runtime import Network, OnnxModel
 from forensics_core.layers import from_uint8
-from forensics_core.models import LoadedModel, SavedModel, model_name
+from forensics_core.models import SHIPPED, SHIPPED_BASE, LoadedModel, SavedModel, model_name, or_default
 from input_pipeline.media.pixels import resize
 from magjax.annotators import build_annotator
 from magjax.baselines.lsc import ConsistencyDetector
 from magjax.methods import METHODS, Detection, Detector, Method, peak
 
-SHIPPED_FOLDER = Path(__file__).parent / "shipped"
+SHIPPED_MODELS = {
+    SHIPPED: Path(__file__).parent / "shipped",
+    SHIPPED_BASE: Path(__file__).parent / "shipped/base",
+}
 Predict = Callable[[np.ndarray], np.ndarray]  # It turns uint8 (h, w, 3) into float32 (h, w).
 
 _OBLONG = 1.5  # A window is square, or this much longer than wide.
@@ -173,18 +176,19 @@ def method_of(saved: SavedModel, name: str = "") -> Method:
 
 def read_model(model: PathLike | None, step: int | None = None) -> SavedModel:
     """Reads the config and weights of a workdir, an export or, for None, the shipped model."""
-    return SavedModel.named(
-        model, {"shipped": SHIPPED_FOLDER}, [*DETECTORS, METHOD_TASK], list(METHODS), step
-    )
+    return SavedModel.named(model, SHIPPED_MODELS, [*DETECTORS, METHOD_TASK], list(METHODS), step)
 
 
 def load_model(model: PathLike | None = None, *, step: int | None = None) -> LoadedModel[Detection]:
-    """Loads whatever `--model` takes, such as a workdir, an export or `noi`, or else the shipped model.
+    """Loads whatever `--model` takes, such as a workdir, an export or `noi`.
+
+    The default is `shipped`, or `shipped_base` on an accelerator.
 
     Call the result with a path, a PIL image or uint8 (H, W, 3) RGB pixels, or its `batch` with several. Its
     map is upright, and it may raise `BadFile`. A Flax model has its `module`, `params`, `variables` and
     `step`, which is a workdir's newest unless it is given here. Raises `UsageError`.
     """
+    model = or_default(model)
     if (name := model_name(model)) in METHODS and step is None:
         return LoadedModel(METHODS[name], None, {}, {}, 0)
     saved = read_model(model, step)

@@ -18,7 +18,7 @@ from forensics_core.evaluation import Row, Scores, TestSet
 from forensics_core.evaluation_flags import Paths, as_list, paired
 from forensics_core.exchange.scores import scores_of
 from forensics_core.intervals import Statistic, detection_statistics, mean
-from forensics_core.models import SHIPPED, model_name
+from forensics_core.models import model_name, or_default
 from forensics_core.reports.out_folder import OutFolder
 from forensics_core.reports.pages import Report
 from forensics_core.summary import Layout, Metrics, Summary, short_names
@@ -112,7 +112,7 @@ def evaluate(
     with OutFolder(out, [*evaluation.FILES, LAYOUT.rows_file]) as folder:
         chosen = evaluation.named_models(models)
         if not chosen and not tools and not lists:
-            chosen = [("", SHIPPED)]
+            chosen = [("", or_default(None))]
         # A calibrated method goes by its folder, so that it can be compared with the method itself.
         methods = [load_method(m, name or ("" if callable(m) else model_name(m))) for name, m in chosen]
         evaluation.check_distinct([*(method.name for method in methods), *tools, *lists, *FLOORS])

@@ -126,8 +126,8 @@ def register_method(name: str, *, as_stored: bool = False) -> Callable[[Decorate
     `as_stored` is for a method that reads the JPEG or Bayer grid: an EXIF orientation is applied to its map,
     and not to its pixels.
     """
-    if name == "shipped":
-        raise UsageError("The model shipped exists already. Choose another name.")
+    if name in ("shipped", "shipped_base"):
+        raise UsageError(f"The model {name} exists already. Choose another name.")
     return METHODS.register(name, lambda function: Method(name, function, as_stored))
 
 

@@ -14,6 +14,7 @@ from forensics_core.checking import FAILED, Check, CheckCommand, Finding, Proven
 from forensics_core.cli import FALSE_ALARMS, honest_folders
 from forensics_core.command import Job, Outcome, Result
 from forensics_core.migrations import read_versioned
+from forensics_core.models import SHIPPED, SHIPPED_BASE, or_default
 from forensics_core.reports.media import Media
 from input_pipeline.faces.finder import CASCADE, load_finder
 from input_pipeline.media.files import listed
@@ -29,13 +30,16 @@ if TYPE_CHECKING:  # a command without --against does not wait for Faiss
     from magjax_check.comparison.archive import Archive
 
 CHECKS = ("splice", "clones", "generated", "faces", "provenance")
-MEASURED = Path(__file__).parent / "shipped/measured.json"
+MEASURED = {  # of all checks together, by the detectors' name
+    SHIPPED: Path(__file__).parent / "shipped/measured.json",
+    SHIPPED_BASE: Path(__file__).parent / "shipped/base_measured.json",
+}
 _LARGEST_HASHED = 2**28  # bytes of a file that is refused, which must be at once
 
 
 @dataclass
 class CheckAll(CheckCommand):
-    """`magjax-check`."""
+    """`magjax-check`. Its `model` names the shipped detectors that it runs."""
 
     name = "magjax-check"
     heading = "What do we know about these files?"
@@ -59,6 +63,7 @@ class CheckAll(CheckCommand):
         against: PathLike | Iterable[PathLike] | None = None,
         calibrate: PathLike | Iterable[PathLike] | None = None,
         false_alarms: float = FALSE_ALARMS,
+        thorough: bool = False,
     ) -> Self:
         """Takes the flags as the user gave them. Raises `UsageError`."""
         if isinstance(checks, str):
@@ -86,14 +91,15 @@ class CheckAll(CheckCommand):
         if "faces" in names and face_model and os.fspath(face_model) != CASCADE:
             load_finder(face_model)  # a wrong file is a wrong call, and no failed check
         ordered = ",".join(name for name in known if name in names)
-        command = cls(None, ordered, listed(trust or ()), face_model, generated_model, archives)
+        detectors = SHIPPED_BASE if thorough else or_default(None)
+        command = cls(detectors, ordered, listed(trust or ()), face_model, generated_model, archives)
         if not (honest := honest_folders(calibrate, false_alarms)):
             return command
         chosen = zip(ordered.split(","), command.active.values(), strict=True)
         scored = [name for name, check in chosen if getattr(check, "has_threshold", False)]
         if not scored:
             raise UsageError("--calibrate sets thresholds, and none of these checks has one.")
-        scoring = _ScoreOnly(None, ",".join(scored), [], face_model, generated_model)
+        scoring = _ScoreOnly(detectors, ",".join(scored), [], face_model, generated_model)
         return replace(command, calibrations=calibrate_checks(scoring, honest, false_alarms))
 
     @functools.cached_property
@@ -125,7 +131,7 @@ class CheckAll(CheckCommand):
                 return ComparisonCheck(self.archives)
         if name != "splice" and name not in METHODS:
             return model_check(name, self.face_model)
-        return RegionCheck(name, None if name == "splice" else name, f".{name}.png")
+        return RegionCheck(name, self.model if name == "splice" else name, f".{name}.png")
 
     def load(self) -> None:
         """Brings the archives' indexes up to date, since `--resume` must know whether they have changed."""
@@ -154,7 +160,7 @@ class CheckAll(CheckCommand):
         return is_incomplete(found)
 
     def finish(self, outcome: Outcome, draft: Path) -> Result:
-        together = read_versioned(MEASURED, 1) if tuple(self.active) == CHECKS else None
+        together = read_versioned(MEASURED[self.model], 1) if tuple(self.active) == CHECKS else None
         left_out = [name for name in CHECKS if name not in self.active and name != "generated"]
         return super().finish(outcome, draft) | {"together": together, "left_out": left_out}
 

@@ -26,14 +26,16 @@ def check(
     from_list: PathLike | None = None,
     scores_only: bool = False,
     cluster: str | None = None,
+    thorough: bool = False,
 ) -> Sequence[dict[str, Any]]:
     """Runs the checks that apply to each photo or video. Writes `results.json` and `report.html` to `out`.
 
     Each result has `path`, `error`, `sha256` and `findings`, by check. A check that cannot be run says so in
     its `note`, and the others go on. `against` names your own files or folders, to look for copies in.
     `calibrate` names folders of honest files, of whose kind all checks together flag at most `false_alarms`.
-    `with_originals` puts the files' private metadata and full paths in the report. The last three arguments
-    are the flags of docs/cluster.md. Raises `UsageError`.
+    `with_originals` puts the files' private metadata and full paths in the report. `thorough` takes the larger
+    detectors, which an accelerator always gets. `from_list`, `scores_only` and `cluster` are the flags of
+    docs/cluster.md. Raises `UsageError`.
     """
     from forensics_core.runner import run
     from magjax_check.checks import CheckAll
@@ -46,6 +48,7 @@ def check(
         against=against,
         calibrate=calibrate,
         false_alarms=false_alarms,
+        thorough=thorough,
     )
     return run(command, paths, out, resume, with_originals, from_list, scores_only, cluster)
 
@@ -63,6 +66,9 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
     cli.add_paths(parser, "a photo, a video, a ZIP, a PDF", needs_out=False)
     names = "splice, clones, generated, faces, provenance"
     add("--checks", metavar="NAME,...", help=f"some of {names} (default: all), methods or models")
+    add(
+        "--thorough", action="store_true", help="use the larger, slower models, as an accelerator does anyway"
+    )
     archive = "find copies of each file here, and mark what differs (the check comparison); may be repeated"
     add("--against", metavar="DIR", action="append", help=archive)
     authorities = "a list of the authorities that you trust, for signers or for time stamps; may be repeated"
@@ -79,7 +85,7 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
     add("--download", action="store_true", help="only fetch the checks' models, to work offline afterwards")
     flags = parser.parse_intermixed_args(arguments)
     chosen = {key: getattr(flags, key) for key in ("checks", "trust", "face_model", "generated_model")}
-    chosen |= {"calibrate": flags.calibrate, "false_alarms": flags.false_alarms}
+    chosen |= {"calibrate": flags.calibrate, "false_alarms": flags.false_alarms, "thorough": flags.thorough}
     options = {key: getattr(flags, key) for key in ("resume", "from_list", "scores_only", "cluster")}
     for_files = flags.paths or flags.out or any(options.values())
     if flags.cases is not None and not flags.serve:

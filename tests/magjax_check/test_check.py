@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ import magjax_check
 import qnetjax.main
 from forensics_base.errors import UsageError
 from input_pipeline.media.video import Frames
+from magjax.detectors import SHIPPED_MODELS
 from magjax_check import checks, generated
 from magjax_check.main import main
 from tests.forensics_core.networks.record_references import random_vit, wide_photo
@@ -33,7 +35,24 @@ REFERENCE = np.load(ROOT / "tests/forensics_core/networks/generated_reference.np
 
 @pytest.fixture(autouse=True)
 def tiny_splice_model(monkeypatch):
-    monkeypatch.setattr("magjax.detectors.SHIPPED_FOLDER", ROOT / "tests/promises/release_1/exports/MAG")
+    monkeypatch.setitem(SHIPPED_MODELS, "shipped", ROOT / "tests/promises/release_1/exports/MAG")
+
+
+@pytest.mark.parametrize(("flags", "on_cpu"), [([], True), (["--thorough"], True), ([], False)])
+def test_thorough_and_an_accelerator_take_the_larger_model(flags, on_cpu, inbox, tmp_path, monkeypatch):
+    larger = shutil.copytree(SHIPPED_MODELS["shipped"], tmp_path / "larger")
+    described = json.loads((larger / "model.json").read_text())
+    (larger / "model.json").write_text(json.dumps(described | {"calibration": {"score": [0, 2]}}))
+    monkeypatch.setitem(SHIPPED_MODELS, "shipped_base", larger)
+    monkeypatch.setattr("forensics_core.models.on_cpu", lambda: on_cpu)
+    photo = inbox / "<u>a.png"
+    assert main([str(photo), f"--out={tmp_path / 'out'}", "--checks=splice", *flags]) == 0
+    written = json.loads((tmp_path / "out/results.json").read_text())
+    is_larger = bool(flags) or not on_cpu
+    assert written["model"] == ("shipped_base" if is_larger else "shipped")
+    assert (written["results"][0]["findings"]["splice"]["score"] == 0.8808) == is_larger  # the sigmoid of 2
+    for score in magjax.load_model()(photo).score, magjax.detect(photo, tmp_path / "detected")[0]["score"]:
+        assert (round(score, 4) == 0.8808) != on_cpu
 
 
 @pytest.fixture
@@ -219,7 +238,7 @@ def test_the_promised_surface_and_the_manuals_flags():
     assert checks.CHECKS == ("splice", "clones", "generated", "faces", "provenance")
     assert magjax_check.__all__ == ["UsageError", "check"]
     options = "checks", "trust", "face_model", "generated_model", "against", "resume", "with_originals"
-    options += "calibrate", "false_alarms", "from_list", "scores_only", "cluster"
+    options += "calibrate", "false_alarms", "from_list", "scores_only", "cluster", "thorough"
     assert tuple(inspect.signature(magjax_check.check).parameters) == ("paths", "out", *options)
     script = """
 import contextlib, sys, magjax_check.main
