@@ -23,7 +23,7 @@ from input_pipeline import datasets
 from input_pipeline.datasets import SPLICES
 
 _MODEL = (
-    "a workdir, an export, an ONNX folder, hf://OWNER/NAME, or shipped, shipped_base, clones, noi, cfa or dct"
+    "a workdir, an export of either format, hf://OWNER/NAME, shipped, shipped_base, clones, noi, cfa or dct"
 )
 _SIZES = range(32, 1025)
 
