@@ -6,12 +6,14 @@ most of these forms turn those into products.
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from forensics_core.layers import Ops, Padding, depth_to_space, pad, space_to_depth
+from forensics_core.layers import Ops, Padding, Tree, depth_to_space, pad, space_to_depth
 
 DTYPES = ("float32", "bfloat16")
 _MIN_WORK = 10**6  # A convolution of fewer multiplications does not repay the longer compilation.
@@ -63,6 +65,8 @@ class CpuOps(SubpixelOps):
             return self.conv(space_to_depth(pad(x, padding), 2), _kernel_to_depth(kernel))
         if stride == 1 and x.size // x.shape[-1] * kernel.size < _MIN_WORK:
             return super().conv(x, kernel, stride, padding)
+        if grouped and stride == 1 and kernel.shape[2:] == (1, x.shape[-1]) and square:
+            return _depthwise(self, padding, x, kernel)
         if grouped:
             return self._conv_by_taps(pad(x, padding), kernel, stride)
         if stride == 1:
@@ -125,6 +129,50 @@ class CpuOps(SubpixelOps):
             return y.reshape(*window.shape[:3], outputs)
 
         return functools.reduce(jnp.add, (tap(i, j) for i in range(rows) for j in range(columns)))
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
+def _depthwise(ops: CpuOps, padding: int, x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """Convolves each channel alone. JAX's own gradient would keep a copy of the map for every tap."""
+    return ops._conv_by_taps(pad(x, padding), kernel, 1)
+
+
+def _depthwise_gradients(ops: CpuOps, padding: int, saved: tuple[jax.Array, ...], g: jax.Array) -> Tree:
+    (x, kernel), size = saved, len(saved[1])
+    x = pad(jax.lax.optimization_barrier((x, g))[0], padding)  # Otherwise XLA cuts the windows at once.
+
+    def of_tap(tap: jax.Array) -> jax.Array:
+        return (jax.lax.dynamic_slice(x, (0, tap // size, tap % size, 0), g.shape) * g).sum((0, 1, 2))
+
+    dx = ops._conv_by_taps(pad(g, size - 1 - padding), kernel[::-1, ::-1], 1)
+    return dx, jax.lax.map(of_tap, jnp.arange(size * size)).reshape(kernel.shape)
+
+
+_depthwise.defvjp(
+    lambda ops, padding, *inputs: (_depthwise(ops, padding, *inputs), inputs), _depthwise_gradients
+)
+
+
+def recomputed(module: nn.Module, method: str, x: jax.Array, *static: Any) -> jax.Array:
+    """Calls a compact method of a module in training, and calls it again for its gradient, to save memory.
+
+    Under `nn.remat`, XLA would make the second call on a CPU at once, and keep its results. Here it has to
+    wait, since its input seems to depend on the gradient.
+    """
+    unbound = module.clone(parent=None)
+
+    def apply(variables: Tree, x: jax.Array) -> Tree:
+        return unbound.apply(variables, x, *static, method=method, mutable="batch_stats")
+
+    def gradients(inputs: Tree, g: Tree) -> Tree:
+        return jax.vjp(apply, inputs[0], inputs[1] + 0 * g[0].ravel()[0])[1](g)
+
+    twice = jax.custom_vjp(apply)
+    twice.defvjp(lambda *inputs: (apply(*inputs), inputs), gradients)
+    y, changed = twice(module.variables, x)
+    for name, statistics in changed["batch_stats"].items():
+        module.put_variable("batch_stats", name, jax.lax.stop_gradient(statistics))
+    return y
 
 
 def _kernel_to_depth(kernel: jax.Array) -> jax.Array:

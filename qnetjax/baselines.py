@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from forensics_core.fast_cpu import CpuOps, recomputed
 from forensics_core.layers import Conv, Ops, dropout
 from qnetjax.detector import MASKED, Aggregator, Logits
 from qnetjax.video_networks import register_aggregator, register_encoder
@@ -140,21 +141,29 @@ class Xception(_Scalable):
         x = _odd_conv(self.ops, x, self._kernel(x, 3, 32, "conv1"))[:, :side, :side]
         x = nn.relu(self.batch_norm(x, train, "bn1"))
         x = nn.relu(self.batch_norm(self.ops.conv(x, self._kernel(x, 3, 64, "conv2")), train, "bn2"))
-        for number, widths in enumerate(_XCEPTION_BLOCKS[: self.blocks or None], start=1):
-            y, name = x, f"block{number}"
-            for index, width in enumerate(widths):
-                place = 3 * index if number == 1 else 3 * index + 1  # The first block starts with no ReLU.
-                y = self._separable(nn.relu(y) if place else y, width, f"{name}_rep_{place}")
-                y = self.batch_norm(y, train, f"{name}_rep_{place + 1}")
-            if len(widths) == 2:
-                y = self.ops.max_pool(y, (3, 3), (2, 2), ((1, 1), (1, 1)))
-                x = self.ops.matmul(x[:, ::2, ::2], self._kernel(x, 1, widths[-1], f"{name}_skip")[0, 0])
-                x = self.batch_norm(x, train, f"{name}_skipbn")
-            x += y
+        for number in range(1, len(_XCEPTION_BLOCKS[: self.blocks or None]) + 1):
+            if train and isinstance(self.ops, CpuOps) and not self.is_initializing():
+                x = recomputed(self, "block", x, number, train)
+            else:
+                x = self.block(x, number, train)
         if self.blocks:
             return x
         x = nn.relu(self.batch_norm(self._separable(x, 1536, "conv3"), train, "bn3"))
         return self.batch_norm(self._separable(x, 2048, "conv4"), train, "bn4")
+
+    @nn.compact
+    def block(self, x: jax.Array, number: int, train: bool) -> jax.Array:
+        """Applies one residual block. The first is 1."""
+        y, name, widths = x, f"block{number}", _XCEPTION_BLOCKS[number - 1]
+        for index, width in enumerate(widths):
+            place = 3 * index if number == 1 else 3 * index + 1  # The first block starts with no ReLU.
+            y = self._separable(nn.relu(y) if place else y, width, f"{name}_rep_{place}")
+            y = self.batch_norm(y, train, f"{name}_rep_{place + 1}")
+        if len(widths) == 2:
+            y = self.ops.max_pool(y, (3, 3), (2, 2), ((1, 1), (1, 1)))
+            x = self.ops.matmul(x[:, ::2, ::2], self._kernel(x, 1, widths[-1], f"{name}_skip")[0, 0])
+            x = self.batch_norm(x, train, f"{name}_skipbn")
+        return x + y
 
     @nn.nowrap
     def _kernel(self, x: jax.Array, size: int, width: int, name: str) -> jax.Array:

@@ -11,10 +11,11 @@ from forensics_base.errors import UsageError
 from forensics_core.fast_cpu import CpuOps
 from input_pipeline.faces.crops import Face
 from input_pipeline.faces.self_blends import Filming, real_and_warped, warped
+from qnetjax.baselines import XceptionEncoder
 from qnetjax.train_detector import BagModel, pretrained_variables
 from qnetjax.video_networks import ENCODERS, build_aggregator, build_encoder, encoder_inputs
 from tests.qnetjax.video.record_references import C3D_NARROWING, FILE, INPUTS, inputs, random_state
-from tests.support import assert_close
+from tests.support import assert_close, random_like
 
 REFERENCES = np.load(FILE)
 QUICKLY = {"xla_backend_optimization_level": 0}
@@ -50,6 +51,19 @@ def test_each_config_has_its_published_size(name, size, features, count):
     )
     assert (config.data.size, x.shape) == (size, (1, features))
     assert sum(leaf.size for leaf in jax.tree.leaves(shapes["params"])) == count
+
+
+def test_xception_computes_its_blocks_twice_on_a_cpu_for_the_same_gradients_and_statistics():
+    plain, faces = XceptionEncoder(blocks=1, narrowing=16), random_like(np.empty((3, 33, 33, 3)), scale=1)
+    variables = random_like(jax.eval_shape(plain.init, jax.random.key(0), faces), scale=0.5)
+
+    def loss(params, encoder):
+        x, statistics = encoder.apply(variables | {"params": params}, faces, True, mutable="batch_stats")
+        return (x**2).sum(), statistics
+
+    gradient = jax.jit(jax.grad(loss, has_aux=True), static_argnums=1)
+    found, wanted = (gradient(variables["params"], each) for each in (plain.clone(ops=CpuOps()), plain))
+    assert_close(found, wanted, 1e-3)
 
 
 @pytest.mark.parametrize("kind", INPUTS)
