@@ -1,8 +1,9 @@
 """python -m benchmarks.inference [--against=CHECKOUT]
 
 Times the shipped splice and face networks beside the same networks in PyTorch and ONNX Runtime, on the CPU.
-Each has a process of its own, with the same allocator settings and all cores, and they take turns. Then it
-times `magjax detect` on one small photo, and `qnetjax detect` on 720p. The last line is JSON.
+Each has a process of its own, with the same allocator settings and all cores, and they take turns. With
+--against it times both checkouts' `magjax-check` in turns too, on ten photos of a megapixel and on 60 seconds
+of 720p with three faces. The last line is JSON.
 """
 
 import argparse
@@ -23,7 +24,7 @@ import numpy as np
 from benchmarks import commands
 from benchmarks.inference import sides
 
-PARTS = "networks", "photo", "video"
+PARTS = "networks", "photos", "video"
 _PEERS = "pytorch", "onnxruntime"
 _TOLERANCE = 1e-4  # of the largest output
 
@@ -55,53 +56,45 @@ def networks(rounds: int) -> dict[str, Any]:
     return figures
 
 
-def photo(rounds: int, against: Path | None) -> dict[str, Any]:
-    """Times one photo. `ratio` is our time over the other checkout's, without JAX's own start."""
-    commands.write_photos("one")
-    checkouts = {"ours": commands.ROOT} | ({"against": against} if against else {})
-    runs = {"idle": (commands.ROOT, ["-c", "import jax; jax.devices()"])}
-    for name, root in checkouts.items():
+def beside(against: Path, name: str, rounds: int) -> dict[str, Any]:
+    """Times `magjax-check` on a file or folder. `ratio` is our time over the other checkout's."""
+    checkouts = {"ours": commands.ROOT, "against": against}
+    for root in checkouts.values():
         for package in root.glob("*/__init__.py"):
-            compileall.compile_dir(package.parent, quiet=1)  # as installing does
-        runs[name] = root, ["-m", "magjax.main", "detect", "one", f"--out={name}"]
-    turns = [
-        {name: commands.measured(*arguments, root=root)[0] for name, (root, arguments) in runs.items()}
-        for _ in range(1 + rounds)
-    ][1:]  # the first fills the caches
-    seconds = {name: statistics.median(turn[name] for turn in turns) for name in runs}
-    beyond = {name: seconds[name] - seconds["idle"] for name in checkouts}
-    return {"ratio": against and beyond["ours"] / beyond["against"], "seconds": seconds}
+            compileall.compile_dir(package.parent, quiet=1)  # Installing does so too.
 
+    def turn(side: str) -> tuple[float, float]:
+        return commands.measured("-m", "magjax_check.main", name, f"--out={side}", root=checkouts[side])
 
-def video(length: int) -> dict[str, Any]:
-    """Times one video. `share` is the whole command's time over the video's length."""
-    for seconds in 2, length:  # the first fills the caches
-        commands.write_three_faces("720p.mp4", seconds)
-        took = commands.measured("-m", "qnetjax.main", "detect", "720p.mp4", "--out=video")[0]
-    (result,) = json.loads(Path("video/results.json").read_text())["results"]
-    if sum(track["score"] is not None for track in result["tracks"]) != 3:
-        sys.exit("The video's three faces were not judged as three.")
-    return {"share": took / length, "seconds": took, "length": length}
+    turns = [[turn(side) for side in checkouts] for _ in range(1 + rounds)][1:]  # The first fills the caches.
+    seconds, gigabytes = (dict(zip(checkouts, each, strict=True)) for each in np.median(turns, 0).T.tolist())
+    for side in checkouts:
+        for result in json.loads(Path(side, "results.json").read_text())["results"]:
+            if result["findings"]["faces"]["score"] is None:
+                sys.exit(f"No face of {result['path']} was judged, so the time would be too short.")
+    return {"ratio": seconds["ours"] / seconds["against"], "seconds": seconds, "gigabytes": gigabytes}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--against", type=Path, help="a checkout, as of release 1, to time on the photo too")
+    parser.add_argument("--against", type=Path, help="another checkout, such as the last release's")
     parser.add_argument("--only", choices=PARTS, action="append", help="may be repeated (default: all)")
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--video_seconds", type=int, default=100)
     flags = parser.parse_args()
-    if (against := flags.against and flags.against.resolve()) and not (against / "magjax/main.py").is_file():
-        parser.error(f"{against} is no checkout of magjax")
+    against = flags.against and flags.against.resolve()
+    parts, figures = flags.only or (PARTS if against else PARTS[:1]), dict[str, Any]()
+    if set(parts) != {"networks"} and not (against and (against / "magjax_check/main.py").is_file()):
+        parser.error("photos and video need --against, with a checkout of magjax")
     os.environ["JAX_PLATFORMS"] = "cpu"
-    parts, figures = flags.only or PARTS, dict[str, Any]()
     if "networks" in parts:
         figures |= networks(flags.rounds)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        if "photo" in parts:
-            figures["photo"] = photo(flags.rounds, against)
+        if "photos" in parts:
+            commands.write_photos("megapixel10")
+            figures["photos"] = beside(against, "megapixel10", flags.rounds)
         if "video" in parts:
-            figures["video"] = video(flags.video_seconds)
+            commands.write_three_faces("720p.mp4", 60)
+            figures["video"] = beside(against, "720p.mp4", flags.rounds)
     print(json.dumps(figures))
 
 
