@@ -284,6 +284,7 @@ _VIDEO: Table = {
     "epochs": 20,
     "batch_size": 32,
     "crowd_discount": 0.0,  # at 1, a video has its tracks' mean odds and not the highest
+    "skim": False,  # ours: a model of single faces sees only some frames where a video is steady
     "data.dataset": "ffiw",
     "data.tracks": 6,
     "data.frames": 8,

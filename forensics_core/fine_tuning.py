@@ -23,7 +23,7 @@ _NETWORKS = ("annotator.", "generator.", "network.", "qnet.", "encoder.", "aggre
 # A key that begins like one of these belongs to the model, and not to the recipe that trains it.
 _MODEL_KEYS = (
     *_NETWORKS,
-    *("retoucher.", "inference.", "crowd_discount", "threshold"),
+    *("retoucher.", "inference.", "crowd_discount", "skim", "threshold"),
     *("data.size", "data.max_classes", "data.detail", "data.frames", "data.rate", "data.margin"),
 )
 _RECIPE_ENDINGS = (".dropout", "retoucher.enabled")

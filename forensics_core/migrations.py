@@ -63,6 +63,7 @@ def _model_1_to_2(record: Record) -> None:
         data["samples"] = False
     if config["task"] == "video":  # `start` used to freeze that model's encoder, and to take nothing else
         data |= {"start": "", "frozen_encoder": data["start"], "teacher": "", "webm": False}
+        config["skim"] = False
         config["encoder"] |= {"dinov2_size": "small", "tuned_norms": False, "unit_length": False}
         config["loss"] |= {"alignment": 0.0, "uniformity": 0.0, "teacher": 1.0}
     if config["task"] == "quality":

@@ -55,6 +55,7 @@ def _video(saved: SavedModel) -> tuple[dict[str, Any], dict[str, Graph]]:
         "tracks": _TRACKS,
         "over_windows": detector.over_windows,
         "crowd_discount": saved.config["crowd_discount"],
+        "skim": detector.skims,
     }
     return fields, {
         NETWORK: Graph(pool, variables, "faces", (count, *face), (min(2, window), *face)),

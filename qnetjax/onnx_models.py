@@ -30,7 +30,7 @@ class _OnnxVideoModel(VideoModel):
     def __init__(self, saved: SavedModel, model: OnnxModel) -> None:
         spec, self._network = model.spec, Network(model)
         self.window, self.rate, self.over_windows = spec.frames, spec.rate, spec.over_windows
-        self.modules, self.variables = {}, {}
+        self.skims, self.modules, self.variables = spec.skim, {}, {}
         self.calibrate(saved.calibration)
         self._margin, self._crowd_discount = spec.margin, spec.crowd_discount
         self._tracks = spec.tracks and model.session(spec.tracks)

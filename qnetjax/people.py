@@ -141,7 +141,7 @@ def _follow_tracks(
         present.add(sighting.track)
 
     with in_background() as later:
-        for sighting in _until_a_fault(frames, follow(frames, finder, on_cut)):
+        for sighting in _until_a_fault(frames, follow(frames, finder, on_cut, detector.skims)):
             later(take, sighting)
     for number in present:
         tracks[number].close(keep)

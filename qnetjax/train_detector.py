@@ -50,7 +50,7 @@ from qnetjax.video_networks import (
 )
 
 _PATHS = (*PATHS, "frozen_encoder", "teacher")
-_FREE_KEYS = ("data.face_model", "crowd_discount", "aggregator.over_windows")
+_FREE_KEYS = ("data.face_model", "crowd_discount", "skim", "aggregator.over_windows")
 _GRID_BAGS = 10
 log = logging.getLogger("magjax")
 

@@ -27,6 +27,7 @@ from qnetjax.video_networks import build_aggregator, build_encoder, compile_enco
 SHIPPED_FOLDER = Path(__file__).parent / "shipped" / "video"
 SHIPPED_MODELS = {"shipped": SHIPPED_FOLDER, "shipped_self_blends": SHIPPED_FOLDER.with_name("self_blends")}
 _STRETCH = round(1.6 * RATE)  # A stretch has this many faces.
+_SUSPECT = 1.0  # Skimming judges a whole window if one face's logit is this far over its track's.
 _FEWEST_TRACKS, _FEWEST_LONG = 20, 5
 _LEVELS = np.linspace(-25, 25, 201)  # These levels of people, in units of `between`, are summed over.
 _SHARES = softmax(log_expit(_LEVELS) + log_expit(-_LEVELS))
@@ -41,6 +42,7 @@ class VideoModel:
     """A trained encoder and aggregator. Each track's faces go into an `Evidence`, and those to `judge`."""
 
     stored_calibration: Mapping[str, Any] = {}
+    skims = False  # Where a video is steady, only some of its frames are searched and judged.
     shift = 0.0  # This is taken off every score's log-odds, last of all.
 
     def __init__(self, saved: SavedModel) -> None:
@@ -50,6 +52,7 @@ class VideoModel:
         # A mean over single frames does not depend on the window, so it can have one that encodes quickly.
         any_window = getattr(aggregator, "averages", False) and not takes_clips(encoder)
         self.window: int = 4 if any_window else data["frames"]
+        self.skims = any_window and saved.config.get("skim", False)
         self.rate: int = data["rate"]
         self.over_windows: str = getattr(aggregator, "over_windows", "mean")
         self.calibrate(saved.calibration)
@@ -144,13 +147,24 @@ class Evidence:
     def flush(self) -> None:
         """Pools and scores the faces that are waiting, even if they do not fill a window."""
         if count := len(self._waiting):
-            y = self.detector.pool(self._waiting)
-            _, (score,), _ = self.detector.decide([y])
-            self.scores += [score] * (self._added - len(self.scores))
+            y = self._pool_window()
+            self.scores += [self._score(y)] * (self._added - len(self.scores))
             self._sum += count * y
             self._highest = np.maximum(self._highest, y)
             self._pooled += count
             self._waiting = []
+
+    def _pool_window(self) -> np.ndarray:
+        """When skimming, the middle face stands for its window, unless that is the first or looks suspect."""
+        if self.detector.skims and self._pooled:
+            y = self.detector.pool([self._waiting[len(self._waiting) // 2]])
+            if shifted(self._score(y), _SUSPECT) <= self._score(np.asarray(self._sum) / self._pooled):
+                return y
+        return self.detector.pool(self._waiting)
+
+    def _score(self, y: np.ndarray) -> float:
+        _, (score,), _ = self.detector.decide([y])
+        return score
 
     def logits(self) -> np.ndarray:
         """Returns each added face's logit, before any calibration."""

@@ -126,6 +126,7 @@ class Description:
     frames: int = _side(4, ["video"])
     over_windows: str = _rule('"mean" or "max"', lambda x: x in ("mean", "max"), "mean", ["video"])
     crowd_discount: float = _between(0, 100, 1.0, ["video"])
+    skim: bool = _of_type(bool, False, ["video"])  # as in a config
 
     detail: int | None = _side(None, ["quality"])  # as in a config's `data` section
     threshold: float = _between(0, 1, 0.6, ["quality"])

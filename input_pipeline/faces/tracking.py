@@ -12,6 +12,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from forensics_base.errors import BadFile
 from input_pipeline.faces.crops import Face, crop, faces_in
 from input_pipeline.faces.finder import Box, Finder, Profile, coarser
 from input_pipeline.media.pixels import at_most, resize
@@ -27,6 +28,8 @@ _FEWEST_SIGHTINGS = 3
 _LEAST_DETAIL = 0.16  # about that of a crop enlarged from 14 pixels
 _LARGEST_CROP = 256
 _WORST_MATCH = 2.2
+_STEADY = 0.15  # of a face's side: how far its box may move over the frames that skimming passes
+_SAME_LOOK = 0.85  # the correlation of two thumbnails, under which a passed frame is searched after all
 _ANOTHER_FACE = 0.5  # a change of look that a person hardly ever makes from one search to the next
 
 
@@ -45,20 +48,26 @@ def slot(time: float, rate: int = RATE) -> int:
 
 
 def follow(
-    frames: Iterable[Frame], finder: Finder | None, on_cut: Callable[[float], object] = lambda time: None
+    frames: Iterable[Frame],
+    finder: Finder | None,
+    on_cut: Callable[[float], object] = lambda time: None,
+    skim: bool = False,
 ) -> Iterator[Sighting]:
     """Yields the faces in order of time. Tracks are numbered from 1, and a cut ends them all.
 
     More than `RATE` frames a second give the same tracks: from one search to the next, a box moves in a line.
+    With `skim` it does so over two of three searches too, as long as every face stays as it was.
     """
     numbers = itertools.count(1)
     live: list[_Track] = []
-    passed: list[Frame] = []  # since the last search
     searched, last_scene, last_size = -1.0, None, np.ones(2)  # of the last searched frame
-    for time, pixels in frames:
-        if slot(time) == slot(searched):
-            passed.append((time, pixels))
-            continue
+
+    def search(pixels: np.ndarray) -> list[Face]:
+        return faces_in(pixels, finder and coarser(finder), MARGIN, name=frames)
+
+    moments = _moments(frames)
+    found = _skimmed(moments, search) if skim else ((each, search(each.pixels)) for each in moments)
+    for (time, pixels, passed), faces in found:
         scene = cv2.resize(pixels, (32, 32), interpolation=cv2.INTER_AREA)
         if last_scene is not None and _is_cut(last_scene, scene):
             on_cut(time)
@@ -68,7 +77,6 @@ def follow(
         scale = size / last_size
         for track in live:  # a stream may change its resolution
             track.rescale(scale)
-        faces = faces_in(pixels, finder and coarser(finder), MARGIN, name=frames)
         seen = [_Track.of(face, time) for face in faces]
         costs = np.reshape([[track.cost(new) for new in seen] for track in live], (len(live), len(seen)))
         between = {}
@@ -82,7 +90,65 @@ def follow(
             yield Sighting(track.number, time, _bounded(face), between.get(track.number, ()))
         live = list({track.number: track for track in (*live, *seen)}.values())
         searched, last_scene, last_size = time, scene, size
-        passed = []
+
+
+class _Moment(NamedTuple):
+    """The first frame of a slot."""
+
+    time: float
+    pixels: np.ndarray
+    passed: list[Frame]  # the other frames of the slot before
+
+
+_Found = tuple[_Moment, list[Face]]
+
+
+def _moments(frames: Iterable[Frame]) -> Iterator[_Moment]:
+    passed: list[Frame] = []
+    for _, group in itertools.groupby(frames, lambda frame: slot(frame[0])):
+        yield _Moment(*next(group), passed)
+        passed = list(group)  # noqa: B031  # These are the rest of the group.
+
+
+def _skimmed(moments: Iterator[_Moment], search: Callable[[np.ndarray], list[Face]]) -> Iterator[_Found]:
+    """Searches every third moment, so a face that is missed altogether was too brief to judge."""
+    last = None
+    while group := list(itertools.islice(moments, _FEWEST_SIGHTINGS if last else 1)):
+        try:
+            end = group[-1], search(group[-1].pixels)
+        except BadFile:  # The frames before a crowd still count.
+            yield from ((moment, search(moment.pixels)) for moment in group[:-1])
+            raise
+        for moment in group[:-1]:
+            faces = _interpolated(last, end, moment) if last else None
+            yield moment, search(moment.pixels) if faces is None else faces
+        yield (last := end)
+
+
+def _interpolated(before: _Found, after: _Found, moment: _Moment) -> list[Face] | None:
+    """Returns the faces between two searches, or None unless each is in its place and looks the same."""
+    (start, olds), (end, news) = before, after
+    if len(olds) != len(news) or not start.pixels.shape == moment.pixels.shape == end.pixels.shape:
+        return None
+    faces, share = [], (moment.time - start.time) / (end.time - start.time)
+    for old in olds:
+        new = min(news, key=lambda face: np.abs(np.subtract(face.box, old.box)).max())
+        if np.abs(np.subtract(new.box, old.box)).max() > _STEADY * old.box.side:
+            return None
+        face = _face_between(old.box, new.box, share, moment.pixels, type(old.box))
+        look = resize(face.pixels, 24, 24)[2:-2, 2:-2]
+        likeness = (
+            cv2.matchTemplate(resize(x.pixels, 24, 24), look, cv2.TM_CCOEFF_NORMED) for x in (old, new)
+        )
+        if type(old.box) is not type(new.box) or min(each.max() for each in likeness) < _SAME_LOOK:
+            return None
+        faces.append(face)
+    return faces
+
+
+def _face_between(old: Box, new: Box, share: float, pixels: np.ndarray, kind: type[Box] = Box) -> Face:
+    corners = old + np.subtract(new, old) * share
+    return crop(pixels, kind(*corners.round().astype(int).tolist()), MARGIN)
 
 
 def _cheapest_pairs(costs: np.ndarray) -> Iterable[tuple[int, int]]:
@@ -96,11 +162,10 @@ def _cheapest_pairs(costs: np.ndarray) -> Iterable[tuple[int, int]]:
 def _between(old: "_Track", new: "_Track", frames: Sequence[Frame]) -> list[tuple[float, Face]]:
     if min(old.box.side, new.box.side) < SMALLEST_FACE:
         return []
-    faces = []
-    for time, pixels in frames:
-        box = old.box + np.subtract(new.box, old.box) * (time - old.time) / (new.time - old.time)
-        faces.append((time, _bounded(crop(pixels, Box(*box.round().astype(int).tolist()), MARGIN))))
-    return faces
+    return [
+        (time, _bounded(_face_between(old.box, new.box, (time - old.time) / (new.time - old.time), pixels)))
+        for time, pixels in frames
+    ]
 
 
 def _bounded(face: Face) -> Face:

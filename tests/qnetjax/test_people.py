@@ -5,7 +5,7 @@ import pytest
 import qnetjax
 from qnetjax.people import in_background
 from tests.magjax.commands.test_detect import Page
-from tests.magjax_check.conftest import red_faces, squares  # noqa: F401
+from tests.magjax_check.conftest import Redness, red_faces, squares  # noqa: F401
 from tests.qnetjax.video.scenes import BLUE, GREEN, RED, film, scene
 
 
@@ -59,6 +59,22 @@ def test_people_who_appear_together_are_numbered_from_the_left(tmp_path):
     frame = scene((10, 40, 50, GREEN), (120, 40, 70, RED), (230, 40, 60, BLUE))
     spans, text = detect(tmp_path, [frame] * 10)
     assert list(map(len, spans)) == [0, 1, 0] and "Face 2 of 3 looks swapped" in text
+
+
+@pytest.mark.usefixtures("red_faces")
+def test_skimming_judges_one_face_in_four_and_all_of_a_suspect_window(tmp_path, monkeypatch):
+    clip = film(
+        tmp_path / "x.mp4", [scene((50, 40, 70, RED if 21 <= i < 32 else GREEN)) for i in range(60)], 5
+    )
+    monkeypatch.setattr("input_pipeline.faces.tracking._is_another_face", lambda *_: False)
+    (full,) = qnetjax.detect(clip, tmp_path / "full")
+    counts, pool = [], Redness.pool
+    monkeypatch.setattr(Redness, "skims", True)
+    monkeypatch.setattr(Redness, "pool", lambda self, faces: counts.append(len(faces)) or pool(self, faces))
+    (quick,) = qnetjax.detect(clip, tmp_path / "quick")
+    assert counts == [4] + [1] * 4 + [1, 4] * 3 + [1] * 7
+    assert quick["tracks"][0]["stretches"] == full["tracks"][0]["stretches"] != []
+    assert quick["score"] == pytest.approx(full["score"], abs=0.01)
 
 
 def test_calls_are_made_in_order_and_few_wait():

@@ -91,7 +91,9 @@ def test_a_higher_rate_fills_in_the_same_tracks_and_searches_no_more(tmp_path):
 @pytest.mark.parametrize(("how", "wanted"), [("max", 9), ("mean", (2 * 9 + 2 * 2 + 3) / 5)])
 def test_a_track_is_pooled_over_its_windows(how, wanted):
     evidence = Evidence(
-        SimpleNamespace(window=2, over_windows=how, pool=np.max, decide=lambda ys: (None, list(ys), None))
+        SimpleNamespace(
+            window=2, skims=False, over_windows=how, pool=np.max, decide=lambda ys: (None, list(ys), None)
+        )
     )
     for face, between in (9, []), (2, [1, 0]), (3, []):
         evidence.add(face, between)

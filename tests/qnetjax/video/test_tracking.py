@@ -42,6 +42,40 @@ def test_a_cut_ends_a_track_even_if_the_next_face_is_in_its_place():
     assert lefts([before] * 3 + [after] * 2) == [[50] * 3, [50] * 2]
 
 
+def skimmed(frames):
+    """Each sighting's track, time and box with and without skimming, and how many frames that searched."""
+    timed, calls = [(i / RATE, frame) for i, frame in enumerate(frames)], []
+    quick = follow(timed, lambda pixels: calls.append(1) or find_squares(pixels), skim=True)
+    found = [
+        sorted((x.track, x.time, x.face.box) for x in each) for each in (quick, follow(timed, find_squares))
+    ]
+    return *found, len(calls)
+
+
+def test_skimming_searches_a_third_of_a_steady_video_and_finds_the_same():
+    quick, full, searches = skimmed(
+        [scene((10 + 2 * i, 20, 60, RED), (200, 60, 50, BLUE)) for i in range(13)]
+    )
+    assert quick == full and len(full) == 26 and searches == 5
+
+
+@pytest.mark.parametrize("change", ["comes", "goes", "hidden", "jumps", "fast", "resized"])
+@pytest.mark.parametrize("start", range(1, 5))
+def test_skimming_follows_whatever_changes(change, start):
+    one, two = scene((50, 50, 40, RED)), scene((50, 50, 40, RED), (200, 60, 50, BLUE))
+    rest = {
+        "comes": [two] * 3 + [one] * 4,
+        "goes": [scene()] * 5,
+        "hidden": [scene()] + [one] * 5,
+        "jumps": [scene((70, 60, 40, RED))] + [one] * 5,
+        "fast": [scene((50 + 3 * i * i, 50, 40, RED)) for i in range(1, 6)],
+        "resized": [one.repeat(2, 0).repeat(2, 1)] * 4,
+    }[change]
+    quick, full, _ = skimmed([one] * start + rest)
+    assert [each[:2] for each in quick] == [each[:2] for each in full]
+    np.testing.assert_allclose([each[2] for each in quick], [each[2] for each in full], atol=2)
+
+
 def test_two_real_people_are_two_tracks(real_data, yunet):
     video = real_data / "videos/real/head-pose-face-detection-female-and-male.gif"
     assert {sighting.track for sighting in follow(Frames(video, RATE), load_finder(yunet))} == {1, 2}
