@@ -251,9 +251,9 @@ def _join_hosts(parser: Parser, flags: argparse.Namespace) -> None:
         # JAX would listen on every interface, even if all processes are on this machine.
         is_local = (flags.coordinator or "").startswith(("127.", "localhost:", "[::1]:"))
         jax.distributed.initialize(
-            given[0],
-            given[1],
-            given[2],
+            flags.coordinator,
+            flags.num_processes,
+            flags.process_id,
             cluster_detection_method=detection,
             coordinator_bind_address=flags.coordinator if is_local else None,
         )

@@ -49,16 +49,6 @@ class Calibrator:
     scores: Callable[[SavedModel, ItemSet], Iterable[float]]  # It passes over what it cannot judge.
     fit: Callable[[SavedModel, ItemSet, float], Record]  # It takes honest files and a rate of false alarms.
 
-    def on_folders(self, saved: SavedModel, source: Source, false_alarms: float) -> Record:
-        """Returns the calibration on a source of honest files. Raises `UsageError`."""
-        files = open_source(source)
-        unseen = list(_unseen(files.items, saved))
-        if left_out := len(files.items) - len(unseen):
-            log.warning(
-                "Left out as copies of another file, or as files that the model trained on: %d.", left_out
-            )
-        return self.fit(saved, files.subset(unseen), false_alarms)
-
     def _held_out(self, saved: SavedModel, false_alarms: float) -> ItemSet:
         """Returns the held-out honest files that a run is calibrated on. Raises `UsageError`."""
         if saved.onnx:
@@ -75,7 +65,12 @@ class Calibrator:
     def for_export(self, saved: SavedModel, source: Source, false_alarms: float) -> Record:
         """Does what `export --calibrate` asks for. With no folder, the run's held-out files serve."""
         if source.path:
-            return self.on_folders(saved, source, false_alarms)
+            files = open_source(source)
+            unseen = list(_unseen(files.items, saved))
+            if left_out := len(files.items) - len(unseen):
+                message = "Left out as copies of another file, or as files that the model trained on: %d."
+                log.warning(message, left_out)
+            return self.fit(saved, files.subset(unseen), false_alarms)
         try:
             return self.fit(saved, self._held_out(saved, false_alarms), false_alarms)
         except UsageError as error:

@@ -118,11 +118,8 @@ class Profiler:
                     self._end_profile(Path(scratch))
         if count >= 10:
             seconds = time.perf_counter() - started
-            log.info(
-                "%.3g steps a second; at most %.1f%% spent waiting for data.",
-                (count + 1) / seconds,
-                100 * waited / seconds,
-            )
+            speed, share = (count + 1) / seconds, waited / seconds
+            log.info("%.3g steps a second; at most %.1f%% spent waiting for data.", speed, 100 * share)
 
     def _end_profile(self, scratch: Path) -> None:
         if not self._profile_steps:

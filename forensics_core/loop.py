@@ -4,7 +4,7 @@ import logging
 import math
 import signal
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -100,7 +100,7 @@ class Tasks(Registry[TaskKind]):
         if kind.calibrator:
             rate = config.false_alarms
             require(config, "false_alarms", not rate or 0.001 <= rate <= 0.5, "0, or from 0.001 to 0.5")
-        run(config, workdir, kind.build, (*kind.free, "false_alarms"), kind.read, kind.calibrator)
+        run(config, workdir, kind)
 
 
 def total_steps(config: ConfigDict, examples: Examples) -> int:
@@ -113,29 +113,21 @@ def first_state(task: Task, key: jax.Array, frozen: Tree) -> TrainState:
     return jax.jit(task.init, compiler_options={"xla_backend_optimization_level": 0})(key, frozen)
 
 
-def run(
-    config: ConfigDict,
-    folder: PathLike,
-    build: Callable[[ConfigDict], Task],
-    free: Collection[str] = (),
-    read: Callable[[str], SavedModel] | None = None,
-    calibrator: Calibrator | None = None,
-) -> None:
+def run(config: ConfigDict, folder: PathLike, kind: TaskKind) -> None:
     """Trains to the end, going on from the folder's last checkpoint. Fills in `config.batch_size`.
 
-    The other arguments are as in `TaskKind`. Raises `UsageError` before anything is written, and `RunStopped`
-    on a signal or a loss that is not finite.
+    Raises `UsageError` before anything is written, and `RunStopped` on a signal or a loss that is not finite.
     """
     _check(config)
     workdir = Workdir(folder)
     with ExitStack() as stack:
         with devices.hosts_together():
-            start = read(config.data.start).for_training() if read and config.data.start else None
+            start = kind.read(config.data.start).for_training() if kind.read and config.data.start else None
             if start:
                 fine_tuning.adopt_keys(config, start, workdir.begun_config())
-            workdir.resolve(config, jax.device_count(), free)
+            workdir.resolve(config, jax.device_count(), (*kind.free, "false_alarms"))
             devices.check_batch_size(config.batch_size)
-            task = build(config)
+            task = kind.build(config)
             key = jax.random.key(config.seed)
             shapes = jax.eval_shape(task.init, key, task.frozen)
             if start:
@@ -164,8 +156,8 @@ def run(
         else:
             log.info("%s is at step %d, so there is nothing left to train.", folder, steps.start)
         with devices.hosts_together():
-            if calibrator and devices.is_first_host():
-                _calibrate(workdir, state, start, calibrator)
+            if kind.calibrator and devices.is_first_host():
+                _calibrate(workdir, state, start, kind.calibrator)
 
 
 def _train(

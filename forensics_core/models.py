@@ -7,7 +7,7 @@ also be a folder with an ONNX network, and either kind may be on the hub: see `f
 import hashlib
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -16,14 +16,7 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from forensics_base.errors import UsageError
-from forensics_base.locations import (
-    Location,
-    PathLike,
-    absolute,
-    local,
-    write_atomically,
-    write_json,
-)
+from forensics_base.locations import Location, PathLike, absolute, local, write_atomically, write_json
 from forensics_base.registry import Registry
 from forensics_core.config import without_folders
 from forensics_core.defaults import PROGRAMS
@@ -32,7 +25,7 @@ from forensics_core.exchange.runtime import OnnxModel, holds_onnx
 from forensics_core.fast_cpu import on_cpu
 from forensics_core.layers import Tree
 from forensics_core.migrations import MODEL_MIGRATIONS, MODEL_VERSION, Record, read_migrated
-from forensics_core.workdir import Workdir, find_checkpoint
+from forensics_core.workdir import find_checkpoint
 from input_pipeline.media.images import Picture
 
 SHIPPED, SHIPPED_BASE = "shipped", "shipped_base"  # The second is a larger and slower detector.
@@ -94,27 +87,20 @@ class SavedModel:
     def read(cls, folder: PathLike, tasks: Collection[str], step: int | None = None) -> "SavedModel":
         """Reads a folder's model of one of `tasks`, at `step` or else the newest. Raises `UsageError`."""
         place = model_folder(folder)
-        read = _read_export if holds_an_export(place) else _read_onnx if holds_onnx(place) else _read_run
-        record, weights = read(place, step)
-        if step not in (None, record["step"]):
-            raise UsageError(f"{folder} holds step {record['step']}, and has no step {step}.")
-        if (task := record["config"]["task"]) not in tasks:
-            if "onnx" in record:
-                record["onnx"].refuse("task", f"is {task}, which is for another command")
+        if holds_an_export(place):
+            saved = _read_export(place)
+        else:
+            saved = _read_onnx(place) if holds_onnx(place) else _read_run(place, step)
+        if step not in (None, saved.step):
+            raise UsageError(f"{folder} holds step {saved.step}, and has no step {step}.")
+        if (task := saved.config["task"]) not in tasks:
+            if saved.onnx:
+                saved.onnx.refuse("task", f"is {task}, which is for another command")
             raise UsageError(
                 f"{folder} holds a model for another command: {PROGRAMS.get(task, 'a plug-in')} trained it "
                 f"for the task {task}."
             )
-        calibration = record.get("calibration", {})
-        return cls(
-            record["config"],
-            record["facts"],
-            record["step"],
-            weights,
-            calibration,
-            absolute(place),
-            record.get("onnx"),
-        )
+        return replace(saved, folder=absolute(place))
 
     def for_training(self) -> "SavedModel":
         """Returns the model, if training can go on from it. Raises `UsageError`."""
@@ -186,29 +172,28 @@ def check_target(folder: Path) -> None:
         raise UsageError(f"{folder} exists and holds no export. Choose another --out.")
 
 
-def _read_export(folder: Location, _step: int | None) -> tuple[Record, Tree]:
+def _read_export(folder: Location) -> SavedModel:
     record = read_migrated(folder / _DESCRIPTION, MODEL_MIGRATIONS)
     content = (folder / _WEIGHTS).read_bytes()
     if hashlib.sha256(content).hexdigest() != record.get("sha256"):
         raise UsageError(
             f"{folder / _WEIGHTS} is damaged, or does not belong to the {_DESCRIPTION} beside it."
         )
-    return record, unflatten_dict(safetensors.numpy.load(content), sep="/")
+    weights = unflatten_dict(safetensors.numpy.load(content), sep="/")
+    calibration = record.get("calibration", {})
+    return SavedModel(record["config"], record["facts"], record["step"], weights, calibration)
 
 
-def _read_onnx(folder: Path, _step: int | None) -> tuple[Record, Tree]:
+def _read_onnx(folder: Path) -> SavedModel:
     spec = (model := OnnxModel(folder)).spec
-    record = {"config": {"task": spec.task, "data": {"rate": spec.rate}}, "step": spec.step, "onnx": model}
-    return record | {"facts": spec.facts or {}, "calibration": spec.calibration or {}}, {}
+    config = {"task": spec.task, "data": {"rate": spec.rate}}
+    return SavedModel(config, spec.facts or {}, spec.step, {}, spec.calibration or {}, onnx=model)
 
 
-def _read_run(folder: Location, step: int | None) -> tuple[Record, Tree]:
-    workdir = Workdir(folder)
-    if not workdir.holds_a_run():
-        workdir, own_step = find_checkpoint(folder)
-        step = step if own_step is None else own_step
+def _read_run(folder: Location, step: int | None) -> SavedModel:
+    workdir, own_step = find_checkpoint(folder)
     record = workdir.read()
     from forensics_core.checkpoints import Checkpoints  # Orbax takes seconds to import
 
-    step, weights = Checkpoints(workdir.checkpoints).restore_weights(step)
-    return record | {"step": step, "calibration": workdir.calibration(step)}, weights
+    step, weights = Checkpoints(workdir.checkpoints).restore_weights(step if own_step is None else own_step)
+    return SavedModel(record["config"], record["facts"], step, weights, workdir.calibration(step))

@@ -136,11 +136,8 @@ def apply_training(
     if knows_axes:
         module = module.clone(axis_name=axis_name)
     options = options_for(method or module.__call__, keys)
-    with (
-        nn.intercept_methods(give_axes)
-        if axis_name and STATS in variables and not knows_axes
-        else nullcontext()
-    ):
+    needs_axes = axis_name and STATS in variables and not knows_axes
+    with nn.intercept_methods(give_axes) if needs_axes else nullcontext():
         outputs, changed = module.apply(
             variables, *inputs, rngs={"dropout": keys[0]}, mutable=STATS, method=method, **options
         )

@@ -79,7 +79,7 @@ def trained_on(model: object, data_dir: PathLike | None = None) -> TrainedOn:
         return TrainedOn()
     folder = model_folder(given)
     exported = (folder / "model.json").is_file()
-    if not exported and not Workdir(folder).holds_a_run():
+    if not exported:
         folder = find_checkpoint(folder)[0].path
     if (folder / FILE).is_file():
         return _read(folder)

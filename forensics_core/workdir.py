@@ -139,7 +139,9 @@ class Workdir:
 
 
 def find_checkpoint(folder: Location) -> tuple[Workdir, int | None]:
-    """Returns the run and step of `<run>/checkpoints/<step>` or a folder in it. `checkpoints` has no step."""
+    """Returns the run that a folder belongs to, and the step if it is `<run>/checkpoints/<step>` or in it."""
+    if (run := Workdir(folder)).holds_a_run():
+        return run, None
     # A checkpoint may be reached through a link, or a run's `checkpoints` may be a link to another disk.
     for path in [folder] if is_remote(folder) else [folder.absolute(), folder.resolve()]:
         for checkpoints in path, path.parent, path.parent.parent:

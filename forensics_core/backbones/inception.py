@@ -54,14 +54,9 @@ def inception_features(weights: Tree, images: jax.Array, original: bool = True) 
     """Turns (N, 299, 299, 3) into (N, 2048)."""
 
     def unit(x: jax.Array, name: str, stride: int = 1, padding: str = "VALID") -> jax.Array:
-        layout = "NHWC", "HWIO", "NHWC"
+        kernel, layout = weights[name]["kernel"], ("NHWC", "HWIO", "NHWC")
         y = jax.lax.conv_general_dilated(
-            x,
-            weights[name]["kernel"],
-            (stride, stride),
-            padding,
-            dimension_numbers=layout,
-            precision="highest",
+            x, kernel, (stride, stride), padding, dimension_numbers=layout, precision="highest"
         )
         return nn.relu(y * weights[name]["scale"] + weights[name]["bias"])
 

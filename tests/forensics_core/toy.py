@@ -39,7 +39,7 @@ def train(workdir, signal=0, broken_at=-1, spoilt_at=-1, validating=True, **over
 
     examples = Examples(7, lambda item, rng: {"x": item + rng.random()})
     task = loop.Task(lambda *_: optimiser.init({"mean": jnp.zeros(())}), step, examples, validate)
-    loop.run(config, workdir, lambda _: task)
+    loop.run(config, workdir, loop.TaskKind(lambda _: task, command="", paths=()))
     return 0
 
 
