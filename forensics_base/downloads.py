@@ -7,12 +7,6 @@ import huggingface_hub.constants
 
 from forensics_base.errors import UsageError, is_full_disk
 
-
-def download_folder() -> Path:
-    """Returns the folder in which downloads are kept."""
-    return Path(huggingface_hub.constants.HF_HUB_CACHE)
-
-
 # Every model that we name is pinned. Exports hold no copy of their backbone, and calibrations and measured
 # figures hold for these weights only.
 REVISIONS = {
@@ -27,8 +21,13 @@ REVISIONS = {
 }
 
 
-def from_hub(repository: str, file: str, way_round: str) -> str:
-    """Returns a file's local path, downloading it once. An error ends with `way_round`, to do without it."""
+def download_folder() -> Path:
+    """Returns the folder in which downloads are kept."""
+    return Path(huggingface_hub.constants.HF_HUB_CACHE)
+
+
+def from_hub(repository: str, file: str, advice: str) -> str:
+    """Returns a file's local path, downloading it once. `advice` says how to do without the hub."""
     revision = REVISIONS.get(repository, "main")
     if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, file, None, revision), str):
         return cached
@@ -38,7 +37,7 @@ def from_hub(repository: str, file: str, way_round: str) -> str:
     except Exception as error:  # the hub's client passes on its transport's errors, which share no base
         raise UsageError(
             f"{repository} could not be downloaded ({type(error).__name__}). "
-            f"{remedy(error)}, and try again. Or do without the hub: {way_round}"
+            f"{remedy(error)}, and try again. Or do without the hub: {advice}"
         ) from error
 
 

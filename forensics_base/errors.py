@@ -6,11 +6,11 @@ from typing import Any
 
 
 class UsageError(Exception):
-    """The call was wrong, so nothing can be done: exit status 2."""
+    """The call was wrong, so nothing can be done. The exit status is 2."""
 
 
 class NoData(UsageError):
-    """A run has no data. `flags` would have it train on the built-in samples."""
+    """A run has no data. With `flags`, it would train on the built-in samples."""
 
     def __init__(self, problem: str, flags: Sequence[str]) -> None:
         super().__init__(f"{problem}\nTo train this config on the built-in samples, add: {' '.join(flags)}")
@@ -22,11 +22,11 @@ class NoData(UsageError):
 
 
 class BadFile(Exception):
-    """One input cannot be used and the others go on: exit status 1."""
+    """One input cannot be used, and the work goes on with the others. The exit status is 1."""
 
 
 class WorkerDied(Exception):
-    """An item crashed each worker of a cluster that took it."""
+    """Every worker of a cluster that took this item crashed."""
 
     def __init__(self, item: Any) -> None:
         super().__init__("It crashed every worker that took it, perhaps for want of memory.")
@@ -49,7 +49,7 @@ class Terminated(SystemExit):
 
 
 def is_full_disk(error: BaseException | None) -> bool:
-    """Returns whether a full disk caused the error, even through another, as PyAV's can."""
+    """Returns whether the error, or one that led to it, is a full disk. PyAV wraps such errors in its own."""
     if error is None:
         return False
     full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)

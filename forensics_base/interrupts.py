@@ -14,7 +14,7 @@ abandoned = threading.Event()  # It is set in a cluster's worker while nobody wa
 
 
 class Interrupts:
-    """Holds a signal back until `allowed`, or until the end, where the caller's own handler gets it too."""
+    """Delays a signal until an `allowed` block or the exit. At the exit, the caller's handler gets it too."""
 
     def __init__(self) -> None:
         self._before: dict[int, Any] = {}
@@ -25,7 +25,7 @@ class Interrupts:
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
             for number in signal.SIGINT, signal.SIGTERM:
-                if signal.getsignal(number) not in (signal.SIG_IGN, None):  # None cannot be put back
+                if signal.getsignal(number) not in (signal.SIG_IGN, None):  # None cannot be restored.
                     self._before[number] = signal.signal(number, self._catch)
         return self
 
@@ -53,7 +53,7 @@ class Interrupts:
     def _catch(self, number: int, _: object) -> None:
         self._caught = self._caught or number
         if self._allowed:
-            # A callback from C, as from the garbage collector, swallows an exception: so it is repeated.
+            # A callback from C, such as a finaliser, swallows exceptions, so a timer repeats the signal.
             self._cancel()
             self._timer = threading.Timer(_AGAIN, _thread.interrupt_main, [number])
             self._timer.start()

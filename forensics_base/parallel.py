@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from forensics_base.cluster import Cluster
 
-WORKERS = "MAGJAX_WORKERS"  # set in a worker process, to how many share the machine's memory
+WORKERS = "MAGJAX_WORKERS"  # In a worker process, this says how many workers share the machine's memory.
 _WORKER_ENVIRONMENT = {
     "JAX_PLATFORMS": "cpu",
     "OMP_NUM_THREADS": "1",
@@ -41,7 +41,7 @@ def in_order(submit: Callable[[Any], Future[Any]], items: Iterable[Any], ahead: 
 
 
 def read_ahead(read: Callable[[Any], Any], items: Iterable[Any]) -> Generator[Future[Any], None, None]:
-    """Yields the future of `read` for each item in order, with a thread a core and few results waiting."""
+    """Yields the future of `read` for each item, in order. One thread per core works a few items ahead."""
     threads = os.cpu_count() or 1
     pool = ThreadPoolExecutor(threads)
     try:
@@ -63,7 +63,7 @@ def cluster_at(address: str | None) -> AbstractContextManager["Cluster | None"]:
 
 @contextmanager
 def workers(function: Callable[[Any], Any], count: int) -> Iterator[Callable[[Any], Future[Any]]]:
-    """Starts processes that each hold `function`, and yields what submits an item to them.
+    """Starts processes that each hold `function`, and yields a function that submits an item to them.
 
     A future holds the result, and the warnings that were logged on the way. Unlike those of
     `multiprocessing`, these processes do not run the user's script again.
@@ -98,7 +98,7 @@ def _start_worker(pickled: bytes, parent: int) -> None:
 
 def _call_in_worker(item: Any) -> tuple[Any, list[str]]:
     _worker["warnings"].flush()
-    if "function" not in _worker:  # not at the start, so that a fault reaches the parent with its cause
+    if "function" not in _worker:  # Unpickling it only now lets a fault reach the parent with its cause.
         _worker["function"] = pickle.loads(_worker["pickled"])
     return _worker["function"](item), [record.getMessage() for record in _worker["warnings"].buffer]
 

@@ -16,7 +16,7 @@ FIRST_LINE, LONGEST_SILENCE = 30.0, 300.0  # seconds; the wait between lines dou
 
 
 def warning_once() -> Callable[[str], None]:
-    """Returns a function that logs a warning unless it has lately. Workers all say the same of a model."""
+    """Returns a function that logs each warning only once, since all workers give the same warnings."""
     return functools.lru_cache(1000)(lambda text: logging.getLogger("magjax").warning("%s", text))
 
 
@@ -38,7 +38,7 @@ def progress_bar(total: int, title: str | None = None, unit: str = "file", **opt
         return
     ended = threading.Event()
 
-    def speak() -> None:  # from a thread, as one video may take an hour
+    def speak() -> None:  # It runs in a thread, since a single video may take an hour.
         wait = FIRST_LINE
         while not ended.wait(wait):
             print(bar, file=sys.stderr, flush=True)

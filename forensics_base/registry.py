@@ -18,9 +18,9 @@ from forensics_base.locations import PathLike
 
 Part = TypeVar("Part")
 Decorated = TypeVar("Decorated")
-_PARTS: dict[tuple[str, ...], dict[str, Any]] = {}  # by a registry's kind, followed by its built-in names
+_PARTS: dict[tuple[str, ...], dict[str, Any]] = {}  # A key is a registry's kind and its built-in names.
 _VARIABLES = "QNETJAX_FACE_MODEL", "MAGJAX_BACKBONES"  # An empty one counts as unset.
-_FOLDERS: list[str] = []  # from which users' files may import
+_FOLDERS: list[str] = []  # These were added to `sys.path` for users' files.
 
 
 class Registry(Mapping[str, Part], Generic[Part]):
@@ -39,7 +39,7 @@ class Registry(Mapping[str, Part], Generic[Part]):
     def register(
         self, name: str, make: Callable[[Any], Part] | None = None
     ) -> Callable[[Decorated], Decorated]:
-        """Returns a decorator that enters a function or class, or what `make` makes of it, under `name`."""
+        """Returns a decorator that registers a function or class, or `make` of it, under `name`."""
         if not (isinstance(name, str) and name.isidentifier() and name.isascii()):
             raise UsageError(
                 f'Give the {self._kind} a name of letters, digits and _, such as ("mine"), not {name!r}.'
@@ -113,18 +113,17 @@ def _add_folders(folders: Iterable[str]) -> None:
 
 
 def seen_by_worker(folder: PathLike) -> PathLike:
-    """Returns a folder that the client has, or raises `UsageError` if this process does not."""
+    """Returns one of the client's folders, or raises `UsageError` if this worker cannot see it."""
     if not os.path.isdir(folder):
         raise UsageError(f"A worker cannot see {folder}. All need the same files under the same paths.")
     return folder
 
 
 class Portable:
-    """A function for another process, with the parts that the user has registered and our own surroundings.
+    """Wraps a function so that it runs in another process as it would in this one.
 
-    Those are the working directory, and the environment's variables that choose a model.
-
-    Making one raises `UsageError` if they cannot be pickled.
+    It takes along the parts that the user has registered, the working directory, and the environment
+    variables that choose a model. Making one raises `UsageError` if they cannot be pickled.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -138,7 +137,7 @@ class Portable:
         self._function: Callable[..., Any] | None = None
 
     def __call__(self, item: Any) -> Any:
-        os.chdir(seen_by_worker(self._directory))  # at every call, since a worker may serve other users too
+        os.chdir(seen_by_worker(self._directory))  # A worker may serve other users between two calls.
         os.environ.update(self._variables)
         if self._function is None:
             _add_folders([*self._folders, self._directory])

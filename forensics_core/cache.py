@@ -1,4 +1,4 @@
-"""What one command works out from our code and keeps for the next: traced networks and compiled templates."""
+"""A cache on disk that keeps traced networks and compiled templates from one command to the next."""
 
 import functools
 import hashlib
@@ -17,7 +17,7 @@ _DIGEST_SIZE = hashlib.sha256().digest_size
 
 
 def in_use() -> bool:
-    """Returns true in a command, unless the user has chosen a compilation cache."""
+    """Returns whether the cache is on. It is in a command, unless the user has chosen a compilation cache."""
     return os.environ.get("JAX_COMPILATION_CACHE_DIR") == compilation_cache()
 
 

@@ -39,7 +39,7 @@ def gives_flags(calibration: Mapping[str, Any]) -> bool:
 
 
 def how_to_get_flags(program: str) -> str:
-    """Returns what is said of a model that gives none."""
+    """Returns the message for a model that is not calibrated."""
     return (
         "The model is not calibrated, so it gives scores and no flags. To get flags, run: "
         f"{program} export --model=MODEL --out=DIR --calibrate HONEST_DIR"
@@ -65,7 +65,7 @@ def shifted(score: float, shift: float) -> float:
 
 
 def without_threshold(calibration: Mapping[str, Any]) -> Record:
-    """Returns the part of a calibration that is the model's own."""
+    """Returns a calibration without the keys that were set on honest files."""
     return {key: value for key, value in calibration.items() if key not in _SET_ON_FILES}
 
 
@@ -85,14 +85,14 @@ def require_enough(count: int, false_alarms: float, checks: int = 1, kind: str =
 
 
 def ranks(count: int, false_alarms: float, checks: int = 1) -> list[int]:
-    """Returns each check's k. Their sum over `count` + 1 is at most `false_alarms`."""
+    """Returns the rank k of each check's threshold. Their sum is at most `false_alarms` × (`count` + 1)."""
     require_enough(count, false_alarms, checks)
     total = math.floor(round(false_alarms * (count + 1), 6))
     return [len(part) for part in np.array_split(range(total), checks)]
 
 
 def shift_at(scores: Sequence[float], rank: int, only_raise: bool = False) -> float:
-    """Returns the shift after which only what passes the `rank`-th highest of the scores is flagged.
+    """Returns the shift that puts the threshold just above the `rank`-th highest of the scores.
 
     If that score is 0, the detector has seen nothing in nearly all files, and its own threshold stays.
     """

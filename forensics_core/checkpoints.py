@@ -38,7 +38,7 @@ class Checkpoints:
         self._saving = 0  # the step that is being written
 
     def restore_weights(self, step: int | None = None) -> tuple[int, dict[str, Tree]]:
-        """Returns the step, by default the newest undamaged one, and each network's predicting weights."""
+        """Returns the step, by default the newest undamaged one, and the weights to predict with."""
         if step is not None and step not in (steps := self._steps()):
             raise UsageError(
                 f"{self._folder} has no step {step}. It has: {', '.join(map(str, steps)) or 'none'}."
@@ -71,7 +71,7 @@ class Checkpoints:
         return shapes._replace(**items["weights"], step=training["step"], opt_state=training["moments"])
 
     def save(self, state: TrainState, wait: bool = True) -> None:
-        """Saves the state. Without `wait`, an accelerator goes on, and the next call reports any fault."""
+        """Saves the state. Without `wait` it may return early, and the next call reports any fault."""
         assert self._manager, "resume comes first"
         with self._writing():
             self._manager.wait_until_finished()
@@ -143,7 +143,7 @@ class Checkpoints:
         """Returns the items of a checkpoint that `shapes` names, or nothing if it is damaged."""
         try:
             return {name: self._read(step, name, item) for name, item in shapes.items()}
-        except Exception as error:  # as in `_writing`
+        except Exception as error:  # TensorStore and Orbax raise many kinds.
             if isinstance(error, MemoryError | PermissionError | ConnectionError) or is_bucket_error(error):
                 raise
             log.debug("Orbax said:", exc_info=True)

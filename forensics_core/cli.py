@@ -117,7 +117,7 @@ def run_program(
     arguments: Sequence[str] | None,
     examples: str,
 ) -> int:
-    """Runs a command or, with none, trains the `Tasks` at the dotted path `tasks`. Returns the status."""
+    """Runs a command, or trains if none is given, and returns the status. `tasks` is a dotted name."""
 
     def run() -> int:
         plugins, others = _start(arguments)
@@ -243,7 +243,7 @@ def _join_hosts(parser: Parser, flags: argparse.Namespace) -> None:
 
     jax.config.update("jax_enable_preemption_service", False)  # it swallows SIGTERM
     if os.environ.get("JAX_COMPILATION_CACHE_DIR") == process.compilation_cache():
-        # Only host 0 would have it, and at a restart the others can hang in a compilation that it skips.
+        # Only host 0 fills the cache. At a restart, the others can hang in a compilation that it skips.
         jax.config.update("jax_enable_compilation_cache", False)
     try:
         # With all three given, JAX need not ask a cloud's metadata server where it is.
@@ -319,7 +319,7 @@ def _say(message: object, status: int) -> int:
 
 
 def finish_study(package: ModuleType, parser: Parser, flags: argparse.Namespace, needs: Sequence[str]) -> int:
-    """Writes a study or, given ratings, analyses one. `needs` are the flags without which none is written."""
+    """Writes a study, or analyses one if ratings are given. Writing requires the flags in `needs`."""
     given = {
         key: value
         for key, value in vars(flags).items()
@@ -381,7 +381,7 @@ def honest_folders(calibrate: Any, false_alarms: float) -> list[Any] | None:
 
 
 def run_export(export: Callable[..., None], parser: Parser, arguments: Sequence[str]) -> int:
-    """Adds the flags that every export has, and calls `export` with all of the parser's."""
+    """Adds the flags that every export has, parses the arguments, and passes them all to `export`."""
     parser.add_argument("--model", required=True, help="a workdir, one of its checkpoints, or an export")
     parser.add_argument("--out", metavar="DIR", required=True, help="a new folder, or an export to replace")
     parser.add_argument("--step", type=int, help="of the checkpoint (default: the newest)")

@@ -23,7 +23,7 @@ from forensics_core.defaults import defaults_for, name_task
 _SHIPPED_FOLDER = Path(__file__).resolve().parents[1] / "configs"
 _OPTIONAL_COUNTS = ("num_steps", "batch_size")  # the only keys that may be None
 _NETWORK_SECTIONS = ("annotator.", "generator.", "encoder.", "aggregator.")  # where a plug-in adds keys
-_CHOSEN = "_chosen_keys"  # an attribute of a config, and no key, so that it is not stored
+_CHOSEN = "_chosen_keys"  # This is an attribute of a config and not a key, so it is not stored.
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", tuple: "a list"}
 
@@ -72,7 +72,7 @@ def with_defaults(values: Mapping[str, Any] | ConfigDict) -> ConfigDict:
 
 
 def chosen_keys(config: ConfigDict) -> frozenset[str]:
-    """Returns the keys that were set beside `data.start` or after it, which that model does not override."""
+    """Returns the keys that the user set with `data.start` or later. That model does not override them."""
     return vars(config).get(_CHOSEN, frozenset())
 
 
@@ -212,7 +212,7 @@ def is_model_name(given: object) -> bool:
 
 
 def without_folders(section: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
-    """Returns a copy with each path cut to its last part, so that a shared model hides its maker's disk."""
+    """Returns a copy with each path cut to its last part, so that a shared model shows no private folder."""
     return section | {key: _map_paths(os.path.basename, key, section[key]) for key in keys}
 
 

@@ -61,7 +61,7 @@ def on_one_device(step: Step, axis_name: str | None = None) -> CompiledStep:
 
 
 def compile_step(step: Step) -> CompiledStep:
-    """Returns a function of a placed state, which it uses up, placed frozen weights and a placed batch."""
+    """Compiles a step. Its state, frozen weights and batch must be placed, and the state is donated."""
     if jax.device_count() > 1:
         mapped = on_one_device(step, AXIS)
         return jax.pmap(mapped, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
@@ -72,7 +72,7 @@ def compile_step(step: Step) -> CompiledStep:
         nonlocal compiled
         if compiled is None:
             compiled = jitted.lower(state, frozen, batch).compile()
-            process.tidy_heap()  # The compiler's scratch space goes before the first step takes its own.
+            process.tidy_heap()  # This frees the compiler's scratch space before the first step needs any.
         return compiled(state, frozen, batch)
 
     return run

@@ -1,4 +1,4 @@
-"""What `data.start` does for every task: the run goes on from that whole model.
+"""Fine-tuning, for every task: a run starts from the whole model that `data.start` names.
 
 The config takes the keys that decide the model's scores, and the first state takes its weights.
 """
@@ -28,13 +28,13 @@ _MODEL_KEYS = (
 )
 _RECIPE_ENDINGS = (".dropout", "retoucher.enabled")
 _FREE_ENDINGS = (*_RECIPE_ENDINGS, ".imagenet", ".over_windows")  # The weights fit any value of these.
-_ONLY_TRAINS = {"splices": "retoucher", "translation": "annotator"}  # These networks give no result.
+_ONLY_TRAINS = {"splices": "retoucher", "translation": "annotator"}  # These only serve training.
 _TO_FREEZE = "To freeze its encoder under a new aggregator, give it as data.frozen_encoder instead."
 log = logging.getLogger("magjax")
 
 
 def adopt_keys(config: ConfigDict, start: SavedModel, resumed: Mapping[str, Any]) -> None:
-    """Gives the config the start model's keys, but for those that the user chose. Raises `UsageError`.
+    """Gives the config the start model's keys, except those that the user chose. Raises `UsageError`.
 
     `resumed` is the stored config of a run that has begun, whose values stay.
     """
@@ -84,19 +84,19 @@ def start_weights(
 ) -> Tree:
     """Returns the start model's arrays for a state, by path. Raises `UsageError` if they do not fit.
 
-    `renewed` is the path of a part that begins at random. So does a network that the model lacks, or
-    one of another shape that only serves training.
+    The weights under the path `renewed` are left out, so they begin at random. So is a network that the
+    model lacks, or one that has another shape and only serves training.
     """
     wanted, saved = flatten_dict(shapes.params | {STATS: shapes.batch_stats}), flatten_dict(start.weights)
 
-    def of(arrays: Tree, network: str) -> dict[tuple[str, ...], tuple[int, ...]]:
+    def shapes_of(arrays: Tree, network: str) -> dict[tuple[str, ...], tuple[int, ...]]:
         paths = (path for path in arrays if path[path[0] == STATS] == network)
         return {path: arrays[path].shape for path in paths if not renewed or path[: len(renewed)] != renewed}
 
     taken: Tree = {}
     for network in shapes.params.keys() & start.weights.keys():
-        if of(wanted, network) == of(saved, network):
-            taken |= {path: saved[path] for path in of(saved, network)}
+        if shapes_of(wanted, network) == shapes_of(saved, network):
+            taken |= {path: saved[path] for path in shapes_of(saved, network)}
         elif network.endswith("critic") or _ONLY_TRAINS.get(config.task) == network:
             log.info("The %s of %s has another shape, so a new one is trained.", network, config.data.start)
         else:

@@ -34,10 +34,10 @@ from input_pipeline.sources import (
 )
 
 _MOST_HELD_OUT = 200  # A run is calibrated on no more files, unless its rate needs them.
-_PROBES = 6  # So many honest files, and as many forged ones, show whether training has moved the scores.
+_PROBES = 6  # This many honest files, and as many forged ones, show whether training has moved the scores.
 # These are mean changes of log-odds. The largest would not do, as a score near 0 has unsteady log-odds.
 _UNMOVED, _BARELY_MOVED = 0.002, 0.2
-_LARGEST_CHANGE = 0.05  # of any one score that has barely moved
+_LARGEST_CHANGE = 0.05  # If any one score changes by more, the scores count as moved.
 log = logging.getLogger("magjax")
 
 
@@ -81,7 +81,7 @@ class Calibrator:
             return saved.calibration
 
     def at_the_end(self, saved: SavedModel, start: SavedModel | None) -> Record:
-        """Returns a finished run's calibration. `saved` has the outdated one of its `start`, if any."""
+        """Returns a finished run's calibration. With a `start`, `saved` holds that model's, as outdated."""
         moved = self._movement(saved, start) if start else math.inf
         inherited = start.calibration | {"inherited": True} if start and start.calibration else {}
         if moved <= _UNMOVED:

@@ -28,7 +28,7 @@ log = logging.getLogger("magjax")
 
 
 class Logbook:
-    """Writes a run's figures at once or, in a bucket, which cannot append, at each `flush`."""
+    """Writes a run's figures at once. A bucket cannot append, so there they wait for the next `flush`."""
 
     def __init__(self, folder: Location, start: int) -> None:
         """Forgets what a killed run wrote after step `start`, since those steps run again."""
@@ -46,7 +46,7 @@ class Logbook:
         self._record(step=start + 1, session_log=SessionLog(status=SessionLog.START))  # hides later steps
 
     def write(self, step: int, scalars: Mapping[str, float], pictures: Mapping[str, np.ndarray]) -> None:
-        """Logs figures, and uint8 (H, W, 3) pictures, whose latest are also left in the folder as PNGs."""
+        """Logs figures and uint8 (H, W, 3) pictures. The latest pictures are also saved as PNGs."""
         scalars = {name: value for name, value in scalars.items() if math.isfinite(value)}
         self._lines.write(json.dumps({"step": step, **scalars}).encode() + b"\n")
         for name, value in scalars.items():
@@ -58,7 +58,7 @@ class Logbook:
             self.flush()
 
     def flush(self) -> None:
-        """Writes what waits. Call it before each checkpoint, so that the log lacks no step that was saved."""
+        """Writes the buffers. Call it before each checkpoint, so that the log has every saved step."""
         if not self._events.tell():
             return
         for name, waiting in ("metrics.jsonl", self._lines), (self._events_name, self._events):
@@ -96,7 +96,7 @@ class Profiler:
         self._folder, self._profile_steps = folder, profile_steps
 
     def watch(self, batches: Iterable[Arrays]) -> Iterator[Arrays]:
-        """Yields the batches. A wait counts whole if the device ends it idle, so the share is a bound."""
+        """Yields the batches. A whole wait counts if the device is idle at its end, which overestimates."""
         waited = started = asked = 0.0
         count = 0
         with tempfile.TemporaryDirectory() as scratch:

@@ -53,7 +53,7 @@ class Task:
     validate: Callable[[TrainState, Tree], Validation] = lambda *_: ({}, {})
     frozen: Tree = field(default_factory=dict)  # weights that are neither trained nor saved
     facts: Mapping[str, Any] = field(default_factory=dict)  # what the model's shape takes from the data
-    tied_to_facts: tuple[str, ...] = ()  # the path of weights that begin afresh if `data.start` had others
+    tied_to_facts: tuple[str, ...] = ()  # the path of weights to renew if `data.start` has other facts
 
 
 @dataclass(frozen=True)
@@ -194,9 +194,9 @@ def _train(
     ):
         for step, batch in enumerate(profiler.watch(stream), start=steps.start + 1):
             state, losses = advance(state, frozen, batch)
-            if on_cpu():  # where a second step in flight would hold its memory too
+            if on_cpu():  # There a second step in flight would take as much memory again.
                 jax.block_until_ready(state)
-            _finite(profiler.latest, step - 1)  # a step late, so that the device never waits for the check
+            _finite(profiler.latest, step - 1)  # It is a step late, so the device never waits for it.
             profiler.latest = losses
             last = step == steps.stop
             stopping = step % ask_every == 0 and devices.any_host(bool(caught) or abandoned.is_set())
@@ -232,7 +232,7 @@ def _calibrate(workdir: Workdir, state: TrainState, start: SavedModel | None, ca
 
 
 def _validated(task: Task, state: TrainState, frozen: Tree) -> Validation:
-    """Validates, or warns of bad held-out files, which must not cost the steps that are not saved yet."""
+    """Validates. Bad held-out files give only a warning, since stopping would lose the unsaved steps."""
     try:
         return task.validate(state, frozen)
     except UsageError as error:

@@ -116,7 +116,7 @@ class SavedModel:
             registries[section].require(self.config[section]["kind"])
 
     def record(self, paths: Collection[str], figures: Mapping[str, Any] | None = None) -> Record:
-        """Returns what an export says of it. `paths` are the keys under `data` that lose their folders."""
+        """Returns the model's description for an export. The `data` keys in `paths` lose their folders."""
         return {
             "step": self.step,
             "facts": self.facts,

@@ -5,7 +5,7 @@ A module's fields are filled from the keys of its config section. Its call may t
 
 - the field `ops` with the default `layers.Ops()`, which gets the device's fastest operations;
 - the field `axis_name`, which gets the mapped axes, and which it must hand to each of its batch norms;
-- `multiple`, of which an input's height and width must be;
+- `multiple`, by which an input's height and width must be divisible;
 - `frozen_variables()`, the Flax collections that it reads and that are neither trained nor saved;
 - `starting_variables()`, those of its `params` and `batch_stats` that do not start at random, by submodule;
 - `for_inference(variables)`, a faster module with its variables.
@@ -42,7 +42,7 @@ def module_class(thing: Any) -> type[nn.Module]:
 def build(
     kind: type[nn.Module], settings: Mapping[str, Any], compute_dtype: str = "float32", **given: Any
 ) -> nn.Module:
-    """Makes a module whose fields have the values of their names in `given` or in a config section."""
+    """Makes a module. Each field takes the value of the same name in `given`, or else in `settings`."""
     fields = {field.name for field in dataclasses.fields(kind)} - {"name", "parent"}
     values = {
         key: tuple(value) if isinstance(value, list) else value

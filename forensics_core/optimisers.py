@@ -117,7 +117,7 @@ def build_optimiser(config: ConfigDict, total_steps: int, averaged: Iterable[str
 def accumulate_gradients(objective: Objective, params: Tree, batch: Arrays, most: int) -> tuple[Tree, Tree]:
     """Returns the gradient and further outputs of a mean over the batch, taking `most` examples at a time.
 
-    A `most` of 0 is as many as suit the device.
+    If `most` is 0, it takes as many as suit the device's memory.
     """
     count = len(jax.tree.leaves(batch)[0])
     most = most or max(int(count * _room() / _activation_bytes(objective, params, batch)), 1)

@@ -1,4 +1,4 @@
-"""Settings of the whole process. Commands and benchmarks make them; importing the library does not."""
+"""Settings of the whole process. Commands and benchmarks apply them, and importing the library does not."""
 
 import atexit
 import ctypes
@@ -17,7 +17,7 @@ _keeping = threading.Event()
 
 
 def keep_freed_memory(up_to: int | None = None) -> None:
-    """Has glibc keep freed buffers, or those of `up_to` bytes. Fetching them at every step is 3× as slow."""
+    """Has glibc keep freed buffers, all or up to `up_to` bytes. Refetching them each step is 3× as slow."""
     if platform.libc_ver()[0] == "glibc":
         _keeping.set()
         mallopt = ctypes.CDLL(None).mallopt
@@ -58,8 +58,8 @@ def tidy_heap() -> None:
 
 def start_and_end_quickly() -> None:
     """Tunes the garbage collector and OpenBLAS for a command. Call it before NumPy is imported."""
-    gc.set_threshold(*gc.get_threshold()[:2], 100)  # no full collection during the imports,
-    atexit.register(gc.freeze)  # and none at the exit
+    gc.set_threshold(*gc.get_threshold()[:2], 100)  # This avoids full collections during the imports.
+    atexit.register(gc.freeze)  # This avoids one at the exit.
     # Idle threads spin for 2**28 cycles after each product, on the cores that the network needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 

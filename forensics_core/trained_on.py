@@ -2,8 +2,8 @@
 
 A workdir and an export hold `trained_on.json`, with two short digests for each file of the run's training
 part: one of its content, and one of its data set and name if it has them. Neither shows a path, and neither
-changes when a file is moved. For a model that is older than this record, its config's sources are opened.
-The held-out files on which a run calibrated itself are listed apart, as they flatter only its false alarms.
+changes when a file is moved. If a model has no such record, the sources in its config are opened instead.
+The held-out files on which a run calibrated itself are listed apart, as they bias only its false alarms.
 """
 
 import hashlib
@@ -150,7 +150,7 @@ def _from_config(config: ConfigDict, data_dir: PathLike | None = None, has_paths
 def _of_source(source: Source, share: float, data_dir: PathLike | None, has_paths: bool) -> TrainedOn:
     source = replace(source, cropped=True)  # Listing a folder's videos needs no face finder.
     attempts = [source] if has_paths or source.kind == "samples" else []
-    # A prepared copy serves when the download is gone, unless list files that are gone chose its splits.
+    # If the download is gone, a prepared copy serves. It cannot if an export's list files chose the splits.
     if source.kind == "dataset" and (has_paths or not source.train_list):
         attempts += [replace(source, path=None)] if has_paths else []
         attempts.append(replace(source, path=None, data_dir=data_dir))

@@ -55,7 +55,7 @@ class Workdir:
         return self.read()["config"] if self._has_checkpoint() else {}
 
     def resolve(self, config: ConfigDict, devices: int, free: Collection[str]) -> None:
-        """Fills in an unset batch size and the pinned keys. Refuses a folder of anything but this run."""
+        """Fills in an unset batch size and the pinned keys. Refuses a folder that holds anything else."""
         occupied = self.path.is_file() or any(not entry.name.startswith(".") for entry in self.path.glob("*"))
         if occupied and not self.holds_a_run():
             raise UsageError(f"{self.path} exists and holds no run. Choose another --workdir.")
@@ -101,7 +101,7 @@ class Workdir:
             yield
 
     def calibration(self, step: int) -> Record:
-        """Returns a step's calibration. One that has none of its own keeps the start model's, as outdated."""
+        """Returns a step's calibration or, if it has none, the start model's, which is marked outdated."""
         calibrations = self.read().get("calibrations", {})
         return calibrations.get(str(step), calibrations.get(_ANY_STEP, {}))
 

@@ -57,7 +57,7 @@ def read_state_dict(path: str | os.PathLike[str], advice: str = "") -> dict[str,
 
 
 def from_state_dict(arrays: StateDict, shapes: Tree, path: str) -> Tree:
-    """Fills a Flax collection like `shapes` from PyTorch layers of the same names, with `_` for `.`."""
+    """Fills a Flax collection like `shapes` from a state dict. A `.` in its names matches a `_` in ours."""
     named = {name.replace(".", "_"): array for name, array in arrays.items()}
     found = {}
     for (*layers, leaf), wanted in flatten_dict(shapes).items():

@@ -67,7 +67,7 @@ class ResNet50(nn.Module):
 
 
 class ResNet18(ResNet50):
-    """The same with basic blocks, which gives (N, 512)."""
+    """A ResNet of basic blocks, whose features are (N, 512)."""
 
     blocks = (2, 2, 2, 2)
     convolutions = ((3, 1), (3, 1))
