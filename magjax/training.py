@@ -20,14 +20,14 @@ from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
 from forensics_core import devices, loop, networks
 from forensics_core.config import require, require_choice
-from forensics_core.layers import Tree, from_uint8, to_uint8
+from forensics_core.layers import Tree, fold_in, from_uint8, pmean, to_uint8
 from forensics_core.loop import Tasks
 from forensics_core.loss_terms import log_loss_terms
 from forensics_core.metrics import Ranking
 from forensics_core.optimisers import Arrays, Losses, Optimiser, TrainState, build_optimiser
 from input_pipeline.batches import Examples, stream
 from input_pipeline.splices.composites import BLENDINGS
-from magjax import short_runs, supervised
+from magjax import short_runs
 from magjax.annotators import build_annotator
 from magjax.calibration import CALIBRATOR
 from magjax.data import PATHS, Data, open_data, with_classes
@@ -102,7 +102,7 @@ def splice_batch(arrays: Arrays, num_classes: int) -> Batch:
     return Batch(from_uint8(arrays["spliced"]), a_labels, from_uint8(arrays["authentic"]), b_labels)
 
 
-# From a config to MAG's networks and step. Translation uses these too.
+# These functions turn a config into MAG's networks and step. Translation uses them too.
 
 
 def build_mag(config: ConfigDict, num_classes: int, compute_dtype: str = "float32") -> Mag:
@@ -134,7 +134,7 @@ def needs_authentic(mag: Mag) -> bool:
 
 
 def mag_task(config: ConfigDict, data: Data, read_batch: ReadBatch) -> loop.Task:
-    """Builds a task without a validation."""
+    """Builds the task that trains MAG's networks on `data`. The caller adds a validation."""
     mag = build_mag(config, len(data.class_names), config.compute_dtype)
     optimiser = build_optimiser(config, loop.total_steps(config, data.training), averaged=["annotator"])
     start = {} if config.data.start else networks.starting_variables(mag.annotator)
@@ -145,8 +145,10 @@ def mag_task(config: ConfigDict, data: Data, read_batch: ReadBatch) -> loop.Task
 
     def init(key: jax.Array, frozen: Tree) -> TrainState:
         size = config.data.size
-        annotator = supervised.init_annotator(mag.annotator, key, frozen, size, mag.num_classes, start)
-        return optimiser.init(mag.init(key, size, given=annotator))
+        images = jnp.zeros((1, size, size, 3))
+        raw, variables = networks.init(mag.annotator, jax.random.fold_in(key, 2), frozen, images, start=start)
+        networks.require_shape(mag.annotator, raw, 1, size, size, 2 + mag.num_classes)
+        return optimiser.init(mag.init(key, size, given=networks.weights_of({"annotator": variables})))
 
     return loop.Task(
         init=init,
@@ -172,43 +174,56 @@ def _teacher(config: ConfigDict, student: Mag) -> tuple[nn.Module, Tree]:
 def build_step(
     mag: Mag, optimiser: Optimiser, read_batch: ReadBatch, seed: int, teacher: nn.Module | None = None
 ) -> devices.Step:
-    """Returns the loop's step: MAG's, or the supervised one if the annotator has no adversary."""
-    if mag.retoucher or mag.annotation_critic:
-        advance = functools.partial(_adversarial_step, mag)
-    else:
-        advance = functools.partial(supervised.train_step, mag.annotator, mag.loss, teacher=teacher)
+    """Returns the loop's step: MAG's, or plain supervised learning if the annotator has no adversary.
+
+    Any registered annotator will do, also one with batch norm or a frozen backbone. A `teacher` is an
+    annotator to imitate, whose variables are `frozen["teacher"]`.
+    """
 
     def step(state: TrainState, frozen: Tree, arrays: Arrays, axis: str | None) -> tuple[TrainState, Losses]:
         batch, keys = read_batch(arrays, mag.num_classes), devices.example_keys(seed, arrays["index"])
         if not needs_authentic(mag):
             batch = Batch(batch.a, batch.a_labels)
-        state, terms = advance(optimiser, state, frozen, batch, keys, axis)
-        return state, {f"loss_{name}": value for name, value in terms.items()}
+
+        def apply_annotator(annotator: nn.Module, params: Tree, images: jax.Array, keys: jax.Array) -> Tree:
+            weights = {"annotator": params, networks.STATS: state.batch_stats}
+            variables = networks.variables_of(weights, "annotator", frozen)
+            return networks.apply_training(annotator, variables, keys, images, axis_name=axis)
+
+        retoucher = short_runs.with_mask(mag.retoucher, batch.a_labels.maps[..., 0] > 0)
+        bound = dataclasses.replace(mag, retoucher=retoucher, apply_annotator=apply_annotator)
+        if mag.retoucher or mag.annotation_critic:
+            params, opt_state, terms, passes = train_step(
+                bound, optimiser.rule, state.params, state.opt_state, batch, keys, axis
+            )
+            after = optimiser.advance(state, params, opt_state, networks.mean_stats({"annotator": passes}))
+        else:
+            teach = functools.partial(networks.apply, teacher, frozen["teacher"]) if teacher else None
+            found = jax.grad(_supervised_loss, has_aux=True)(state.params, bound, batch, keys, teach)
+            gradients, (terms, batch_stats) = pmean(found, axis)
+            after = optimiser.update(state, gradients, batch_stats)
+        return after, {f"loss_{name}": value for name, value in terms.items()}
 
     return step
 
 
-def _adversarial_step(
-    mag: Mag,
-    optimiser: Optimiser,
-    state: TrainState,
-    frozen: Tree,
-    batch: Batch,
-    keys: jax.Array,
-    axis_name: str | None,
-) -> tuple[TrainState, Terms]:
-    """Takes the paper's step, having handed in what other annotators and a guided retoucher need."""
-    mag = dataclasses.replace(
-        mag,
-        retoucher=short_runs.with_mask(mag.retoucher, batch.a_labels.maps[..., 0] > 0),
-        apply_annotator=functools.partial(
-            supervised.apply_annotator, batch_stats=state.batch_stats, frozen=frozen, axis_name=axis_name
-        ),
-    )
-    params, opt_state, terms, statistics = train_step(
-        mag, optimiser.rule, state.params, state.opt_state, batch, keys, axis_name
-    )
-    return optimiser.advance(state, params, opt_state, networks.mean_stats({"annotator": statistics})), terms
+def _supervised_loss(
+    params: Tree, mag: Mag, batch: Batch, keys: jax.Array, teach: Callable[..., jax.Array] | None
+) -> tuple[jax.Array, tuple[Terms, Tree]]:
+    """Returns the annotator's loss on A and any B, with its terms and the new batch statistics."""
+    # The numbers choose each pass's dropout. They are those of MAG's step, so an ablation changes no draw.
+    passes: dict[str, Any] = {"on_spliced": (0, batch.a, batch.a_labels)}
+    if batch.b is not None:
+        passes["on_authentic"] = (3, batch.b, batch.b_labels)
+    terms, statistics = dict[str, Any](), []
+    for name, (use, images, labels) in passes.items():
+        raw, new_stats = mag.apply_annotator(mag.annotator, params["annotator"], images, fold_in(keys, use))
+        terms[name] = mag.loss.annotation_loss(raw, labels)
+        statistics.append(new_stats)
+        if teach:
+            divergence = short_runs.teacher_loss(raw, teach(images))
+            terms["teacher"] = terms.get("teacher", 0) + divergence / len(passes)
+    return mag.loss.total(terms), (terms, networks.mean_stats({"annotator": statistics}))
 
 
 def _log_terms(config: ConfigDict, mag: Mag) -> None:
@@ -232,7 +247,7 @@ def _log_terms(config: ConfigDict, mag: Mag) -> None:
     log.info("Each supervised term is %s, with %s.", config.loss.supervised, ", ".join(parts))
 
 
-# Checks of a config.
+# These functions check a config.
 
 
 def check_networks(config: ConfigDict) -> None:
