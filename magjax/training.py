@@ -166,7 +166,7 @@ def _teacher(config: ConfigDict, student: Mag) -> tuple[nn.Module, Tree]:
     saved = read_model(config.data.teacher).for_training()
     require(config, "data.teacher", saved.config["task"] == "splices", "a model of the task splices")
     module = build_annotator(saved.config["annotator"], len(saved.facts["class_names"]), config.compute_dtype)
-    check_size(config.data.size, teacher=module)
+    check_size(config.data.size, annotator=student.annotator, teacher=module)
     variables = networks.variables_of(saved.weights, "annotator", networks.frozen_variables(module))
     return networks.fastest_form(module, variables)
 
@@ -286,6 +286,7 @@ def check_size(size: int, **by_section: nn.Module | None) -> None:
     advice = "Set it to " + " or ".join(str(each) for each in (below, below + multiple) if each >= smallest)
     too_deep = [section for section, own in multiples.items() if size % own]
     halvings = max(count for count in range(size.bit_length()) if size % 2**count == 0)
+    # A U-Net with fewer layers would fit, but a teacher is trained already and its layers are fixed.
     if halvings >= 2 and all(isinstance(by_section[each], UNet) and each != "teacher" for each in too_deep):
         keys = " and ".join(f"--config.{section}.widths" for section in too_deep)
         advice += f", or give {keys} at most {halvings} entries, since each entry halves the size"

@@ -188,6 +188,12 @@ def test_a_bad_size_names_the_keys_to_change(name, size, advice, refused, tmp_pa
     assert "--config.data.size must be" in said and advice in said
 
 
+def test_the_sizes_advised_for_a_teacher_suit_its_student_too(tiny_run):
+    config = magjax.load_config("mag_dino", {"data.size": 84, "data.teacher": str(tiny_run)})
+    with pytest.raises(magjax.UsageError, match=r"Set it to 56 or 112\.$"):  # multiples of both 8 and 28
+        training._teacher(config, training.build_mag(config, 0))
+
+
 def test_the_defaults_in_the_papers_files_are_those_of_its_config():
     mag = training.build_mag(magjax.load_config("mag"), 10)
     assert dataclasses.asdict(losses.MagLoss()).items() <= dataclasses.asdict(mag.loss).items()
