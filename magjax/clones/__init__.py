@@ -1,8 +1,8 @@
 """The method `clones`, which finds regions copied within a photo: moved, turned, scaled or mirrored.
 
-`keypoints` proposes motions, and `overlap` finds the region that agrees under each. This module weighs
-whether two such regions are a copy and its source, or an honest repeat. Each test gives a term on a
-logarithmic scale, and their constants were set on synthetic copy-moves and on untouched training photos.
+`search.py` finds pairs of regions that agree. This module weighs whether such a pair is a copy and its
+source, or an honest repeat. Each test gives a term on a logarithmic scale, and their constants were set on
+synthetic copy-moves and on untouched training photos.
 """
 
 import math
@@ -12,21 +12,20 @@ import numpy as np
 from scipy.special import expit
 
 from input_pipeline.media.pixels import resize
-from magjax.clones.keypoints import NEAREST, candidates
-from magjax.clones.overlap import Overlap, detail, grow_overlap
+from magjax.clones.search import NEAREST, Overlap, candidates, detail, grow_overlap
 from magjax.methods import METHODS, Box, Detection, Method, Pair
 
-_SEARCHED, _COMPARED = 500_000, 2_000_000  # pixels at most, for keypoints and for the dense comparison
-_THUMBNAIL = 40_000  # pixels; a smaller picture has more keypoints at twice its size
-_SHORTEST, _LONGEST = 16, 16_000  # sides; OpenCV's warps count in 16 bits
-_FAINTEST = 0.1  # the score from which a region is on the map
-_GAP = 15  # pixels of a copy that may be too smooth to correlate
-_THRESHOLD = -0.25  # which just under one untouched training photo in a hundred passes
-_FAINT = -1.1  # evidence that is not worth a search of the whole photo
-_HOPELESS = -3.0  # of the cheap terms; uniqueness cannot make up for it
+_SEARCHED, _COMPARED = 500_000, 2_000_000  # Keypoints and the dense comparison use at most so many pixels.
+_THUMBNAIL = 40_000  # A picture with fewer pixels gives more keypoints at twice its size.
+_SHORTEST, _LONGEST = 16, 16_000  # These limit a picture's sides. OpenCV's warps count in 16 bits.
+_FAINTEST = 0.1  # A region is on the map if its score is over this.
+_GAP = 15  # Gaps this wide are closed, since a part of a copy may be too smooth to correlate.
+_THRESHOLD = -0.25  # Just under one untouched training photo in a hundred passes this.
+_FAINT = -1.1  # Evidence under this is not worth a search of the whole photo.
+_HOPELESS = -3.0  # If the cheap terms add up to less, uniqueness cannot make up for it.
 _TILES = 9
-_MOST_COPIES = 8  # a tile that is found more often is part of a pattern
-_ECHO = 0.35  # the correlation at which a watermark is still seen over another part of the photo
+_MOST_COPIES = 8  # A tile that is found more often is part of a pattern.
+_ECHO = 0.35  # At this correlation, a watermark is still seen over another part of the photo.
 
 
 @METHODS.register("clones", lambda function: Method("clones", function, trims=True))
@@ -124,7 +123,7 @@ def _lettering(overlap: Overlap) -> float:
         for plane in (overlap.here, cv2.dilate(overlap.here, square), cv2.erode(overlap.here, square))
     )
     contrast = light - dark + 1
-    between = np.mean(np.minimum(light - value, value - dark) / contrast)  # a quarter on an even slope
+    between = np.mean(np.minimum(light - value, value - dark) / contrast)  # An even slope gives 0.25.
     low, middle, high = np.quantile(contrast, [0.25, 0.5, 0.75])
     return float(15 * max(0.25 - between, 0) - np.log(np.clip((high - low) / middle / 0.2, 0.1, 1)))
 
@@ -158,20 +157,20 @@ def _uniqueness(overlap: Overlap, depth: np.ndarray, fine: np.ndarray) -> tuple[
             cv2.circle(rivals, (x, y), 3, (0,), -1)
         margins.append(np.subtract(*np.arctanh(np.clip([copy, rivals.max()], 0, 0.995))))
         tiles.append((tile, copy))
-    margin = np.quantile(margins, 0.75)  # some tiles of a true copy are plain
+    margin = np.quantile(margins, 0.75)  # Some tiles of a true copy are plain.
     return float(margin), *tiles[np.argmax(margins)]
 
 
 def _tiling(overlap: Overlap, fine: np.ndarray) -> float:
     """A tiled watermark is print that shows on a wide grid all over the photo, if only faintly on texture."""
     backdrops_differ = abs(cv2.blur(overlap.here - overlap.there, (9, 9))[overlap.region]).mean() > 5
-    if not backdrops_differ or _lettering(overlap) < 0.25:  # a copy brings its backdrop along
+    if not backdrops_differ or _lettering(overlap) < 0.25:  # A copy brings its backdrop along.
         return 0.0
     even = fine / np.sqrt(cv2.blur(fine * fine, (7, 7)) + 1)
     x, y, width, height = cv2.boundingRect(overlap.region.view(np.uint8))
     left, top = overlap.corner + np.array([x, y])
     mark = even[top : top + height, left : left + width] * overlap.region[y : y + height, x : x + width]
-    padded = np.pad(even, [(height // 2,) * 2, (width // 2,) * 2])  # the photo's border cuts some tiles off
+    padded = np.pad(even, [(height // 2,) * 2, (width // 2,) * 2])  # The photo's border cuts some tiles off.
     match = cv2.matchTemplate(padded, mark, cv2.TM_CCORR) / np.vdot(mark, mark)
     is_peak = (match > _ECHO) & (match == cv2.dilate(match, np.ones((25, 25), np.uint8)))
     places = np.argwhere(is_peak)[np.argsort(-match[is_peak])[:12]]
@@ -179,7 +178,7 @@ def _tiling(overlap: Overlap, fine: np.ndarray) -> float:
         return 0.0
     steps = (places[:, None] - places)[~np.eye(len(places), dtype=bool)]
     spacing = np.median(np.hypot(*steps.T).reshape(len(places), -1).min(1))
-    is_regular = (abs(steps[:, None] - steps).max(2) <= 2).sum(1).max() > 1  # some step occurs twice
+    is_regular = (abs(steps[:, None] - steps).max(2) <= 2).sum(1).max() > 1  # Some step occurs twice.
     return 2.0 if is_regular and spacing > 0.08 * max(fine.shape) else 0.0
 
 

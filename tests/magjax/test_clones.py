@@ -170,25 +170,24 @@ def test_tiny_flat_and_long_pictures(shape):
         assert found.map.shape == shape and found.score < 0.5
 
 
+def with_peak_memory(pixels):
+    tracemalloc.start()
+    try:
+        return clones.function(pixels), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 def test_a_large_photo_has_its_boxes_in_its_own_pixels_and_bounded_memory():
     source = (600, 800, 1800, 1700)
     pixels, copy = pasted(cv2.resize(ground(800, 1200), (6000, 4000)), at=(3901, 2502), source=source)
-    tracemalloc.start()
-    try:
-        found, peak = clones.function(pixels), tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    found, peak = with_peak_memory(pixels)
     assert peak < 2 * found.map.nbytes
     assert_pair(*found.pairs, [source, copy], within=30)
 
 
 def test_a_picture_that_is_all_one_pattern_takes_bounded_memory():
-    pixels = np.tile(ground(16, 16), (32, 32, 1))
-    tracemalloc.start()
-    try:
-        found, peak = clones.function(pixels), tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    found, peak = with_peak_memory(np.tile(ground(16, 16), (32, 32, 1)))
     assert peak < 50e6 and found.score < 0.5
 
 
