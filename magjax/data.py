@@ -36,10 +36,10 @@ from input_pipeline.splices.cutouts import SourcePhoto, commonest_categories, fi
 
 log = logging.getLogger("magjax")
 
-# The keys of `data` that name files.
+# These keys of `data` name files.
 PATHS: tuple[str, ...] = ("source", "data_dir", "train_list", "test_list", "images", "masks", "authentic")
 PATHS += ("manifest", "photos", "annotations", "object_masks", "sources", "validation", "teacher")
-JITTER = 286 / 256  # a rescaled image is this much larger than its crop
+JITTER = 286 / 256  # A rescaled image is this much larger than its crop.
 _NONE_HELD = "No image is held out, so the validation figures come from training images."
 
 
@@ -58,10 +58,10 @@ class ExampleSpec:
 
     size: int
     edge_width: int
-    with_authentic: bool = True  # False leaves B out, for a recipe that does not use it
-    turned_share: float = 0.0  # of examples that get quarter turns, as phones store their photos
-    rescale: bool = True  # False crops an image's own pixels, as the paper's authors do
-    blank_spliced_classes: bool = False  # True gives spliced pixels no class, as the authors do
+    with_authentic: bool = True  # False leaves B out, for a recipe that does not use it.
+    turned_share: float = 0.0  # This share of examples gets quarter turns, as phones store their photos.
+    rescale: bool = True  # False crops an image's own pixels, as the paper's authors do.
+    blank_spliced_classes: bool = False  # True gives spliced pixels no class, as the authors do.
 
 
 def open_data(data: ConfigDict, *, with_authentic: bool) -> Data:
@@ -210,10 +210,10 @@ def from_labelled(images: ItemSet, spec: ExampleSpec) -> Examples:
         raise UsageError("The data has no usable spliced image.")
 
     def make(index: int, rng: Generator) -> Example:
-        image = _upright(images.load(spliced[index]))
+        image = upright_image(images.load(spliced[index]))
         example = _as_spliced(_crop(image, spec, rng), spec, rng)
         if spec.with_authentic:
-            other = _untouched_part(_upright(images.load(authentic[rng.integers(len(authentic))])))
+            other = _untouched_part(upright_image(images.load(authentic[rng.integers(len(authentic))])))
             example |= _as_authentic(_crop(other, spec, rng), spec, rng)
         return example
 
@@ -262,7 +262,8 @@ def _without_classes(examples: Examples) -> Examples:
     return Examples(examples.count, make)
 
 
-def _upright(image: LabelledImage) -> LabelledImage:
+def upright_image(image: LabelledImage) -> LabelledImage:
+    """Returns an image and its labels as a viewer shows them."""
     mask, classes, ignored = (
         None if plane is None else upright(plane, image.orientation)
         for plane in (image.mask, image.classes, image.ignored)

@@ -17,16 +17,16 @@ from forensics_core.reproducing import Recipe, Result, Row, Settings, Setup, Tab
 from input_pipeline import datasets
 from input_pipeline.items import ItemSet
 from input_pipeline.media.files import held_out
-from input_pipeline.media.pixels import upright
 from input_pipeline.sources import Source, open_for_training, open_source
 from input_pipeline.splices.composites import Composer
 from input_pipeline.splices.cutouts import SourcePhoto, find_photos, sample_photos
 from magjax import evaluation
+from magjax.data import upright_image
 from magjax.detectors import load_method
 from magjax.protocols import FLOORS, method_contender
 
 _PAPERS_SETS = ("casia2", "carvalho", "columbia", "realistic_tampering")
-_TEST_SHARE, _VALIDATION_SHARE = 0.15, 0.05  # of CASIA v2's backgrounds, if it has to train as well
+_TEST_SHARE, _VALIDATION_SHARE = 0.15, 0.05  # If CASIA v2 has to train, it holds out these backgrounds.
 _COMPOSITES, _COMPOSITE_SIZE = 120, (288, 192)
 _DATA = {
     "fantastic_reality": "the paper's set to train on",
@@ -38,7 +38,7 @@ _DATA = {
     "photos": "untouched photos",
 }
 
-# The settings of `smoke`: the smallest networks that have every part.
+# The scale `smoke` uses the smallest networks that have every part.
 FEW_STEPS = {"num_steps": 2, "threads": 1, "data.size": 32, "data.validation_examples": 1}
 TINY_MAG = FEW_STEPS | {"annotator.widths": (4, 4), "retoucher.widths": (4, 4), "discriminator.width": 2}
 _TINY_MANTRA = FEW_STEPS | {
@@ -144,7 +144,10 @@ class _Training:
 def _set_up(
     rough: bool, data: Mapping[str, Path], scale: str, folder: Path, data_dir: PathLike | None
 ) -> Setup:
-    """`rough` is for the ablation, which trains on rough pastes and tests on realistic ones if it can."""
+    """Chooses what to train and to test on.
+
+    `rough` is for the ablation, which trains on rough pastes and tests on realistic ones if it can.
+    """
     given = {
         name: Source(
             "dataset", path, dataset=name, data_dir=data_dir, copy_moves=scale == "paper" and name == "casia2"
@@ -243,22 +246,16 @@ def _split_by_background(casia2: Source, folder: Path) -> Path:
     validation = held_out(backgrounds - test, _VALIDATION_SHARE)
     rows = []
     for item, group in progress(groups.items(), len(groups), "Splitting CASIA v2"):
-        mask = item.forged and write_picture(
-            folder, f"masks/{item.name}.png", 255 * _upright_mask(files, item)
-        )
+        mask = ""
+        if item.forged:
+            marked = np.asarray(upright_image(files.load(item)).mask, np.uint8)
+            mask = write_picture(folder, f"masks/{item.name}.png", 255 * marked)
         split = "test" if group in test else "validation" if group in validation else "train"
-        rows.append({"image": item.path, "mask": mask or "", "group": group, "split": split})
+        rows.append({"image": item.path, "mask": mask, "group": group, "split": split})
     return _write_manifest(manifest, rows)
 
 
-def _upright_mask(files: ItemSet, item: Any) -> np.ndarray:
-    image = files.load(item)
-    return upright(image.mask.astype(np.uint8), image.orientation)
-
-
-def _write_composites(
-    photos: Sequence[SourcePhoto], count: int, folder: Path, size: Any = _COMPOSITE_SIZE
-) -> Path:
+def _write_composites(photos: Sequence[SourcePhoto], count: int, folder: Path) -> Path:
     """Writes realistic composites, as many untouched pictures of the same hosts, and their manifest."""
     if (manifest := folder / "files.csv").is_file():
         return manifest
@@ -266,9 +263,8 @@ def _write_composites(
         raise UsageError("There are too few photos to hold some out for testing.")
     composer, rows = Composer(photos, blending="realistic"), []
     for number in range(2 * count):
-        made = composer.make(
-            number // 2 % len(photos), size, np.random.default_rng(number), spliced=number % 2 == 0
-        )
+        rng = np.random.default_rng(number)
+        made = composer.make(number // 2 % len(photos), _COMPOSITE_SIZE, rng, spliced=number % 2 == 0)
         rows.append({"image": write_picture(folder, f"images/{number}.png", made.pixels), "mask": ""})
         if made.mask is not None and made.mask.any():
             rows[-1]["mask"] = write_picture(folder, f"masks/{number}.png", made.mask * np.uint8(255))
@@ -276,7 +272,7 @@ def _write_composites(
 
 
 def _write_manifest(path: Path, rows: Sequence[Result]) -> Path:
-    """The manifest marks the work as done, so it appears whole or not at all."""
+    """Writes a manifest whole or not at all, since it marks the work as done."""
     write_table(partial := path.with_suffix(".partial"), rows)
     return partial.replace(path)
 

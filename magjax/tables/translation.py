@@ -13,7 +13,7 @@ from sklearn.linear_model import RidgeClassifier
 from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
 from forensics_base.progress import progress
-from forensics_core.backbones.dinov2 import Dinov2, pretrained_dinov2
+from forensics_core.backbones.dinov2 import PATCH, Dinov2, pretrained_dinov2
 from forensics_core.fast_cpu import ops_for_device
 from forensics_core.intervals import Statistic, mean
 from forensics_core.layers import from_uint8
@@ -31,8 +31,8 @@ from magjax.kernel_distance import load_features, pseudo_values
 from magjax.tables.splices import FEW_STEPS, TINY_MAG, link_files
 from magjax.translation import Translator
 
-_SIDES = {"smoke": 32, "cpu": 96, "paper": 256}  # at which every row's pictures are measured
-_PATCHES = 16  # along each side of a picture
+_SIDES = {"smoke": 32, "cpu": 96, "paper": 256}  # Every row's pictures are measured at this side.
+_PATCHES = 16  # A picture has this many along each side.
 _PROBE_PHOTOS, _SHOWN = 100, 8
 _INCEPTION = "timm/inception_v3.tv_in1k"
 _SMALL = {"threads": 1, "data.size": 96, "discriminator.width": 16, "optimiser.learning_rate": 5e-4}
@@ -40,11 +40,11 @@ _SMALL |= {"generator.width": 12, "generator.blocks": 2}
 # A stronger critic lowers KID further, but paints the old photos' façades onto roads.
 _SMALL_MAG = {"num_steps": 3000, "loss.structure": 6.0, "loss.fool_image_critic": 0.5, "loss.semantic": 5.0}
 _TINY = FEW_STEPS | {"generator.width": 2, "generator.blocks": 1, "discriminator.width": 2}
-Describe = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # a picture's features, and its patches'
+Describe = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # It describes a picture and its patches.
 
 
 def greyscale(pixels: np.ndarray) -> np.ndarray:
-    """Is the filter that a translator has to beat."""
+    """Returns a photo in grey. A translator has to beat this filter."""
     return np.dstack([cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)] * 3)
 
 
@@ -112,9 +112,9 @@ def _set_up(data: Mapping[str, Path], scale: str, folder: Path, data_dir: PathLi
 
 
 def _hold_out(items: Sequence[Item], name: str) -> tuple[list[Item], list[Item]]:
-    """Holds out a third, as three runs by name.
+    """Returns the photos to train on, and a held-out third: three stretches of neighbours by name.
 
-    Neighbours in a series show the same street, and one run alone could be a whole collection of its own.
+    Neighbours in a series show the same street, and a single stretch could be a collection of its own.
     """
     if faults := [item.fault for item in items if item.fault]:
         raise UsageError(f"{len(faults)} of the {name} photos cannot be used. {faults[0]}")
@@ -144,7 +144,7 @@ def _networks(inception: PathLike) -> Describe:
     whole = load_features(inception).of
 
     def describe(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        images = from_uint8(jax.device_put(resize(pixels, 14 * _PATCHES, 14 * _PATCHES)[None]))
+        images = from_uint8(jax.device_put(resize(pixels, PATCH * _PATCHES, PATCH * _PATCHES)[None]))
         tokens = np.asarray(forward({"backbone": backbone}, images)[0][0])
         return np.asarray(whole(pixels)[0]), tokens[1:]
 
@@ -210,7 +210,10 @@ class _Judge:
 
 
 def _sum_of_means(weights: np.ndarray, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Adds the means of both sides' parts. An imagined file counts as the most extreme real one."""
+    """Returns KID×100, which is the mean of the modern photos' parts plus that of the retro ones'.
+
+    An interval adds an imagined file with a huge value, which counts here as the most extreme real one.
+    """
     total = np.zeros(len(weights))
     for side in labels > 0, labels == 0:
         own = values[side]

@@ -16,7 +16,7 @@ from ml_collections import ConfigDict
 
 from forensics_base.errors import UsageError
 from forensics_core import loop, networks
-from forensics_core.config import flatten, require
+from forensics_core.config import require
 from forensics_core.layers import Tree, from_uint8
 from forensics_core.loss_terms import log_loss_terms
 from forensics_core.optimisers import Arrays, TrainState, build_optimiser
@@ -24,9 +24,9 @@ from input_pipeline.batches import Example, Examples, stream
 from input_pipeline.datasets import StreetLabels, prepare_streets
 from input_pipeline.datasets.reading import read_items
 from input_pipeline.items import Item, ItemSet, LabelledImage
-from input_pipeline.media.pixels import resize, upright
+from input_pipeline.media.pixels import resize
 from magjax import training
-from magjax.data import JITTER, Data, split_names
+from magjax.data import JITTER, Data, split_names, upright_image
 from magjax.losses import Labels
 from magjax.step import Batch
 from magjax.translation import build_translator, translate_function
@@ -82,7 +82,7 @@ def _check_mag(config: ConfigDict) -> None:
 
 
 def _check_two_way(config: ConfigDict) -> None:
-    kind, values = config.translator.kind, dict(flatten(config))
+    kind = config.translator.kind
     objective, translator = _OBJECTIVES.get(kind, CycleGan), build_translator(config)
     if foreign := [name for name, weight in config.loss.items() if weight and name not in objective.terms]:
         advice = f"Start from --config={objective.recipe}."
@@ -90,8 +90,8 @@ def _check_two_way(config: ConfigDict) -> None:
     training.check_critic_and_classes(config)
     training.check_size(config.data.size, generator=translator)
     for key in ("generator.width", "discriminator.scales", "pool_size"):
-        require(config, key, values.get(key, 1) > 0, "at least 1")
-    require(config, "attention.threshold", values.get("attention.threshold", 0) < 1, "under 1")
+        require(config, key, config.get(key, 1) > 0, "at least 1")
+    require(config, "attention.threshold", config.get("attention.threshold", 0) < 1, "under 1")
     require(config, "optimiser.average_decay", not config.optimiser.average_decay, f"0 for {kind}")
 
 
@@ -139,15 +139,14 @@ def _random_square(
     photo: LabelledImage, size: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns a crop and its classes, upright and undistorted, so that no critic can go by the shape."""
-    pixels = upright(photo.pixels, photo.orientation)
-    side = max(round(min(pixels.shape[:2]) / JITTER), 1)
-    top, left = (rng.integers(length - side + 1) for length in pixels.shape[:2])
+    photo = upright_image(photo)
+    side = max(round(min(photo.pixels.shape[:2]) / JITTER), 1)
+    top, left = (rng.integers(length - side + 1) for length in photo.pixels.shape[:2])
     window = np.s_[top : top + side, left : left + side]
     classes: np.ndarray = np.zeros((size, size), np.uint8)
     if photo.classes is not None:
-        cropped = upright(photo.classes, photo.orientation)[window]
-        classes = cv2.resize(cropped, (size, size), interpolation=cv2.INTER_NEAREST_EXACT)
-    return resize(pixels[window], size, size), classes
+        classes = cv2.resize(photo.classes[window], (size, size), interpolation=cv2.INTER_NEAREST_EXACT)
+    return resize(photo.pixels[window], size, size), classes
 
 
 def _validator(
