@@ -15,12 +15,12 @@ from input_pipeline.media.images import read_photo
 from input_pipeline.splices.composites import Composer
 from input_pipeline.splices.cutouts import SourcePhoto
 
-_UNSEEN = "rocket.jpg", "chelsea.png"  # by training
+_UNSEEN = "rocket.jpg", "chelsea.png"  # The demo does not train on these.
 _SHOWN = 6
 
 
 def sample_splice() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A launch pad, the same with a cat's face pasted into the sky, and the mask."""
+    """Returns a photo of a launch pad, the same with a cat's face pasted into the sky, and the mask."""
     host, donor = (read_photo(sample_photo("skimage/data", name)).pixels for name in _UNSEEN)
     piece = cv2.resize(donor, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     matte, moved = np.zeros(host.shape[:2], np.uint8), np.zeros_like(host)
@@ -31,6 +31,7 @@ def sample_splice() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def run(folder: Path) -> int:
+    """Writes the demo's photos, run and reports into a folder, and returns the exit status."""
     untouched, spliced, _ = sample_splice()
     for name, pixels in ("untouched.png", untouched), ("spliced.png", spliced):
         write_picture(folder / "photos", name, pixels)

@@ -233,7 +233,7 @@ def score_images(
 ) -> tuple[Scores, dict[str, Gallery]]:
     """Makes one pass over a set. `recipe` degrades what the methods see, and `paper` adds its protocol."""
     galleries = {name: Gallery() for name in contenders}
-    inverted = []  # whether each mask marks what looks like the ground, and not the figure on it
+    inverted = []  # For each mask, this says whether it seems to mark the background.
 
     def load(item: Item) -> Trial:
         image = test_set.files.load(item)

@@ -19,7 +19,7 @@ from magjax.overlays import to_grey
 from magjax.short_runs import build_retoucher, retouch
 from magjax.translation import Translator
 
-_GAIN = 8  # of the difference in the report
+_GAIN = 8  # The report multiplies the retoucher's change by this.
 _SHOWN_SIDE = 600
 
 
@@ -49,7 +49,7 @@ class Retouch(Command):
         self._paint = jax.jit(
             lambda params, x, mask: retouch(retoucher, params, from_uint8(x[None]), mask=mask[None])
         )
-        # At the size of training, where the game is played.
+        # The annotator looks at the size of training, since the game is played at that size.
         own_size = {"sides": [0], "keep_shape": False, "mirror": False, "smoothing": 0.0}
         self._find = TrainedDetector(replace(saved, config=saved.config | {"inference": own_size}))
         self._guided = saved.config["retoucher"]["guided"]

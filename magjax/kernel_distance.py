@@ -134,7 +134,7 @@ def kid(
 
 
 def headline(figures: Mapping[str, Any]) -> str:
-    """Words the distance with its spread."""
+    """Returns the distance and its spread as one line of text."""
     # Subsets that hold all of a set differ too little, so their deviation is shown for large sets alone.
     large = min(figures["images"]) > figures["subset_size"]
     spread, kind = (figures["std"], "deviation") if large else (figures["standard_error"], "standard error")

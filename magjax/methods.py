@@ -16,9 +16,9 @@ from input_pipeline.media.pixels import at_most, resize, upright, upright_box
 from input_pipeline.media.screenshots import photo_windows
 from magjax.overlays import SHOWN_SIDE, overlaid_png
 
-_ROUNDING = 1e-4  # by which a map may pass 0 or 1, as after resizing
-_WORKING_SIDE = 1024  # at which transparent parts are filled
-_RIM = 0.02  # of the short side: how far from a transparent part its seam may still mislead a model
+_ROUNDING = 1e-4  # A map may pass 0 or 1 by this much, as it does after resizing.
+_WORKING_SIDE = 1024  # Transparent parts are filled at this size.
+_RIM = 0.02  # A transparent part's seam may mislead a model up to this share of the short side away.
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom: the region is `pixels[top:bottom, left:right]`
 Pair = tuple[Box, Box]
@@ -54,13 +54,13 @@ def peak(values: np.ndarray) -> float:
 
 @dataclass(frozen=True)
 class Method:
-    """Called with a path, a PIL image or uint8 (H, W, 3) RGB, it gives an upright map or raises `BadFile`."""
+    """A detector to call with a path, a PIL image or uint8 RGB. Its map is upright. It raises `BadFile`."""
 
     name: str
     function: Detector
-    as_stored: bool = False  # it reads the JPEG or Bayer grid, so the photo is not turned upright first
-    trims: bool = False  # it sees no bars, transparent parts or screenshot's page, which look like seams
-    calibration: Mapping[str, Any] | None = field(default=None, compare=False)  # None: it needs none to flag
+    as_stored: bool = False  # It reads the JPEG or Bayer grid, so the photo is not turned upright first.
+    trims: bool = False  # It sees no bars, transparent parts or screenshot's page, which look like seams.
+    calibration: Mapping[str, Any] | None = field(default=None, compare=False)  # None means it needs none.
     gives_map: bool = True  # A network that gives only a score has a map of zeros, which is never used.
 
     def __call__(self, picture: Picture) -> Detection:
@@ -107,8 +107,8 @@ class Method:
     def _run(self, pixels: np.ndarray, subject: object) -> Detection:
         failed = f"The method {self.name} failed on {subject}"
         try:
-            found = self.function(pixels.copy())  # so that what it changes reaches no other method
-        except Exception as error:  # the function may be the user's
+            found = self.function(pixels.copy())  # What it changes must reach no other method.
+        except Exception as error:  # The function may be the user's.
             raise BadFile(f"{failed}: {type(error).__name__}: {' '.join(str(error).split())}") from error
         try:
             return _checked(found, pixels.shape[:2])
@@ -149,7 +149,7 @@ def _checked(found: object, shape: tuple[int, ...]) -> Detection:
 
 
 def _checked_pairs(given: object, shape: tuple[int, ...]) -> tuple[Pair, ...]:
-    """Fractions of a pixel are rounded outwards."""
+    """Returns pairs of boxes rounded outwards to whole pixels, or raises `ValueError` with the cause."""
     try:
         pairs = np.asarray(given, float)
     except (TypeError, ValueError):
@@ -179,7 +179,7 @@ def _checked_range(values: np.ndarray, what: str) -> np.ndarray:
 
 def _fill_transparent(pixels: np.ndarray, transparent: np.ndarray) -> np.ndarray:
     """Mirrors the visible part into the transparent one, as a model would take a flat patch for a paste."""
-    from scipy import ndimage  # slow to import, and few photos need it
+    from scipy import ndimage  # It is slow to import, and few photos need it.
 
     hidden = _shrink_mask(transparent)
     if hidden.all():

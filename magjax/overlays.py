@@ -6,9 +6,9 @@ import numpy as np
 from input_pipeline.media.images import encode
 from input_pipeline.media.pixels import at_most
 
-SHOWN_SIDE = 640  # in a notebook
+SHOWN_SIDE = 640  # A notebook shows a map at most this large.
 _STRENGTH = 0.6
-_CAPTION = 26  # pixels, of the white strip under the picture
+_CAPTION = 26  # The white strip under the picture is this many pixels high.
 
 
 def to_grey(map: np.ndarray) -> np.ndarray:
@@ -23,7 +23,7 @@ def overlay(grey: np.ndarray) -> np.ndarray:
     stops = (0, 24, 127, 128, 255)
     channels = ((255,) * 5, (230, 230, 190, 70, 0), (0, 0, 0, 30, 70), (0, 0, 170, 220, 255))
     table = np.stack([np.interp(np.arange(256), stops, values) for values in channels], axis=-1)
-    return table.astype(np.uint8)[grey & 0xF8]  # 32 levels look as smooth, and compress far better
+    return table.astype(np.uint8)[grey & 0xF8]  # 32 levels look as smooth, and compress far better.
 
 
 def overlaid_png(photo: np.ndarray | None, map: np.ndarray, caption: str) -> bytes:

@@ -22,8 +22,8 @@ from magjax.methods import Detection, Method
 from magjax.overlays import to_grey
 
 PAPER_SIDE = 512
-RECALLS = np.linspace(0.01, 1, 100)  # where the precision is kept for the report's curves
-_EQUAL_REGIONS = 0.45, 0.55  # the shares of the image between which either region could be the splice
+RECALLS = np.linspace(0.01, 1, 100)  # The report's curves have the precision at these recalls.
+_EQUAL_REGIONS = 0.45, 0.55  # Between these shares of the image, either region could be the splice.
 _CASES = 3  # The report shows this many of each method's best images, and of its worst.
 _THUMBNAIL = 320
 
@@ -84,7 +84,7 @@ class Contender(NamedTuple):
     """A method, a floor or another tool's maps or scores, as the evaluation calls it."""
 
     examine: Callable[[Trial, np.ndarray], Detection]  # from stored pixels to an upright map, or `BadFile`
-    function_name: str = ""  # tells CFA and DCT from the others, whatever the user has named them
+    function_name: str = ""  # This tells CFA and DCT from the others, whatever the user has named them.
     gives_map: bool = True  # Without one, it gets no figures of pixels.
 
 

@@ -44,8 +44,8 @@ def no_evidence(pixels: np.ndarray) -> np.ndarray:
 
 # NOI: the local noise level (Mahdian and Saic 2009).
 
-_NOI_SIDE = 2 * BLOCK  # pixels under one block of the half-size wavelet band
-# Texture reads as noise, so the limit is generous. Set on untouched Kodak and COCO photos.
+_NOI_SIDE = 2 * BLOCK  # One block of the half-size wavelet band covers this many pixels.
+# Texture reads as noise, so the limit is generous. It was set on untouched Kodak and COCO photos.
 _NOI_FLOOR, _NOI_FACTOR = 10.0, 1.5
 
 
@@ -72,14 +72,14 @@ def noi(pixels: np.ndarray) -> np.ndarray:
 
 # DCT: blocks that do not fit the image's JPEG quantisation (Ye et al. 2007).
 
-# The lowest AC frequencies. Higher ones are mostly quantised to 0, which shows no period.
+# These are the lowest AC frequencies. Higher ones are mostly quantised to 0, which shows no period.
 FREQUENCIES = [(u, v) for u in range(BLOCK) for v in range(BLOCK) if 0 < u + v <= 4]
 _COSINES = np.cos(np.outer(np.arange(BLOCK), np.arange(BLOCK) + 0.5) * np.pi / BLOCK)
 _COSINES /= np.linalg.norm(_COSINES, axis=1, keepdims=True)
 _BASIS = np.array([np.outer(_COSINES[u], _COSINES[v]).ravel() for u, v in FREQUENCIES], np.float32)
 _STEPS = np.arange(2, 101)[:, None]
 _BINS_PER_UNIT = 4
-_VALUES = np.arange(1024 * _BINS_PER_UNIT + 1) / _BINS_PER_UNIT  # no 8-bit block has a larger coefficient
+_VALUES = np.arange(1024 * _BINS_PER_UNIT + 1) / _BINS_PER_UNIT  # No 8-bit block has a larger coefficient.
 # The peak at 0 fits every step, so it is left out. Counting from under half a step tells against a step
 # that is twice the true one.
 _COUNTED = (np.maximum(0.4 * _STEPS, 1) < _VALUES).astype(np.float32)
@@ -99,7 +99,7 @@ def quantisation_steps(c: np.ndarray) -> np.ndarray:
     histograms = np.array([np.bincount(column, minlength=len(_VALUES)) for column in bins.T], np.float32).T
     counted = np.maximum(_COUNTED @ histograms, 1)
     fit = _COMBS @ histograms / counted  # (step, frequency): 1 if all lie on multiples of the step
-    fit[fit < 0.15 + 3 / np.sqrt(counted)] = 0  # what chance can give
+    fit[fit < 0.15 + 3 / np.sqrt(counted)] = 0  # Chance can give this much.
     # The true step's divisors fit about as well as it does, and so do its neighbours: take the last peak.
     around = np.pad(fit, ((1, 1), (0, 0)))
     peaks = (fit > around[:-2]) & (fit >= around[2:])
@@ -134,15 +134,15 @@ def dct(pixels: np.ndarray) -> np.ndarray:
 
 _ERROR = np.array([[0, -1, 0], [-1, 4, -1], [0, -1, 0]], np.float32) / 4
 _OFFSETS = np.arange(-3, 4)
-# A 7×7 Gaussian, σ = 1, with only the taps on its centre's lattice: one filter then serves both lattices.
+# This 7×7 Gaussian, σ = 1, has only the taps on its centre's lattice, so that it serves both lattices.
 _WINDOW = np.exp(-np.add.outer(_OFFSETS**2, _OFFSETS**2) / 2) * (np.add.outer(_OFFSETS, _OFFSETS) % 2 == 0)
 _WINDOW /= _WINDOW.sum()
-MIN_VARIANCE = 0.01  # under what rounding to 8 bits leaves, so only clipped or synthetic areas reach it
-MIN_SPREAD = 0.01  # of a mixture component's variance, which could otherwise collapse on to one value
+MIN_VARIANCE = 0.01  # Rounding to 8 bits leaves more, so only clipped or synthetic areas reach this.
+MIN_SPREAD = 0.01  # Without this least variance, a mixture's component could collapse on to one value.
 # Photos with no Bayer trace give the feature a variance of 0.1 to 0.2. Left free, the tampered component
 # grows far wider to cover an untouched photo's outliers, and flags them.
 MAX_TAMPERED_SPREAD = 0.2
-FULL_TRACE = 0.6  # the intact mean from which the map counts in full; at half of it nothing is flagged
+FULL_TRACE = 0.6  # From this intact mean up, the map counts in full. At half of it, nothing is flagged.
 
 
 def log_ratios(green: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -217,9 +217,9 @@ def cfa(pixels: np.ndarray) -> np.ndarray:
     # Beyond the two means the wider Gaussian would win on both sides, so there the ratio goes on as a line.
     between = feature.clip(0, max(mean, 0))
     ratio = _log_density(between, 0, tampered) - _log_density(between, mean, intact) + between - feature
-    ratio[~measured] = -1  # a clipped sky has no trace either: unflagged, but above the clearly intact
+    ratio[~measured] = -1  # A clipped sky has no trace either. It is unflagged, but over the clearly intact.
     ratio = cv2.medianBlur(ratio.astype(np.float32), 5)
-    scores = (1 + ratio / (1 + np.abs(ratio))) / 2  # the logistic sigmoid would round to ties at 0 and 1
+    scores = (1 + ratio / (1 + np.abs(ratio))) / 2  # The logistic sigmoid would round to ties at 0 and 1.
     return spread(scores * _trust(pixels, mean), BLOCK, pixels.shape)
 
 

@@ -120,24 +120,20 @@ class ConsistencyDetector:
 
 def mean_shift(maps: np.ndarray, rounds: int = 5) -> np.ndarray:
     """Returns the mode of (M, N) maps, with a flat kernel that covers a tenth of their distances."""
-    reach = np.quantile(_distances(maps, maps), 0.1)
-    points = maps
-    for _ in range(rounds):
-        near = _near(points, maps, reach)
-        points = near @ maps / near.sum(1, keepdims=True)
-    counts = _near(points, maps, reach).sum(1)
-    return points[counts == counts.max()].mean(0)
-
-
-def _near(points: np.ndarray, maps: np.ndarray, reach: float) -> np.ndarray:
-    distances = _distances(points, maps)  # With a reach of 0, rounding could leave a point no neighbour.
-    return distances <= np.maximum(reach, distances.min(1, keepdims=True))
-
-
-def _distances(points: np.ndarray, maps: np.ndarray) -> np.ndarray:
     from scipy.spatial.distance import cdist  # It is slow to import, and the other detectors do without it.
 
-    return cdist(points, maps)
+    reach = np.quantile(cdist(maps, maps), 0.1)
+
+    def neighbours(points: np.ndarray) -> np.ndarray:
+        distances = cdist(points, maps)  # With a reach of 0, rounding could leave a point no neighbour.
+        return distances <= np.maximum(reach, distances.min(1, keepdims=True))
+
+    points = maps
+    for _ in range(rounds):
+        near = neighbours(points)
+        points = near @ maps / near.sum(1, keepdims=True)
+    counts = neighbours(points).sum(1)
+    return points[counts == counts.max()].mean(0)
 
 
 def _spread(starts: np.ndarray, size: int, length: int) -> np.ndarray:
