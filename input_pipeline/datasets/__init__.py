@@ -35,7 +35,7 @@ SPLICES = _registry(
 VIDEOS = _registry(
     "video data set", celebdf="video_sets", dfdc="video_sets", faceforensics="video_sets", ffiw="video_sets"
 )
-OTHERS = _registry("data set", generated_faces="generated_faces", modern_to_retro="modern_to_retro")
+OTHERS = _registry("data set", generated_faces="unreleased_sets", modern_to_retro="unreleased_sets")
 
 
 def takes_lists(name: str) -> bool:
@@ -131,7 +131,7 @@ class _Plugin:
     builder_configs: ClassVar[dict[str, Any]] = {}
 
     def __call__(self, **options: Any) -> Any:
-        from input_pipeline.datasets.plugins import PluginImages, PluginVideos
+        from input_pipeline.datasets.records import PluginImages, PluginVideos
 
         builder_class = PluginVideos if self.of_videos else PluginImages
         return builder_class(name=self.name, function=self.function, **options)

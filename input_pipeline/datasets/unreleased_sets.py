@@ -1,24 +1,74 @@
-"""The translation task's data: two folders of unpaired photos. The paper's were never released."""
+"""The data sets that the papers never released, for which users bring folders of their own.
+
+Q-Net trains on a tree of `<generator>/<iteration>/<sample>.jpg`, and the translation task on two folders of
+unpaired photos.
+"""
 
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
+import tensorflow_datasets as tfds
 
 from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
 from input_pipeline.datasets import OTHERS, StreetLabels
+from input_pipeline.datasets.builder import Builder, Examples
 from input_pipeline.datasets.fantastic_reality import FantasticReality
 from input_pipeline.datasets.listing import Listing
 from input_pipeline.datasets.records import ImageBuilder
+from input_pipeline.datasets.video_sets import Ffiw
+from input_pipeline.faces.generated import open_tree, split
 from input_pipeline.folders import list_real, with_masks
 from input_pipeline.items import Item
 from input_pipeline.media.files import images_in
 from input_pipeline.media.images import upright_size
 from input_pipeline.media.masks import read_indices
 from input_pipeline.splices.cutouts import commonest_categories, find_photos
+
+
+@OTHERS.register("generated_faces")
+class GeneratedFaces(Builder):
+    """Faces sampled from generators as they train, labelled by their progress."""
+
+    TITLE = "generated faces"
+    HOMEPAGE = Ffiw.HOMEPAGE
+    CITATION = Ffiw.CITATION
+    SUPERVISED_KEYS = ("image", "label")
+    ITEM = "image"
+    FOR_RECORDS = ("samples",)
+    REAL_OR_FAKE = False
+
+    def features(self) -> dict[str, Any]:
+        return {
+            "image": tfds.features.Image(),
+            "generator": tfds.features.ClassLabel(),
+            "iteration": np.int64,
+            "label": np.float32,
+        }
+
+    def list_items(self, root: Path) -> Listing:
+        faces = open_tree(root)
+        if len(faces.generators) < 2:
+            raise UsageError(f"{root} has one generator, {faces.generators[0]}. The domain head needs two.")
+        self.samples = {root / sample.name: sample for sample in faces.samples}
+        splits = {
+            name: [Item(root / each.name) for each in part.samples] for name, part in split(faces).items()
+        }
+        return Listing(root, splits, class_names=faces.generators)
+
+    def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Examples]:
+        self.info.features["generator"].names = list(self.listing.class_names)
+        return super()._split_generators(dl_manager)
+
+    def make_record(self, item: Item) -> dict[str, Any]:
+        upright_size(item.path)  # It raises `BadFile` if the image is damaged.
+        sample = self.samples[item.path]
+        labels = {"generator": sample.generator, "iteration": sample.iteration, "label": sample.label}
+        return {"image": item.path.read_bytes(), **labels}
 
 
 @OTHERS.register("modern_to_retro")
