@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from forensics_base.errors import BadFile, RunStopped, UsageError
     from forensics_core.config import load_config
     from input_pipeline.datasets import prepare_faces, prepare_videos
-    from qnetjax.commands import detect, export, filter_faces, register_dataset, score
     from qnetjax.loading import load_detector, load_scorer
+    from qnetjax.main import detect, export, filter_faces, register_dataset, score
     from qnetjax.quality_evaluation import evaluate_quality
     from qnetjax.studies import analyse_study, make_study
     from qnetjax.tables import add_row, reproduce
