@@ -15,7 +15,8 @@ from input_pipeline.items import Item
 from input_pipeline.manifests import read_manifest
 from input_pipeline.media.video import Frames
 from qnetjax.main import main
-from qnetjax.tables import TABLES, video_sets
+from qnetjax.tables import TABLES
+from qnetjax.tables import videos as table
 from qnetjax.video_model import read_model
 from tests.qnetjax.video.scenes import GREEN, RED, film, find_squares, scene
 from tests.qnetjax.video.test_video_sets import put
@@ -64,8 +65,8 @@ def test_quality_scores_the_held_out_faces(tmp_path):
 
 
 def test_every_recipe_is_a_config_and_the_papers_scale_changes_no_published_method():
-    for table in TABLES.values():
-        for row in filter(lambda row: row.recipes, table.rows.values()):
+    for each in TABLES.values():
+        for row in filter(lambda row: row.recipes, each.rows.values()):
             assert all(qnetjax.load_config(row.recipes[s].config, row.recipes[s].settings) for s in SCALES)
     papers = {name: row.recipes["paper"] for name, row in TABLES["videos"].rows.items()}
     assert len(papers) == 9 and all((own.config, own.settings) == (name, {}) for name, own in papers.items())
@@ -77,20 +78,20 @@ def test_the_videos_of_a_group_are_drawn_together():
         {"path": str(n), "group": n // 4 + 1, "error": None, "fake": n % 2 == 1, "score": score, "tracks": []}
         for n, score in enumerate(scores)
     ]
-    found = video_sets.statistics(rows)
+    found = table.statistics(rows)
     assert found["auc"].value == pytest.approx(roc_auc_score(np.arange(24) % 2, scores))
     assert found["accuracy"].value == pytest.approx(np.mean((scores > 0.5) == np.arange(24) % 2))
     assert found["auc"].observations[:, 0].tolist() == [n // 4 for n in range(24)]
-    assert video_sets.statistics([])["auc"].value is None
+    assert table.statistics([])["auc"].value is None
 
 
 def test_ffiw_is_cut_down_to_twins_at_the_scale_cpu_and_whole_at_the_papers(tmp_path, monkeypatch):
-    monkeypatch.setattr(video_sets, "_MOST", 2)
+    monkeypatch.setattr(table, "_MOST", 2)
     for kind in "source", "target", "target_mask":
         for name in (f"{split}/{split}_{number}.mp4" for split in ("train", "val") for number in range(5)):
             (path := tmp_path / "ffiw" / kind / name).parent.mkdir(parents=True, exist_ok=True)
             path.write_text(name)
-    cpu, paper = (video_sets.set_up({"ffiw": tmp_path / "ffiw"}, s, tmp_path, None) for s in ("cpu", "paper"))
+    cpu, paper = (table.set_up({"ffiw": tmp_path / "ffiw"}, s, tmp_path, None) for s in ("cpu", "paper"))
     items = read_manifest(cpu.training["training"]["data.manifest"], "video")
     kinds = sorted((item.split, item.forged, bool(item.mask)) for item in items)
     assert kinds == [
@@ -129,7 +130,7 @@ def test_tilings_keep_people_in_one_split_and_mask_the_swap_alone(tmp_path, monk
             )
     (source / "manipulated_sequences/Deepfakes/c23/videos/002_003.mp4").write_text("damaged")
 
-    setup = video_sets.set_up({"faceforensics": source}, "cpu", tmp_path, tmp_path / "prepared", brief=True)
+    setup = table.set_up({"faceforensics": source}, "cpu", tmp_path, tmp_path / "prepared", brief=True)
     assert len(setup.sets) == 2 and "002_003.mp4" in caplog.text
     whole = setup.training["training"]["data.manifest"]
     items = read_manifest(whole, "video") + read_manifest(whole.with_name(tilings.BRIEF), "video")
