@@ -27,12 +27,12 @@ from input_pipeline.media.pixels import at_most
 log = logging.getLogger("magjax")
 
 PATHS = ("source", "data_dir", "vgg16", "real", "faceless")
-_GROUP = 64  # faces that are encoded at once
-_LARGEST = 256  # the side of a real face that is kept
+_GROUP = 64  # This many faces are encoded at once.
+_LARGEST = 256  # A real face is kept at this many pixels across, at most.
 
 
 def open_faces(data: ConfigDict) -> tuple[FaceSet, FaceSet]:
-    """Returns the faces to train and to validate on. A generator that is `left_out` is all the validation."""
+    """Returns the faces to train and to validate on. If a generator is `left_out`, it alone validates."""
     if data.source:
         from input_pipeline.datasets import prepare_faces
         from input_pipeline.datasets.reading import read_faces
@@ -104,7 +104,7 @@ def plain_inputs(faces: FaceSet, samples: Sequence[Sample], data: ConfigDict) ->
 class ExampleMaker:
     """Makes examples with `inputs`, a `label`, a `domain` and a `run`.
 
-    The last two number the generator, or are −1 for none. A damaged face keeps its run but has no domain.
+    The last two are the generator's number, or −1 for none. A damaged face keeps its run but has no domain.
     """
 
     faces: FaceSet
@@ -152,7 +152,7 @@ class ExampleMaker:
         return self._example(face, sample.label, domain, run=domain)
 
     def _of_real(self, face: Face, blended: int, rng: Generator) -> Example:
-        """A real face has the best label, and its self-blend or its flawed copy a lower one."""
+        """Gives a real face the best label, and its self-blend or its flawed copy a lower one."""
         if blended and self.data.flawed_share and rng.random() < 2 * self.data.flawed_share:
             flawed = generated.flawed(self._varied(face.pixels, rng), BEST_LABEL, rng)
             return self._example(*flawed, domain=-1, run=-1)

@@ -23,13 +23,13 @@ from forensics_core.reports.out_folder import OutFolder
 from forensics_core.reports.pages import Report
 from forensics_core.summary import MEAN, Layout, Metrics, Summary
 from input_pipeline.faces import generated
-from input_pipeline.faces.generated import Sample
+from input_pipeline.faces.generated import FaceSet, Sample
 from input_pipeline.items import Item, ItemSet
 from qnetjax.onnx_models import scorer_of
 from qnetjax.quality_metrics import agreement_statistics
 from qnetjax.quality_model import Scorer, read_model
 
-FLOOR = "sharpness"
+FLOOR = "sharpness"  # This method needs no training, so a Q-Net should beat it.
 _BATCH = 64
 _TITLES = {"pair_agreement": "pair agreement", "rank_correlation": "rank correlation"}
 LAYOUT = Layout(
@@ -58,9 +58,7 @@ def evaluate_quality(
     with OutFolder(out, evaluation.FILES) as folder:
         faces = generated.open_tree(data)
         faces = faces if split == "all" else generated.split(faces)[split]
-        samples = {sample.name: sample for sample in faces.samples}
-        items = [Item(Path(data, name), name=name) for name in samples]
-        files = ItemSet(items, lambda item: faces.read(samples[item.name]))
+        files, samples = as_items(data, faces)
         chosen = {model_name(model): model for model in as_list(models) or [SHIPPED]}
         evaluation.check_distinct([*chosen, FLOOR])
         scorers = {name: scorer_of(read_model(model)) for name, model in chosen.items()}
@@ -68,6 +66,13 @@ def evaluate_quality(
         (test_set,) = evaluation.drop_training_files({"Faces": files}, chosen, None, keep).values()
         report = Report("qnetjax", "quality.html", arguments=[data])
         return _compare(test_set, samples, scorers, split, report, folder.draft)
+
+
+def as_items(folder: PathLike, faces: FaceSet) -> tuple[ItemSet, dict[str, Sample]]:
+    """Returns a tree's faces as the evaluator takes them, and each item's sample by its name."""
+    samples = {sample.name: sample for sample in faces.samples}
+    items = [Item(Path(folder, name), name=name) for name in samples]
+    return ItemSet(items, lambda item: faces.read(samples[item.name])), samples
 
 
 class _Batches:
@@ -108,9 +113,8 @@ def _compare(
 ) -> dict[str, Any]:
     batches = {name: _Batches(scorer) for name, scorer in scorers.items()}
     methods = {name: own.add for name, own in batches.items()} | {FLOOR: lambda x: {"score": sharpness(x)}}
-    found = evaluation.score_set(
-        "Faces", test_set, test_set.files.load, methods, lambda _, x: {"path": x.name}
-    )
+    load = test_set.files.load
+    found = evaluation.score_set("Faces", test_set, load, methods, lambda _, item: {"path": item.name})
     read = [row for row in found.by_method[FLOOR] if not row["error"]]
     if not read:
         raise UsageError("No face of this split could be read.")

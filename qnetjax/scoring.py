@@ -21,10 +21,10 @@ from input_pipeline.media.pixels import at_most, upright
 from qnetjax.onnx_models import scorer_of
 from qnetjax.quality_model import SHIPPED_MODELS, read_model
 
-_GROUP = 32  # faces that are scored together
+_GROUP = 32  # About this many faces are scored together.
 _THUMBNAIL = 112
 _MOST_SHOWN = 1000
-_SMALL = 40  # pixels; a face under this scores low whatever its quality
+_SMALL = 40  # A face under this many pixels scores low whatever its quality.
 
 
 def describe_face(box: Box) -> Result:
@@ -68,8 +68,8 @@ class Score(Command):
     def examine(self, job: Job) -> tuple[Result, Result]:
         if job.path not in self._ahead:
             self._look_ahead([job.path, *job.upcoming])
-        if (found := self._ahead.pop(job.path)) is None:  # alone, so that its fault falls on no other file
-            self._rate([found := self._find(job.path)])
+        if (found := self._ahead.pop(job.path)) is None:
+            self._rate([found := self._find(job.path)])  # It is redone alone, so a fault is surely its own.
         job.note = found.note
         card = {"thumbnails": [job.keep(picture) for picture in found.thumbnails], "sides": found.sides}
         notes = [] if found.faces else ["No face was found."]
@@ -78,7 +78,7 @@ class Score(Command):
         return {"faces": found.faces, "note": " ".join(notes)}, card
 
     def _look_ahead(self, paths: list[str]) -> None:
-        """Scores several files together, as a batch for one face would be mostly padding."""
+        """Scores several files together, since one face wastes most of a batch. One that fails gets None."""
         self._ahead = {}
         batch: dict[str, _Faces] = {}
         for path in paths:
@@ -98,7 +98,7 @@ class Score(Command):
             photo.note,
             [describe_face(face.box) for face in found],
             [len(face.pixels) for face in found],
-            [at_most(face.pixels, _THUMBNAIL).copy() for face in found],  # a view would hold the photo
+            [at_most(face.pixels, _THUMBNAIL).copy() for face in found],  # A view would keep the photo.
             [self._scorer.shrink(face.pixels) for face in found],
         )
 
@@ -118,7 +118,7 @@ class Score(Command):
         shown = []
         for index in np.linspace(0, len(cards) - 1, min(len(cards), _MOST_SHOWN)).round().astype(int):
             path, face, picture, kept = cards[index]
-            if picture not in outcome.pictures:  # the run that is resumed showed other faces
+            if picture not in outcome.pictures:  # The run that is being resumed showed other faces.
                 pixels = crop(read_upright(path), Box(*face["box"])).pixels
                 picture = outcome.pictures.add(address(at_most(pixels, _THUMBNAIL)))
             shown.append((path, face, picture, kept))
@@ -164,6 +164,6 @@ class Filter(Score):
 
     def finish(self, outcome: Outcome, draft: Path) -> Result:
         kept = [result["path"] for result in outcome.results if result["kept"]]
-        if not outcome.pending:  # a list cannot say that it is incomplete
+        if not outcome.pending:  # A list cannot say that it is incomplete.
             (draft / "kept.txt").write_bytes(b"".join(os.fsencode(path) + b"\n" for path in kept))
         return super().finish(outcome, draft) | {"threshold": self._lowest, "kept": kept}

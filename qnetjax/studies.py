@@ -93,7 +93,7 @@ class Study(Score):
             {"path": card["path"], "box": face["box"], "side": side, "quality": face["quality"]}
             for card in outcome.cards
             for face, side in zip(card["faces"], card["sides"], strict=True)
-            if self.cropped or not face["small"]  # All are shown at the smallest one's size.
+            if self.cropped or not face["small"]  # A small face would shrink all the others too.
         ]
         if len(faces) < 2:
             raise UsageError(f"A study needs at least two faces, and {len(faces)} were found.")
@@ -120,7 +120,7 @@ def _range(face: Face) -> int:
 
 
 def _against_pairs(ratings: Ratings, out: PathLike) -> dict[str, Any]:
-    """A pair is unanimous if every rater answered it, and alike. A tie of scores counts half."""
+    """Compares Q-Net with the raters, on the pairs that they all answered alike. A tie counts half."""
     complete = [(facts, answers) for facts, answers in ratings.rated() if len(answers) == len(ratings.raters)]
     hits = []
     for facts, answers in complete:
@@ -143,7 +143,7 @@ def _against_pairs(ratings: Ratings, out: PathLike) -> dict[str, Any]:
 
 
 def _good_faces(ratings: Ratings, out: PathLike) -> dict[str, Any]:
-    """The threshold is the lowest range from which up every range that was rated has mostly good faces."""
+    """Suggests the lowest threshold above which every rated range of scores has mostly good faces."""
     good: list[list[bool]] = [[] for _ in range(_RANGES)]
     for facts, answers in ratings.rated():
         called_real = sum(answer in _LEVELS[3:] for answer in answers)

@@ -40,9 +40,8 @@ def build_task(config: ConfigDict) -> loop.Task:
     training, validation = open_faces(config.data)
     pretrained = _pretrained(config)
     encode = build_encoder(config.qnet)
-    maker = ExampleMaker(
-        training, config.data, real_faces(config.data.real), faceless_photos(config.data.faceless)
-    )
+    real, faceless = real_faces(config.data.real), faceless_photos(config.data.faceless)
+    maker = ExampleMaker(training, config.data, real, faceless)
     examples = maker.encoded(encode) if config.qnet.backbone == "dinov2" else maker.fresh()
     domains = len(training.generators)
     network = build_qnet(config.qnet, domains, config.compute_dtype)
@@ -71,7 +70,7 @@ def train_step(
     batch: Arrays,
     axis_name: str | None,
 ) -> tuple[TrainState, Losses]:
-    """Takes one step on a batch of `inputs`, `label`, `domain`, and `run`, within which labels compare."""
+    """Takes one step on a batch of `inputs`, `label`, `domain` and `run`. Only one run's faces are ranked."""
     alpha = config.loss.reversal * alpha_schedule(state.step / total_steps)
 
     def objective(params: dict[str, Tree], part: Arrays) -> tuple[jax.Array, Losses]:
@@ -106,7 +105,7 @@ def _log_terms(config: ConfigDict) -> None:
 
 
 def _pretrained(config: ConfigDict) -> Tree:
-    """Returns those of the parameters that do not start at random."""
+    """Returns the parameters that do not start at random."""
     if config.qnet.backbone != "vgg16" or not config.qnet.imagenet or config.data.start:
         return {}
     try:

@@ -47,10 +47,11 @@ _OTHER_WAYS = (
     "There are no built-in videos. To try training with no data at all, run:\nqnetjax --config=qnet_demo"
 )
 _SMALLEST_BLENDED = 48  # pixels
-_SIGHTINGS = 6  # of a track count as one example, so that a long track is drawn more often than a photo
-_WHOLE = 64  # faces of a track that a frozen encoder sees: 13 s at the usual rate
-_PARTIAL_SHARE = 0.5  # of the fakes in bags of features, which are swapped in a part of their track only
-# Between thumbnails. 95% of FaceForensics++'s fakes reach it with their originals, and under 5% of strangers.
+_SIGHTINGS = 6  # This many faces of a track count as one example, so it is drawn more often than a photo.
+_WHOLE = 64  # A frozen encoder sees this many faces of a track, which is 13 s at the usual rate.
+_PARTIAL_SHARE = 0.5  # In bags of features, this share of the fakes is swapped in a part of the track only.
+# In FaceForensics++, 95% of fakes' thumbnails correlate this well with their originals', and under 5% with a
+# stranger's.
 _LEAST_CORRELATION = 0.85
 
 Twins = Callable[[Sequence[Face], Filming, Generator], tuple[np.ndarray, np.ndarray]]  # a track and its fake
@@ -70,7 +71,7 @@ class Bags:
 
     count: int
     make: Callable[[int, Generator], Bag]
-    twins: bool = False  # each is a real track and a fake of it
+    twins: bool = False  # Each bag is a real track and a fake of it.
 
 
 @dataclass(frozen=True)
@@ -80,12 +81,12 @@ class BagShape:
     size: int
     tracks: int
     frames: int
-    segments: bool  # a frame from each part of a track, as TSN takes them, and not a run of frames
+    segments: bool  # A bag takes a frame from each part of a track, as TSN does, and not a run of frames.
     margin: float = MARGIN
     codecs: bool = False
     webm: bool = False
-    varied_share: float = 0.0  # of a labelled video's tracks, which are shifted and recoloured
-    whole: bool = False  # Tracks stay whole for a frozen encoder, and `frames` are chosen of their features.
+    varied_share: float = 0.0  # This share of a labelled video's tracks is shifted and recoloured.
+    whole: bool = False  # Tracks stay whole for a frozen encoder, and are cut to `frames` afterwards.
 
     @property
     def film(self) -> Filming:
@@ -167,7 +168,7 @@ def _bags(videos: ItemSet, shape: BagShape, twins: Twins | None) -> Bags:
 
 
 def _require_swapped_tracks(videos: ItemSet) -> None:
-    """Refuses fakes that teach a model of single faces nothing, as those with several tracks and no mask."""
+    """Refuses a set in which no track is known to be swapped, as when fakes show crowds and have no masks."""
     labelled = []
     fakes = videos.subset(item for item in videos.items if item.forged)
     for _, get_tracks in read_tracks(fakes, "Reading labels"):
@@ -268,13 +269,14 @@ class _Track(NamedTuple):
     item: Item
     rows: np.ndarray
     times: np.ndarray
-    thumbnail: np.ndarray  # of its first face, flattened
+    thumbnail: np.ndarray  # This is its first face, flattened.
 
 
 def beside_originals(videos: ItemSet, shape: BagShape) -> Bags:
-    """Returns bags of a swapped track and the real one that begins most like it, at the same times.
+    """Returns bags of a swapped track and the real one whose first face is most like it, at the same times.
 
-    Both are filmed alike or, with a `varied_share`, only varied alike, which is ten times as quick.
+    Both get the same `Filming`. With a `varied_share` they are only shifted and recoloured, which is ten
+    times as quick.
     """
     crops = _Crops(videos, shape)
     tracks = [
@@ -342,11 +344,8 @@ def _partly_swapped(real: np.ndarray, fake: np.ndarray, rng: Generator) -> np.nd
 
 def encoded(bags: Bags, features: FeatureCache, count: int, shape: BagShape) -> Bags:
     """Puts `count` bags of whole tracks through a frozen encoder once. Each draw takes other frames."""
-    order, memory, window = (
-        np.random.default_rng(0).permutation(bags.count),
-        Memory(),
-        replace(shape, whole=False),
-    )
+    order = np.random.default_rng(0).permutation(bags.count)
+    memory, window = Memory(), replace(shape, whole=False)
     made = []
     for index in progress(range(count), count, "Encoding faces"):
         bag = bags.make(int(order[index % bags.count]), np.random.default_rng([1, index]))

@@ -139,7 +139,7 @@ class Trial:
 
     @functools.cached_property
     def tracks(self) -> Tracks | BadFile:
-        """The video's face tracks, or why it cannot be read. Either is found out once."""
+        """The video's face tracks, or why it cannot be read. It is read only once, for all methods."""
         try:
             tracks: Tracks = self.files.load(self.video)
         except BadFile as error:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,13 @@ from forensics_core.reports.out_folder import write_picture
 from forensics_core.reproducing import Recipe, Result, Row, Settings, Setup, Table
 from input_pipeline.faces import generated
 from input_pipeline.faces.generated import FaceSet, Sample
-from input_pipeline.items import Item, ItemSet
+from input_pipeline.items import Item
 from qnetjax.onnx_models import scorer_of
-from qnetjax.quality_evaluation import FLOOR, LAYOUT, sharpness
+from qnetjax.quality_evaluation import FLOOR, LAYOUT, as_items, sharpness
 from qnetjax.quality_metrics import agreement_statistics
 from qnetjax.quality_model import read_model
 
+_SAMPLE_KEYS = ("path", "generator", "iteration", "label")  # A result has a `Sample`'s fields under these.
 _SMOKE = {
     "num_steps": 2,
     "batch_size": 2,
@@ -68,40 +70,28 @@ def _set_up(data: Mapping[str, Path], scale: str, folder: Path, data_dir: PathLi
         f"The paper's faces were never released. These are of {', '.join(faces.generators)}.",
         "Agreement is with generators' training progress. The paper's is with people, on swapped faces.",
     ]
-    return Setup(
-        {"training": {f"data.{key}": value for key, value in keys.items() if value}}, sets, departures
-    )
+    training = {f"data.{key}": value for key, value in keys.items() if value}
+    return Setup({"training": training}, sets, departures)
 
 
 def _score(folder: Path, faces: FaceSet, model: Any) -> list[Result]:
     """Scores a tree's faces with a Q-Net, or with a function from a face's pixels to a number."""
     scorer = None if callable(model) else scorer_of(read_model(model))
-    samples = {sample.name: sample for sample in faces.samples}
-    files = ItemSet(
-        [Item(folder / name, name=name) for name in samples], lambda i: faces.read(samples[i.name])
-    )
-    (test_set,) = evaluation.drop_training_files(
-        {folder.name: files}, {"this row": model}, None, [False]
-    ).values()
+    files, samples = as_items(folder, faces)
+    test_sets = evaluation.drop_training_files({folder.name: files}, {"this row": model}, None, [False])
 
     def judge(face: Any) -> Result:
         return {"score": scorer([face])[0] if scorer else float(model(face))}
 
     def start_row(_: str, item: Item) -> Result:
-        sample = samples[item.name]
-        return {
-            "path": item.name,
-            "generator": sample.generator,
-            "iteration": sample.iteration,
-            "label": sample.label,
-        }
+        return dict(zip(_SAMPLE_KEYS, astuple(samples[item.name]), strict=True))
 
-    return evaluation.score_set(folder.name, test_set, files.load, {"": judge}, start_row).rows
+    return evaluation.score_set(folder.name, test_sets[folder.name], files.load, {"": judge}, start_row).rows
 
 
 def _statistics(rows: Sequence[Result]) -> dict[str, Statistic]:
     read = [row for row in rows if not row["error"]]
-    samples = [Sample(*(row[key] for key in ("path", "generator", "iteration", "label"))) for row in read]
+    samples = [Sample(*(row[key] for key in _SAMPLE_KEYS)) for row in read]
     return agreement_statistics([row["score"] for row in read], samples)
 
 
