@@ -25,7 +25,7 @@ def calibrate_checks(command: CheckCommand, folders: Sequence[PathLike], false_a
     """Returns the calibration of each of a command's checks, with the figures of all. Raises `UsageError`."""
     names = list(command.active)
     files = find_inputs(folders, {*command.suffixes, *ARCHIVE_SUFFIXES}).files
-    if not any(map(archive_format, files)):  # their members are counted once they are scored
+    if not any(map(archive_format, files)):  # An archive's members are counted once they are scored.
         require_enough(len(files), false_alarms, len(names))
     log.info("Scoring the honest files, to calibrate on them.")
     with tempfile.TemporaryDirectory() as out:
@@ -65,10 +65,9 @@ def share_false_alarms(
             log.warning("The check %s could judge none of the honest files, so it stays as it is.", name)
             continue
         scores = [min(file[name] + _ROUNDING, 1) if file.get(name) else 0 for file in files]
-        # A few faces are no ground for a lower threshold, and under its own `clones` has no regions to show.
-        shifts[name] = shift_at(
-            scores, rank, only_raise=judged < files_needed(false_alarms) or name == "clones"
-        )
+        # A few judged files cannot justify a lower threshold, and `clones` finds no regions below its own.
+        only_raise = judged < files_needed(false_alarms) or name == "clones"
+        shifts[name] = shift_at(scores, rank, only_raise=only_raise)
     flags = [any(shifted(score, shifts[name]) > THRESHOLD for name, score in file.items()) for file in files]
     figures = tally(flags, false_alarms) | {"shared": True}
     return {name: figures | {"shift": shift} for name, shift in shifts.items()}

@@ -8,7 +8,7 @@
     scratch/          whatever is being received or worked on
 
 The first three are the stored format. The rest is made again if the release, the flags or a model differ.
-A file exists once its record does, and no longer, so a killed server leaves nothing that a start cannot tidy.
+A file belongs to its case only while its record exists, so the next start can tidy up after a killed server.
 """
 
 import datetime
@@ -34,8 +34,10 @@ from forensics_core.migrations import read_versioned
 from forensics_core.reports.out_folder import log
 
 CASE_VERSION = 1
-CHECKS, COMPARISON = STAGES = "checks", "comparison"  # a new original costs a file only the second
+CHECKS, COMPARISON = STAGES = "checks", "comparison"  # After a new original, only the second is redone.
 FILE, ORIGINAL, CREDENTIALS, PASSED_OVER = "file", "original", "credentials", "passed over"
+_CASE_KEYS = "token", "name", "opened", "added"
+_UPLOAD_KEYS = "number", "name", "role", "stored", "fault", "source"
 _LONGEST_TITLE = 200
 
 
@@ -48,14 +50,14 @@ class Upload:
     """One file of a case, or one member of a ZIP or a PDF that was dropped."""
 
     number: int
-    name: str  # as the user knows it, with its folders
+    name: str  # This is what the user calls it, with its folders.
     role: str
-    stored: str  # its name in `uploads`
-    fault: str | None = None  # why a member was not taken; nothing is stored then
-    source: int | None = None  # the number of the ZIP or PDF that it came in
+    stored: str  # This is its name in `uploads`.
+    fault: str | None = None  # This says why a member was not taken, in which case nothing is stored.
+    source: int | None = None  # This is the number of the ZIP or PDF that it came in.
 
     found: dict[str, Result] = field(default_factory=dict, init=False)  # by stage
-    turn: int = field(default=0, init=False)  # it goes up when work in progress is no longer wanted
+    turn: int = field(default=0, init=False)  # It goes up when work in progress is no longer wanted.
 
     def is_signed_by(self, credentials: "Upload") -> bool:
         """Returns whether that upload is its `x.c2pa` or `x.jpg.c2pa`."""
@@ -76,9 +78,9 @@ class Case:
         self.opened = datetime.datetime.now().isoformat(timespec="seconds")
         self.uploads: dict[int, Upload] = {}
         self.lock = threading.RLock()
-        self.edition = time.time_ns() // 1000  # it goes up with each change, also over a restart
+        self.edition = time.time_ns() // 1000  # It goes up with each change, also over a restart.
         self.checking: Upload | None = None
-        self.indexed: dict[int, str | None] = {}  # the originals in the index, and why any was not read
+        self.indexed: dict[int, str | None] = {}  # It has each indexed original's fault, or None.
         self.newest_original = 0
         self.deleted = False
         self._added = 0
@@ -92,7 +94,7 @@ class Case:
         stored = [Upload(**json.loads(path.read_bytes())) for path in folder.glob("files/[0-9]*.json")]
         numbers = {upload.number for upload in stored}
         for upload in sorted(stored, key=lambda upload: upload.number):
-            if upload.source not in numbers:  # or its ZIP was only partly unpacked, and is done again
+            if upload.source not in numbers:  # A ZIP that is still there is unpacked again.
                 case._enter(upload)
         for upload, stage in itertools.product(case.uploads.values(), STAGES):
             with suppress(OSError, ValueError):
@@ -100,7 +102,7 @@ class Case:
                 if found.get("settings") == settings[stage]:
                     upload.found[stage] = found
         case._tidy()
-        case.indexed = {0: None}  # so that the index is brought up to date
+        case.indexed = {0: None}  # No original has this number, so the index will be brought up to date.
         return case
 
     def _tidy(self) -> None:
@@ -121,6 +123,11 @@ class Case:
         """Returns the folder of what a stage found in a file."""
         return self.folder / f"findings/{upload.number}/{stage}"
 
+    def outputs(self, *uploads: Upload) -> dict[str, Path]:
+        """Returns these files' maps and attachments, by their names in a download."""
+        folders = [self.findings(upload, stage) for upload in uploads for stage in upload.found]
+        return {path.relative_to(each).as_posix(): path for each in folders for path in each.glob("*/*")}
+
     def _record(self, upload: Upload) -> Path:
         return self.folder / f"files/{upload.number}.json"
 
@@ -140,7 +147,7 @@ class Case:
             (self.folder / name).mkdir(exist_ok=True)
 
     def with_role(self, role: str) -> list[Upload]:
-        """Returns the uploads of one role, in the order of their coming."""
+        """Returns the uploads of one role, the oldest first."""
         return [upload for upload in self.uploads.values() if upload.role == role]
 
     def originals(self) -> list[Upload]:
@@ -182,7 +189,7 @@ class Case:
                 return
             self._record(upload).unlink(missing_ok=True)
             del self.uploads[number]
-            if upload is not self.checking:  # or a new file could be read in its place
+            if upload is not self.checking:  # Otherwise the check could read a new file of that name.
                 self._taken.discard(upload.stored.casefold())
             upload.turn += 1
             _delete(self.path(upload))
@@ -216,7 +223,7 @@ class Case:
         _delete(self.findings(upload, stage))
 
     def keep(self, upload: Upload, stage: str, found: Result, draft: Path | None) -> None:
-        """Stores what a stage found, with the folder of its pictures. Without one it is not written."""
+        """Stores what a stage found, with its `draft` of pictures. With no draft it stays in memory only."""
         with self.lock:
             self._forget(upload, stage)
             if draft:
@@ -268,7 +275,7 @@ class Case:
             return {"edition": self.edition, "name": self.name, "title": self.title, "files": files}
 
     def _state(self, upload: Upload) -> Result:
-        """A file is `waiting`, `checking`, `done`, `failed` or `passed over`."""
+        """Describes a file, whose state is `waiting`, `checking`, `done`, `failed` or `passed over`."""
         stages = [upload.found[stage] for stage in STAGES if stage in upload.found]
         error = next(filter(None, [upload.fault, *(found["result"]["error"] for found in stages)]), None)
         waiting = bool(self.next_stage(upload))
@@ -288,10 +295,6 @@ class Case:
             "error": error,
             "card": "-".join(found["digest"] for found in stages) if has_card else None,
         }
-
-
-_CASE_KEYS = "token", "name", "opened", "added"
-_UPLOAD_KEYS = "number", "name", "role", "stored", "fault", "source"
 
 
 def _names(name: str, role: str) -> Iterator[tuple[str, str]]:
@@ -330,10 +333,10 @@ class Cases:
         for record in sorted(folder.glob("*/case.json")):
             try:
                 case = Case.open(record.parent, has_archive, settings)
-                if case.token in self.by_token:  # the user has copied a case's folder
+                if case.token in self.by_token:  # The user has copied a case's folder.
                     case.token = secrets.token_urlsafe(16)
                 self.by_token[case.token] = case
-                if not case.title:  # all its files were removed
+                if not case.title:  # All its files were removed.
                     self.delete(case)
             except (UsageError, OSError, ValueError, KeyError, TypeError) as error:
                 why = str(error) if isinstance(error, UsageError) else f"It is damaged: {cause(error)}."

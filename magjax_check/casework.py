@@ -26,22 +26,12 @@ from forensics_core.reports.pages import PathShortener, PictureFile, environment
 from forensics_core.runner import is_crowd, room_in_page
 from input_pipeline.media.archives import Unpacker
 from input_pipeline.media.files import archive_format, sidecar_of
-from magjax_check.cases import (
-    CHECKS,
-    COMPARISON,
-    FILE,
-    ORIGINAL,
-    PASSED_OVER,
-    STAGES,
-    Case,
-    CaseDeleted,
-    Upload,
-)
+from magjax_check.cases import CHECKS, COMPARISON, FILE, ORIGINAL, PASSED_OVER, Case, CaseDeleted, Upload
 from magjax_check.checks import CheckAll, is_incomplete
 from magjax_check.comparison import ComparisonCheck
 from magjax_check.comparison.archive import Archive
 
-_MOST_TRIES = 3  # of a file during whose check the process dies
+_MOST_TRIES = 3  # A file is given up once the process has died this often while checking it.
 
 
 class _Unwanted(BaseException):
@@ -49,10 +39,10 @@ class _Unwanted(BaseException):
 
 
 class CheckUploads(CheckAll):
-    """`magjax-check`, for one stage of one file."""
+    """Does what `magjax-check` does, for one stage of one file."""
 
     def run_check(self, check: Check, media: Media, job: Job) -> Finding:
-        job.on_frame()  # so that a photo that was removed gets no further check either
+        job.on_frame()  # This stops the checks of a photo that was removed, as it does a video's.
         return super().run_check(check, media, job)
 
     def show(self, media: Media) -> Result:
@@ -100,11 +90,11 @@ class Casework:
                 self._work_on(case, [], packed, CHECKS)
             elif case.indexed.keys() != {each.number for each in originals}:
                 self._index(case, originals)
-            elif due:  # a file with no findings yet goes before one that only has a new original to meet
+            elif due:  # A file with no findings goes before one that is only redone for a new original.
                 self._work_on(case, originals, *min(due, key=lambda each: each[1] in each[0].found))
             else:
                 return False
-        if case.deleted:  # the work may have made its folder again
+        if case.deleted:  # The work may have made its folder again.
             self._comparisons.pop(case, None)
             case.delete()
         return True
@@ -126,7 +116,7 @@ class Casework:
                 archive.index_file.unlink(missing_ok=True)
                 archive.state = ""
             faults, archives = archive.unread, [archive] * bool(originals)
-        except Exception as error:  # such as a full disk; the page goes on
+        except Exception as error:  # The page must outlive any fault, such as a full disk.
             if any(upload.number not in case.uploads for upload in originals):
                 return
             faults, archives = dict.fromkeys(paths, f"It could not be indexed: {cause(error)}."), []
@@ -145,7 +135,6 @@ class Casework:
             turn = upload.turn
             case.checking = upload
             case.edition += 1
-        newest = max((each.number for each in originals), default=0)
 
         def stop_if_unwanted() -> None:
             if upload.turn != turn or upload.number not in case.uploads:
@@ -156,21 +145,20 @@ class Casework:
                 if archive_format(case.path(upload)):
                     return self._unpack(case, upload, draft, stop_if_unwanted)
                 found = self._examine(case, upload, stage, draft, stop_if_unwanted)
-                found = self._named(case, upload, originals, found) | {"newest_original": newest}
+                found = self._named(case, upload, originals, found)
                 with case.lock:
                     stop_if_unwanted()
                     if all(number in case.uploads for number in found["shows"]):
                         case.keep(upload, stage, found, draft)
         except CaseDeleted:
             raise
-        except Exception as error:  # such as a full disk; the page goes on
+        except Exception as error:  # The page must outlive any fault, such as a full disk.
             why = str(error) if isinstance(error, BadFile) else f"It could not be checked: {cause(error)}."
             result = self._command.blank() | {"path": upload.name, "error": f"{upload.name}: {why}"}
             found = {"result": result | {"note": None}, "card": None, "note": None, "taken": 0}
             with case.lock:
                 stop_if_unwanted()
-                found = self._named(case, upload, originals, found) | {"newest_original": newest}
-                case.keep(upload, stage, found, None)
+                case.keep(upload, stage, self._named(case, upload, originals, found), None)
         finally:
             case.let_go(upload)
 
@@ -188,7 +176,7 @@ class Casework:
                     continue
                 sidecar = sidecar_of(member.path) if upload.role == FILE else None
                 name = case.add(name, upload.role, Path(member.path), source=upload.number).name
-                if sidecar:  # `x.c2pa` may be of several namesakes
+                if sidecar:  # It is named after its picture, which may have been given a number.
                     stem = name if sidecar.stem == Path(member.path).name else os.path.splitext(name)[0]
                     case.add(f"{stem}.c2pa", FILE, sidecar, source=upload.number)
             for name, why in passed_over.items():
@@ -217,23 +205,18 @@ class Casework:
         )
         command = self._for_checks if stage == CHECKS else self._with({COMPARISON: self._comparison(case)[1]})
         result, card = command.examine(job)
-        for leftover in draft.glob("*.mp4"):  # a copy for the page that no card has taken
+        for leftover in draft.glob("*.mp4"):  # No card has taken this copy of a video.
             leftover.unlink()
         result = {"path": job.path, "error": None, **result, "note": job.note}
         if card and stage == CHECKS:
             card |= {"original": None, "checked_on": str(datetime.date.today())}
         # What failed is tried again at the next start, when a missing model may be there.
         settings = None if is_incomplete(result) else self.settings[stage]
-        return {
-            "result": result,
-            "card": card,
-            "note": job.note,
-            "taken": room - job.room,
-            "settings": settings,
-        }
+        used = room - job.room
+        return {"result": result, "card": card, "note": job.note, "taken": used, "settings": settings}
 
     def _named(self, case: Case, upload: Upload, originals: list[Upload], found: Result) -> Result:
-        """Gives each file the name that it came with. `shows` lists the originals that are named."""
+        """Replaces stored paths by the user's names, and notes which originals were compared and shown."""
         text, shows = json.dumps(found, allow_nan=False), []
         for each in sorted([upload, *originals], key=lambda each: -len(each.stored)):
             path, name = (json.dumps(os.fspath(said))[1:-1] for said in (case.path(each), each.name))
@@ -243,6 +226,7 @@ class Casework:
         found = json.loads(text)
         # Unlike the command's, these results are part of a download, so they must not have local paths.
         found["result"] = json.loads(json.dumps(found["result"]), object_hook=self._shortened)
+        found["newest_original"] = max((each.number for each in originals), default=0)
         return found | {"shows": shows, "digest": _digest([found["result"], found["card"]])}
 
     def _shortened(self, fields: Result) -> Result:
@@ -252,17 +236,11 @@ class Casework:
         """Returns the values for what the page says of the checks, which is the same for every case."""
         parts = {name: {"flagged": None, "score": None} for name in self._for_originals.active}
         outcome = self._outcome([], [{"parts": parts}])
-        checks = self._for_originals.finish(outcome, Path())["checks"]  # originals may come at any time
+        checks = self._for_originals.finish(outcome, Path())["checks"]  # Originals may come at any time.
         return self._command.finish(outcome, Path()) | {"checks": checks}
 
     def _outcome(self, results: list[Result], cards: list[Result], **more: Any) -> Outcome:
-        nothing: Result = {
-            "errors": [],
-            "reading_notes": {},
-            "passed_over": {},
-            "pending": [],
-            "attached": False,
-        }
+        nothing: Result = dict(errors=[], reading_notes={}, passed_over={}, pending=[], attached=False)
         crowded, pictures = is_crowd(len(results)), PictureFile(Path())
         values: Result = nothing | more | {"with_originals": self.with_originals}
         return Outcome(results, cards, pictures=pictures, crowded=crowded, **values)
@@ -276,13 +254,9 @@ class Casework:
     def results(self, case: Case) -> Result:
         """Returns a case's results.json. The caller holds the case's lock."""
         outcome = self._outcome_of(case)
-        about = {
-            "complete": not outcome.pending,
-            "pending": outcome.pending,
-            "passed_over": outcome.passed_over,
-        }
         head = {"version": RESULTS_VERSION, "model": self._command.model_name()}
-        return head | about | {"results": outcome.results}
+        state = {"complete": not outcome.pending, "pending": outcome.pending}
+        return head | state | {"passed_over": outcome.passed_over, "results": outcome.results}
 
     def report(self, case: Case) -> Iterator[str]:
         """Yields the HTML of a case's report. The caller holds the case's lock."""
@@ -307,11 +281,12 @@ class Casework:
             passed_over={each.name: each.fault for each in case.with_role(PASSED_OVER)}
             | {f"{each.name} (an original)": each.fault or case.indexed[each.number] for each in unread},
             pending=[each.name for each in files if case.next_stage(each)],
-            attached=any(name.startswith(ATTACHMENTS) for each in files for name in outputs(case, each)),
+            attached=any(name.startswith(ATTACHMENTS) for name in case.outputs(*files)),
         )
 
     def _render(self, template: str, case: Case, uploads: list[Upload], /, **values: Any) -> Iterator[str]:
-        files = [PictureFile(case.findings(each, stage) / "pictures") for each in uploads for stage in STAGES]
+        folders = (case.findings(each, stage) for each in uploads for stage in each.found)
+        files = [PictureFile(folder / "pictures") for folder in folders]
         holders = {handle: file for file in files for handle in file.reopen()}
         pages = environment("magjax_check", self._shorten)
         return render(pages, template, lambda handle: holders[handle].source(handle), **values)
@@ -329,15 +304,9 @@ def _merged(upload: Upload) -> tuple[Result, Result | None]:
     return result, card and result | card
 
 
-def outputs(case: Case, upload: Upload) -> dict[str, Path]:
-    """Returns a file's maps and attachments, by their names in a download."""
-    folders = [case.findings(upload, stage) for stage in upload.found]
-    return {path.relative_to(each).as_posix(): path for each in folders for path in each.glob("*/*")}
-
-
 @contextmanager
 def _drafting(case: Case, upload: Upload) -> Iterator[Path]:
-    """Yields a folder to work in, and counts the tries that never end.
+    """Yields a folder to work in, and counts the tries during which the process died.
 
     A file that takes all memory or crashes a decoder would otherwise stop the server at every start.
     """

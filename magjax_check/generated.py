@@ -29,14 +29,14 @@ from forensics_core.reports.out_folder import digest
 FILE = "model.safetensors"
 _NOTES = "The pixels look AI-generated.", "The pixels do not look AI-generated."
 _NO_FLAG = "A higher score is more like an AI-generated picture. For flags, add --calibrate=HONEST_DIR."
-_RESIZED = {224: 256, 384: 440}  # the short side, by the side of the crop
+_RESIZED = {224: 256, 384: 440}  # For each size of crop, the short side is first resized to this.
 
 
 class GeneratedCheck(Check):
     """Scores how generated a photo looks, if `model` names a folder or a repository on the hub."""
 
     name = "generated"
-    shared: Mapping[str, Any] = {}  # the calibration that `magjax-check --calibrate` gives it
+    shared: Mapping[str, Any] = {}  # `magjax-check --calibrate` puts its calibration here.
 
     def __init__(self, model: PathLike | None) -> None:
         self._model = name = os.fspath(model or "")
@@ -105,11 +105,8 @@ def _convert(arrays: Mapping[str, np.ndarray]) -> tuple[Tree, Tree]:
     """Returns a `Dinov2`'s weights and the head, from timm's layout."""
 
     def dense(name: str) -> Tree:
-        kernel = arrays[f"vit.{name}.weight"]
-        return {
-            "kernel": np.moveaxis(kernel, 1, -1).reshape(len(kernel), -1).T,
-            "bias": arrays[f"vit.{name}.bias"],
-        }
+        kernel = np.moveaxis(arrays[f"vit.{name}.weight"], 1, -1)
+        return {"kernel": kernel.reshape(len(kernel), -1).T, "bias": arrays[f"vit.{name}.bias"]}
 
     def norm(name: str) -> Tree:
         return {"scale": arrays[f"vit.{name}.weight"], "bias": arrays[f"vit.{name}.bias"]}

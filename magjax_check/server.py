@@ -29,6 +29,7 @@ from starlette.responses import (
     FileResponse,
     HTMLResponse,
     JSONResponse,
+    PlainTextResponse,
     RedirectResponse,
     Response,
     StreamingResponse,
@@ -43,7 +44,7 @@ from forensics_core.command import ATTACHMENTS
 from forensics_core.reports.out_folder import log
 from forensics_core.reports.pages import environment, render
 from magjax_check.cases import FILE, ORIGINAL, Case, CaseDeleted, Cases
-from magjax_check.casework import Casework, CheckUploads, outputs
+from magjax_check.casework import Casework, CheckUploads
 
 MAX_UPLOAD = 2 * 10**9  # bytes
 _TOO_LARGE = f"It is larger than {MAX_UPLOAD // 10**9} GB, the limit here. Give it to magjax-check as PATH."
@@ -69,9 +70,9 @@ def serve(port: int, with_originals: bool, cases: PathLike | None = None, **flag
     port = listener.getsockname()[1]
     with listener, _stopping_in_order(), _folder_of(cases) as folder, contextlib.ExitStack() as stack:
         work = Casework(command, with_originals)
-        stack.callback(os.umask, os.umask(0o077))  # from here on, all that is written is the user's own
+        stack.callback(os.umask, os.umask(0o077))  # From here on, only the user can read what is written.
         opened = Cases(folder, bool(command.archives), work.settings)
-        log.setLevel(logging.ERROR)  # each file's message is on the page
+        log.setLevel(logging.ERROR)  # Each file's message is on the page.
         app = application(opened, work, port, None if cases is None else folder)
         config = uvicorn.Config(app, log_level="critical", ws="none", timeout_graceful_shutdown=1)
         server = uvicorn.Server(config)
@@ -86,8 +87,8 @@ def serve(port: int, with_originals: bool, cases: PathLike | None = None, **flag
                 while True:
                     opened.changed.clear()
                     with interrupts.allowed():
-                        if not sum(map(work.step, list(opened.by_token.values()))):  # cases take turns
-                            opened.changed.wait(1)  # on Windows, Ctrl-C does not end a wait
+                        if not sum(map(work.step, list(opened.by_token.values()))):  # Cases take turns.
+                            opened.changed.wait(1)  # On Windows, Ctrl-C does not end a wait.
         except KeyboardInterrupt:
             return 0
         finally:
@@ -116,7 +117,7 @@ def _folder_of(cases: PathLike | None) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def _stopping_in_order() -> Iterator[None]:
-    """By default these signals end the process at once, which would leave the uploads behind."""
+    """Turns SIGTERM and SIGHUP into an exception, since ending at once would leave the uploads behind."""
 
     def stop(number: int, _: object) -> None:
         raise Terminated(128 + number)
@@ -143,7 +144,7 @@ def application(cases: Cases, work: Casework, port: int, kept_in: Path | None) -
         return RedirectResponse(f"/{cases.new().token}/", 303)
 
     def page(request: Request) -> Response:
-        """An empty case is the first page, which lists the others."""
+        """Sends a case's page. That of an empty case is the first page, and lists the others."""
         if not (case := cases.by_token.get(request.path_params["token"])):
             return RedirectResponse("/", 303)
         pages = environment("magjax_check")
@@ -175,7 +176,7 @@ def application(cases: Cases, work: Casework, port: int, kept_in: Path | None) -
             with received.open("wb") as file:
                 async for chunk in request.stream():
                     file.write(chunk)
-            with contextlib.suppress(KeyError, ValueError, OverflowError):  # a comparison shows this date
+            with contextlib.suppress(KeyError, ValueError, OverflowError):  # A comparison shows this date.
                 os.utime(received, (int(query["modified"]) / 1000,) * 2)
             role = ORIGINAL if query.get("role") == ORIGINAL else FILE
             added = await run_in_threadpool(case.add, query.get("name", ""), role, received)
@@ -209,7 +210,7 @@ def application(cases: Cases, work: Casework, port: int, kept_in: Path | None) -
                 return _report(case, work, {})
             number = name.partition("/")[2].partition("-")[0]
             file = case.uploads.get(int(number)) if number.isdecimal() and len(number) < 20 else None
-            if not (path := file and outputs(case, file).get(name)):
+            if not (path := file and case.outputs(file).get(name)):
                 raise HTTPException(404)
         return FileResponse(path)
 
@@ -217,20 +218,17 @@ def application(cases: Cases, work: Casework, port: int, kept_in: Path | None) -
         """Sends the report alone if it needs no other file, and otherwise a ZIP of the whole folder."""
         case = case_of(request)
         with case.lock:
-            files = {
-                name: path for each in case.with_role(FILE) for name, path in outputs(case, each).items()
-            }
+            files = case.outputs(*case.with_role(FILE))
             zipped = any(name.startswith(ATTACHMENTS) for name in files)
             response = _report(case, work, files if zipped else {})
-        response.headers["content-disposition"] = (
-            f'attachment; filename="report.{"zip" if zipped else "html"}"'
-        )
+        file_name = "report.zip" if zipped else "report.html"
+        response.headers["content-disposition"] = f'attachment; filename="{file_name}"'
         return response
 
     def not_stored(_: Request, error: Exception) -> Response:
         if isinstance(error, CaseDeleted):
-            return Response(_NOT_OPEN, 404, None, "text/plain")
-        return Response(f"That could not be done: {cause(error)}.", 507, None, "text/plain")
+            return PlainTextResponse(_NOT_OPEN, 404)
+        return PlainTextResponse(f"That could not be done: {cause(error)}.", 507)
 
     routes = [
         Route("/", new_page),
@@ -243,7 +241,7 @@ def application(cases: Cases, work: Casework, port: int, kept_in: Path | None) -
         Route("/{token}/files/{number:int}", remove, methods=["DELETE"]),
         Route("/{token}/download", download),
         Route("/{token}/out/{name:path}", output),
-        Route("/{token}/{name:path}", output),  # for the cards in the page itself
+        Route("/{token}/{name:path}", output),  # The cards in the page itself link here.
     ]
     app = Starlette(routes=routes, exception_handlers={CaseDeleted: not_stored, OSError: not_stored})
     return _for_itself_only(app, port)
@@ -283,7 +281,7 @@ def _chunks(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def _is_another_account(client_port: int, port: int) -> bool:
-    """Returns whether a connection comes from another account than this one or, on Linux, root.
+    """Returns whether a connection comes from another account. On Linux, root counts as this account.
 
     A case's token is all that keeps it from a machine's other users, and the first page lists the tokens.
     """
@@ -300,7 +298,7 @@ def _is_another_account(client_port: int, port: int) -> bool:
 
 
 def _for_itself_only(app: ASGIApp, port: int) -> ASGIApp:
-    """Any site that the user has open can send requests to this machine, also under a name of its own."""
+    """Refuses other sites, which can make the user's browser ask this machine, even under their own name."""
     hosts = {f"{name}:{port}".removesuffix(":80") for name in ("127.0.0.1", "localhost")}
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
@@ -315,9 +313,7 @@ def _for_itself_only(app: ASGIApp, port: int) -> ASGIApp:
             own = f"http://{headers.get('host')}"
             other_site = headers.get("sec-fetch-site") in ("cross-site", "same-site")
             if headers.get("host") not in hosts or other_site or headers.get("origin", own) != own:
-                answer = Response(
-                    f"Type http://127.0.0.1:{port}/ into the address bar.", 403, None, "text/plain"
-                )
+                answer = PlainTextResponse(f"Type http://127.0.0.1:{port}/ into the address bar.", 403)
         await answer(scope, receive, send_with_headers)
 
     return guarded

@@ -33,7 +33,7 @@ _NOTES = {
     "differs here": "The archive has a copy of it, which differs here: see the marked part.",
     "shares a part": "It shares a part with a picture in the archive, and the rest differs.",
 }
-_SHOWN = 3  # matches whose pictures are in the report
+_SHOWN = 3  # The report has the pictures of this many matches.
 _TAKEN, _EXIF, _ORIENTATION = 0x9003, 0x8769, 0x0112  # EXIF tags
 
 
@@ -144,7 +144,7 @@ def _described(match: Match, media: Media) -> Result:
 def _file_facts(path: str, frame: np.ndarray | None) -> Result:
     """Returns a file's size and dates. Of its metadata, nothing but a well-formed date gets through."""
     facts: Result = dict.fromkeys(("size", "bytes", "modified", "taken"))
-    if not os.path.isfile(path):  # a pipe cannot be read again
+    if not os.path.isfile(path):  # A pipe cannot be read again.
         return facts
     facts["bytes"] = os.path.getsize(path)
     with suppress(ValueError, OverflowError, OSError):

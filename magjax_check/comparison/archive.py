@@ -34,8 +34,7 @@ from input_pipeline.media.pixels import at_most, resize, upright
 from input_pipeline.media.video import SUFFIXES, Frame, Frames
 from magjax_check.comparison.points import STORED, PointIndex, find_points, pack
 
-INDEX_VERSION = 1  # of the tables, the points and the vocabulary; an index of another version is made again
-LONGEST_GAP = 4  # seconds between a video's key frames
+INDEX_VERSION = 1  # It covers the tables, points and vocabulary. An index of another version is made again.
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE files (file BLOB PRIMARY KEY, stamp TEXT, faults TEXT);
@@ -45,9 +44,10 @@ PRAGMA user_version = {INDEX_VERSION};
 COMMIT;
 """
 _READ_SIDE = 640
-_FRAME_RATE, _NEW_VIEW = 4, 14  # frames a second that are looked at; the mean change that makes a key frame
+_FRAME_RATE = 4  # This many frames a second are looked at.
+_LONGEST_GAP, _NEW_VIEW = 4, 14  # A key frame is taken after this many seconds, or this mean change.
 _MOST_LOGGED = 20
-_UNPACKING = threading.Lock()  # PDFium is not safe in threads
+_UNPACKING = threading.Lock()  # PDFium is not safe in threads.
 
 _Row = tuple[str, float | None, bytes]  # a member, a time and the packed points
 
@@ -75,7 +75,7 @@ class Archive:
 
     def __init__(self, paths: Sequence[PathLike], index_file: Path, shorten: Callable[[str], str]) -> None:
         self.paths, self.index_file, self.shorten = paths, index_file, shorten
-        self.state = ""  # it changes when any file does
+        self.state = ""  # It changes when any file does.
         self.entries: list[Entry] = []
         self.unread: dict[str, str] = {}  # the reason, by path
         self._unpacked: dict[str, tuple[tempfile.TemporaryDirectory[str], list[Input]]] = {}
@@ -116,7 +116,7 @@ class Archive:
                 try:
                     self._update(files, stamps)
                 except sqlite3.DatabaseError as error:
-                    if isinstance(error, sqlite3.OperationalError):  # the disk's fault, and not the file's
+                    if isinstance(error, sqlite3.OperationalError):  # The disk is at fault, not the file.
                         raise
                     log.info("The index %s is made again: %s.", self.index_file, error)
                     self.index_file.unlink()
@@ -155,7 +155,7 @@ class Archive:
         self.points = PointIndex([row[3] for row in rows])
 
     def _add(self, index: sqlite3.Connection, files: dict[bytes, str], stamps: dict[bytes, str]) -> None:
-        stopped = threading.Event()  # or Ctrl-C would wait for the end of a long video
+        stopped = threading.Event()  # Without it, Ctrl-C would wait for the end of a long video.
         with (
             closing(read_ahead(lambda file: _read_points(file, stopped), files.values())) as futures,
             ExitStack() as stack,
@@ -187,7 +187,7 @@ def _real_folder(folder: str) -> str | None:
 
 
 def _stamp(file: str) -> str:
-    with suppress(OSError):  # the reader says what is wrong
+    with suppress(OSError):  # The reader will say what is wrong.
         status = os.stat(file)
         return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
     return ""
@@ -241,7 +241,7 @@ def _key_frames(path: str) -> Iterator[Frame]:
     frames, last_time, last_view = Frames(path, _FRAME_RATE), -np.inf, np.zeros((24, 24, 3), np.uint8)
     for time, pixels in frames:
         view = resize(pixels, 24, 24)
-        if time - last_time >= LONGEST_GAP or cv2.absdiff(view, last_view).mean() > _NEW_VIEW:
+        if time - last_time >= _LONGEST_GAP or cv2.absdiff(view, last_view).mean() > _NEW_VIEW:
             last_time, last_view = time, view
             yield time, pixels
     if frames.fault:
@@ -249,7 +249,7 @@ def _key_frames(path: str) -> Iterator[Frame]:
 
 
 def read_small(path: str, side: int) -> np.ndarray:
-    """Returns a photo upright, at `side` pixels or more if it has them. A JPEG decodes far faster so."""
+    """Returns a photo upright, at `side` pixels or more if it has them. A JPEG then decodes far faster."""
     with opened(path) as image:
         scale = side / max(image.size)
         image.draft(None, (max(int(image.width * scale), 1), max(int(image.height * scale), 1)))

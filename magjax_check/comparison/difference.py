@@ -10,15 +10,15 @@ import numpy as np
 
 from input_pipeline.media.pixels import at_most
 
-ALIGNED_SIDE = 512  # pixels at which a match is confirmed
+ALIGNED_SIDE = 512  # A match is confirmed at this many pixels.
 _CORNERS, _WINDOW = 700, 15
 _CORRELATED = 0.75
 _FEWEST_CORNERS = 10
-_WHOLE = 0.5  # share of the corners that must agree for a match to be more than a shared part
-_HARSH = 135  # levels of contrast of a thin line, which letters have and few things in a photo
-_THINNEST = 0.015  # the spread of a shared part's corners, across its length
-_UNRELATED = 0.5  # the correlation of two whole pictures' shapes, below which neither is a copy
-_CLIPPED = 12  # levels from black or white, within which a channel may have been clipped
+_WHOLE = 0.5  # If a smaller share of the corners agree, the pictures only share a part.
+_HARSH = 135  # The thin lines of letters have this many levels of contrast, and few in a photo do.
+_THINNEST = 0.015  # A shared part's corners must spread this far in every direction, unlike a line of text.
+_UNRELATED = 0.5  # If two whole pictures' shapes correlate less than this, neither is a copy.
+_CLIPPED = 12  # Within this many levels of black or white, a channel may have been clipped.
 _ONE_WAY = 0.8
 _SAMPLES = 5000
 _BLURS = (0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0)
@@ -33,8 +33,8 @@ class Alignment(NamedTuple):
 
     transform: np.ndarray
     corners: np.ndarray  # (N, 2) places in the query at which both show the same
-    share: float  # of the corners that were tried
-    likeness: float  # their mean correlation
+    share: float  # This share of the corners that were tried agree.
+    likeness: float  # This is the mean correlation at the corners that were tried.
 
     @property
     def is_part(self) -> bool:
@@ -59,11 +59,8 @@ def overlaid(
     """Returns the query at `side` pixels at most, the other picture in its frame, and where that reaches."""
     small = at_most(query, int(side))
     source = at_most(other, max(round(max(small.shape[:2]) * scale_of(transform)), 1))
-    matrix = (
-        _to_pixels(small.shape, query.shape)
-        @ transform
-        @ np.linalg.inv(_to_pixels(source.shape, other.shape))
-    )
+    ours, theirs = _to_pixels(small.shape, query.shape), _to_pixels(source.shape, other.shape)
+    matrix = ours @ transform @ np.linalg.inv(theirs)
     size = small.shape[1::-1]
     warped = cv2.warpPerspective(source, matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
     reach = cv2.warpPerspective(np.ones(source.shape[:2], np.uint8), matrix, size, flags=cv2.INTER_NEAREST)
@@ -157,7 +154,7 @@ def _strokes(pixels: np.ndarray, corners: np.ndarray) -> np.ndarray:
 
 
 def _correction(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the transform between tracked corners, with perspective only if needed, and who agrees."""
+    """Returns the transform between tracked corners, with perspective only if needed, and its inliers."""
     affine, inliers = cv2.estimateAffine2D(source, target, ransacReprojThreshold=1, maxIters=500)
     if affine is None or np.abs(affine[:, :2] - np.eye(2)).max() > 0.3:
         return np.eye(3), np.zeros(len(source), bool)
@@ -175,11 +172,10 @@ def difference(query: np.ndarray, other: np.ndarray, alignment: Alignment, side:
     useful = _useful_side(query, other, alignment.transform, side)
     small, warped, reach = overlaid(query, other, alignment.transform, useful)
     across = np.abs(alignment.transform[0, :2])
-    if across.min() > 0.01 * across.max():  # one was turned, by no multiple of 90°
-        filled = (
-            _filled_corners(small) | overlaid(query, _filled_corners(other), alignment.transform, useful)[1]
-        )
-        reach = cv2.erode(reach & ~filled, np.ones((9, 9)), borderValue=0)  # the rim holds their thin tips
+    if across.min() > 0.01 * across.max():  # One was turned, by no multiple of 90°.
+        filled = overlaid(query, _filled_corners(other), alignment.transform, useful)[1]
+        filled = filled | _filled_corners(small)
+        reach = cv2.erode(reach & ~filled, np.ones((9, 9)), borderValue=0)  # The rim holds their thin tips.
     inside = cv2.erode(reach, np.ones((5, 5)), borderValue=1) > 0
     same = np.zeros_like(reach)
     longest = max(reach.shape)
@@ -197,7 +193,7 @@ def difference(query: np.ndarray, other: np.ndarray, alignment: Alignment, side:
     )
     noise = np.median(error[same] / (edges[same] + 20)) * (edges + 20)
     excess = error / (_FLOOR + _NOISE * noise + _EDGES * edges)
-    if alignment.is_part:  # the fit may have turned one smooth background into another
+    if alignment.is_part:  # The fit may have turned one smooth background into another.
         shapes = [(_blur(each, 2) - _blur(each, 8))[None, inside] for each in map(_grey, (ours, theirs))]
         if _correlations(*shapes)[0] < _UNRELATED:
             excess = np.maximum(excess, 2 - 6 * _blur(same.astype(np.float32), longest / 64))
@@ -248,9 +244,8 @@ def _error(one: np.ndarray, other: np.ndarray, same: np.ndarray, inside: np.ndar
     error = np.minimum(*errors)
     for source, own, colour in zip((one, other), errors, colours, strict=True):
         if colour > 0.6 * max(colours):
-            clipped = cv2.dilate(
-                255 - cv2.inRange(source, (_CLIPPED,) * 3, (255 - _CLIPPED,) * 3), np.ones((3, 3))
-            )
+            in_range = cv2.inRange(source, (_CLIPPED,) * 3, (255 - _CLIPPED,) * 3)
+            clipped = cv2.dilate(255 - in_range, np.ones((3, 3)))
             beyond_usual = own - 4 * np.median(own[same])
             error = np.maximum(error, _ONE_WAY * beyond_usual * (clipped == 0))
     return error

@@ -17,10 +17,10 @@ from magjax_check.comparison.difference import ALIGNED_SIDE, Alignment, align, c
 from magjax_check.comparison.points import QUERIED, Candidate, find_points
 
 MOST_MATCHES = 10
-FINEST_SIDE = 1024  # pixels at which the best match is compared
+FINEST_SIDE = 1024  # The best match is compared at this many pixels.
 _MOST_REJECTED = 6
-_SCANNED_SIDE = 224  # pixels at which a video's frames are tried
-_ALL = 0.94  # share of a picture that counts as all of it
+_SCANNED_SIDE = 224  # A video's frames are tried at this many pixels.
+_ALL = 0.94  # This share of a picture counts as all of it.
 
 
 class _Lead(NamedTuple):
@@ -40,16 +40,21 @@ class Match:
     """A picture of an archive that shows what the query does, or a part of it."""
 
     archive: Archive
-    entry: Entry  # with the time of the nearest frame, if it is a video
-    frame: Frame  # of the query
+    entry: Entry  # For a video, it has the time of the nearest frame.
+    frame: Frame  # This is the query's frame.
     pixels: np.ndarray
     alignment: Alignment
-    side: int = ALIGNED_SIDE  # at which it is compared
+    side: int = ALIGNED_SIDE  # It is compared at this many pixels.
 
     @functools.cached_property
     def map(self) -> np.ndarray:
         """Where it differs from the query: see `difference`."""
         return difference(self.frame[1], self.pixels, self.alignment, self.side)
+
+    @functools.cached_property
+    def in_view(self) -> tuple[float, float]:
+        """The shares of the query and of this picture that both show."""
+        return coverage(self.frame[1], self.pixels, self.alignment.transform)
 
     @property
     def differs(self) -> bool:
@@ -60,7 +65,7 @@ class Match:
         """Says what the query is to this picture."""
         if self.differs:
             return "shares a part" if self.alignment.is_part else "differs here"
-        ours, theirs = coverage(self.frame[1], self.pixels, self.alignment.transform)
+        ours, theirs = self.in_view
         if ours > _ALL:
             return "the same picture" if theirs > _ALL else "a crop of it"
         return "a wider view" if theirs > _ALL else "another crop"
@@ -68,17 +73,14 @@ class Match:
     @property
     def covers_most(self) -> bool:
         """Whether it is a copy of most of the query."""
-        return (
-            not self.alignment.is_part
-            and coverage(self.frame[1], self.pixels, self.alignment.transform)[0] > 0.5
-        )
+        return not self.alignment.is_part and self.in_view[0] > 0.5
 
     @property
     def closeness(self) -> float:
         """Grows with the share of the query that is the same in both."""
         query, transform = self.frame[1], self.alignment.transform
-        same = coverage(query, self.pixels, transform)[0] - np.mean(self.map > THRESHOLD)
-        if self.alignment.is_part:  # between unrelated parts, flat areas may agree by chance
+        same = self.in_view[0] - np.mean(self.map > THRESHOLD)
+        if self.alignment.is_part:  # Between unrelated parts, flat areas may agree by chance.
             same /= 2
         # A thumbnail hides differences, so it must not win by having none.
         detail = max(self.pixels.shape) / scale_of(transform) / min(max(query.shape), ALIGNED_SIDE)
@@ -95,7 +97,7 @@ def find_matches(frames: Sequence[Frame], archives: Sequence[Archive], name: str
         points = find_points(pixels := _working_copy(pixels), *QUERIED)
         for archive in archives:
             leads += [_Lead(each, archive, (time, pixels)) for each in archive.points.candidates(points)]
-    by_file: list[list[_Lead]] = []  # archives may overlap, and a video has many pictures
+    by_file: list[list[_Lead]] = []  # Archives may overlap, and a video has many pictures.
     for lead in sorted(leads, key=lambda lead: -lead.candidate.inliers):
         if group := next((each for each in by_file if each[0].entry.is_named(lead.entry.path)), None):
             group.append(lead)
@@ -107,7 +109,7 @@ def find_matches(frames: Sequence[Frame], archives: Sequence[Archive], name: str
         group = by_file.pop(0)
         try:
             match = _confirmed(group)
-        except BadFile as error:  # its own message has the full path, which a report must not
+        except BadFile as error:  # Its own message has the full path, which a report must not show.
             shown = group[0].archive.shorten(group[0].entry.path)
             raise BadFile(f"{shown} may match, but it cannot be read any more.") from error
         if match:
@@ -130,7 +132,7 @@ def _confirmed(leads: list[_Lead]) -> Match | None:
     """Reads the file of these leads, and compares it if one of the best two holds."""
     lead, entry = leads[0], leads[0].entry
     leads = [each for each in leads if each.frame[0] == lead.frame[0]][:2]
-    transforms = [each.candidate.transform for each in leads]  # a symmetric scene also fits when mirrored
+    transforms = [each.candidate.transform for each in leads]  # A symmetric scene also fits when mirrored.
     if entry.time is None:
         side = np.clip(FINEST_SIDE * scale_of(transforms[0]), ALIGNED_SIDE, 4 * FINEST_SIDE)
         pixels = read_small(lead.archive.readable(entry), int(side))
@@ -146,18 +148,15 @@ def _confirmed(leads: list[_Lead]) -> Match | None:
 
 
 def _nearest_frame(leads: list[_Lead]) -> tuple[float, np.ndarray, np.ndarray] | None:
-    """Tries each frame round the leads' key frames, since a still from between two differs from both.
+    """Tries each frame near the leads' key frames, since a still between two key frames differs from both.
 
     Returns the best one's time, pixels and transform.
     """
     nearest, most = None, -1.0
     query, tried = at_most(leads[0].frame[1], 2 * _SCANNED_SIDE), set()
     for lead in leads:
-        path, key, transform = (
-            lead.archive.readable(lead.entry),
-            lead.entry.time or 0,
-            lead.candidate.transform,
-        )
+        path = lead.archive.readable(lead.entry)
+        key, transform = lead.entry.time or 0, lead.candidate.transform
         key_frame = next(iter(Frames(path, start=key - 1e-3)))[1]
         if not align(lead.frame[1], key_frame, transform):
             continue
@@ -169,7 +168,7 @@ def _nearest_frame(leads: list[_Lead]) -> tuple[float, np.ndarray, np.ndarray] |
             if time > end:
                 break
             if time not in tried and (found := align(query, pixels, transform, _SCANNED_SIDE)):
-                transform = found.transform  # it follows the camera
+                transform = found.transform  # It follows the camera.
                 tried.add(time)
                 if found.likeness > most:
                     nearest, most = (time, pixels, transform), found.likeness

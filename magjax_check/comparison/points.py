@@ -20,11 +20,12 @@ VOCABULARY = Path(__file__).parents[1] / "shipped/vocabulary.faiss"
 # How many points are kept, and at how many pixels they are found.
 STORED, QUERIED = (500, 160_000), (900, 250_000)
 _RECORD = np.dtype([("place", "<f2", 4), ("code", "u1", 18)])
-_CELLS = 6  # along the longest side; strong points in one cell must not crowd out the other cells
-_PROBES, _MOST_CODES, _NEIGHBOURS = 16, 6000, 12  # for each point: lists and codes that are read, and votes
-_FAR = 0.25  # squared distance between descriptors, from which they say nothing
+_CELLS = 6  # The longest side has this many cells, which share the points, so that no part gets them all.
+_PROBES, _MOST_CODES = 16, 6000  # The search for one point reads this many lists and codes.
+_NEIGHBOURS = 12  # Each point has this many votes.
+_FAR = 0.25  # Descriptors at this squared distance or more have nothing in common.
 _SHORTLIST = 30
-_RATIO = 0.9  # of the distances to the nearest descriptor and to the second
+_RATIO = 0.9  # A pair counts if its distance is under this share of the second nearest descriptor's.
 _FEWEST_INLIERS = 6
 _TOLERANCE = 0.008
 
@@ -122,7 +123,7 @@ class PointIndex:
 
 
 def _fit(query: Points, stored: Points) -> tuple[int, np.ndarray]:
-    """Returns the affine transform that most pairs of like points agree on, and how many places do."""
+    """Finds the affine transform that most pairs of like points agree on. Returns their count, and it."""
     distances = stored.descriptors @ (-2 * query.descriptors.T)  # three times as fast as `faiss.knn`
     distances += (query.descriptors**2).sum(1)
     nearest, norms = (np.arange(len(distances)), distances.argmin(1)), (stored.descriptors**2).sum(1)
