@@ -1,4 +1,4 @@
-"""The one loop over a user's files. A file's fault costs that file, and a stop costs nothing that is done.
+"""Finds a user's files and loops over them. A bad file stops no other, and a stopped run keeps its results.
 
 A command that takes PATH is a subclass of `Command`. `run` hands it a `Job` for each input, and at the end
 the `Outcome` of them all.
@@ -19,7 +19,6 @@ from forensics_base.parallel import cluster_at
 from forensics_base.progress import progress_bar
 from forensics_core.command import ATTACHMENTS, Command, Outcome, Result
 from forensics_core.examining import Examiner, Style, say_faults, side_digests
-from forensics_core.inputs import each_input, find_files, places_of, unpacked
 from forensics_core.reports.out_folder import (
     Entry,
     Journal,
@@ -30,12 +29,12 @@ from forensics_core.reports.out_folder import (
     write_results,
 )
 from forensics_core.reports.pages import PathShortener, PictureFile, environment, write_page
-from forensics_core.scores_only import FILES, stream_results
-from input_pipeline.media.archives import Input
-from input_pipeline.media.files import ARCHIVE_SUFFIXES, listed
+from forensics_core.scores_only import FILES, PassedOver, stream_results
+from input_pipeline.media.archives import Input, Unpacker
+from input_pipeline.media.files import ARCHIVE_SUFFIXES, archive_format, each_file, find_inputs, listed
 from input_pipeline.media.tables import read_paths
 
-_CROWD, _ROOM = 100, 25 * 10**6  # inputs, and bytes of attachments in a page; so that it opens at once
+_CROWD, _ROOM = 100, 25 * 10**6  # These limits on a page's inputs and attached bytes let it open at once.
 
 
 def is_crowd(inputs: int) -> bool:
@@ -58,7 +57,7 @@ def run(
     scores_only: bool = False,
     cluster: str | None = None,
 ) -> Sequence[Result]:
-    """Runs a command on each file, and returns the results. What stops it is raised after the saving."""
+    """Runs a command on each file, and returns the results. If it is stopped, it saves them first."""
     flags = command.flags() | {"model": command.model_name(), "with_originals": with_originals}
     settings = json.loads(json.dumps(flags, default=str))
     if scores_only:
@@ -75,7 +74,7 @@ def run(
     ):
         start = functools.partial(Examiner, command, folder, workers)
         if scores_only:
-            inputs = each_input(paths, from_file, command, folder)
+            inputs = _unpacked(command, _streamed_files(command, paths, from_file, folder), paths, folder)
             return stream_results(command, inputs, folder, journal, interrupts, start)
         with interrupts.allowed():
             runner = _Runner(command, paths, list(from_file), folder, journal, settings)
@@ -108,6 +107,100 @@ def _naming_a_full_disk(out: PathLike) -> Iterator[None]:
         raise
 
 
+def _suffixes(command: Command) -> set[str]:
+    return {*command.suffixes, *(ARCHIVE_SUFFIXES if command.unpacks else ())}
+
+
+def _all_inputs(
+    command: Command, paths: list[PathLike], from_file: list[str], folder: OutFolder
+) -> tuple[list[Input], dict[str, str]]:
+    """Returns the inputs under the command line's paths and a list's, and why other files are passed over."""
+    found = find_inputs(paths, _suffixes(command), from_file)
+    ours = set(filter(_output_test(paths, folder), (*found.files, *found.passed_over)))
+    if not (files := [file for file in found.files if file not in ours]):
+        raise _nothing_in([*paths, *from_file[:1]])
+    _say_left_out(len(found.files) - len(files), folder)
+    files = command.choose(files)
+    inputs, passed_over = [], {path: why for path, why in found.passed_over.items() if path not in ours}
+    for each in _unpacked(command, files, paths, folder):
+        if isinstance(each, Input):
+            inputs.append(each)
+        else:
+            passed_over[each.path] = each.reason
+    if not inputs:
+        raise _nothing_in(paths, f" {files[0]}: {passed_over[files[0]]}")
+    return inputs, passed_over
+
+
+def _streamed_files(
+    command: Command, paths: list[PathLike], from_file: Iterable[str], folder: OutFolder
+) -> Iterator[str | PassedOver]:
+    """Yields the files one at a time, for `--scores_only`. It remembers none, so a file may come twice."""
+    is_output, left_out = _output_test(paths, folder), 0
+    for file, reason in each_file(paths, _suffixes(command), from_file):
+        if is_output(file):
+            left_out += not reason
+        elif file.lower().endswith(".c2pa"):
+            yield PassedOver(file, "It holds Content Credentials, which are read with their photo or video.")
+        else:
+            yield PassedOver(file, reason) if reason else file
+    _say_left_out(left_out, folder)
+
+
+def _unpacked(
+    command: Command, files: Iterable[str | PassedOver], paths: list[PathLike], folder: OutFolder
+) -> Iterator[Input | PassedOver]:
+    """Yields each file as an input, or a ZIP's or PDF's members, whose copies last until `folder` is left."""
+    unpacker = Unpacker(folder.unpacked, command.suffixes)
+    typed, archives = {os.fspath(path) for path in paths}, set[str]()
+    for file in files:
+        if isinstance(file, PassedOver):
+            yield file
+        elif not (command.unpacks and archive_format(file)):
+            yield Input(file, file, file)
+        elif file not in archives:
+            archives.add(file)
+            members, others = unpacker.unpack(file, file in typed)
+            yield from members
+            yield from map(PassedOver._make, others.items())
+
+
+def _output_test(paths: Sequence[PathLike], folder: OutFolder) -> Callable[[str], bool]:
+    """Returns a test for our earlier outputs, which are left out unless a path inside --out names them."""
+    out = folder.path.resolve()
+    named = [path for path in (Path(each).resolve() for each in paths) if out in path.parents]
+
+    def is_output(file: str) -> bool:
+        real = Path(os.path.realpath(file))
+        if not (out in real.parents and folder.is_ours(name := real.relative_to(out).as_posix())):
+            return False
+        if (asked_for := any(map(real.is_relative_to, named))) and folder.covers(name):
+            raise UsageError(f"{file} is where this command writes. Choose another --out.")
+        return not asked_for
+
+    return is_output
+
+
+def _say_left_out(count: int, folder: OutFolder) -> None:
+    if count:
+        log.warning("Earlier outputs in %s are left out: %d.", folder.path, count)
+
+
+def _nothing_in(paths: list[PathLike], why: str = "") -> UsageError:
+    return UsageError(
+        f"There are no images in {', '.join(map(str, paths)) or 'an empty list of paths'}.{why}"
+    )
+
+
+def _places_of(inputs: list[Input], places: Callable[[list[str]], list[str]]) -> dict[str, str]:
+    """Returns the name of each input's outputs. A member is named by its number, as in `case.zip.0001`."""
+    paths, number = [], 0
+    for before, each in zip([None, *inputs], inputs, strict=False):
+        number = number + 1 if before and before.source == each.source else 1
+        paths.append(each.source if each.name == each.source else f"{each.source}.{number:04}")
+    return dict(zip((each.name for each in inputs), places(paths), strict=True))
+
+
 class _Runner:
     """The state of one run that ends in a report."""
 
@@ -121,23 +214,13 @@ class _Runner:
         settings: Result,
     ) -> None:
         self._command, self._folder, self._journal = command, folder, journal
-        archives = ARCHIVE_SUFFIXES if command.unpacks else ()
-        files, self._passed_over = find_files(paths, from_file, {*command.suffixes, *archives}, folder)
-        files = command.choose(files)
-        inputs = [Input(file, file, file) for file in files]
-        if command.unpacks:
-            inputs, others = unpacked(files, paths, command.suffixes, folder)
-            self._passed_over |= others
+        inputs, self._passed_over = _all_inputs(command, paths, from_file, folder)
         self._inputs = {each.name: each for each in inputs}
-        self._places = places_of(inputs, command.places)
+        self._places = _places_of(inputs, command.places)
         for subfolder, endings in command.subfolders().items():
             folder.claim(f"{subfolder}/{place}{end}" for place in self._places.values() for end in endings)
-        self._arguments = [
-            *paths,
-            *from_file,
-            folder.path,
-            *(each for each in settings.values() if isinstance(each, str)),
-        ]
+        texts = (each for each in settings.values() if isinstance(each, str))
+        self._arguments = [*paths, *from_file, folder.path, *texts]
         self._with_originals = settings["with_originals"]
         self._crowded = is_crowd(len(self._places))
         self._pictures = PictureFile(folder.hidden / "pictures")
@@ -200,13 +283,13 @@ class _Runner:
         if command.template:
             about = {"complete": not outcome.pending} | {k: values[k] for k in ("pending", "passed_over")}
             write_results(folder.draft, values["model"], outcome.results, **about)
-            folder.commit()  # a disk with no room for the report may have room for this
+            folder.commit()  # A disk that has no room for the report may have room for the results.
             package = command.name.split()[0].replace("-", "_")
             pages = environment(package, str if self._with_originals else PathShortener(self._arguments))
             write_page(folder.draft / "report.html", pages, command.template, self._pictures.source, **values)
         folder.commit()
         self._written = bool(command.template)
-        if not outcome.pending:  # from now on the report holds the only copies of the inputs
+        if not outcome.pending:  # From now on, the report holds the only copies of the inputs.
             self._pictures.path.unlink(missing_ok=True)
             for entry in self._done.values():
                 entry["pictures"] = sorted(self._pictures.printed.intersection(entry["pictures"]))

@@ -7,19 +7,25 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from forensics_base.errors import UsageError
 from forensics_base.interrupts import Interrupts
 from forensics_base.progress import progress_bar
 from forensics_core.command import Command, Result
 from forensics_core.examining import Examiner, Style, say_faults, side_digests, stamp
-from forensics_core.inputs import PassedOver
 from forensics_core.reports.out_folder import RESULTS_VERSION, Journal, OutFolder, log, read_lines
 from forensics_core.reports.pages import PictureFile
 from input_pipeline.media.archives import Input
 
 FILES = RESULTS, PASSED_OVER = "results.jsonl", "passed_over.jsonl"
+
+
+class PassedOver(NamedTuple):
+    """A file that is not examined. These are the fields of its line in `passed_over.jsonl`."""
+
+    path: str
+    reason: str
 
 
 class StoredResults(Sequence[Result]):
@@ -63,10 +69,8 @@ class _Backlog:
         return int(self._table.execute("SELECT count(*) FROM inputs").fetchone()[0])
 
     def __iter__(self) -> Iterator[Input]:
-        return (
-            Input(*json.loads(text))
-            for (text,) in self._table.execute("SELECT input FROM inputs ORDER BY rowid")
-        )
+        for (text,) in self._table.execute("SELECT input FROM inputs ORDER BY rowid"):
+            yield Input(*json.loads(text))
 
     def close(self) -> None:
         self._table.close()
@@ -135,7 +139,7 @@ def _list_inputs(inputs: Iterable[Input | PassedOver], backlog: _Backlog, folder
 
 
 def _keep_earlier(command: Command, backlog: _Backlog, folder: OutFolder, resumed: bool) -> int:
-    """Drafts the results of a resumed run but for inputs that failed or changed, and returns their number."""
+    """Copies a resumed run's results to the draft, except failed and changed ones. Returns their number."""
     count = 0
     with (folder.draft / RESULTS).open("wb") as file:
         for result in read_lines(folder.path / RESULTS) if resumed else ():
