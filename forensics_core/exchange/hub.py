@@ -99,7 +99,7 @@ def upload(repository: str, files: Mapping[str, Path | bytes], public: bool) -> 
         try:
             hub.create_repo(repository, private=not public)
         except errors.HfHubHTTPError as error:
-            if error.response.status_code not in (403, 409):  # One may write where one may not create.
+            if error.response.status_code not in (403, 409):  # A user may only be allowed to write.
                 raise
             private = hub.model_info(repository).private
             if not private and not public:

@@ -11,14 +11,14 @@ from typing import Any, NoReturn
 import numpy as np
 from PIL import Image
 
-from forensics_base.errors import UsageError
+from forensics_base.errors import UsageError, cause
 from forensics_core.exchange import description
 from forensics_core.exchange.description import Output
 from input_pipeline.media.pixels import resize
 
 _TYPES = {"float": np.float32, "float16": np.float16, "double": np.float64, "uint8": np.uint8}
-_TRIAL_SIZE = 256, 384  # of the photo that a network with free sizes is tried on
-_ROUNDING = 1e-3  # by which a probability may pass 0 or 1
+_TRIAL_SIZE = 256, 384  # A network with free sizes is tried on a photo of about this size.
+_ROUNDING = 1e-3  # A probability may lie this far below 0 or above 1.
 _SUREST = 1e-7  # A probability is kept this far from 0 and 1, so that its logit is finite.
 
 Outputs = Mapping[str, np.ndarray]
@@ -32,9 +32,8 @@ def require_extra() -> None:
 
 def holds_onnx(folder: Any) -> bool:
     """Returns whether a folder is meant as an ONNX model, even if its description is missing or wrong."""
-    if not isinstance(folder, Path) or any(
-        (folder / x).exists() for x in ("weights.safetensors", "checkpoints")
-    ):
+    of_jax = "weights.safetensors", "checkpoints"
+    if not isinstance(folder, Path) or any((folder / name).exists() for name in of_jax):
         return False
     return any(folder.glob("**/*.onnx" if (folder / description.FILE).is_file() else "*.onnx"))
 
@@ -44,7 +43,7 @@ def open_session(model: str | bytes) -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read on import.
     import onnxruntime
 
-    onnxruntime.disable_telemetry_events()  # for Windows, and for a program that imported it before us
+    onnxruntime.disable_telemetry_events()  # This covers Windows, and an import that came before ours.
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # Its errors are raised, and need not be printed too.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -63,8 +62,9 @@ def parts_of(message: Any) -> Iterator[Any]:
     for field in message.DESCRIPTOR.fields:
         if field.message_type:
             value = getattr(message, field.name)
-            single = hasattr(value, "DESCRIPTOR")
-            for part in [value][: message.HasField(field.name)] if single else value:
+            if hasattr(value, "DESCRIPTOR"):  # The field holds one part at most, and not a list.
+                value = [value] if message.HasField(field.name) else []
+            for part in value:
                 yield from parts_of(part)
 
 
@@ -94,10 +94,6 @@ def _outside(path: Path, name: str) -> UsageError:
     return UsageError(f"{path} names weights outside its folder, {name!r}, so it is not opened.")
 
 
-def _one_line(error: Exception) -> str:
-    return " ".join(str(error).split())[:300].rstrip(".")
-
-
 class OnnxModel:
     """A folder with an ONNX network and its description. Any fault in either raises `UsageError`."""
 
@@ -107,9 +103,8 @@ class OnnxModel:
         self.spec = description.described(folder / description.FILE, self.fields)
         found = sorted(path.name for path in folder.glob("[!.]*.onnx") if path.name != self.spec.tracks)
         if not self.spec.file and len(found) != 1:
-            self.refuse(
-                "file", f"is missing. It must name the network: {', '.join(found) or 'an .onnx file'}"
-            )
+            choices = ", ".join(found) or "an .onnx file"
+            self.refuse("file", f"is missing. It must name the network: {choices}")
         self.file = self.spec.file or found[0]
         self.files = []  # the networks and their weights, by their names within the folder
         for field, name in ("file", self.file), ("tracks", self.spec.tracks):
@@ -146,7 +141,8 @@ class OnnxModel:
         try:
             return open_session(os.fspath(self.folder / name))
         except Exception as error:  # ONNX Runtime's errors share no base.
-            raise UsageError(f"ONNX Runtime cannot load {self.folder / name}: {_one_line(error)}.") from error
+            why = cause(error)[:300]
+            raise UsageError(f"ONNX Runtime cannot load {self.folder / name}: {why}.") from error
 
 
 class Network:
@@ -161,11 +157,8 @@ class Network:
         if not self._type:
             takes = ", ".join(f"{each.name} as {each.type}" for each in inputs)
             raise UsageError(f"{model.folder / model.file} must take one picture, and it takes {takes}.")
-        if self._type is np.uint8 and (list(self.spec.range), self.spec.mean, self.spec.std) != (
-            [0, 255],
-            0,
-            1,
-        ):
+        scaling = list(self.spec.range), self.spec.mean, self.spec.std
+        if self._type is np.uint8 and scaling != ([0, 255], 0, 1):
             self._refuse("range", 'must be [0, 255], with no "mean" or "std", since the network takes bytes')
         self._input = inputs[0].name
         fixed = self._fixed_axes(inputs[0].shape)
@@ -187,9 +180,8 @@ class Network:
         given = [spec.size] * 2 if isinstance(spec.size, int) else spec.size
         size = given or [height, width]
         if given and (height or size[0], width or size[1]) != tuple(size):
-            self._refuse(
-                "size", f"is {spec.size}, but the network takes [{height or 'any'}, {width or 'any'}]"
-            )
+            takes = f"[{height or 'any'}, {width or 'any'}]"
+            self._refuse("size", f"is {spec.size}, but the network takes {takes}")
         if not all(size) and (any(size) or spec.short_side or spec.task != "splices"):
             self._refuse("size", "is missing, and the network does not fix it")
         if spec.short_side and spec.short_side < max(size):
@@ -200,7 +192,7 @@ class Network:
 
     def _try_once(self) -> None:
         spec = self.spec
-        # Sizes that nothing divides show whether the network needs a `multiple`.
+        # Odd sizes show whether the network needs a `multiple`.
         shape = [min(spec.sides)] * 2 if spec.sides else [side + 1 for side in _TRIAL_SIZE]
         picture = self.fit(np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8))
         try:
@@ -240,8 +232,8 @@ class Network:
         found: list[Outputs] = []
         for start in range(0, len(pictures), count):
             part = np.array(pictures[start : start + count])
-            outputs = self.run_together(np.resize(part, (self._batch or len(part), *part.shape[1:])))
             rows = self._batch or len(part)
+            outputs = self.run_together(np.resize(part, (rows, *part.shape[1:])))
             # An output may have lost its batch axis, as it does after PyTorch's `squeeze`.
             whole = {name for name, x in outputs.items() if x.shape[:1] != (rows,)}
             found += [{k: x if k in whole else x[i] for k, x in outputs.items()} for i in range(len(part))]
@@ -258,9 +250,8 @@ class Network:
         try:
             found = self._session.run(None, {self._input: x})
         except Exception as error:  # ONNX Runtime's errors share no base.
-            raise ValueError(
-                f"On the shape {list(x.shape)}, ONNX Runtime says: {_one_line(error)}"
-            ) from error
+            why = cause(error)[:300]
+            raise ValueError(f"On the shape {list(x.shape)}, ONNX Runtime says: {why}") from error
         return {name: np.asarray(value) for name, value in zip(self._outputs, found, strict=True)}
 
     def logits(self, outputs: Outputs, name: str) -> np.ndarray:

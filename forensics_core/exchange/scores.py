@@ -4,6 +4,7 @@ import logging
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 from forensics_base.errors import BadFile, UsageError
@@ -41,7 +42,7 @@ def scores_of(path: PathLike, sets: Mapping[str, ItemSet], kind: str) -> Callabl
 
 
 def read_scores(path: PathLike, names: Sequence[str], kind: str = "videos") -> dict[str, float]:
-    """Reads another tool's scores. A path may have more folders than the name or, if clear, fewer."""
+    """Reads another tool's scores. A path may have extra folders, or fewer if it fits only one name."""
     parts = {name: PurePosixPath(unicodedata.normalize("NFC", name)).parts for name in names}
     endings = [(own[start:], name) for name, own in parts.items() for start in range(len(own))]
     whole, short = {own: name for name, own in parts.items()}, dict(endings)
@@ -70,9 +71,7 @@ def read_scores(path: PathLike, names: Sequence[str], kind: str = "videos") -> d
 
 
 def _number(text: str, where: str) -> float:
-    try:
+    with suppress(ValueError):
         if 0 <= (score := float(text.replace(",", "."))) <= 1:
             return score
-    except ValueError:
-        pass
     raise UsageError(f"{where}: the score must be a number from 0 to 1, not {text!r}.")

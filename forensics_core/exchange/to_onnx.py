@@ -20,26 +20,9 @@ from forensics_base.errors import UsageError
 
 _OPSET, _IR_VERSION = 18, 8  # Runtimes have read these since 2023.
 _END = np.iinfo(np.int64).max
-_SAME = {  # JAX's primitives that are ONNX operators under another name
-    **{
-        name: name.title()
-        for name in [
-            "abs",
-            "add",
-            "ceil",
-            "cos",
-            "div",
-            "erf",
-            "exp",
-            "floor",
-            "log",
-            "max",
-            "min",
-            "mul",
-            "neg",
-        ]
-    },
-    **{name: name.title() for name in ["and", "not", "or", "pow", "sign", "sin", "sqrt", "sub", "tanh"]},
+_NAMESAKES = "abs add and ceil cos div erf exp floor log max min mul neg not or pow sign sin sqrt sub tanh"
+_SAME = {  # Each of these primitives is one ONNX operator.
+    **{name: name.title() for name in _NAMESAKES.split()},
     **{"eq": "Equal", "ge": "GreaterOrEqual", "gt": "Greater", "le": "LessOrEqual", "lt": "Less"},
     **{"logistic": "Sigmoid", "copy": "Identity", "stop_gradient": "Identity"},
 }
@@ -165,9 +148,8 @@ class _Graph:
         """Puts a tensor's axes in another order."""
         if list(order) == sorted(order):
             return x
-        return (
-            self.op("Transpose", x, perm=list(map(int, order))) if isinstance(x, str) else x.transpose(order)
-        )
+        axes = list(map(int, order))
+        return self.op("Transpose", x, perm=axes) if isinstance(x, str) else x.transpose(axes)
 
     def call(self, function: Any, inputs: Sequence[Value]) -> list[Value]:
         """Adds all of a jaxpr's equations, and returns its outputs."""
@@ -196,7 +178,7 @@ class _Graph:
             x, axes = self.cast(inputs[0], np.int32) if logical else inputs[0], self.ints(params["axes"])
             y = self.op(_REDUCTIONS[primitive], x, axes, keepdims=0, noop_with_empty_axes=1)
             return self.cast(y, bool) if logical else y
-        if primitive == "jit" and params["name"] == "whole_softmax":  # of `exporting.OnnxOps`
+        if primitive == "jit" and params["name"] == "whole_softmax":  # `exporting.OnnxOps` calls it.
             return self.op("Softmax", *inputs)
         if primitive in _CALLS:
             return self.call(params.get("jaxpr") or params["call_jaxpr"], inputs)
@@ -332,7 +314,7 @@ class _Graph:
         return self.paste(x, update, starts, *(given.aval.shape for given in equation.invars[:2]))
 
     def _scatter(self, equation: Any, x: Value, index: Value, update: Value) -> Value:
-        """Covers the update of one window, which is what `vmap` makes of `dynamic_update_slice`."""
+        """Handles only the update of one window, which is what `vmap` makes of `dynamic_update_slice`."""
         whole, indices, part = (given.aval.shape for given in equation.invars)
         if len(indices) != 1 or len(part) != len(whole):
             raise _unknown("scatter")
@@ -396,7 +378,7 @@ class _Graph:
         return self.transpose(y, np.argsort(order).tolist())
 
     def _gather(self, equation: Any, x: Value, indices: Value) -> Value:
-        """Covers one window, and indexing by arrays in which each axis is picked from or taken whole."""
+        """Handles one window, and indexing by arrays in which each axis is picked from or taken whole."""
         numbers, shape = equation.params["dimension_numbers"], equation.invars[0].aval.shape
         picked, result = numbers.start_index_map, equation.outvars[0].aval
         if equation.invars[1].aval.ndim == 1:
@@ -409,10 +391,8 @@ class _Graph:
         last = self.ints([shape[axis] - 1 for axis in picked])
         indices = self.op("Min", self.op("Max", self.cast(indices, np.int64), self.ints([0])), last)
         y = self.op("GatherND", self.transpose(x, [*picked, *whole]), indices)
-        order = [
-            *(axis for axis in range(result.ndim) if axis not in numbers.offset_dims),
-            *numbers.offset_dims,
-        ]
+        offsets = numbers.offset_dims
+        order = [*(axis for axis in range(result.ndim) if axis not in offsets), *offsets]
         y = self.reshape(y, [result.shape[axis] for axis in order])
         return self.transpose(y, np.argsort(order).tolist())
 
