@@ -55,7 +55,7 @@ class Cell:
     name: str
     row: Row
     seed: int
-    recipe: Recipe | None  # with the seed and the user's settings, but without the keys that name the data
+    recipe: Recipe | None  # It has the seed and the user's settings, but no keys that name the data.
     minutes: float
     out: Path
 
@@ -89,28 +89,27 @@ class Cell:
         if todo := [name for name in setup.sets if name not in saved["sets"]]:
             log.info("\n%s", self)
             started = time.monotonic()
-            self._save(saved | {"running": True})
+            self._save(saved, running=True)
             try:
                 if config:
                     train(config, self.model)
                 for name in todo:
                     saved["sets"][name] = setup.sets[name](self.model)
-                    self._save(saved | {"running": True})
+                    self._save(saved, running=True)
             finally:
-                self._save(saved | {"seconds": round(saved.get("seconds", 0) + time.monotonic() - started)})
+                saved["seconds"] = round(saved.get("seconds", 0) + time.monotonic() - started)
+                self._save(saved, running=False)
                 jax.clear_caches()
         return {name: saved["sets"][name] for name in setup.sets}
 
     @property
     def _file(self) -> Path:
-        name = (
-            self.name if self.name.isidentifier() else hashlib.sha256(os.fsencode(self.name)).hexdigest()[:12]
-        )
-        return self.out / "scores" / name / f"{self.seed}.json"
+        digest = hashlib.sha256(os.fsencode(self.name)).hexdigest()[:12]
+        return self.out / "scores" / (self.name if self.name.isidentifier() else digest) / f"{self.seed}.json"
 
-    def _save(self, content: Result) -> None:
+    def _save(self, content: Result, running: bool) -> None:
         self._file.parent.mkdir(parents=True, exist_ok=True)
-        write_json(self._file, content | {"version": VERSION, "running": content.get("running", False)})
+        write_json(self._file, content | {"version": VERSION, "running": running})
 
 
 @dataclass(frozen=True)
@@ -161,26 +160,16 @@ class Reproducer:
             record["data"] = _bind(folder, record, given)
             if scale == "smoke":
                 given, data_dir = _made_up(chosen, out / "data" / "made_up"), out / "data" / "prepared"
-            trainer = _Trainer(
-                functools.partial(chosen.set_up, given, scale, out / "data", data_dir), self.train
-            )
+            set_up = functools.partial(chosen.set_up, given, scale, out / "data", data_dir)
+            trainer = _Trainer(set_up, self.train)
             setup = trainer.setup
             departures = [*setup.departures, *_departures(cells, scale, setup)]
             cells = [cell for cell in cells if not cell.recipe or cell.row.trains_on in setup.training]
             runs, failed = _run(cells, trainer, on_cluster)
             record |= {"departures": departures, "failed": failed}
             record["seconds"] = {str(cell): cell.stored().get("seconds") for cell in cells}
-            arguments = [out, *given.values(), *models]
-            metrics = write_figures(
-                folder.draft,
-                self.package,
-                chosen,
-                setup,
-                {cell.name: cell.row for cell in cells},
-                runs,
-                record,
-                arguments,
-            )
+            arguments, used = [out, *given.values(), *models], {cell.name: cell.row for cell in cells}
+            metrics = write_figures(folder.draft, self.package, chosen, setup, used, runs, record, arguments)
             write_json(folder.draft / RECORD, record)
         return record | {"metrics": metrics}
 
@@ -275,14 +264,10 @@ def _chosen_rows(table: Table, names: Sequence[str], models: Sequence[PathLike])
     """Returns the rows to run. The floors are always among them, and come last."""
     if unknown := [name for name in as_list(names) if name not in table.rows]:
         raise UsageError(f"This table has no row {unknown[0]}. Choose from {', '.join(table.rows)}.")
-    floors = table.layout.floors
-    rows = [
-        (name, table.rows[name]) for name in dict.fromkeys(as_list(names) or table.rows) if name not in floors
-    ]
-    paths = list(dict.fromkeys(map(os.fspath, as_list(models))))
-    rows += [
-        (name, Row(model=path, is_users=True)) for name, path in zip(short_names(paths), paths, strict=True)
-    ]
+    floors, paths = table.layout.floors, list(dict.fromkeys(map(os.fspath, as_list(models))))
+    wanted = dict.fromkeys(as_list(names) or table.rows)
+    rows = [(name, table.rows[name]) for name in wanted if name not in floors]
+    rows += zip(short_names(paths), (Row(model=path, is_users=True) for path in paths), strict=True)
     rows += [(name, table.rows[name]) for name in floors]
     evaluation.check_distinct([name for name, _ in rows])
     return dict(rows)
@@ -313,7 +298,7 @@ def _cells(rows: Mapping[str, Row], scale: str, seeds: int, settings: Settings, 
 
 
 def _plan(table: Table, scale: str, given: Mapping[str, Path], cells: Sequence[Cell]) -> str:
-    """Words what will be done with which data, and how long that may take."""
+    """Returns the plan's text: what will be done with which data, and how long that may take."""
     lines = [f"Plan: {table.title}, at the scale {scale}.", "", "Data:"]
     if scale == "smoke":
         lines[-1] += " made up."
@@ -331,9 +316,8 @@ def _plan(table: Table, scale: str, given: Mapping[str, Path], cells: Sequence[C
         lines.append(f"  {name}: {work}; {_duration(todo * one.minutes) if todo else 'done'}")
     machine = "one recent GPU" if scale == "paper" and not on_cpu() else "2 cores"
     total = _duration(sum(cell.minutes for cell in left))
-    return "\n".join(
-        [*lines, "", f"Time: a rough estimate is {total} on {machine}. The same command resumes."]
-    )
+    lines += ["", f"Time: a rough estimate is {total} on {machine}. The same command resumes."]
+    return "\n".join(lines)
 
 
 def _duration(minutes: float) -> str:
@@ -347,26 +331,20 @@ def _bind(folder: OutFolder, record: Result, given: Mapping[str, Path]) -> dict[
     """Refuses a folder whose cells are of another table, scale or data. Sets and seeds may be added."""
     file = folder.hidden / RECORD
     data = {name: _extent(path, folder.path) for name, path in given.items()}
+    earlier = record | {"data": {}}
     if any((folder.path / "scores").glob("*/*.json")) and file.is_file():
         earlier = read_versioned(file, VERSION)
-        changed = [
-            f"its {key} is {earlier[key]}" for key in ("table", "scale") if earlier[key] != record[key]
-        ]
-        changed += [
-            f"its {name} had other files"
-            for name in data
-            if earlier["data"].get(name, data[name]) != data[name]
-        ]
-        if changed:
-            raise UsageError(f"{folder.path} holds another reproduction: {changed[0]}. Choose another --out.")
-        write_json(file, record | {"data": earlier["data"] | data})
-    else:
-        write_json(file, record | {"data": data})
+    known = earlier["data"]
+    changed = [f"its {key} is {earlier[key]}" for key in ("table", "scale") if earlier[key] != record[key]]
+    changed += [f"its {name} had other files" for name in data if name in known and known[name] != data[name]]
+    if changed:
+        raise UsageError(f"{folder.path} holds another reproduction: {changed[0]}. Choose another --out.")
+    write_json(file, record | {"data": known | data})
     return data
 
 
 def _extent(path: Path, out: Path) -> dict[str, int]:
-    """Returns how many files and bytes a set has, by which a changed one is noticed."""
+    """Returns how many files and bytes a set has, so that a later start notices a change."""
     files = [path] if path.is_file() else [file for file in path.rglob("[!.]*") if out not in file.parents]
     sizes = [file.stat().st_size for file in files if file.is_file()]
     return {"files": len(sizes), "bytes": sum(sizes)}
@@ -377,9 +355,8 @@ def _made_up(table: Table, folder: Path) -> dict[str, Path]:
     index = folder / "index.json"
     if not index.is_file():
         folder.mkdir(parents=True, exist_ok=True)
-        write_json(
-            index, {name: str(path.relative_to(folder)) for name, path in table.made_up(folder).items()}
-        )
+        written = table.made_up(folder)
+        write_json(index, {name: str(path.relative_to(folder)) for name, path in written.items()})
     return {name: folder / path for name, path in json.loads(index.read_bytes()).items()}
 
 

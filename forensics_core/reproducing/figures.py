@@ -131,22 +131,12 @@ def _join(title: str, table: Table, results: Mapping[str, BySeed]) -> tuple[eval
     first = {method: next(iter(runs.values()), []) for method, runs in kept.items()}
     errors = [[row["error"] for row in run] for run in first.values() if run]
     unusable = [own[0] for own in zip(*errors, strict=True) if own[0] and len(set(own)) == 1]
-    scores = evaluation.Scores(
-        evaluation.TestSet(ItemSet([], str), left_out, warnings),
-        notes=[],
-        by_method=first,
-        faults={
-            m: [row["error"] for row in run if row["error"] not in (None, *unusable)]
-            for m, run in first.items()
-        },
-        rows=[
-            row | {"method": m, "seed": s}
-            for m, runs in kept.items()
-            for s, run in runs.items()
-            for row in run
-        ],
-        unusable=unusable,
-    )
+    faults = {
+        m: [row["error"] for row in run if row["error"] not in (None, *unusable)] for m, run in first.items()
+    }
+    rows = [row | {"method": m, "seed": s} for m in kept for s, run in kept[m].items() for row in run]
+    test_set = evaluation.TestSet(ItemSet([], str), left_out, warnings)
+    scores = evaluation.Scores(test_set, [], by_method=first, faults=faults, rows=rows, unusable=unusable)
 
     by_seed = {m: {seed: table.statistics(run) for seed, run in runs.items()} for m, runs in kept.items()}
     nothing = dict.fromkeys(table.layout.titles, Statistic.of_values(mean, {}))
@@ -171,7 +161,7 @@ def _join(title: str, table: Table, results: Mapping[str, BySeed]) -> tuple[eval
 
 
 def _seed_by_seed(first: Mapping[int, float], second: Mapping[int, float]) -> list[float]:
-    """Subtracts the runs that have the same seed. If their seeds differ, each run meets the other's mean."""
+    """Subtracts the runs that have the same seed. If the seeds differ, one side's mean is used instead."""
     if first.keys() == second.keys():
         return [first[seed] - second[seed] for seed in first]
     one, other = (np.array([*each.values()]) for each in (first, second))

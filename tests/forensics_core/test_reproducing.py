@@ -117,6 +117,14 @@ def test_going_on_does_only_the_new_seeds_and_sets(toy, tmp_path):
     assert len(toy.scored) == 5 and list(both["metrics"]) == ["first", "second"]
 
 
+def test_a_cell_that_died_is_no_longer_marked_as_running_once_it_ends(toy, tmp_path):
+    toy(seeds=1)
+    file = toy.out / "scores/poor/0.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"running": True}))
+    toy(seeds=1, data=toy.data | {"second": tmp_path / "second"})
+    assert json.loads(file.read_text())["running"] is False
+
+
 @pytest.mark.parametrize("fault", [RunStopped("loss is nan.", 1), MemoryError(), UsageError("No weights.")])
 def test_a_failed_run_costs_its_cell_and_is_tried_again(toy, fault):
     toy.faults["good", 1] = fault
