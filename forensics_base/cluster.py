@@ -30,10 +30,11 @@ from forensics_base.progress import warning_once
 from forensics_base.registry import Portable
 
 _LOOPBACK = "127.0.0.1"
-_CONNECTING, _PATIENCE = 5, 30  # seconds, until an address is given up, and between looks for workers
-_AHEAD = 8  # items for each worker, which may be done before the one that is waited for
-_IDLE = 300  # seconds after which a worker frees the model of a client that may have been killed
-_HOPELESS = 5  # items that crash their workers before any is done
+_CONNECTING = 5  # An address that is silent for this many seconds is given up.
+_PATIENCE = 30  # After waiting this many seconds for a task, the client checks that there are workers.
+_AHEAD = 8  # Each worker may run this many items ahead of the one that is waited for.
+_IDLE = 300  # After this many seconds, a worker frees the model of a client that may have been killed.
+_HOPELESS = 5  # The run stops if this many items crash their workers before any is done.
 _LOCAL = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
@@ -41,7 +42,7 @@ _LOCAL = {
     "distributed.nanny.pre-spawn-environ": {},  # Dask would set its variables in the user's own process.
 }
 log = logging.getLogger("magjax")
-_one_at_a_time = threading.Lock()  # in a worker, since a loaded model serves one thread
+_one_at_a_time = threading.Lock()  # A worker's loaded model can serve only one thread.
 
 
 @contextmanager
@@ -72,17 +73,17 @@ def connected(address: str) -> Iterator["Cluster"]:
 
 
 async def _greet(address: str) -> None:
-    """Fails unless Dask answers there. Its client would wait for ever for another program that is silent."""
+    """Fails unless Dask answers at the address. Its own client would wait for ever on a silent program."""
     arguments = distributed.Security().get_connection_args("client")
     await (await asyncio.wait_for(distributed.connect(address, **arguments), _CONNECTING)).close()
 
 
 @contextmanager
 def _deaf_to_ctrl_c() -> Iterator[None]:
-    """Keeps Ctrl-C from the threads that the block starts, and their processes. The client ends those."""
+    """Blocks Ctrl-C in the threads and processes that the block starts, since the client ends them itself."""
     with ExitStack() as stack:
         if sys.platform != "win32":
-            resource_tracker.ensure_running()  # Its start would lift the block.
+            resource_tracker.ensure_running()  # Starting it later would unblock the signal.
             before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
             stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
         yield

@@ -2,10 +2,11 @@
 
 On an accelerator, decoding a file takes far longer than its network does. So worker processes examine the
 files, and send their networks' inputs to the one process that holds the devices. A batch is always padded to
-its full size, so a row meets the same compiled program whatever stands beside it.
+its full size, so a row goes through the same compiled program whichever rows are beside it.
 """
 
 import functools
+import operator
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -69,11 +70,11 @@ class Address(NamedTuple):
 
     socket: Any
     key: bytes
-    count: int  # type: ignore[assignment]  # of networks
+    network_count: int
 
     def take_over(self, networks: Sequence[Network]) -> None:
-        """Has the devices run a worker's networks, which it has made in the same order as their holder."""
-        if len(networks) != self.count:
+        """Makes a worker's networks run on the shared devices. Both processes list them in one order."""
+        if len(networks) != self.network_count:
             raise UsageError("A worker process could not load every model. The lines above say why.")
         connection, lock = Client(self.socket, authkey=self.key), threading.Lock()
 
@@ -110,9 +111,8 @@ class _Queue:
         with self._changed:
             self._waiting += requests
             self._changed.notify_all()
-        return jax.tree.map(
-            lambda *parts: np.concatenate(parts), *(each.answer.result() for each in requests)
-        )
+        answers = [each.answer.result() for each in requests]
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *answers)
 
     def next_batch(self) -> list[_Request]:
         """Returns the oldest request with others of its shape that fit in, or nothing once it is closed."""
@@ -180,9 +180,8 @@ def _work(device: Any, queue: _Queue) -> None:
             for each in batch:
                 each.answer.set_exception(RuntimeError(cause(error)))
             continue
-        leaves, structure = jax.tree.flatten(outputs)
-        ends = np.cumsum([len(each.rows) for each in batch])
-        for each, end in zip(batch, ends, strict=True):
-            each.answer.set_result(
-                jax.tree.unflatten(structure, [x[end - len(each.rows) : end] for x in leaves])
-            )
+        start = 0
+        for each in batch:
+            own = operator.itemgetter(slice(start, start + len(each.rows)))
+            each.answer.set_result(jax.tree.map(own, outputs))
+            start += len(each.rows)

@@ -17,17 +17,8 @@ import numpy as np
 from forensics_core.exchange.hub import model_folder
 from forensics_core.exchange.runtime import OnnxModel, holds_onnx
 from forensics_core.models import model_name
-from forensics_core.reports.out_folder import (
-    REPORT_FILES,
-    digest,
-    output_names,
-    write_picture,
-)
-from forensics_core.reports.pages import (
-    PictureFile,
-    address,
-    data_address,
-)
+from forensics_core.reports.out_folder import REPORT_FILES, digest, output_names, write_picture
+from forensics_core.reports.pages import PictureFile, address, data_address
 from input_pipeline.media import IMAGE_SUFFIXES
 from input_pipeline.media.archives import Input
 from input_pipeline.media.images import Photo, is_photo, read_photo
@@ -41,19 +32,19 @@ ATTACHMENTS = "report_files"  # the subfolder for what has no room in the page
 class Job:
     """One input, and the means to write its outputs and to put its pictures in the report."""
 
-    path: str  # where it can be read, which for a member of a ZIP or a PDF is a temporary copy
-    place: str  # its outputs are named `<subfolder>/<place><ending>`
-    draft: Path  # the folder under which they are written
+    path: str  # For a member of a ZIP or a PDF, this is a temporary copy.
+    place: str  # The input's outputs are named `<subfolder>/<place><ending>`.
+    draft: Path  # The outputs are written under this folder.
     pictures: PictureFile
-    upcoming: Sequence[str]  # the next inputs, for a model that works in batches
-    crowded: bool  # there are so many inputs that the page can hold only small pictures
-    room: int  # bytes of attachments that the page can still hold
-    with_originals: bool  # the report may hold the input's private metadata and full path
-    scores_only: bool = False  # no picture is kept, and no file is written
-    note: str | None = None  # the reader's, on how the file was read
-    handles: list[int] = field(default_factory=list)  # of its pictures in the page
-    member: Input | None = None  # if it came in a ZIP or a PDF
-    on_frame: Callable[[], None] = lambda: None  # it is called for each frame, and may stop the job
+    upcoming: Sequence[str]  # A model that works in batches may read these next inputs early.
+    crowded: bool  # There are so many inputs that the page can hold only small pictures.
+    room: int  # The page can still hold this many bytes of attachments.
+    with_originals: bool  # The report may hold the input's private metadata and full path.
+    scores_only: bool = False  # No picture is kept, and no file is written.
+    note: str | None = None  # The decoder says here if the file was read in an unusual way.
+    handles: list[int] = field(default_factory=list)  # Each stands for one of its pictures in the page.
+    member: Input | None = None  # It is set if the input came in a ZIP or a PDF.
+    on_frame: Callable[[], None] = lambda: None  # It is called for each frame, and may stop the job.
     _attached: int = 0
 
     @property
@@ -62,7 +53,7 @@ class Job:
         return self.member.name if self.member else self.path
 
     def named(self, found: Any) -> Any:
-        """Returns a copy of what fits in JSON, with `name` wherever it has `path`."""
+        """Returns a copy of a JSON value, in whose texts `path` is replaced by `name`."""
         path, name = (json.dumps(each)[1:-1] for each in (self.path, self.name))
         return json.loads(json.dumps(found, allow_nan=False).replace(path, name))
 
@@ -85,7 +76,7 @@ class Job:
         return handle
 
     def attach(self, file: IO[bytes], media_type: str, as_script: bool = False) -> int | str:
-        """Puts something large in the page while there is room, and then beside it, for `source`.
+        """Puts a large file in the page if there is room, or else beside it. Returns what `source` takes.
 
         A page on disk may show a file beside it, but can read its pixels only if a script hands them over.
         """
@@ -96,7 +87,7 @@ class Job:
             self.handles.append(handle := self.pictures.add(data_address(file.read(), media_type)))
             return handle
         folders, name = posixpath.split(self.place)
-        if folders:  # they may lie above the user's argument, so the report must not name them
+        if folders:  # They may lie above the user's argument, so the report must not name them.
             name = f"{hashlib.sha256(os.fsencode(folders)).hexdigest()[:10]}-{name}"
         self._attached += 1
         name = f"{ATTACHMENTS}/{name}.{self._attached}.{'js' if as_script else media_type.split('/')[1]}"
@@ -132,14 +123,14 @@ class Outcome:
     """What has been done so far, in the order of the inputs."""
 
     results: list[Result]
-    cards: list[Result]  # of the inputs that `examine` got through: the result, `sha256`, and what it showed
-    errors: list[str]  # of the others
+    cards: list[Result]  # Each examined input has one, with its result, its `sha256` and what it shows.
+    errors: list[str]  # Each input without a card has one.
     reading_notes: dict[str, str]
     passed_over: dict[str, str]
     pending: list[str]
-    pictures: PictureFile  # on resuming a finished run, it lacks those that the report did not show
-    crowded: bool  # see `Job`
-    attached: bool  # the page needs files beside it
+    pictures: PictureFile  # After a finished run is resumed, it has only those that the report showed.
+    crowded: bool  # See `Job`.
+    attached: bool  # The page needs files beside it.
     with_originals: bool
 
 
@@ -147,13 +138,13 @@ class Outcome:
 class Command:
     """A command that takes PATH. A subclass's fields are its flags, which `--resume` requires unchanged."""
 
-    name: ClassVar[str]  # as it is typed: the package, and the command
-    template: ClassVar[str | None]  # without one there is neither a report nor results.json
-    files: ClassVar[Collection[str]] = REPORT_FILES  # what it writes at the top of --out
+    name: ClassVar[str]  # It is the command as it is typed, such as "magjax detect".
+    template: ClassVar[str | None]  # Without one, there is neither a report nor results.json.
+    files: ClassVar[Collection[str]] = REPORT_FILES  # It writes these at the top of --out.
     suffixes: ClassVar[Collection[str]] = IMAGE_SUFFIXES
-    unpacks: ClassVar[bool] = False  # it also takes such files from ZIPs and PDFs
+    unpacks: ClassVar[bool] = False  # It also takes files with those suffixes from ZIPs and PDFs.
     gives_scores: ClassVar[bool] = True
-    writing_flags: ClassVar[Collection[str]] = ()  # its flags that ask for more than scores
+    writing_flags: ClassVar[Collection[str]] = ()  # These flags ask for more than scores.
     shipped: ClassVar[Mapping[str, Path]] = {}  # the folder of each model that has a name
 
     model: Any
@@ -175,7 +166,7 @@ class Command:
         return output_names(inputs)
 
     def subfolders(self) -> Mapping[str, Collection[str]]:
-        """Returns the endings that an input's file may get in each subfolder: none, if it is turned off."""
+        """Returns the endings of an input's outputs in each subfolder. An unused subfolder has none."""
         return {}
 
     def choose(self, inputs: list[str]) -> list[str]:

@@ -95,7 +95,7 @@ class Scores:
     test_set: TestSet
     notes: list[str]
     by_method: dict[str, list[Row]]
-    faults: dict[str, list[str]]  # each method's own, on sound files
+    faults: dict[str, list[str]]  # These are each method's failures on files that were usable.
     rows: list[Row] = field(default_factory=list)  # in the order of results.json
     unusable: list[str] = field(default_factory=list)  # why each file could not be used by any method
 
@@ -227,7 +227,7 @@ def _notes(name: str, scores: Scores, layout: Layout) -> Iterator[str]:
 
 
 def named_models(models: Any) -> list[tuple[str, Any]]:
-    """Returns the name and model of each in a mapping or list, or of one. An empty name is not yet chosen."""
+    """Returns (name, model) pairs for a mapping, a list or one model. Only a mapping gives names."""
     if isinstance(models, Mapping):
         return [(str(name), model) for name, model in models.items()]
     if models is None:

@@ -1,4 +1,4 @@
-"""The flags that choose sets of files. A flag that is given twice is paired with its like, or refused."""
+"""The flags that choose sets of files. A repeated flag gives one value for each set, or is refused."""
 
 import argparse
 import os
@@ -57,7 +57,10 @@ def as_list(given: Any) -> list[Any]:
 
 
 def paired(flag: str, given: Any, *, shared: bool = False, **leaders: Sized) -> list[Any]:
-    """Returns a value, or None, for each set that the `leaders` name. One `shared` value serves them all."""
+    """Returns the value of `--flag`, or None, for each set. With `shared`, one value may serve all sets.
+
+    `leaders` are the flags that name the sets, such as `--images`, each with its values.
+    """
     values = [value or None for value in as_list(given)]
     counts = {leader: len(sets) for leader, sets in leaders.items() if sets}
     if not any(values):

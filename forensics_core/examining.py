@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from forensics_base.cluster import Cluster
 
 _UPCOMING = 15
-_MOST_IN_A_TASK, _LARGEST_TASK = 16, 4 * 10**6  # files, and their bytes; so a video goes to a worker alone
-_FILES_FOR_A_PROCESS, _MEMORY_FOR_A_PROCESS = 4, 2 * 10**9  # Starting one takes some seconds.
+_MOST_IN_A_GROUP, _LARGEST_GROUP = 16, 4 * 10**6  # A worker gets this many files, or bytes, at a time.
+_FILES_FOR_A_PROCESS, _MEMORY_FOR_A_PROCESS = 4, 2 * 10**9  # A process takes some seconds to start.
 
 Task = tuple[Input, str]  # an input, and the place of its outputs
 
@@ -69,7 +69,7 @@ class Examiner:
             return self._from_workers(tasks, count, pictures, room)
         if self._shares and self._networks and _processes_for(count) > 1:
             try:
-                Portable(_remade(self._command))
+                Portable(_remade(self._command))  # This raises if the command cannot be pickled.
                 return self._from_workers(tasks, count, pictures, room)
             except UsageError as error:
                 log.info("The files are examined one at a time. %s", error)
@@ -97,29 +97,27 @@ class Examiner:
 
 
 def _processes_for(count: int) -> int:
-    """Returns how many worker processes repay their start on so many inputs."""
+    """Returns how many worker processes are worth starting for `count` inputs."""
     if count < 2 * _FILES_FOR_A_PROCESS:
         return 1
     import psutil
 
-    cores = max((os.cpu_count() or 1) - 2, 2)
-    return min(
-        cores, count // _FILES_FOR_A_PROCESS, psutil.virtual_memory().available // _MEMORY_FOR_A_PROCESS
-    )
+    cores, memory = max((os.cpu_count() or 1) - 2, 2), psutil.virtual_memory().available
+    return min(cores, count // _FILES_FOR_A_PROCESS, memory // _MEMORY_FOR_A_PROCESS)
 
 
 def _remade(command: Command) -> Callable[[], Command]:
-    """Returns what makes the same command again, without its loaded models."""
+    """Returns a function that makes the same command again, without its loaded models."""
     return functools.partial(type(command), **command.flags())
 
 
 def _grouped(tasks: Iterable[Task], for_each_worker: int) -> Iterator[list[Task]]:
-    """Joins small files, since a scheduler takes a millisecond for each thing that it hands out."""
+    """Groups small files, since a scheduler takes a millisecond for each thing that it hands out."""
     group, size = [], 0
     for task in tasks:
         group.append(task)
         size += size_and_time(Path(task[0].path))[0]
-        if len(group) >= min(for_each_worker // 4, _MOST_IN_A_TASK) or size >= _LARGEST_TASK:
+        if len(group) >= min(for_each_worker // 4, _MOST_IN_A_GROUP) or size >= _LARGEST_GROUP:
             yield group
             group, size = [], 0
     if group:
@@ -141,7 +139,7 @@ class _Worker:
     make_command: Callable[[], Command]
     style: Style
     scratch: Path  # a folder under --out
-    room: int  # for each file, since no worker knows what the others have taken
+    room: int  # Each file gets this much, since no worker knows what the others have taken.
     devices: batching.Address | None = None
 
     @functools.cached_property
@@ -165,16 +163,10 @@ class _Worker:
                 drafts[-1].mkdir()
             return drafts[-1]
 
-        done = [
-            _Done(
-                entry,
-                None if self.style.scores_only else drafts[-1],
-                [pictures.source(handle).encode() for handle in entry["pictures"]],
-            )
-            for entry in _examine_each(
-                command, self.style, tasks, new_draft, pictures, self.room * len(tasks)
-            )
-        ]
+        done = []
+        for entry in _examine_each(command, self.style, tasks, new_draft, pictures, self.room * len(tasks)):
+            addresses = [pictures.source(handle).encode() for handle in entry["pictures"]]
+            done.append(_Done(entry, None if self.style.scores_only else drafts[-1], addresses))
         pictures.path.unlink(missing_ok=True)
         return done
 
@@ -240,10 +232,8 @@ def _examine(command: Command, job: Job, each: Input) -> Entry:
             raise BadFile(each.fault or f"{job.path} does not exist.")
         before, sides = size_and_time(Path(job.path)), side_digests(command, job.path)
         found, card = job.named(command.examine(job))
-        entry = _entry(job.name, job.place, found, note=job.note) | {
-            "pictures": job.handles,
-            "side_files": sides,
-        }
+        entry = _entry(job.name, job.place, found, note=job.note)
+        entry |= {"pictures": job.handles, "side_files": sides}
         if card is not None:  # The digest comes last, so that a file past a limit is refused at once.
             entry["card"] = card | {"sha256": job.sha256}
         else:
@@ -260,7 +250,7 @@ def _examine(command: Command, job: Job, each: Input) -> Entry:
 
 
 def _entry(name: str, place: str, found: Result, error: str | None = None, note: str | None = None) -> Entry:
-    """Returns an entry that `--resume` does not keep. `note` is the reader's."""
+    """Returns an entry that `--resume` does not keep. `note` says how the file was decoded."""
     notes = " ".join(filter(None, (found.get("note"), note))) or None
     result = {"path": name, "error": error, **found, "note": notes}
     nothing = dict.fromkeys(("sha256", "stamp", "card"))
@@ -285,7 +275,7 @@ def stamp(each: Input, sides: Sequence[str]) -> str:
 
 
 def say_faults(entry: Entry) -> None:
-    """Logs an entry's error, and the reader's note."""
+    """Logs an entry's error, and its note on how the file was decoded."""
     result = entry["result"]
     for line in filter(None, (result["error"], entry["note"] and f"{result['path']}: {entry['note']}")):
         log.warning("%s", line)

@@ -212,7 +212,7 @@ def estimate(statistics: Mapping[str, Statistic]) -> dict[str, Any]:
 
 
 def difference(first: Statistic, second: Statistic) -> dict[str, Any] | None:
-    """Returns the first figure less the second, on the files that both have, or None if those give none."""
+    """Returns the first figure minus the second on the files that both have, or None if either is missing."""
     shared = np.intersect1d(first.files, second.files)
     first, second = first.on(shared), second.on(shared)
     if first.value is None or second.value is None:

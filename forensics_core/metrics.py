@@ -33,7 +33,7 @@ class Ranking:
         return Ranking(self.scores, self.negatives, self.positives)
 
     def with_inverse_scores(self) -> "Ranking":
-        """Returns the ranking of one less each score."""
+        """Returns the ranking in which each score is replaced by 1 − score."""
         return Ranking(1 - self.scores[::-1], self.positives[::-1], self.negatives[::-1])
 
     @cached_property

@@ -119,7 +119,7 @@ def read_ratings(study: PathLike, files: PathLike | Iterable[PathLike], designs:
     answers: dict[str, list[str]] = {item: [] for item in key["items"]}
     raters: dict[str, str] = {}
     seen: dict[tuple[str, str], str] = {}
-    found = [find_inputs([given], {".csv"}) for given in listed(files)]  # Apart, a repeat shows.
+    found = [find_inputs([given], {".csv"}) for given in listed(files)]  # So a repeated file is noticed.
     for file in (file for each in found for file in each.files):
         before = len(seen)
         for line, cells in read_table(file, _COLUMNS):
@@ -153,12 +153,12 @@ def read_ratings(study: PathLike, files: PathLike | Iterable[PathLike], designs:
 
 
 def _plain(cell: str) -> str:
-    """The page puts an apostrophe before a name that looks like a formula, and spreadsheets may drop it."""
+    """Normalises a cell, and drops the apostrophe that the page puts before a name that is like a formula."""
     return " ".join(cell.removeprefix("'").split()).casefold()
 
 
 def share(hits: float, total: int, items: int | None = None) -> dict[str, Any]:
-    """Returns a share with its 95% interval, which counts `items`, as answers on one are not independent."""
+    """Returns a share with its 95% interval. That counts `items`, since answers on one item are related."""
     if not total:
         return {"share": None, "interval": None, "count": 0}
     return {"share": hits / total, "interval": rate_interval(hits / total, items or total), "count": total}

@@ -113,7 +113,7 @@ class Summary:
 
     @property
     def contenders(self) -> list[str]:
-        """The names of the methods that are no floors."""
+        """The names of the methods that are not floors."""
         return [method for method in self.methods if method not in self.layout.floors]
 
     def conclusion(self) -> list[str]:
@@ -242,14 +242,14 @@ def _gap(gap: Mapping[str, Any] | None) -> Cell:
 
 
 def _span(interval: Sequence[float], digits: int, sign: str = "") -> str:
-    """Words an interval, with more digits where rounding would leave it no width."""
+    """Formats an interval, with more digits where rounding would leave it no width."""
     low, high = interval
     digits = next((more for more in range(digits, 9) if round(low, more) < round(high, more)), digits)
     return f"{low:{sign}.{digits}f} to {high:{sign}.{digits}f}"
 
 
 def short_names(sources: Iterable[PathLike], parts: int = 2) -> list[str]:
-    """Names each source by its last `parts` parts, or by as many as tell it apart. Twins are numbered."""
+    """Names each source by its last `parts` parts, or by more if need be. Equal names are numbered."""
     paths = [PurePath(source) for source in sources]
     for length in itertools.count(parts):
         names = [PurePath(*path.parts[-length:]).as_posix() for path in paths]
@@ -283,7 +283,7 @@ def as_latex(text: str) -> str:
     """Escapes a user's text for LaTeX."""
 
     def spelt(found: re.Match[str]) -> str:
-        """XeLaTeX and LuaLaTeX take any script. pdfLaTeX would stop, so it gets the code points."""
+        """Gives XeLaTeX and LuaLaTeX the text itself, and pdfLaTeX, which would stop, its code points."""
         points = " ".join(f"U+{ord(character):04X}" for character in found[0])
         return rf"{{\ifdefined\Umathchar {found[0]}\else {points}\fi}}" if found[0].isprintable() else points
 

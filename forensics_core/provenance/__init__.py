@@ -40,7 +40,7 @@ class Provenance:
     trusted: bool | None  # `None` without a trust list
     says_generated: bool
     chain_broken: bool  # whether an earlier step of the credentials was altered or does not verify
-    remark: str  # the note, less the sentence that there are no credentials
+    remark: str  # It is the note, without the sentence that there are no credentials.
     steps: list[dict[str, str]]  # each signing's details by label, the last signing first
     claims: dict[str, str]  # the metadata by label
     encoding: dict[str, str]  # how the file is stored, by label

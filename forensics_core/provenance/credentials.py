@@ -85,8 +85,8 @@ class Credentials:
     state: State
     detail: str = ""  # why they are invalid, or where they are
     trusted: bool = False
-    expired: bool = False  # and no trusted time stamp shows that the certificate was valid at the signing
-    changed: bool = False  # whether the content is not what was signed, also if they are invalid
+    expired: bool = False  # The certificate has expired, and no trusted time stamp makes up for that.
+    changed: bool = False  # The content is not what was signed. Invalid credentials can say so too.
     cautions: list[str] = dataclasses.field(default_factory=list)
     breaks: Sequence[str] = ()  # what is wrong with earlier steps
     generated: str | None = None  # one of `WHOLE`, `PART` and `EITHER`
@@ -175,7 +175,7 @@ def _leaves_out_picture(details: _Json, path: PathLike) -> bool:
             picture = [(a, b) for marker, a, b in jpeg_segments(content) if marker in PICTURE_MARKERS]
         elif content[:4] == PNG_START:
             picture = [(a, b) for name, a, b in png_chunks(content) if name in (b"IDAT", b"PLTE")]
-        else:  # all that can be told is whether next to nothing was signed
+        else:  # In other formats, we can tell only whether almost nothing was signed.
             return len(content) - sum(end - start for start, end in excluded) < 32
     return any(start < b and a < end for start, end in excluded for a, b in picture)
 
@@ -194,7 +194,7 @@ def _failures(results: _Json) -> dict[str, list[str]]:
 
 
 def _judge(store: _Json, picture_left_out: bool) -> Credentials:
-    """Judges by the status codes: the library's "Invalid" does not mean altered, nor its "Valid" trusted."""
+    """Judges by the status codes. The library's "Invalid" may be unaltered, and its "Valid" untrusted."""
     results = store.get("validation_results", {}).get("activeManifest", {})
     passed = {each["code"] for key in ("success", "informational") for each in results.get(key, [])}
     failed = _failures(results)

@@ -136,7 +136,7 @@ def redacted(text: str, secrets: Iterable[str] = ()) -> str:
 
 
 def public_fields(fields: Sequence[Field]) -> list[Field]:
-    """Returns the fields that are not private, less whatever they repeat of those that are."""
+    """Returns the fields that are not private, and redacts whatever they repeat of the private ones."""
     kinds = PRIVATE_KINDS.keys() - {"keyword", "other"}
     private = [each for each in fields if each.kind in kinds and 3 <= len(each.text) <= 200][:100]
     values = {each.text for each in private}

@@ -36,7 +36,7 @@ from input_pipeline.media.stripping import (
 _LONGEST_READ = 2 * 10**6  # characters of a field
 _LONGEST_XMP = 16 * 10**6  # an editor's history or a phone's depth map makes a packet long
 _THUMBNAIL_SIDE = 320
-_TIME_ZONES = datetime.timedelta(hours=26)  # by which two clocks may differ at one moment
+_TIME_ZONES = datetime.timedelta(hours=26)  # Two correct clocks may differ by this much.
 _IPTC_NAMES = {
     5: "Title",
     25: "Keywords",
@@ -56,7 +56,7 @@ _IPTC_NAMES = {
     122: "CaptionWriter",
 }
 _IPTC_RESOURCE = 0x0404  # among Photoshop's
-_EXTENDED_XMP = b"http://ns.adobe.com/xmp/extension/\0"  # then 40 bytes that end in the part's offset
+_EXTENDED_XMP = b"http://ns.adobe.com/xmp/extension/\0"  # The next 40 bytes end in the part's offset.
 # These say how a file is stored, and nothing of where it is from.
 _TECHNICAL = re.compile(
     r"format|compression|(major|minor|compatible)_\w+|language|vendor_id|handler_name"
@@ -250,7 +250,7 @@ def _text_fields(header: Mapping[Any, Any]) -> Iterator[Field]:
 
 
 def _fields_that_decoders_skip(path: PathLike) -> Iterator[Field]:
-    """Decoders keep one of several blocks of a kind, and none of the XMP in a GIF, an AVI or a JPEG 2000."""
+    """Yields what decoders drop: repeated blocks of one kind, and the XMP in a GIF, an AVI or a JPEG 2000."""
     with mapped(path) as content:
         if content[:2] == JPEG_START:
             yield from _jpeg_fields(content)
@@ -317,7 +317,7 @@ def _video_fields(path: PathLike, encoding: dict[str, str]) -> Iterator[Field]:
 
 
 def _with_position(fields: list[Field]) -> list[Field]:
-    """Joins a latitude and a longitude into one field. Devices without a fix write zeros, which are none."""
+    """Joins a latitude and a longitude into one field. Drops the zeros that devices without a fix write."""
     halves = {f.key: f for f in fields if f.key in ("gpslatitude", "gpslongitude")}
     fields = [f for f in fields if f.key not in halves]
     if len(halves) == 2:

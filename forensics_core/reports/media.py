@@ -25,7 +25,7 @@ from input_pipeline.media.video import SUFFIXES, Frame, Frames, video_writer
 
 NO_PHOTO = "There is no photo in this picture: it looks like text, a chart or a drawing."
 _LARGEST_LOSSLESS, _LONGEST_JPEG = 4 * 10**6, 65500  # pixels
-_LARGEST_COPY = 100 * 10**6  # bytes of a video or a JPEG that is shown without encoding it again
+_LARGEST_COPY = 100 * 10**6  # A video or a JPEG of up to this many bytes is shown without encoding it again.
 _PREVIEW_SIDE, _PREVIEW_QUALITY = 640, 26
 _KEY_FRAMES, _KEY_FRAME_SIDE = 6, 1280
 
@@ -53,13 +53,12 @@ class DecodedPhoto(Frames):
 
     @functools.cached_property
     def windows(self) -> list[Window]:
-        """Where the photos lie in `pixels`, for a check that judges each alone. The result's note says so."""
+        """Where the photos lie in `pixels`, for a check that judges each alone. A page also gets a note."""
         windows = photo_windows(self.pixels)
         if windows != [without_bars(self.pixels)]:
-            which = (
-                "the one photo in it was" if len(windows) == 1 else f"each of its {len(windows)} photos was"
-            )
-            note = f"It looks like a screenshot or a page, so {which} judged alone." if windows else NO_PHOTO
+            which = "the one photo in it" if len(windows) == 1 else f"each of its {len(windows)} photos"
+            judged = f"It looks like a screenshot or a page, so {which} was judged alone."
+            note = judged if windows else NO_PHOTO
             self._job.note = f"{self._job.note or ''} {note}".lstrip()
         return windows
 
@@ -122,7 +121,7 @@ class DecodedVideo(Frames):
         self._rest = itertools.chain([next(self.stream)], self.stream)
 
     def __iter__(self) -> Iterator[Frame]:
-        """Goes on from where it was left, so a check that gives up leaves the rest to `card`."""
+        """Yields the frames that have not been read yet, so `card` can go on after a check gives up."""
         return self._rest
 
     def _stored_video(self) -> Path | None:
@@ -149,13 +148,13 @@ class DecodedVideo(Frames):
                     self.sizes.append((time, width, height))
                 if write:
                     write(time, at_most(pixels, _PREVIEW_SIDE))
-                if int(time) != second:
+                if int(time) != second:  # The comparison needs key frames, even with --scores_only.
                     second = int(time)
                     self._add_key_frame(time, at_most(pixels, _KEY_FRAME_SIDE))
                 yield time, pixels
 
     def _add_key_frame(self, time: float, pixels: np.ndarray) -> None:
-        """One too many drops a blank frame, or that most like the one before it: so each shot keeps one."""
+        """Adds a frame. If there are too many, it drops a blank one, or the one most like its predecessor."""
         self._keys.append((time, pixels, resize(pixels, 24, 24).astype(np.float32)))
         if len(self._keys) > _KEY_FRAMES:
             small = np.array([key[2] for key in self._keys])
@@ -193,7 +192,7 @@ Media = DecodedPhoto | DecodedVideo
 
 @contextmanager
 def open_media(job: Job, rate: float | None) -> Iterator[Media]:
-    """Opens a photo, or a video at `rate` frames a second. With no rate, all is read as a photo."""
+    """Opens a photo, or a video at `rate` frames a second. With no rate, any file is read as a photo."""
     try:
         media = DecodedPhoto(job) if rate is None or is_photo(job.path) else DecodedVideo(job, rate)
     except BadFile as error:
@@ -205,7 +204,7 @@ def open_media(job: Job, rate: float | None) -> Iterator[Media]:
 
 
 def _is_something_else(path: str) -> bool:
-    """Returns whether neither its ending nor its header says that a file is meant to be a photo or video."""
+    """Returns whether both a file's ending and its header say that it is not a photo or video."""
     readable = os.path.isfile(path) and os.access(path, os.R_OK)
     return readable and why_not_read(Path(path), SUFFIXES) == IS_OTHER and not is_cut_mp4(path)
 

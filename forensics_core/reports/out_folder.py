@@ -23,7 +23,7 @@ from input_pipeline.media.images import encode
 
 REPORT_FILES = ("results.json", "report.html")
 RESULTS_VERSION = 1
-JOURNAL_VERSION = 3  # of the lines, and of what the commands put in them
+JOURNAL_VERSION = 3  # Raise it when the lines change, or what the commands put in them.
 _LONGEST_NAME = 220  # bytes; file systems allow 255
 _GROWING = ""  # It stands for the digest of a file that is being added to.
 log = logging.getLogger("magjax")
@@ -47,11 +47,12 @@ class OutFolder:
         self.path = local(out)
         self.hidden = self.path / ".magjax"
         self.draft = self.hidden / "draft"
-        self.unpacked = self.hidden.resolve() / "unpacked"  # for copies of inputs, which go when it is left
-        self.kept: set[str] = set()  # earlier files that the first commit leaves
+        self.unpacked = self.hidden.resolve() / "unpacked"  # Copies of inputs lie here until the run ends.
+        self.kept: set[str] = set()  # The first commit leaves these earlier files in place.
         self._names = names
         self._list = self.hidden / "files.jsonl"
-        self._ours: dict[str, set[str]] = {}  # digests: a killed commit leaves the old file or the new
+        # Each name has several digests, since a commit that is killed may leave the old file or the new.
+        self._ours: dict[str, set[str]] = {}
         self._committed = False
 
     def __enter__(self) -> Self:
@@ -79,12 +80,12 @@ class OutFolder:
         for folder in reversed((self.hidden, *self.hidden.parents)):
             if not folder.is_dir():
                 folder.mkdir(exist_ok=True)
-                stack.callback(_quietly, folder.rmdir)  # if it is still empty
-        stack.enter_context(FileLock(self.hidden / "lock", blocking=False))  # a killed process drops it
+                stack.callback(_quietly, folder.rmdir)  # This fails unless it is still empty.
+        stack.enter_context(FileLock(self.hidden / "lock", blocking=False))  # A killed process frees it.
         stack.callback(_quietly, (self.hidden / "lock").unlink)
         for folder in self.draft, self.unpacked:
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        shutil.rmtree(self.unpacked, ignore_errors=True)  # a killed run leaves it
+        shutil.rmtree(self.unpacked, ignore_errors=True)  # A killed run leaves it behind.
         self.discard()
         for folder in filter(Path.is_dir, (self.path, *(self.path / name for name in self._names))):
             with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
@@ -125,7 +126,7 @@ class OutFolder:
         self.claim(new)
         if not self._committed:
             self._remove_earlier()
-        _append_lines(self._list, new.items())  # first, so that no file of ours is ever unlisted
+        _append_lines(self._list, new.items())  # This comes first, so that no file of ours is ever unlisted.
         for name, content in new.items():
             self._record(name, content)
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -288,7 +289,7 @@ def digest(path: PathLike) -> str:
 
 
 def _append_lines(path: Path, values: Iterable[object]) -> None:
-    """Each line begins with its line break, so that one that was cut off spoils no other."""
+    """Appends JSON lines. Each begins with a line break, so a line that was cut off spoils no other."""
     with path.open("ab") as file:
         file.writelines(b"\n" + json.dumps(value).encode() for value in values)
 

@@ -83,7 +83,7 @@ class PathShortener:
             if text[start:end] in self._short and not text[end : end + 1].isalnum():
                 return end, self._short[text[start:end]]
         folders = _FOLDERS.match(text, start)
-        if folders and os.path.isdir(folders[1]):  # a caption such as /r/pics is no path
+        if folders and os.path.isdir(folders[1]):  # A caption such as /r/pics is not a path.
             return folders.end(), ""
         return start, ""
 
@@ -182,18 +182,13 @@ def environment(package: str, shorten: Callable[[str], str] = str) -> jinja2.Env
 def render(
     pages: jinja2.Environment, template: str, source: Callable[[int], str], /, **values: Any
 ) -> Iterator[str]:
-    """Yields a page in pieces. Its filter `source` turns a handle into an address, and keeps an address."""
+    """Yields a page in pieces. Its filter `source` turns a handle into an address, and passes text on."""
     pages.filters["source"] = lambda kept: markupsafe.escape(kept if isinstance(kept, str) else source(kept))
     return pages.get_template(template).generate(**values)
 
 
 def write_page(
-    path: Path,
-    pages: jinja2.Environment,
-    template: str,
-    source: Callable[[int], str],
-    /,
-    **values: Any,
+    path: Path, pages: jinja2.Environment, template: str, source: Callable[[int], str], /, **values: Any
 ) -> None:
     """Writes what `render` yields."""
     with path.open("w", encoding="utf-8", errors="replace") as file:
