@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from forensics_base.errors import BadFile, cause
 from forensics_core.checking import Check, Finding
@@ -56,7 +57,7 @@ class Casework:
     def __init__(self, command: CheckUploads, with_originals: bool) -> None:
         """Loads the models, and indexes `--against`. Raises `UsageError`."""
         self._command, self.with_originals = command, with_originals
-        self._comparisons: dict[Case, tuple[Archive, ComparisonCheck]] = {}
+        self._comparisons: WeakKeyDictionary[Case, tuple[Archive, ComparisonCheck]] = WeakKeyDictionary()
         command.load()
         self._for_checks = self._with({k: check for k, check in command.active.items() if k != COMPARISON})
         self._for_originals = self._with(command.active | {COMPARISON: ComparisonCheck(command.archives)})
@@ -95,7 +96,6 @@ class Casework:
             else:
                 return False
         if case.deleted:  # The work may have made its folder again.
-            self._comparisons.pop(case, None)
             case.delete()
         return True
 

@@ -1,8 +1,10 @@
 """The cases of `--serve`, without the server: what is checked when, what is kept, and what is gone."""
 
+import gc
 import io
 import json
 import os
+import weakref
 import zipfile
 from pathlib import Path
 
@@ -172,6 +174,16 @@ def test_an_original_costs_only_the_comparison_and_leaves_no_trace(desk, checked
     assert "secret" not in desk.report()
     desk.finish()
     assert not desk.holds("secret") and not desk.results()["forged.png"]["findings"]["comparison"]["flagged"]
+
+
+def test_a_deleted_case_leaves_no_index_in_memory(desk):
+    desk.drop("mine.png", role=ORIGINAL)
+    desk.finish()
+    archive = weakref.ref(desk.work._comparison(desk.case)[0])
+    desk.cases.delete(desk.case)
+    del desk.case
+    gc.collect()
+    assert archive() is None
 
 
 def test_a_download_does_not_say_where_the_archive_lies(tmp_path, monkeypatch):
