@@ -10,14 +10,13 @@ from numpy.random import Generator
 from PIL import Image, ImageDraw, ImageFont
 
 from input_pipeline.media.images import encode, read_upright
+from input_pipeline.media.pixels import Window
 
 _FILTERS = (cv2.INTER_AREA, cv2.INTER_AREA, cv2.INTER_CUBIC, cv2.INTER_LINEAR)
 _QUANTILES = np.array([NormalDist().inv_cdf((index + 0.5) / 256) for index in range(256)])
 _CHROMA = (cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
 _ALPHABETS = string.ascii_uppercase + "   ", string.ascii_lowercase + "    ", string.digits + "/: "
 _CAPTION_HEIGHTS = (0, 0.1), (0.75, 0.95), (0.75, 0.95), (0, 0.9)  # ranges, in shares of the picture
-
-Window = tuple[slice, slice]  # rows and columns
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:

@@ -27,7 +27,7 @@ class Examples:
 
     count: int  # the length of an epoch
     make: Callable[[int, np.random.Generator], Example]  # may raise BadFile
-    _named: set[str] = field(default_factory=set)
+    _warned: set[str] = field(default_factory=set)
 
     def draw(self, item: int, seed: int, index: int) -> Example:
         """Returns example number `index` of a run, made from `item` or, if a file is bad, from another."""
@@ -43,8 +43,8 @@ class Examples:
 
     def warn_once(self, warning: str) -> None:
         """Logs a warning, unless it has been logged before."""
-        if warning not in self._named:
-            self._named.add(warning)
+        if warning not in self._warned:
+            self._warned.add(warning)
             log.warning("%s", warning)
 
 
@@ -91,9 +91,8 @@ def batches(
             yield made
             return
         options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)
-        yield stack.enter_context(
-            closing(iter(stream(examples, seed)[share].batch(size).to_iter_dataset(options)))
-        )
+        dataset = stream(examples, seed)[share].batch(size).to_iter_dataset(options)
+        yield stack.enter_context(closing(iter(dataset)))
 
 
 def most_processes(examples: Examples, batch_size: int) -> int:

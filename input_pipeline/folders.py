@@ -33,7 +33,7 @@ _SAMPLES = {
     "sklearn/datasets/images": ("china.jpg", "flower.jpg"),
 }
 
-Listing = tuple[list[Item], tuple[str, ...]]  # the items, and notes on the files that are not among them
+_Listed = tuple[list[Item], tuple[str, ...]]  # the items, and notes on the files that are not among them
 
 
 class ByName:
@@ -110,7 +110,7 @@ def companions(paths: Sequence[Path]) -> list[Path]:
     return [path for path, owner in owners.items() if owner != path.stem.lower() and owner in known]
 
 
-def list_splices(images: PathLike | None, masks: PathLike | None, authentic: PathLike | None) -> Listing:
+def list_splices(images: PathLike | None, masks: PathLike | None, authentic: PathLike | None) -> _Listed:
     """Lists spliced images with their masks, and authentic images.
 
     Given alone, `images` may be a folder that holds `images/`, `masks/` and perhaps `authentic/`.
@@ -139,7 +139,7 @@ def list_splices(images: PathLike | None, masks: PathLike | None, authentic: Pat
     return items, find_inputs([images, *others]).notes()
 
 
-def list_videos(folder: PathLike) -> Listing:
+def list_videos(folder: PathLike) -> _Listed:
     """Lists the videos or photos in `real/` and `fake/`. `masks/` may hold a mask named like each fake."""
     root = Path(folder)
     masks = {

@@ -15,6 +15,7 @@ from forensics_base.registry import Registry
 from input_pipeline.datasets.store import PLUGIN_SPLITS, Prepared
 
 PluginFunction = TypeVar("PluginFunction", bound=Callable[[Path], Iterable[Mapping[str, Any]]])
+_RESERVED_FOLDERS = ("face_tracks", "face_features", "tilings", "downloads")
 
 
 def _registry(kind: str, **modules: str) -> Registry[Any]:
@@ -141,14 +142,7 @@ def register_plugin(registry: Registry[Any], name: str) -> Callable[[PluginFunct
     """Returns a decorator that makes a function the data set `name` of `SPLICES` or `VIDEOS`."""
     of_videos = registry is VIDEOS
     # All kinds share a data directory, in which a set's folder has its name.
-    if name in (
-        *(SPLICES if of_videos else VIDEOS),
-        *OTHERS,
-        "face_tracks",
-        "face_features",
-        "tilings",
-        "downloads",
-    ):
+    if name in (*(SPLICES if of_videos else VIDEOS), *OTHERS, *_RESERVED_FOLDERS):
         raise UsageError(f"The name {name} is taken by another kind of data set. Choose another name.")
     if isinstance(name, str) and (name != name.lower() or name.startswith("_")):
         raise UsageError(

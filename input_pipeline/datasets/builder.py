@@ -98,8 +98,8 @@ class Builder(tfds.core.ShardBasedBuilder, tfds.core.GeneratorBasedBuilder, skip
         self.home = store.home_of(data_dir, self.name)
         with quiet_tfds():
             super().__init__(data_dir=self.home.local.parent, file_format=_FORMAT, **options)
-        with contextlib.suppress(UsageError):  # `download_and_prepare` says why no copy can be opened.
-            if open_latest:
+        if open_latest:
+            with contextlib.suppress(UsageError):  # `download_and_prepare` says why no copy can be opened.
                 self._switch_to(self.prepare(None).folder.parent.name)
 
     @abc.abstractmethod
@@ -138,7 +138,8 @@ class Builder(tfds.core.ShardBasedBuilder, tfds.core.GeneratorBasedBuilder, skip
         return {split: self._generate_examples(split, items) for split, items in splits.items()}
 
     def _generate_examples(self, split: str, items: Sequence[Item]) -> Examples:
-        contents: dict[str, Any] = {"skipped": [], "names": []}
+        skipped: list[str] = []
+        contents: dict[str, Any] = {"skipped": skipped, "names": []}
         self.info.metadata["splits"][split] = contents
         title = f"Preparing {self.name}, {split}"
         with contextlib.closing(self._map(self.record_of, items)) as records:
@@ -146,12 +147,10 @@ class Builder(tfds.core.ShardBasedBuilder, tfds.core.GeneratorBasedBuilder, skip
                 try:
                     record = future.result()
                 except WorkerDied as error:
-                    contents["skipped"].append(
-                        f"{item.path}: {error} To try again, delete the prepared copy."
-                    )
+                    skipped.append(f"{item.path}: {error} To try again, delete the prepared copy.")
                     continue
                 except BadFile as error:
-                    contents["skipped"].append(str(error))
+                    skipped.append(str(error))
                     continue
                 name = item.path.relative_to(self.listing.root).as_posix()
                 contents["names"].append(name)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 import re
 import zipfile
 import zlib
@@ -19,7 +18,7 @@ from forensics_base.locations import PathLike
 from input_pipeline.datasets import SPLICES
 from input_pipeline.datasets.listing import Listing, files_by_stem, masked, without_copies
 from input_pipeline.datasets.records import ImageBuilder
-from input_pipeline.datasets.store import Prepared, say_once
+from input_pipeline.datasets.store import Prepared, warn_once
 from input_pipeline.items import Item
 from input_pipeline.media.files import files_under
 from input_pipeline.media.tables import read_names
@@ -80,7 +79,7 @@ class FantasticReality(ImageBuilder):
         prepared = super().prepare(*arguments, **options)
         if prepared.config != "grouped":
             return prepared
-        say_once(logging.WARNING, _NOT_THE_PAPERS)
+        warn_once(_NOT_THE_PAPERS)
         return replace(prepared, cautions=(_NOT_THE_PAPERS,))
 
     def list_items(self, root: Path) -> Listing:
@@ -102,9 +101,8 @@ class FantasticReality(ImageBuilder):
             named = [path for path in (root / "classes.json", root.parent / "classes.json") if path.is_file()]
             return replace(listing, class_names=read_class_names(named[0]) if named else DEFAULT_CLASSES)
         if any(root.glob("Segmentation*Class/*")):
-            return replace(
-                listing, notes=("Class maps left out: none is an .npz file with the name of an image.",)
-            )
+            note = "Class maps left out: none is an .npz file with the name of an image."
+            return replace(listing, notes=(note,))
         return listing
 
     def _split_by_lists(

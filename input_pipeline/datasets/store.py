@@ -129,10 +129,9 @@ def latest(home: Home, prefix: str = "") -> Prepared | None:
         raise UsageError(f"{found[0]} has a newer format than this release reads, {VERSION}. Upgrade magjax.")
     prepared = describe(_obtain(home, Path(*readable[0].parts[-2:]), None) if home.remote else readable[0])
     if len(readable) > 1:
-        say_once(
-            logging.WARNING,
+        warn_once(
             f"{home} holds {len(readable)} prepared copies. Using the latest, {prepared.folder.parent.name}, "
-            f"made from {prepared.source}; name the download to choose another.",
+            f"made from {prepared.source}; name the download to choose another."
         )
     return prepared
 
@@ -191,6 +190,6 @@ def _copy(source: Location, target: Location) -> None:
 
 
 @functools.cache
-def say_once(level: int, message: str) -> None:
-    """Logs a message, unless this process has logged it before."""
-    logging.getLogger("magjax").log(level, message)
+def warn_once(message: str) -> None:
+    """Logs a warning, unless this process has logged it before."""
+    logging.getLogger("magjax").warning(message)

@@ -201,9 +201,8 @@ def _faceless(face: np.ndarray, rng: Generator) -> np.ndarray:
     if rng.random() < 0.5:
         part = round(side * rng.uniform(0.2, 0.35))
         return resize(face[:: rng.choice((1, -1)), :: rng.choice((1, -1))][:part, :part].copy(), side, side)
-    places = (side * (0.5 + 0.3 * resize(_waves(rng, int(rng.integers(3, 7)), 2), side, side))).astype(
-        np.float32
-    )
+    waves = resize(_waves(rng, int(rng.integers(3, 7)), 2), side, side)
+    places = (side * (0.5 + 0.3 * waves)).astype(np.float32)
     return cv2.remap(face, places[..., 0], places[..., 1], cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
 
 

@@ -88,9 +88,8 @@ def video_codec(pixels: np.ndarray, rng: Generator, webm: bool = False) -> np.nd
     encoder.time_base = Fraction(1, 25)
     encoder.thread_count = decoder.thread_count = 1
     if name in ("vp8", "vp9"):
-        encoder.options = dict.fromkeys(("crf", "qmin", "qmax"), str(rng.integers(10, 46))) | {
-            "cpu-used": "4"
-        }
+        quality = str(rng.integers(10, 46))
+        encoder.options = {"crf": quality, "qmin": quality, "qmax": quality, "cpu-used": "4"}
     else:
         quiet = {"x265-params": "log-level=none:pools=none"} if name == "hevc" else {}
         encoder.options = {"preset": "veryfast", "qp": str(rng.integers(22, 38)), **quiet}

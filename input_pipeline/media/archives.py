@@ -8,7 +8,6 @@ import functools
 import hashlib
 import io
 import itertools
-import mmap
 import os
 import re
 import shutil
@@ -19,6 +18,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import closing, suppress
+from operator import methodcaller
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -35,7 +35,8 @@ from input_pipeline.media.files import (
     sidecar_of,
     why_not_read,
 )
-from input_pipeline.media.images import MAX_PIXELS
+from input_pipeline.media.images import HAS_TOO_MANY_PIXELS, MAX_PIXELS
+from input_pipeline.media.stripping import mapped
 
 # The limits hold for a file together with all that is nested in it.
 MAX_MEMBERS = 50_000
@@ -163,9 +164,9 @@ class Unpacker:
                 continue
             os.utime(copy, (member.modified or modified,) * 2)
             if archive_format(copy):
-                nested = self._open(name, copy, depth + 1)
-                inputs += nested[0]
-                passed_over |= nested[1]
+                nested_inputs, nested_passed_over = self._open(name, copy, depth + 1)
+                inputs += nested_inputs
+                passed_over |= nested_passed_over
                 copy.unlink()
             elif copy.suffix == ".c2pa":
                 credentials[copy] = name
@@ -235,9 +236,8 @@ def _zip_members(path: Path) -> Generator[_Member, None, None]:
                 yield _Member(name)
             else:
                 write = functools.partial(_write_zip_member, archive, entry)
-                yield _Member(
-                    name, entry.file_size, write, modified=time.mktime((*entry.date_time, 0, 0, -1))
-                )
+                modified = time.mktime((*entry.date_time, 0, 0, -1))
+                yield _Member(name, entry.file_size, write, modified=modified)
 
 
 def _write_zip_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, copy: IO[bytes]) -> None:
@@ -295,7 +295,7 @@ def _pdf_members(path: Path) -> Generator[_Member, None, None]:
         for attachment in map(document.get_attachment, range(document.count_attachments())):
             try:
                 content = attachment.get_data()
-                yield _Member(attachment.get_name(), len(content), functools.partial(_write, content))
+                yield _Member(attachment.get_name(), len(content), methodcaller("write", content))
             except pdfium.PdfiumError:
                 yield _Member(attachment.get_name(), passed_over="is empty, or is not stored in the PDF.")
 
@@ -308,13 +308,12 @@ def _pdf_picture(picture: Any, name: str, seen: dict[object, str]) -> _Member:
     if min(width, height) < _SMALLEST_PICTURE:
         return _Member(name, passed_over=f"has only {width}×{height} pixels.")
     if width * height > MAX_PIXELS:
-        limit = f"has more than {MAX_PIXELS // 10**6} million pixels, which is the limit."
-        return _Member(name, write=_refusal(limit))
+        return _Member(name, write=_refusal(HAS_TOO_MANY_PIXELS))
     if (first := seen.setdefault((width, hashlib.sha256(picture.get_data()).digest()), name)) != name:
         return _Member(name, passed_over=f"is the same picture as {first}.")
     if ending != ".png":
         content = picture.get_data(decode_simple=True)
-        return _Member(name, len(content), functools.partial(_write, content))
+        return _Member(name, len(content), methodcaller("write", content))
     bits = picture.get_metadata().bits_per_pixel
     return _Member(name, width * height * max(bits, 1) // 8, functools.partial(_write_pixels, picture, bits))
 
@@ -350,12 +349,8 @@ def _orientation(picture: Any) -> int:
 
 def _has_patterns(path: Path) -> bool:
     """Returns whether a PDF fills a shape with tiles, whose pictures PDFium does not give."""
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+    with mapped(path) as content:
         return bool(re.search(rb"/PatternType\s*1", content))
-
-
-def _write(content: Any, copy: IO[bytes]) -> None:
-    copy.write(content)
 
 
 def _refusal(why: str) -> Callable[[IO[bytes]], None]:

@@ -27,6 +27,7 @@ Picture = PathLike | InMemory
 Kind = Literal["photo", "animation", "video", "raw"]
 
 MAX_PIXELS = 150_000_000
+HAS_TOO_MANY_PIXELS = f"has more than {MAX_PIXELS // 10**6} million pixels, which is the limit."
 _EXIF_FIELDS = ("Make", "Model", "LensModel", "Software", "DateTimeOriginal", "DateTime")
 _ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
 # Pillow knows these by their headers, but has no decoder for them, or starts another program.
@@ -137,9 +138,7 @@ def opened(source: PathLike | bytes | Image.Image) -> Iterator[Image.Image]:
             with _open(file) as image:
                 yield image
     except Image.DecompressionBombError as error:
-        raise BadFile(
-            f"{name} has more than {MAX_PIXELS // 10**6} million pixels, which is the limit."
-        ) from error
+        raise BadFile(f"{name} {HAS_TOO_MANY_PIXELS}") from error
     except UnidentifiedImageError as error:
         video = not isinstance(source, bytes | Image.Image) and kind_of(source) == "video"
         raise BadFile(f"{name} {IS_VIDEO if video else 'is empty, damaged or not an image.'}") from error
@@ -186,9 +185,8 @@ def _users_image(image: Image.Image) -> Image.Image:
     in_levels = image.mode in ("I", "F") and (x := np.asarray(image)).min() >= 0 and 1 < x.max() <= 255
     copy = image.convert("L") if in_levels else image.copy()
     copy.info.pop("default_image", None)
-    copy.getexif()[ExifTags.Base.Orientation] = remaining_orientation(
-        image
-    )  # It may have been set in memory.
+    # The user may have set the orientation in memory, and a copy would lose that.
+    copy.getexif()[ExifTags.Base.Orientation] = remaining_orientation(image)
     return copy
 
 

@@ -54,9 +54,8 @@ class AmbiguousMask(Exception):
 def check_rule(rule: str) -> None:
     """Raises `UsageError` unless `rule` is one of `MASK_RULES`."""
     if rule not in MASK_RULES:
-        raise UsageError(
-            f"There is no mask rule {rule!r}. Choose from {', '.join(filter(None, MASK_RULES))}."
-        )
+        choices = ", ".join(filter(None, MASK_RULES))
+        raise UsageError(f"There is no mask rule {rule!r}. Choose from {choices}.")
 
 
 def read_mask(source: PathLike | bytes, rule: str = "") -> np.ndarray:
@@ -256,9 +255,8 @@ def _eroded(area: np.ndarray, kernel: np.ndarray) -> np.ndarray:
 
 def is_figure(area: np.ndarray) -> bool:
     """Returns whether the rest of a bool (H, W) area is its ground: larger, and along most of the border."""
-    return bool(
-        area.mean() < 0.5 and np.concatenate([area[0], area[-1], area[:, 0], area[:, -1]]).mean() < 0.5
-    )
+    border = np.concatenate([area[0], area[-1], area[:, 0], area[:, -1]])
+    return bool(area.mean() < 0.5 and border.mean() < 0.5)
 
 
 def read_grey(source: PathLike | bytes) -> np.ndarray:

@@ -6,6 +6,9 @@ import math
 import cv2
 import numpy as np
 
+Window = tuple[slice, slice]  # rows and columns
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # the weights of red, green and blue in brightness
+
 # EXIF orientation: (mirror left to right, then this many quarter turns anticlockwise).
 _TO_UPRIGHT = {
     2: (True, 0),
@@ -198,9 +201,7 @@ def _sampled(lines: np.ndarray) -> np.ndarray:
 def _distance(lines: np.ndarray, colour: np.ndarray) -> np.ndarray:
     """Returns (lines, samples) distances from a colour. Hue counts less, since compression smears it."""
     offsets = _sampled(lines) - colour
-    return np.maximum(
-        np.abs(offsets @ np.array([0.299, 0.587, 0.114], np.float32)), np.abs(offsets).max(2) / 4
-    )
+    return np.maximum(np.abs(offsets @ LUMA), np.abs(offsets).max(2) / 4)
 
 
 def _flat_lines(side: np.ndarray, colour: np.ndarray, rim: int) -> int:

@@ -14,9 +14,8 @@ import cachetools
 import cv2
 import numpy as np
 
-from input_pipeline.media.pixels import content_box
+from input_pipeline.media.pixels import LUMA, Window, content_box
 
-Window = tuple[slice, slice]  # rows and columns
 _Box = tuple[int, int, int, int]  # top, bottom, left and right
 _WORKING_SIDE = 720  # A page of twice this width is searched in every second pixel, and so on.
 _MIN_SIDE, _MIN_SHARE = 96, 0.15  # in pixels, and of a phone's width; less is an avatar or an icon
@@ -216,9 +215,8 @@ class _Page:
         dividers = np.cumsum(self._rows.dividers(left, right))
         top, bottom = np.meshgrid(np.flatnonzero(above > 0.3), np.flatnonzero(below > 0.3))
         top, bottom = (each[bottom - top >= self._least] for each in (top, bottom))
-        top, bottom = (
-            each[dividers[bottom - _MARGIN] == dividers[top + _MARGIN - 1]] for each in (top, bottom)
-        )
+        undivided = dividers[bottom - _MARGIN] == dividers[top + _MARGIN - 1]
+        top, bottom = top[undivided], bottom[undivided]
         beside = (self._columns.along(side, line, top, bottom) for side, line in enumerate((left, right)))
         shares = np.array([above[top], below[bottom], *beside])
         lead = shares - _NEUTRAL
@@ -233,9 +231,8 @@ class _Page:
         captions = np.count_nonzero(self._captions[_cells(box)])
         if may_be_card and weakest > _CLEAR and captions <= 1 and paper.mean() < 0.2 and flat.mean() > 0.5:
             return bool(self._patches(self._shaded & ~self._outside([box])))  # on a plain ground
-        if shaded.mean() < (0.5 if captions else 0.2) and (
-            captions or paper.mean() > 0.3 or flat.mean() > 0.5
-        ):
+        looks_like_page = captions or paper.mean() > 0.3 or flat.mean() > 0.5
+        if looks_like_page and shaded.mean() < (0.5 if captions else 0.2):
             return False
         if weakest < _CLEAR and self._strongly_shaded[_cells(box)].mean() < 0.1:  # a piece of wallpaper
             return False
@@ -334,16 +331,14 @@ def _exact(pixels: np.ndarray, box: np.ndarray, reach: int) -> np.ndarray:
         if near < reach:
             return near
         start = max(near - reach - 1, 0)
-        steps = np.diff(lines[start : near + reach + 2] @ np.array([0.299, 0.587, 0.114], np.float32), axis=0)
+        steps = np.diff(lines[start : near + reach + 2] @ LUMA, axis=0)
         strongest = int(np.abs(steps).mean(1).argmax())
         sizes = np.median(steps * np.sign(steps[strongest]), 1)  # a photo's own texture cancels out
         is_smeared = strongest + 1 < len(sizes) and sizes[strongest + 1] > 0.3 * sizes[strongest] + 1
         return start + strongest + 1 + int(is_smeared)
 
-    bottom, right = (
-        height - first_line(rows[::-1], height - bottom),
-        width - first_line(columns[::-1], width - right),
-    )
+    bottom = height - first_line(rows[::-1], height - bottom)
+    right = width - first_line(columns[::-1], width - right)
     return np.array([first_line(rows, top), bottom, first_line(columns, left), right])
 
 

@@ -80,12 +80,8 @@ def read_names(path: PathLike) -> list[str]:
     """
     text = _text(path)
     if doubts := [each for each in text.splitlines() if re.match(r"#\S", each) and _NAMES[0].match(each)]:
-        logging.getLogger("magjax").warning(
-            "Lines of %s taken for comments: %d, such as %s. If that is a file, put ./ before it.",
-            path,
-            len(doubts),
-            doubts[0],
-        )
+        message = "Lines of %s taken for comments: %d, such as %s. If that is a file, put ./ before it."
+        logging.getLogger("magjax").warning(message, path, len(doubts), doubts[0])
     readings = [
         [row for row in _rows(text, delimiter, path) if not next(filter(None, row[1])).startswith("#")]
         for delimiter in _DELIMITERS
@@ -121,9 +117,8 @@ def read_paths(path: PathLike) -> Iterator[str]:
     """
     lines, heading, missing, any_found = _lines(path), None, None, False
     for number, line in lines:
-        while (
-            heading and line.count('"') % 2 and (following := next(lines, None))
-        ):  # A cell has several lines.
+        # A quoted cell may run over several lines.
+        while heading and line.count('"') % 2 and (following := next(lines, None)):
             line = f"{line}\n{following[1]}"
             if len(line) > csv.field_size_limit():
                 raise UsageError(f"{path}, line {number}, has a quote that is never closed.")
@@ -151,9 +146,8 @@ def read_paths(path: PathLike) -> Iterator[str]:
             yield (missing := text)
     if not any_found:
         hint = "Relative paths start at the working directory, and a CSV needs the heading path."
-        raise UsageError(
-            f"No path in the list {path} exists{f', such as {missing}' if missing else ''}. {hint}"
-        )
+        example = f", such as {missing}" if missing else ""
+        raise UsageError(f"No path in the list {path} exists{example}. {hint}")
 
 
 class _Heading(NamedTuple):

@@ -82,10 +82,8 @@ def decoded(page: tifffile.TiffPage, file: IO[bytes]) -> Image.Image:
 def _joined(samples: np.ndarray, mode: str, alpha: str) -> Image.Image:
     """Joins samples into an RGB or RGBA image. `alpha` is "a" if the colours were multiplied by it."""
     if alpha == "a":
-        opacity = samples[..., -1:]
-        shares = np.divide(
-            samples[..., :-1], opacity, out=np.zeros(samples[..., :-1].shape, "f"), where=opacity > 0
-        )
+        multiplied, opacity = samples[..., :-1], samples[..., -1:]
+        shares = np.divide(multiplied, opacity, out=np.zeros(multiplied.shape, "f"), where=opacity > 0)
         colours = to_eight_bits(shares.clip(0, 1))
     else:
         colours = to_eight_bits(samples[..., : Image.getmodebands(mode)])

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.random import Generator
 
 from input_pipeline import augmentations
-from input_pipeline.augmentations import Window, random_window
+from input_pipeline.augmentations import random_window
 from input_pipeline.items import LabelledImage
+from input_pipeline.media.pixels import Window
 from input_pipeline.splices import cutouts
 from input_pipeline.splices.cutouts import Cutout, SourcePhoto
 
@@ -110,13 +111,10 @@ class Composer:
         kind = rng.random()
         if self._objects and kind < 0.72:
             cutout = self._objects.cut(area, rng)
-            if kind < 0.08:
-                cutout = cutouts.refill(cutout, donor.pixels(), scale, rng)
-        else:
-            # A piece of the host itself has the host's colours and subject, so only its seam shows.
-            donor = self.sources[host] if kind > 0.93 else donor
-            cutout = cutouts.cut_region(donor.pixels(), area, scale, rng)
-        return cutout
+            return cutouts.refill(cutout, donor.pixels(), scale, rng) if kind < 0.08 else cutout
+        # A piece of the host itself has the host's colours and subject, so only its seam shows.
+        donor = self.sources[host] if kind > 0.93 else donor
+        return cutouts.cut_region(donor.pixels(), area, scale, rng)
 
     def _paste(
         self,

@@ -29,6 +29,7 @@ from input_pipeline.folders import list_real, list_samples, with_masks
 from input_pipeline.items import Item
 from input_pipeline.media.images import read_upright
 from input_pipeline.media.masks import read_mask
+from input_pipeline.media.pixels import at_most
 
 _LONGEST_SIDE = 1600  # larger photos are scaled down on reading, which bounds the time an example takes
 # Decoding is two thirds of a composite's time.
@@ -97,11 +98,10 @@ class SourcePhoto:
 
 @cachetools.cached(cachetools.LRUCache(_CACHE_BYTES, lambda found: found[0].nbytes), lock=threading.Lock())
 def _read(path: Path) -> tuple[np.ndarray, tuple[int, int]]:
+    """Returns a photo's pixels, shrunk if it is large, and its full width and height."""
     pixels = read_upright(path)
     height, width = pixels.shape[:2]
-    if (scale := _LONGEST_SIDE / max(height, width)) < 1:
-        size = max(round(width * scale), 1), max(round(height * scale), 1)
-        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+    pixels = at_most(pixels, _LONGEST_SIDE)
     pixels.flags.writeable = False
     return pixels, (width, height)
 

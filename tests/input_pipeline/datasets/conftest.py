@@ -91,6 +91,6 @@ def offline_and_unwarned(monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", refuse)
     monkeypatch.setattr(socket.socket, "connect", refuse)
-    store.say_once.cache_clear()
+    store.warn_once.cache_clear()
     yield
     assert not attempts
