@@ -1,3 +1,3 @@
-"""Files to NumPy batches. Nothing here imports JAX."""
+"""Turns the files that users bring into NumPy batches. Nothing here imports JAX."""
 
 __all__: list[str] = []

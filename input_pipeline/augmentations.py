@@ -1,4 +1,4 @@
-"""What cameras, editors and web sites do to a picture, honest or not. Pictures are uint8 (H, W, 3)."""
+"""Imitates what cameras, editors and web sites do to any picture. Pictures are uint8 (H, W, 3)."""
 
 import string
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _FILTERS = (cv2.INTER_AREA, cv2.INTER_AREA, cv2.INTER_CUBIC, cv2.INTER_LINEAR)
 _QUANTILES = np.array([NormalDist().inv_cdf((index + 0.5) / 256) for index in range(256)])
 _CHROMA = (cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
 _ALPHABETS = string.ascii_uppercase + "   ", string.ascii_lowercase + "    ", string.digits + "/: "
-_CAPTION_HEIGHTS = (0, 0.1), (0.75, 0.95), (0.75, 0.95), (0, 0.9)  # ranges, in shares of the picture
+_CAPTION_HEIGHTS = (0, 0.1), (0.75, 0.95), (0.75, 0.95), (0, 0.9)  # as shares of the picture's height
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:
@@ -118,7 +118,7 @@ def demosaic(pixels: np.ndarray, rng: Generator) -> np.ndarray:
 
 
 def before_splicing(pixels: np.ndarray, rng: Generator) -> np.ndarray:
-    """Gives a host or a donor a random history. Both draw from the same odds."""
+    """Processes a host or a donor at random. The odds are the same for both, so they give no clue."""
     if rng.random() < 0.6:
         pixels = tone(pixels, rng)
     if rng.random() < 0.2:
@@ -131,7 +131,7 @@ def before_splicing(pixels: np.ndarray, rng: Generator) -> np.ndarray:
 
 
 def after_splicing(pixels: np.ndarray, size: tuple[int, int], rng: Generator) -> np.ndarray:
-    """Gives the whole picture, spliced or not, a random history, and resizes it to (width, height)."""
+    """Processes the whole picture at random, spliced or not, and resizes it to (width, height)."""
     if rng.random() < 0.5:
         pixels = tone(pixels, rng)
     if rng.random() < 0.3:

@@ -1,4 +1,4 @@
-"""Examples to batches, through Grain. A batch is a function of the seed and the step."""
+"""Makes batches of examples with Grain. A batch depends only on the seed and the step."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +17,7 @@ from forensics_base.parallel import in_order, workers
 Example = dict[str, np.ndarray]
 Batch = dict[str, np.ndarray]
 _REDRAWS = 200
-_PROCESS_BYTES = 2**29  # what a worker's libraries take
+_PROCESS_BYTES = 2**29  # the memory that a worker's libraries take
 log = logging.getLogger("magjax")
 
 
@@ -98,7 +98,7 @@ def batches(
 def most_processes(examples: Examples, batch_size: int) -> int:
     """Returns the number of cores less two, or as many workers as a third of the memory holds."""
     batch_bytes = batch_size * sum(x.nbytes for x in examples.draw(0, 0, 0).values())
-    each = _PROCESS_BYTES + 3 * batch_bytes  # a batch is copied twice on its way
+    each = _PROCESS_BYTES + 3 * batch_bytes  # A batch is copied twice on its way to the trainer.
     return max(min(loky.cpu_count() - 2, psutil.virtual_memory().total // 3 // each), 1)
 
 
@@ -127,7 +127,7 @@ def _from_processes(
     try:
         submit = stack.enter_context(workers(make, count))
         submit(slice(0, 0)).result()
-    except Exception as error:  # pickling raises many kinds
+    except Exception as error:  # Pickling raises many kinds of error.
         stack.close()
         log.warning("Threads make the batches, as the data cannot go to other processes: %s", error)
         return None

@@ -20,8 +20,8 @@ from input_pipeline.media.video import SUFFIXES
 log = logging.getLogger("magjax")
 
 _MARK = re.compile(r"[ _.-](gt|ground_?truth|(edge)?mask|map|label|labelids)$|^(gt|mask)[ _-]")
-_SPARE = re.compile(r"_edgemask_.+$")  # Columbia's other masks, such as those with the seam in blue
-# Freely licensed photos that come with our dependencies. The demo tests on rocket.jpg and chelsea.png.
+_SPARE = re.compile(r"_edgemask_.+$")  # Columbia has further masks, such as with the seam in blue.
+# These freely licensed photos come with our dependencies. The demo tests on rocket.jpg and chelsea.png.
 _SAMPLES = {
     "skimage/data": (
         "astronaut.png",
@@ -49,7 +49,7 @@ class ByName:
         self._shared = any(Path(each).resolve() == self._folder.resolve() for each in images)
         paths = _images_outside(folder, images)
         if self._shared:
-            # Side by side, only the name tells a tool's map from the true mask.
+            # In the images' own folder, only the name tells a tool's map from the true mask.
             paths = [
                 path for path in companions(paths) if path.stem.lower().endswith("map") == (kind == "map")
             ]
@@ -59,7 +59,7 @@ class ByName:
                 self._files[key].append(path)
 
     def find(self, name: str, rivals: Sequence[str] = ()) -> Path:
-        """Returns the file of the image `name`, or raises `BadFile`. `rivals` are the images of its stem."""
+        """Returns the file of the image `name`, or raises `BadFile`. `rivals` share the image's stem."""
         image = Path(name)
         ranked = defaultdict(list)
         for path in self._files.get(image.name.lower(), []) + self._files.get(image.stem.lower(), []):
@@ -76,6 +76,7 @@ class ByName:
         return best[0]
 
     def _distance(self, path: Path, image: Path) -> tuple[bool, ...]:
+        """Returns a sort key that is lower the better a file's place and name fit the image."""
         stem = path.stem.lower()
         elsewhere = path.relative_to(self._folder).parent != image.parent
         return elsewhere, _MARK.sub("", stem) != image.name.lower(), stem != image.stem.lower()
@@ -92,7 +93,7 @@ def by_stem(names: Sequence[str]) -> dict[str, list[str]]:
 def with_masks(
     items: Sequence[Item], folder: PathLike, kind: str = "mask", images: Sequence[PathLike] = ()
 ) -> list[Item]:
-    """Gives each item as its mask the file that `ByName` finds, or else the fault that it has none."""
+    """Sets each item's mask to the file that `ByName` finds. An item without one gets a fault."""
     finder, rivals = ByName(folder, kind, images), by_stem([item.name for item in items])
     paired = []
     for item in items:
@@ -148,7 +149,7 @@ def list_videos(folder: PathLike) -> _Listed:
     }
     reals = images_in(root / "real", SUFFIXES)
     fakes = images_in(root / "fake", SUFFIXES)
-    # The sides are searched apart, as a fake's original may be named `x_gt`.
+    # Each folder is searched for masks separately, because the original of the fake `x` may be named `x_gt`.
     misplaced = {*companions(reals), *companions(fakes)}
 
     items = [Item(path, name=path.relative_to(root).as_posix()) for path in reals]
@@ -171,7 +172,7 @@ def list_videos(folder: PathLike) -> _Listed:
 
 
 def list_real(folders: Sequence[PathLike], media: str) -> list[Item]:
-    """Lists every file in the folders as authentic. For the `media` "video", photos count too."""
+    """Lists every file in the folders as authentic. If `media` is "video", photos are listed too."""
     items = []
     for folder in folders:
         paths = images_in(folder, SUFFIXES) if media == "video" else images_in(folder)

@@ -17,7 +17,7 @@ _FORGED = ("1", "fake", "spliced", "true", "yes", "forged", "forgery", "tampered
 
 @dataclass(frozen=True)
 class Item:
-    """A photo or video, its label, and the files that annotate it. Making one reads no file."""
+    """A photo or video, its label, and the files that annotate it. No file is read to make one."""
 
     path: Path
     forged: bool = False  # the label: a photo is spliced, or a video has a swapped face
@@ -25,7 +25,7 @@ class Item:
     split: str = ""  # "train", "validation" or "test"; empty if the source names none
     group: str = ""  # items of one group always stay in the same split
     name: str = ""  # its place in its set, such as "Tp/1.jpg"; results are filed under it
-    backgrounds: tuple[Path, ...] = ()  # photos to try subtracting, when there is no mask
+    backgrounds: tuple[Path, ...] = ()  # photos that may be its background, if it has no mask
     classes: Path | None = None  # its class map, or the annotations that the map is drawn from
     fault: str = ""  # a sentence that says why it cannot be used, if that is known without reading it
     dataset: str = ""  # the prepared data set that holds it and its mask, if one does
@@ -48,7 +48,7 @@ class LabelledImage:
     orientation: int = 1
     ignored: np.ndarray | None = None  # bool (H, W): pixels that the mask leaves undecided
     transparent: np.ndarray | None = None  # bool (H, W)
-    note: str | None = None  # a remark of the image reader
+    note: str | None = None  # what the user should know about how it was read
     header: Mapping[str, Any] = field(default_factory=dict)  # as `Photo.header`
 
     @classmethod
@@ -64,9 +64,9 @@ class ItemSet:
 
     items: Sequence[Item]
     read: Callable[[Item], Any]
-    notes: tuple[str, ...] = ()  # sentences on what was left out on purpose, or derived
+    notes: tuple[str, ...] = ()  # sentences that say what was left out on purpose, or was derived
     class_names: tuple[str, ...] = ()
-    splits: tuple[str, ...] = ()  # of the whole source
+    splits: tuple[str, ...] = ()  # the names of all splits of the source, even in a subset
 
     @property
     def usable(self) -> list[Item]:

@@ -74,7 +74,7 @@ def select_split(items: Sequence[Item], split: str, path: PathLike) -> list[Item
 
 
 def training_parts(items: Sequence[Item], share: float, path: PathLike) -> tuple[list[Item], list[Item]]:
-    """Returns the items to train and to validate on. Without validation rows, `share` of the groups serve."""
+    """Returns the training and validation items. If no row is for validation, `share` of the groups are."""
     splits = {item.split for item in items}
     if others := sorted(splits - {"", "train", "validation", "test"}):
         log.warning("Splits of %s that training does not use: %s.", path, ", ".join(map(repr, others)))
@@ -128,7 +128,7 @@ def _compare_rows(items: Sequence[Item], path: PathLike) -> None:
 
 
 def _locate(folder: Path, cell: str) -> Path:
-    """Returns a cell's file. The table's accents are composed, and those of files from a Mac may not be."""
+    """Returns the file that a cell names. It also tries the name with decomposed accents, as on a Mac."""
     written = os.path.expanduser(cell.replace("\\", "/"))
     decomposed = folder / unicodedata.normalize("NFD", written)
     if not os.path.exists(folder / written) and os.path.exists(decomposed):
@@ -137,7 +137,7 @@ def _locate(folder: Path, cell: str) -> Path:
 
 
 def _names(files: Sequence[Path], folder: Path) -> list[str]:
-    """Returns each file's place under a folder that holds them all, so that no output leads upwards."""
+    """Returns each file's path from a folder that holds them all, so that no name contains `..`."""
     root = os.path.abspath(folder)
     files = [Path(os.path.abspath(file)) for file in files]
     if all(file.parent.is_relative_to(root) for file in files):

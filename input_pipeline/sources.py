@@ -23,9 +23,9 @@ from input_pipeline.media.masks import check_rule
 
 log = logging.getLogger("magjax")
 
-# The data set that splice configs name unless told otherwise. Without its download, `data.samples` wins.
+# Splice configs name this data set by default. `data.samples` replaces it if no download is given.
 DEFAULT_DATASET = "fantastic_reality"
-# For each KIND of `data.sources`, the config key that names one such source.
+# This maps each KIND of `data.sources` to the config key that names a single source of that kind.
 _KEYS = {
     "image": {"photos": "photos", "folders": "images", "manifest": "manifest"},
     "video": {"real": "real", "videos": "videos", "crops": "crops", "manifest": "manifest"},
@@ -35,7 +35,7 @@ _SHARED_KEYS = (
     *("mask_rule", "data_dir", "train_list", "test_list", "copy_moves"),
     *("face_model", "rate", "calibration_files"),
 )
-_FEWEST_TO_CALIBRATE = 19  # honest files, for 5% of false alarms
+_FEWEST_TO_CALIBRATE = 19  # A false-alarm rate of 5% needs this many honest files.
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Source:
     test_list: PathLike | None = None
     copy_moves: bool = False
     face_model: PathLike | None = None
-    rate: int | None = None  # of face tracks, in frames a second
+    rate: int | None = None  # the frames a second at which faces are tracked
     cropped: bool = False  # each file shows one cropped face, so no face finder is needed
     calibration_files: int = 0  # the most authentic photos that training holds out for its calibration
 
@@ -79,7 +79,8 @@ def open_source(source: Source, split: str | None = None) -> ItemSet:
 
     The default split is "test", or "validation" for a data set of videos that has one.
     """
-    if source.kind == "dataset" and source.media == "image" and split:  # before a build of some minutes
+    # A build takes minutes, so a mistyped split is refused before it.
+    if source.kind == "dataset" and source.media == "image" and split:
         _require_split(source, split, datasets.SPLICES[source.dataset].SPLITS)
     found = _open_all(source)
     if source.kind == "dataset":
@@ -160,7 +161,7 @@ def _reader(source: Source) -> Callable[[Item], Any]:
 
 
 def _open_dataset(source: Source) -> ItemSet:
-    from input_pipeline.datasets.reading import read_items  # It brings the face finder, which is slow.
+    from input_pipeline.datasets.reading import read_items  # It is slow to import.
 
     where = source.dataset, source.path or None, source.data_dir
     if source.media == "image":
@@ -202,7 +203,7 @@ def _hold_out(source: Source, items: Sequence[Item], share: float) -> tuple[list
 
 
 def _hold_out_authentic(training: list[Item], held: list[Item], most: int) -> tuple[list[Item], list[Item]]:
-    """Holds out a third of the authentic photos too, if too few are held out to calibrate on and it helps."""
+    """Also holds out about a third of the authentic photos, if that gives enough to calibrate on."""
     with_forgery = {item.group for item in training if item.forged} - {""}
     free = [item for item in training if not (item.forged or item.fault or item.group in with_forgery)]
     lacking = _FEWEST_TO_CALIBRATE - sum(not (item.forged or item.fault) for item in held)
@@ -263,7 +264,7 @@ def configured_sources(data: ConfigDict, media: str) -> ConfiguredSources:
 
 
 def _single_source(data: ConfigDict, shared: Source) -> list[Source]:
-    """Returns the source that the keys for one source name, if any. The user's files replace a data set."""
+    """Returns the one source, if any, of a config without `data.sources`. Own files win over a data set."""
     keys = _KEYS[shared.media]
     given = {kind: data[key] for kind, key in keys.items() if data.get(key)}
     if data.get("masks"):

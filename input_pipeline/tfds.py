@@ -13,7 +13,7 @@ from input_pipeline.datasets import OTHERS, SPLICES, VIDEOS
 
 
 class _Provider:
-    """TFDS asks a provider by name, so a plug-in may be registered before this import or after it."""
+    """Looks builders up when TFDS asks, so that a plug-in may be registered after this import too."""
 
     def has_dataset(self, name: str) -> bool:
         return name in SPLICES or name in VIDEOS or name in OTHERS

@@ -100,7 +100,7 @@ def prepare_faces(
 
 @dataclass(frozen=True)
 class StreetLabels:
-    """Where the modern photos' classes come from. With neither path, a COCO file is looked for."""
+    """Says where the modern photos' classes come from. With neither path, a COCO file is looked for."""
 
     class_maps: PathLike = ""
     annotations: PathLike = ""

@@ -35,7 +35,7 @@ Examples = Iterator[tuple[bytes, dict[str, Any]]]
 
 class _OfflineInfo(tfds.core.DatasetInfo):
     def initialize_from_bucket(self) -> None:
-        """Does nothing, where TFDS would look for the data set on Google Cloud Storage."""
+        """Does nothing. TFDS would look for the data set on Google Cloud Storage."""
 
 
 class Builder(tfds.core.ShardBasedBuilder, tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
@@ -55,14 +55,14 @@ class Builder(tfds.core.ShardBasedBuilder, tfds.core.GeneratorBasedBuilder, skip
     TITLE = ""  # its name in messages
     HOMEPAGE = ""
     CITATION = ""
-    MARKERS: tuple[str, ...] = ()  # glob patterns, any of which shows the download's root
+    MARKERS: tuple[str, ...] = ()  # A folder in which any of these globs matches is the download's root.
     SUPERVISED_KEYS: tuple[str, str]
-    ITEM: str  # what a download must have at least one of
+    ITEM: str  # A download needs at least one item, which messages call this.
     NEEDS_FORGERIES = False
     FOR_RECORDS: tuple[str, ...] = ()  # the attributes that `make_record` reads and `__init__` does not set
-    REAL_OR_FAKE = True  # whether its items are labelled so
+    REAL_OR_FAKE = True  # whether its items are labelled as real or fake
 
-    # A subclass's options may ask for copies whose config has this prefix, which messages call this.
+    # A subclass's options may ask for a variant. These are its config's prefix and its name in messages.
     variant_prefix = ""
     variant_words = ""
 
@@ -72,7 +72,7 @@ class Builder(tfds.core.ShardBasedBuilder, tfds.core.GeneratorBasedBuilder, skip
         return builder
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickles all arguments, where TFDS would keep only its own, and what `make_record` needs."""
+        """Pickles all arguments and what `make_record` needs. TFDS would keep only its own arguments."""
         state = {name: getattr(self, name) for name in self.FOR_RECORDS if hasattr(self, name)}
         return functools.partial(type(self), **self.arguments), (), state or None
 
@@ -158,7 +158,7 @@ class Builder(tfds.core.ShardBasedBuilder, tfds.core.GeneratorBasedBuilder, skip
                     label = "spliced" if item.forged else "authentic"
                     contents[label] = contents.get(label, 0) + 1
                 yield os.fsencode(name), record | {"name": os.fsencode(name)}
-        # After the last split, and so before TFDS renames the folder to its finished name.
+        # This check must follow the last split, but come before TFDS gives the folder its finished name.
         if len(self.info.metadata["splits"]) == sum(map(bool, self.listing.splits.values())):
             self._require_usable_item()
 
@@ -223,7 +223,7 @@ class Builder(tfds.core.ShardBasedBuilder, tfds.core.GeneratorBasedBuilder, skip
         return replace(listing, splits=splits, notes=tuple(notes))
 
     def build(self, listing: Listing, overwrite: bool = False) -> store.Prepared:
-        """Returns the prepared copy of this very listing, which is written first if there is none."""
+        """Returns the prepared copy of exactly this listing, and writes it first if there is none."""
         self.listing = listing
         config = f"{listing.config}-{listing.fingerprint()}"
         if overwrite:

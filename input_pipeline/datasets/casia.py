@@ -1,4 +1,4 @@
-"""CASIA v1 and v2. Neither has official masks, and many file names are wrong."""
+"""The builders of CASIA v1 and v2. Neither has official masks, and many file names are wrong."""
 
 import re
 from collections import defaultdict
@@ -34,7 +34,7 @@ class _Casia(ImageBuilder, skip_registration=True):  # type: ignore[call-arg]
   journal = {Symmetry},
   year = {2019}
 }"""
-    PREFIX: str  # of a forgery's name
+    PREFIX: str  # how a forgery's name starts
     UNIQUE_NUMBERS: bool  # whether no two forgeries' names end in the same number
 
     def __init__(self, *, config: Any = None, **options: Any) -> None:
@@ -131,7 +131,7 @@ def _masks(files: Iterable[Path], top: Path, prefix: str) -> list[Path]:
 
 
 def _masks_beside(root: Path, source: Path, prefix: str) -> list[Path]:
-    """Returns masks that lie on the way from `source` to the root, since they are a download of their own."""
+    """Looks for masks in the folders from the root up to `source`, since they are a separate download."""
     for parent in root.parents:
         if source == root or not (parent == root.parent or parent.is_relative_to(source)):
             break
@@ -163,8 +163,8 @@ def photo_ids(path: Path) -> list[str]:
 def is_splice(image: Path, mask: Path | None) -> bool:
     """Returns whether a forgery is a splice, and not a copy-move.
 
-    A name says it twice: by `D` or `S`, and by two different ids or the same one. A name that agrees with
-    itself is believed; failing that the ids are, since they are wrong less often than the letter.
+    A splice's name has the letter `D` and two different ids. The image's name decides if its letter and ids
+    agree, and then the mask's. If neither does, the image's ids decide, as they are wrong less often.
     """
     for path in (image, mask):
         if path and _has_two_photos(path) == (path.stem[3:4] == "D"):

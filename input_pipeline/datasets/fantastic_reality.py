@@ -1,4 +1,4 @@
-"""FantasticReality, the MAG paper's data set. Nothing in it is known to tell Rough from Realistic."""
+"""FantasticReality, the MAG paper's data set. It has no known marker of Rough or Realistic."""
 
 import hashlib
 import json
@@ -23,7 +23,7 @@ from input_pipeline.items import Item
 from input_pipeline.media.files import files_under
 from input_pipeline.media.tables import read_names
 
-# These are the paper's ten for its other task, and our choice when the download names none.
+# These are the classes of the paper's translation task. We use them if the download names none.
 DEFAULT_CLASSES = ("person", "car", "truck", "van", "bus", "building", "cat", "dog", "tram", "boat")
 _NO_OBJECT = {"background", "bg", "none", "unlabeled", "unlabelled", "void"}
 _GROUPED_SHARES = {"train": 0.8, "validation": 0.1, "test": 0.1}
@@ -218,7 +218,7 @@ def _follow_fakes(reals: list[Item], fakes: Mapping[str, str], shares: Mapping[s
 
 
 def read_class_names(path: Path) -> tuple[str, ...]:
-    """Returns the names of classes 1, 2 and so on from classes.json, whose form no public source shows."""
+    """Returns the names of classes 1, 2 and so on from classes.json, whose form is undocumented."""
     try:
         names = _by_number(json.loads(path.read_bytes()))
         if not (_is_no_object(names.pop(0, "none")) and 0 < min(names) <= max(names) < 256):

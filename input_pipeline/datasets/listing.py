@@ -1,4 +1,4 @@
-"""What a download holds, worked out from its file names before any picture is read.
+"""Works out what a download holds from its file names, before any picture is read.
 
 The helpers allow for how archives really unpack: nested, with doubled folders, and with stray files.
 """
@@ -13,8 +13,8 @@ from input_pipeline.media import IMAGE_SUFFIXES, RAW_SUFFIXES
 from input_pipeline.media.files import files_under, held_out
 from input_pipeline.media.video import SUFFIXES
 
-_DEPTH = 4  # of a data set's root under the folder that the user names
-_COUNTED = SUFFIXES | RAW_SUFFIXES | {".npz"}  # Naming the label archives spares opening each for its kind.
+_DEPTH = 4  # A data set's root may lie this many levels under the folder that the user names.
+_COUNTED = SUFFIXES | RAW_SUFFIXES | {".npz"}  # With .npz named, no label file is opened to learn its kind.
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,11 @@ class Listing:
 
     root: Path  # A record's name is its path from here.
     splits: Mapping[str, Sequence[Item]]
-    config: str = "default"  # starts the name of the prepared copy's folder
+    config: str = "default"  # The name of the prepared copy's folder starts with this.
     class_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # what is left out on purpose, or derived
-    left_out: Mapping[str, Sequence[Item]] = field(default_factory=dict)  # by a sentence; {} is the count
+    # Each key is a sentence that gives the reason, with {} in place of the count.
+    left_out: Mapping[str, Sequence[Item]] = field(default_factory=dict)
     beside: Sequence[Path] = ()  # folders of the download that lie outside its root
 
     def fingerprint(self) -> str:
@@ -85,7 +86,7 @@ def subfolders(folder: Path) -> list[Path]:
     """Returns the folders in `folder`, without hidden ones."""
     try:
         return sorted(path for path in folder.glob("[!.]*/") if path.name != "__MACOSX")
-    except PermissionError:  # a neighbour such as lost+found
+    except PermissionError:  # A folder such as lost+found may lie beside the download.
         return []
 
 
@@ -96,7 +97,7 @@ def undoubled(folder: Path) -> Path:
 
 
 def without_copies(paths: Iterable[Path]) -> list[Path]:
-    """Keeps the highest of the files with one name, since an archive may have been unpacked twice."""
+    """Keeps the least nested of the files with one name, since an archive may have been unpacked twice."""
     deepest_first = sorted(paths, key=lambda path: -len(path.parts))
     return sorted({path.name: path for path in deepest_first}.values())
 
@@ -115,7 +116,7 @@ def masked(image: Path, mask: Path | None, expected: Path | str, classes: Path |
 def split_by_group(groups: Mapping[Item, str], *, with_test: bool) -> dict[str, list[Item]]:
     """Gives a tenth of the groups to validation, perhaps another tenth to test, and the rest to training.
 
-    Groups with a fake and those without are dealt out apart, so that a small split has both kinds too.
+    Groups with a fake and those without are divided separately, so that a small split has both kinds too.
     """
     with_fakes = {group for item, group in groups.items() if item.forged and not item.fault}
     split_of: dict[str, str] = {}

@@ -83,7 +83,7 @@ def quiet_tfds() -> Iterator[None]:
         return record.levelno >= logging.ERROR
 
     logger = absl.logging.get_absl_logger()
-    # Finding no handler on the root logger, absl would install one for good, and double the caller's lines.
+    # If the root logger has no handler, absl installs one for good, and the caller's lines appear twice.
     placeholder = logging.NullHandler()
     logging.root.addHandler(placeholder)
     logger.addFilter(only_errors)

@@ -42,7 +42,7 @@ _BRUSH = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 class ImageBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
     """A data set of images, each stored byte for byte with its mask and class map as PNGs."""
 
-    SPLITS: tuple[str, ...] = ("test",)  # those that a download can have
+    SPLITS: tuple[str, ...] = ("test",)  # the splits that a download can have
     SUPERVISED_KEYS = ("image", "mask")
     ITEM = "spliced image"
     NEEDS_FORGERIES = True
@@ -63,7 +63,7 @@ class ImageBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
             mask, undecided = read_mask_and_ignored(path)
         except BadFile as error:
             cause = error.__context__
-            if isinstance(cause, AmbiguousMask):  # Its advice is a flag that only folders take.
+            if isinstance(cause, AmbiguousMask):  # The usual advice, --mask_rule, does not apply here.
                 raise BadFile(f"{path} {cause.args[0]}. Save it in black and white.") from None
             raise
         return mask if undecided is None else np.where(undecided, UNDECIDED, 255 * mask).astype(np.uint8)
@@ -100,7 +100,7 @@ class ImageBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
 
 
 def _subtract_background(pixels: np.ndarray, candidates: tuple[Path, ...]) -> np.ndarray:
-    """Returns the mask from the first photo that proves to be the background. Some names swap the ids."""
+    """Subtracts the first candidate that proves to be the background. Some of CASIA's names swap the ids."""
     faults = []
     for path in candidates:
         try:
@@ -176,7 +176,7 @@ class VideoBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
         return replace(super().survey(source, limit), config=config)
 
     def write(self, config: str) -> None:
-        # Tracks are cached until the records are whole, so that a stopped search goes on where it was.
+        # Tracks are cached until the records are whole, so that a stopped build can resume.
         scratch = self.home.local / ".tracks"
         finder = PicklableFinder(self.face_model)
         self.tracks = TrackCache(scratch, finder, finder_kind(self.face_model), self.rate)
@@ -222,7 +222,7 @@ class PluginBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
             notes.append(
                 f"Groups in more than one split, which flatters a model: {len(leaks)}, such as {min(leaks)}."
             )
-        # Outputs are written under the items' names, so none may lead upwards.
+        # Outputs are written under the items' names, so no name may contain `..`.
         top = Path(os.path.commonpath([root, *(item.path.parent for item in items)]))
         return Listing(top, splits, notes=tuple(notes))
 
@@ -255,7 +255,7 @@ def _item_of(fields: Any, kind: str, root: Path, where: str) -> Item:
         return Path(os.path.abspath(root / value)) if value else None
 
     path, mask = locate(kind), locate("mask")
-    # Many fake videos have no mask, so there its absence says nothing.
+    # Many fake videos have no mask, so a video without one needs a label.
     label = fields.get("label", bool(mask) if mask or kind == "image" else None)
     forged = parse_label(label)
     if not path or forged is None:

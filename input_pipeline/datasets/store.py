@@ -1,4 +1,4 @@
-"""Prepared sets on disk or in a bucket: `<data_dir>/<name>/<config>-<fingerprint>/<version>/`.
+"""Keeps prepared sets on disk or in a bucket, in `<data_dir>/<name>/<config>-<fingerprint>/<version>/`.
 
 A finished folder is never rewritten. A changed download gets a new one beside it, so a run that is still
 reading the old one is not disturbed. Training reads at random, so a bucket's set is read from a local copy.
@@ -25,7 +25,7 @@ from forensics_base.locations import Location, PathLike, cache_folder, is_remote
 # Raise the first number only when `reading.py` could no longer open what an earlier release prepared.
 VERSION = "1.0.0"
 UNDECIDED = 127  # the level of a stored mask's pixels that are neither spliced nor untouched
-PLUGIN_SPLITS = ("train", "validation", "test")  # those that a user's own data set may name
+PLUGIN_SPLITS = ("train", "validation", "test")  # the splits that a user's own data set may name
 _METADATA = "metadata.json"  # It is uploaded last, so that an interrupted upload does not look finished.
 _INCOMPLETE = "incomplete."  # TFDS's prefix for a folder that is being written
 # A copy with copy-moves, or at another frame rate, is found only by a caller who asks for it.

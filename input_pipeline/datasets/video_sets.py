@@ -21,10 +21,10 @@ from input_pipeline.items import Item
 from input_pipeline.media.files import files_under, held_out
 
 _MP4 = (".mp4",)
-_SPLITS = {"train": "train", "validation": "val", "test": "test"}  # our names, and most downloads'
+_SPLITS = {"train": "train", "validation": "val", "test": "test"}  # from our names to most downloads'
 _FFIW_KINDS = ("source", "target", "target_mask")
-_CELEBDF_FOLDERS = {"Celeb-real": False, "YouTube-real": False, "Celeb-synthesis": True}  # and if it is fake
-_LIST = "List_of_testing_videos.txt"  # Celeb-DF's
+_CELEBDF_FOLDERS = {"Celeb-real": False, "YouTube-real": False, "Celeb-synthesis": True}  # True for fakes
+_LIST = "List_of_testing_videos.txt"  # Celeb-DF lists its test split in this file.
 
 
 @VIDEOS.register("ffiw")
@@ -196,7 +196,7 @@ def _read_test_list(path: Path) -> dict[tuple[str, str], bool]:
     lines = path.read_text("utf-8-sig", "replace").splitlines() if path.is_file() else []
     for number, line in enumerate(lines, 1):
         if match := re.fullmatch(r"\s*([01])\s+(.+?)\s*", line):
-            video = PureWindowsPath(match[2])  # which splits at either kind of slash
+            video = PureWindowsPath(match[2])  # This class splits at either kind of slash.
             listed[video.parent.name, video.name] = match[1] == "0"
         elif line.strip():
             raise UsageError(f"{path}, line {number}, is not like: 1 Celeb-real/id0_0000.mp4")

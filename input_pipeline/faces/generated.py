@@ -24,12 +24,12 @@ from input_pipeline.media.files import held_out, images_in
 from input_pipeline.media.images import read_upright
 from input_pipeline.media.pixels import resize
 
-BEST_LABEL = 0.9  # of a generator's last iteration
+BEST_LABEL = 0.9  # the label of a generator's last iteration
 SPLITS = ("train", "validation")
 TREE = "<generator>/<iteration>/<sample>.jpg, such as stylegan2/012000/007.jpg"
 PORTRAIT_FACE = Box(178, 63, 269, 178)  # in scikit-image's astronaut.png
 _VALIDATION_SHARE = 0.1
-_SIDE = 96  # at which faces are damaged
+_SIDE = 96  # Faces are damaged at this size, in pixels.
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ def varied(face: np.ndarray, rng: Generator) -> np.ndarray:
 
 
 def shrunk(face: np.ndarray, amount: float, rng: Generator) -> np.ndarray:
-    """Takes a face through 28 pixels at an `amount` of 0 and 4 at 1, as a growing generator starts."""
+    """Shrinks a face and enlarges it again: to 28 pixels at an `amount` of 0, and to 4 pixels at 1."""
     side = round(28 * (4 / 28) ** amount)
     if rng.random() < 0.15:
         interpolation = cv2.INTER_NEAREST

@@ -19,7 +19,8 @@ from input_pipeline.faces.tracking import MARGIN
 from input_pipeline.media.pixels import resize
 
 _WORKING_SIDE = 160
-_CODECS = ("libx264", "h264"), ("libx265", "hevc"), ("libvpx", "vp8"), ("libvpx-vp9", "vp9")  # with decoders
+# Each pair is an encoder and its decoder.
+_CODECS = ("libx264", "h264"), ("libx265", "hevc"), ("libvpx", "vp8"), ("libvpx-vp9", "vp9")
 # FWA's authors place their square by 68 landmarks. We have a box, so ours is given in shares of that.
 _SQUARE = np.array([[0.1, 0.25], [0.9, 0.9]])  # from the brows to under the lips
 # The polygon is in shares of the square.
@@ -28,12 +29,12 @@ _POLYGON = np.array([[0, 0.11], [0.18, 0], [0.82, 0], [1, 0.11], [0.74, 0.8], [0
 
 @dataclass(frozen=True)
 class Filming:
-    """What happens to real and swapped faces alike, between the camera and a detector."""
+    """Imitates what happens to real and swapped faces alike between the camera and a detector."""
 
     size: int
     margin: float = MARGIN  # a crop's side over the face's
-    codecs: bool = False  # WebP, AVIF, H.264 and H.265 beside JPEG
-    webm: bool = False  # VP8 and VP9 beside those
+    codecs: bool = False  # whether WebP, AVIF, H.264 and H.265 are used as well as JPEG
+    webm: bool = False  # whether VP8 and VP9 are used too
 
     def working(self, face: Face) -> np.ndarray:
         """Returns a face's pixels at the size at which they are changed."""

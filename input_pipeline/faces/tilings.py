@@ -28,7 +28,7 @@ from input_pipeline.media.video import Frames, write_video
 log = logging.getLogger("magjax")
 
 PEOPLE = (2, 3, 4)
-RATE = 10  # of FaceForensics++'s tilings, in frames a second
+RATE = 10  # the frames a second of FaceForensics++'s tilings
 WHOLE, BRIEF = "whole_swaps.csv", "brief_swaps.csv"  # the manifests that `tile_faceforensics` writes
 _SWAPS = {"Deepfakes", "FaceSwap", "FaceShifter"}  # The other methods move a person's own face.
 _PARTS, _FRAMES, _BRIEF_FRAMES = 2, 32, 10  # A clip gives two tilings of 3.2 s, and a brief swap lasts 1 s.
@@ -60,7 +60,7 @@ def tiled(clips: Sequence[Clip], cell: int, smallest: float, rng: Generator) -> 
 
 
 def write_clip(path: Path, frames: Clip, rate: int) -> None:
-    """Writes an MP4, which has its name only once it is whole."""
+    """Writes an MP4, and gives it its name only once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}")
     write_video(draft, zip(np.arange(len(frames)) / rate, frames, strict=True), _QUALITY)
@@ -77,7 +77,7 @@ def write_manifest(path: Path, items: Iterable[Item]) -> None:
 
 
 def enough_to_test(train: Sequence[Item], test: Sequence[Item]) -> dict[str, list[Item]]:
-    """Returns both splits. Of a partial download, the test takes people from training, up to half of all.
+    """Returns both splits. If the test has too few people, it takes some from training, up to half of all.
 
     Two people who lend each other a face move together.
     """
@@ -95,7 +95,7 @@ def enough_to_test(train: Sequence[Item], test: Sequence[Item]) -> dict[str, lis
 def tile_faceforensics(
     splits: Mapping[str, Sequence[Item]], out: Path, finder: Finder, most: int | None
 ) -> None:
-    """Tiles up to `most` swaps of each of the splits `train` and `test`, and goes on where it was stopped.
+    """Tiles up to `most` swaps of each of the splits `train` and `test`, and resumes a stopped run.
 
     The manifest `WHOLE` lists both splits. `BRIEF` lists the test split again, with faces that are swapped
     for one second only. A tiling's group is the clip whose face its fake swaps.
@@ -169,7 +169,7 @@ class _Tiler:
     heads: _Heads
 
     def write(self, fake: Path, seed: int) -> Iterator[Item]:
-        """Writes each part of a fake among other people, and its twins. The lender of the face is absent."""
+        """Tiles each part of a fake, and its twins, among people other than the one who lends the face."""
         strangers = sorted(self.heads.reals.keys() - set(_ids(fake)))
         if not strangers:
             raise BadFile(f"{fake} has nobody in its split to be tiled with.")

@@ -32,7 +32,7 @@ log = logging.getLogger("magjax")
 
 UNKNOWN = -1  # the label of a track that may or may not be swapped
 _CACHE_VERSION = 2
-_MOST_FACES = 4000  # about 130 MB of large ones
+_MOST_FACES = 4000  # This many large faces take about 130 MB.
 _RUN = 16  # searched frames in a row, which are kept or dropped together
 
 
@@ -40,7 +40,7 @@ _RUN = 16  # searched frames in a row, which are kept or dropped together
 class Tracks:
     """A video's faces that can be judged. All arrays but `labels` and `jpegs` have a row for each face."""
 
-    labels: np.ndarray  # int32, a track: 1 for swapped, 0 for real, or UNKNOWN
+    labels: np.ndarray  # int32, one for each track: 1 for swapped, 0 for real, or UNKNOWN
     track: np.ndarray  # int32, an index of `labels`
     times: np.ndarray  # float32
     boxes: np.ndarray  # int32 (N, 4)
@@ -54,7 +54,7 @@ class Tracks:
         return cls(**{field.name: np.asarray(arrays[field.name]) for field in fields(cls)})
 
     def rows(self, track: int, rate: int | None = None) -> np.ndarray:
-        """Returns a track's rows in order of time. A `rate` keeps those that a reading at it would give."""
+        """Returns a track's rows in order of time. With a `rate`, it keeps that many a second."""
         rows = np.flatnonzero(self.track == track)
         if not rate:
             return rows
@@ -74,7 +74,7 @@ class _Row(NamedTuple):
     frame: tuple[float, ...]
     jpeg: bytes
     searched: bool
-    flaw: str | None  # of the searched face that it is, or leads up to
+    flaw: str | None  # A face between two searches has the flaw of the later one.
 
 
 def extract(item: Item, finder: Finder | None, rate: int = RATE) -> Tracks:
@@ -119,7 +119,7 @@ def _thinned(sightings: Iterable[Sighting]) -> list[_Row]:
 
 
 def _labels(item: Item, rows: list[_Row], people: int) -> list[int]:
-    """Labels the tracks. With a mask, one is swapped if a quarter of its boxes are a quarter covered."""
+    """Labels the tracks. One is swapped if the mask covers a quarter of its box a quarter of the time."""
     lengths = Counter(row.track for row in rows)
     if not (item.forged and item.mask):
         return [UNKNOWN if item.forged and people > 1 else int(item.forged)] * len(lengths)

@@ -41,7 +41,7 @@ from input_pipeline.media.stripping import mapped
 # The limits hold for a file together with all that is nested in it.
 MAX_MEMBERS = 50_000
 MAX_BYTES = 50 * 10**9
-MAX_GROWTH, ANY_GROWTH_UP_TO = 100, 10**9  # times the file's own size, and bytes
+MAX_GROWTH, ANY_GROWTH_UP_TO = 100, 10**9  # Past 1 GB, a file may unpack to 100 times its own size.
 MAX_DEPTH = 5
 _TOO_MANY = f"has more than {MAX_MEMBERS:,} members or pages, which is the limit. Split it into parts."
 _LARGEST_DIRECTORY = 2**27  # bytes of a ZIP's list of members
@@ -69,7 +69,7 @@ class _Member(NamedTuple):
 
 
 class _Unreadable(Exception):
-    """Its message follows the name of a file or a member."""
+    """A file or a member cannot be read. The message is written to follow its name."""
 
 
 class _PastLimit(_Unreadable):
@@ -83,7 +83,7 @@ class Unpacker:
         """`suffixes` says whether the command takes photos, videos or both."""
         self._root, self._suffixes = folder, suffixes
         self._numbers = itertools.count(1)
-        self._uses = Counter[str]()  # of each name
+        self._uses = Counter[str]()  # how often each name has been given
 
     def unpack(self, path: str, asked_for: bool = True) -> tuple[list[Input], dict[str, str]]:
         """Returns the inputs in a ZIP or a PDF, and why each other member is passed over.
@@ -114,8 +114,8 @@ class Unpacker:
                 self._check_limits(listing)
             with closing(members(path)) as listing:
                 inputs, passed_over = self._take(name, listing, depth, path.stat().st_mtime)
-        except Exception as error:  # both libraries raise many kinds
-            # A limit ends the whole nest at once. The outermost file's other members go on.
+        except Exception as error:  # Both libraries raise many kinds of error.
+            # A limit fails the member of the outermost file in which it is met. The other members go on.
             if is_full_disk(error) or (isinstance(error, _PastLimit) and depth > 2):
                 raise
             return [self._failed(name, _why(error, f"is damaged, or not a {format}"))], {}
@@ -141,6 +141,7 @@ class Unpacker:
     def _take(
         self, archive: str, members: Iterator[_Member], depth: int, modified: float
     ) -> tuple[list[Input], dict[str, str]]:
+        """Copies the members of one ZIP or PDF, and returns the inputs and why the others are passed over."""
         inputs: list[Input] = []
         passed_over: dict[str, str] = {}
         credentials: dict[Path, str] = {}
@@ -188,7 +189,7 @@ class Unpacker:
         return self._unique(f"{stem} ({self._uses[name]}){suffix}")
 
     def _place_for(self, name: str, stems: dict[str, int]) -> Path:
-        """Keeps only endings that we know. Namesakes share a number, so `x.c2pa` stays beside `x.jpg`."""
+        """Returns a copy's path: a number, with any known ending. `x.c2pa` gets the number of `x.jpg`."""
         stem, ending = name, ""
         for known in {".c2pa"}, {*MEDIA_SUFFIXES, *ARCHIVE_SUFFIXES}:
             before, suffix = os.path.splitext(stem)
@@ -204,7 +205,7 @@ def _why(error: Exception, otherwise: str) -> str:
 
 
 def _parts(name: str) -> list[str]:
-    """Splits a member's name, without the parts that lead elsewhere or characters that steer a terminal."""
+    """Splits a member's name, drops parts such as `..`, and replaces control characters."""
     shown = re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "\ufffd", name)
     return [part for part in re.split(r"[/\\]", shown) if part not in ("", ".", "..")]
 
@@ -241,7 +242,7 @@ def _zip_members(path: Path) -> Generator[_Member, None, None]:
 
 
 def _write_zip_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, copy: IO[bytes]) -> None:
-    """`zipfile` stops at the stated size, so a member that is larger than it says fails its checksum."""
+    """Unpacks a member. `zipfile` stops at the stated size, so a larger one fails its checksum."""
     if entry.flag_bits & 1:
         raise _Unreadable("is encrypted. Unpack it with its password, and check the files.")
     try:
@@ -250,7 +251,7 @@ def _write_zip_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, copy: IO
         raise _Unreadable(
             "is compressed in a way that is not read. Unpack it with another program."
         ) from None
-    # With bzip2 and LZMA, it expands whatever it has read in one go. A few kilobytes could fill the memory.
+    # `zipfile` expands all the bzip2 or LZMA data that it reads, so a few kilobytes could fill the memory.
     step = 2**20 if entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) else 64
     with member:
         member.MIN_READ_SIZE = step
@@ -259,7 +260,7 @@ def _write_zip_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, copy: IO
 
 def _pdf_members(path: Path) -> Generator[_Member, None, None]:
     """Yields each page, each picture on it, and the attached files."""
-    import pypdfium2 as pdfium  # a command that meets no PDF does not wait for it
+    import pypdfium2 as pdfium  # A command that meets no PDF does not wait for this import.
 
     try:
         document = pdfium.PdfDocument(path)
@@ -301,7 +302,7 @@ def _pdf_members(path: Path) -> Generator[_Member, None, None]:
 
 
 def _pdf_picture(picture: Any, name: str, seen: dict[object, str]) -> _Member:
-    """A JPEG keeps its bytes. Any other picture becomes a PNG of its stored pixels."""
+    """Returns a picture as a member. A JPEG keeps its bytes, and any other becomes a PNG of its pixels."""
     width, height = picture.get_px_size()
     ending = _JPEG_FILTERS.get("".join(picture.get_filters(skip_simple=True)), ".png")
     name += ending

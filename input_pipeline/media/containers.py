@@ -50,7 +50,7 @@ def open_container(path: PathLike, **options: str) -> Iterator[av.container.Inpu
 
 
 def main_stream(video: av.container.InputContainer) -> av.VideoStream | None:
-    """Returns the stream that a player shows: never cover art, and the default moving one if it can."""
+    """Returns the stream that a player shows. It prefers moving and default ones, and skips cover art."""
     from av.stream import Disposition
 
     art = Disposition.attached_pic | Disposition.timed_thumbnails
@@ -82,12 +82,12 @@ def plays_in_browsers(path: PathLike) -> bool:
             start = (stream.start_time or 0) * (stream.time_base or 0)
             plain = codec is not None and codec.name == "h264" and codec.pix_fmt in ("yuv420p", "yuvj420p")
             return plain and "mp4" in video.format.name and start < 0.1
-    except (av.FFmpegError, OSError, ValueError):  # the reader says what is wrong
+    except (av.FFmpegError, OSError, ValueError):  # Reading the file will report the fault.
         return False
 
 
 def promised_seconds(stream: av.VideoStream) -> float:
-    """Returns a stream's length by its header, or 0. The file's own may be that of a longer sound track."""
+    """Returns the length that a stream's header states, or 0. The whole file's may include longer sound."""
     tick, format = stream.time_base or 0, stream.container.format.name
     if format == "avi":  # FFmpeg shortens the duration of a cut file to fit
         return float(stream.frames * tick)
@@ -137,7 +137,7 @@ def _last_box_end(file: IO[bytes], size: int, riff: bool) -> int:
         file.seek(place)
         header = file.read(16)
         name, length = struct.unpack("<4sI", header[:8]) if riff else struct.unpack(">I4s", header[:8])[::-1]
-        if riff:  # a stream's length is all ones
+        if riff:  # A streamed file has all ones as its length.
             length = 0 if name != b"RIFF" or length == 2**32 - 1 else length + 8
         elif length == 1:
             length = int.from_bytes(header[8:])

@@ -25,7 +25,7 @@ ARCHIVE_SUFFIXES = {".zip": "ZIP", ".pdf": "PDF"}
 _SIGNATURES = {b"PK\3\4": "ZIP", b"PK\5\6": "ZIP", b"PK\7\x08": "ZIP", b"%PDF": "PDF"}
 _IS_NO_CSV = "is not named as a CSV file."
 _LITTER = ("._", ".ds_store", "__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini")
-_MOST_NAMED = 5  # of a folder's unread files are named in the log
+_MOST_NAMED = 5  # The log names this many of a folder's unread files.
 
 
 def listed(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
@@ -46,10 +46,10 @@ def is_litter(name: str) -> bool:
 
 
 def archive_format(path: PathLike) -> str | None:
-    """Returns `ZIP`, `PDF` or None: by a file's header, or by its ending if no decoder knows it."""
+    """Returns `ZIP`, `PDF` or None, by a file's header, or by its ending if no decoder knows it."""
     from input_pipeline.media.images import kind_of  # `--help` must not wait for the decoders
 
-    if not (os.path.isfile(path) and os.access(path, os.R_OK)):  # the reader says what is wrong
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):  # Reading it will report the fault.
         return None
     with open(path, "rb") as file:
         signed = _SIGNATURES.get(file.read(4))
@@ -58,7 +58,7 @@ def archive_format(path: PathLike) -> str | None:
 
 
 def _walk(folder: PathLike) -> Iterator[tuple[Path, str | None]]:
-    """Yields every file but the litter of archives, sorted, and each unreadable folder with the reason."""
+    """Yields every file except litter, in sorted order, and each unreadable folder with the reason."""
     trees = [Path(folder).resolve()]
 
     def is_new(path: Path) -> bool:
@@ -92,7 +92,7 @@ def _is_hidden(path: Path, folder: PathLike) -> bool:
 
 
 def _select_files(folder: PathLike, suffixes: Collection[str]) -> Iterator[tuple[Path, str | None]]:
-    """Yields each file with why it is not read, if it is not. Under an odd ending, the header decides."""
+    """Yields each file with the reason for passing it over, or None. Unknown endings go by the header."""
     for_media = ".jpg" in suffixes or ".mp4" in suffixes
     for path, reason in _walk(folder):
         suffix = path.suffix.lower()
@@ -110,7 +110,7 @@ def _select_files(folder: PathLike, suffixes: Collection[str]) -> Iterator[tuple
 
 
 def why_not_read(path: Path, suffixes: Collection[str]) -> str | None:
-    """Returns why a command for the photos or videos with these endings passes over a file, if it does."""
+    """Returns why a command that takes these endings passes over a file, or None if it reads it."""
     from input_pipeline.media.images import kind_of
 
     photos, videos = ".jpg" in suffixes, ".mp4" in suffixes
@@ -179,7 +179,7 @@ class Inputs(NamedTuple):
     passed_over: dict[str, str]  # a folder's other files, each with the reason
 
     def notes(self) -> tuple[str, ...]:
-        """Returns a sentence on the files that were passed over, with a picture as its example if any is."""
+        """Returns a sentence on the files that were passed over, preferring a picture as its example."""
         if not self.passed_over:
             return ()
         path, why = min(self.passed_over.items(), key=lambda each: each[1].endswith(IS_OTHER))
@@ -191,7 +191,7 @@ def each_file(
 ) -> Iterator[tuple[str, str | None]]:
     """Expands folders, and yields each file as it was typed, with a sentence if it is passed over.
 
-    A path of a list, in `from_file`, may be missing or an empty folder, since that must not stop the others.
+    The paths in `from_file` come from a list. One that is missing or an empty folder does not stop the rest.
     """
     for typed, given in (True, paths), (False, from_file):
         for path in (os.fspath(each) for each in given):

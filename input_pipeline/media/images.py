@@ -32,15 +32,15 @@ _EXIF_FIELDS = ("Make", "Model", "LensModel", "Software", "DateTimeOriginal", "D
 _ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
 # Pillow knows these by their headers, but has no decoder for them, or starts another program.
 _NO_PHOTOS = ("BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF")
-# Olympus, Panasonic, Fujifilm, Minolta and Sigma; then Canon's CRW, CR2 and CR3, and Phase One.
+# The keys are offsets. At 0 are Olympus, Panasonic, Fujifilm, Minolta and Sigma, then Canon and Phase One.
 _RAW_SIGNATURES = {
     0: (b"IIRO", b"IIRS", b"MMOR", b"IIU\0", b"FUJIFILMCCD-RAW", b"\0MRM", b"FOVb"),
     6: (b"HEAPCCDR",),
     8: (b"CR\2\0", b"crx ", b"IIII"),
 }
 _JPEG_END = b"\xff\xd9"
-_NOISE = bytes(range(0xB7, 0, -7))  # it starts unlike the zeros that libjpeg makes up
-# After each restart marker too, since a file that was cut at one would pass over bare noise.
+_NOISE = bytes(range(0xB7, 0, -7))  # It starts differently from the zeros that libjpeg makes up.
+# Noise follows each restart marker too, because libjpeg skips bare noise if the file was cut at a restart.
 _FILLING = _NOISE + b"".join(bytes([0xFF, marker]) + _NOISE for marker in range(0xD0, 0xD8))
 
 pillow_heif.register_heif_opener()
@@ -62,7 +62,7 @@ class Photo:
     orientation: int
     exif: dict[str, str]  # camera, software and date fields
     note: str | None = None  # what the user should know of how it was read
-    transparent: np.ndarray | None = None  # bool (H, W) as stored, if any pixel is wholly so; those are white
+    transparent: np.ndarray | None = None  # bool (H, W) as stored; these pixels are white in `pixels`
     header: dict[Any, Any] = field(default_factory=dict)  # see `header_of`
 
 
@@ -83,7 +83,7 @@ def kind_of(path: PathLike) -> Kind | None:
 
 
 def _is_raw(file: IO[bytes], name: PathLike) -> bool:
-    """Tells a camera's raw file by its header, or by its name unless a decoder knows the header."""
+    """Recognises a camera's raw file by its header, or by its name if no decoder knows the header."""
     head, named = _first_bytes(file), Path(name).suffix.lower() in RAW_SUFFIXES
     if head.startswith(tiff.SIGNATURES) and not named:
         with contextlib.suppress(Exception):  # damage is named when the file is decoded
@@ -106,7 +106,7 @@ def _picture_kind(file: IO[bytes]) -> Kind | None:
         image = Image.open(file, formats=_PHOTO_FORMATS)
     except Image.DecompressionBombError:
         return "photo"
-    except Exception:  # Pillow's readers raise many kinds
+    except Exception:  # Pillow's readers raise many kinds of error.
         return None
     try:
         animated = image.format in _ANIMATED_FORMATS and getattr(image, "is_animated", False)
@@ -144,7 +144,7 @@ def opened(source: PathLike | bytes | Image.Image) -> Iterator[Image.Image]:
         raise BadFile(f"{name} {IS_VIDEO if video else 'is empty, damaged or not an image.'}") from error
     except (BadFile, MemoryError):
         raise
-    except Exception as error:  # Pillow's decoders raise many kinds
+    except Exception as error:  # Pillow's decoders raise many kinds of error.
         if "MAX_TEXT_" in str(error):
             raise BadFile(f"{name} has more than 64 MB of metadata, which is the limit.") from error
         why = getattr(error, "strerror", None) or " ".join(str(error).split()).rstrip(".")
@@ -167,7 +167,7 @@ def _open(file: IO[bytes]) -> Image.Image:
         image.info["bits"] = head[24]
     if image.format in ("JPEG", "MPO") and last_bytes != _JPEG_END:
         try:
-            image.load()  # phones put more after the marker
+            image.load()  # The JPEG may be whole, since phones append data after its end marker.
         except OSError:
             file.seek(0)
             return _with_end_marker(file.read())
@@ -255,6 +255,7 @@ def animation_frames(image: Image.Image) -> range:
 
 
 def _what_is_left_out(image: Image.Image) -> str | None:
+    """Returns a note if the file has more pages, pictures or frames than the one that is judged."""
     count, parts = image.info.get("pages", 1), "pages"
     if image.format == "MPO":  # cameras put previews there too
         types = [entry["Attribute"]["MPType"] for entry in image.mpinfo[0xB002]]  # type: ignore[attr-defined]
@@ -302,6 +303,7 @@ def read_photo(source: Picture | bytes) -> Photo:
         tags = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
         orientation = tags.get(ExifTags.Base.Orientation, 1)
         fields = {name: str(tags.get(ExifTags.Base[name], "")).strip("\0 ") for name in _EXIF_FIELDS}
+        # Pillow turns some files while it decodes them, which must be undone.
         done = orientation if remaining_orientation(image) != orientation else 1
         decoded, alpha = shown_colours(image)
         header = header_of(image)

@@ -72,7 +72,7 @@ def read_mask_and_ignored(source: PathLike | bytes, rule: str = "") -> tuple[np.
         indices = np.asarray(image) if image.mode == "P" else None
         drawing = _Drawing(*_on_black(image), indices, image.format, name)
     if not rule and Path(name).stem.endswith("_edgemask") and _is_coloured(drawing.values):
-        rule = "green"  # Columbia's, in which green may well be the larger part
+        rule = "green"  # In Columbia's masks green is the splice, even if it is the larger part.
     try:
         mask, ignored = _spliced_pixels(drawing, rule)
     except AmbiguousMask as error:
@@ -147,7 +147,7 @@ def _from_levels(values: np.ndarray, rule: str, format: str | None) -> _Marks:
     if not lossy and top <= _LAST_LABEL and (levels % 1 == 0).all():
         steps = levels.tolist()
     else:
-        # Half of the brightest, unless the ground itself is far from black.
+        # The threshold is half of the brightest level, unless the ground itself is far from black.
         steps = [0 if 0 <= low <= top / 4 else low, *_middle_levels(values), top]
     if not rule and len(steps) > 2:
         found = ", ".join(f"{level:g}" for level in steps)
@@ -212,7 +212,7 @@ def _from_colours(drawing: _Drawing, rule: str) -> _Marks:
     if rule in ("light", "dark") and len(names) > 1:
         ranked = sorted(names, key=lambda name: float(_luminance(colours[name])))
         return nearest_is(ranked[-1 if rule == "light" else 0]), None
-    # Here Columbia's convention and the eye agree. Red on green would set them against each other.
+    # A green figure on red is clear. A red figure on green is not, since Columbia's masks mean the green.
     if not rule and names == ["red", "green"] and is_figure(green := nearest_is("green")):
         return green, None
     rules = [name for name in _PRIMARIES if name in names]
@@ -234,7 +234,7 @@ def _palette(pixels: np.ndarray, asked_for: str) -> dict[str, np.ndarray]:
         inner = _eroded(area := hues == hue, _SQUARE)
         if inner.sum() > 0.2 * area.sum() or exact or _HUES[hue] == asked_for:
             colour = np.median(pixels[inner if inner.any() else area], axis=0)
-            # Noise throws a colour between two names, such as orange, to both.
+            # Noise splits a colour such as orange between two names, and it must count only once.
             if all(np.abs(colour - other).max() > _GREY_SPREAD for other in colours.values()):
                 colours[_HUES[hue]] = colour
     return colours
@@ -254,7 +254,7 @@ def _eroded(area: np.ndarray, kernel: np.ndarray) -> np.ndarray:
 
 
 def is_figure(area: np.ndarray) -> bool:
-    """Returns whether the rest of a bool (H, W) area is its ground: larger, and along most of the border."""
+    """Returns whether a bool (H, W) area covers less than half of both the picture and its border."""
     border = np.concatenate([area[0], area[-1], area[:, 0], area[:, -1]])
     return bool(area.mean() < 0.5 and border.mean() < 0.5)
 
@@ -283,7 +283,7 @@ def open_maps(folder: PathLike) -> Callable[[PathLike], np.ndarray]:
     """
     peak = 0
     for path in files_under(folder):
-        with suppress(BadFile):  # it is named when its turn comes
+        with suppress(BadFile):  # The fault is reported when the map itself is read.
             if (values := _map_values(path)).dtype.kind != "f":
                 peak = max(peak, int(values.max()))
                 if peak > 127 and peak > _depth(values) / 2:

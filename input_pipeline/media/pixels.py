@@ -9,7 +9,7 @@ import numpy as np
 Window = tuple[slice, slice]  # rows and columns
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # the weights of red, green and blue in brightness
 
-# EXIF orientation: (mirror left to right, then this many quarter turns anticlockwise).
+# For each EXIF orientation, this says whether to mirror, and then how many quarter turns anticlockwise.
 _TO_UPRIGHT = {
     2: (True, 0),
     3: (False, 2),
@@ -28,7 +28,7 @@ _BT2020_LUMA = np.array([[0.2627, 0.6780, 0.0593]], np.float32)
 _BT2020_TO_BT709 = np.array(
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
 )
-_ROWS = 128  # mapped at a time, which bounds the memory
+_ROWS = 128  # Tone mapping takes this many rows at a time, which bounds its memory.
 
 # These describe the bars round a picture.
 _SAMPLES = 384  # pixels of each row or column that are looked at
@@ -187,7 +187,7 @@ def _bar_widths(pixels: np.ndarray, rim: int) -> list[int]:
             for i in one, other:
                 widths[i], sharp[i] = _picture_edge(sides[i][:, span], flat[i], colours[i])
     for pair in slice(0, 2), slice(2, 4):
-        # Where a picture's side has the bar's colour, symmetry or the other three sides must speak for it.
+        # A bar without a sharp edge counts only if the other three have one, or its opposite is as wide.
         likely = all(sharp[pair]) or sum(sharp) == 3 or (any(sharp[pair]) and np.ptp(widths[pair]) <= 2)
         if not likely or min(widths[pair]) < _THINNEST:
             widths[pair] = 0, 0

@@ -18,7 +18,7 @@ from input_pipeline.media.pixels import LUMA, Window, content_box
 
 _Box = tuple[int, int, int, int]  # top, bottom, left and right
 _WORKING_SIDE = 720  # A page of twice this width is searched in every second pixel, and so on.
-_MIN_SIDE, _MIN_SHARE = 96, 0.15  # in pixels, and of a phone's width; less is an avatar or an icon
+_MIN_SIDE, _MIN_SHARE = 96, 0.15  # in pixels, and of a phone's width; icons are smaller
 _CELL = 2  # Masks have every second pixel of the searched page.
 _MARGIN = 3  # Scaling smears a side over this many lines.
 _NEUTRAL = 0.6  # A side speaks for a rectangle if more than this share of it is a step.
@@ -52,7 +52,7 @@ def photo_windows(pixels: np.ndarray) -> list[Window]:
     threading.Lock(),
 )
 def _photos_on(grey: np.ndarray, step: int) -> list[_Box] | None:
-    """Remembers the last picture, since each check asks about the same one."""
+    """Returns `_Page.photos`. The last answer is cached, since each check asks about the same picture."""
     return _Page(grey, step).photos()
 
 
@@ -135,7 +135,7 @@ class _Page:
         return any(np.count_nonzero(self._captions[_cells(box)]) >= 6 for box in patches)
 
     def _is_scan(self, words: np.ndarray) -> bool:
-        """Scanned paper is light and even, has many words, and has only weak shading where it has none."""
+        """Returns whether the page is light and even, with many words, also wherever it is shaded."""
         paper = np.median(self._cells)
         if words.sum() < 15 or paper < 128 or self._strongly_shaded.mean() > 0.2:
             return False
@@ -144,7 +144,7 @@ class _Page:
         return all(words[_cells(box)].sum() >= 3 for box in self._patches(self._strongly_shaded))
 
     def _is_drawn(self, box: _Box) -> bool:
-        """A chart's bars and a map's areas can look shaded, but they have few greys."""
+        """Returns whether a box has few greys, as a chart or a map does even where it looks shaded."""
         counts = np.bincount(self._cells[_cells(box)][self._strongly_shaded[_cells(box)]])
         return bool(np.sort(counts)[-4:].sum() > 0.45 * counts.sum())
 
@@ -225,7 +225,10 @@ class _Page:
             yield evidence[i], shares[:, i].min(), (int(top[i]), int(bottom[i]), left, right)
 
     def _is_photo(self, box: _Box, weakest: float, may_be_card: bool) -> bool:
-        """A card has a margin or captions. So may a photo, but a photo on the card comes first."""
+        """Returns whether a rectangle holds a photo.
+
+        One with a margin or captions may be a card around a photo, so it is accepted only in a second pass.
+        """
         top, bottom, left, right = box
         flat, shaded, paper = (each[_cells(box)] for each in (self._flat, self._shaded, self._paper))
         captions = np.count_nonzero(self._captions[_cells(box)])
@@ -243,7 +246,7 @@ class _Page:
         return not (is_divided or self._is_drawn(box))
 
     def _tightened(self, box: _Box) -> _Box:
-        """Leaves out a bubble's rim, and the gap to a bubble close by, whose side is as clear."""
+        """Shrinks a box to leave out a chat bubble's rim, and the gap to a neighbouring bubble."""
         top, bottom = self._rows.innermost(*box, self._least // 4)
         return top, bottom, *self._columns.innermost(*box[2:], top, bottom, self._least // 4)
 
@@ -266,7 +269,7 @@ class _Sides:
         for near, far, inner in (2, 1, 5), (3, 4, 0):
             across = np.minimum(*(at(down, each) for each in ((0, 1) if near < inner else (3, 4))))
             is_calm = step // 3 > np.maximum(across, at(along, far))
-            lasts = cv2.absdiff(at(padded, near), at(padded, inner)) > step // 4  # which a thin rule does not
+            lasts = cv2.absdiff(at(padded, near), at(padded, inner)) > step // 4  # A thin line fails this.
             onto_paper = at(paper, inner).view(bool) & (at(along, inner) <= 1)  # as at a bubble's side
             self._steps.append((is_peak & is_calm & lasts & ~onto_paper).view(np.uint8))
             from_paper.append(self._steps[-1] & at(paper, far))

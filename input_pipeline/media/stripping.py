@@ -42,7 +42,7 @@ def png_chunks(content: mmap.mmap) -> Iterator[tuple[bytes, int, int]]:
 
 
 def jpeg_segments(content: bytes | mmap.mmap) -> Iterator[tuple[int, int, int]]:
-    """Yields the marker, start and end of each segment of a JPEG's first picture. A scan has its data."""
+    """Yields the marker, start and end of each segment of a JPEG's first picture, scan data included."""
     end = 2
     while (found := _MARKER.search(content, end)) and found[0][1] != _END:
         marker, start = found[0][1], found.start()

@@ -17,13 +17,13 @@ from input_pipeline.media.files import ARCHIVE_SUFFIXES
 
 FILE_HEADINGS = ("image", "path", "file", "filename", "file_name", "name")
 
-_NAMES = (  # surest first: up to a picture's ending, or a numbered name with any other ending or none
+_NAMES = (  # A name with a picture's ending is tried first, and then any name with a number.
     re.compile(rf".+?({'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))})(?=\s|$)", re.IGNORECASE),
     re.compile(r"(?=.*[^\W\d_])(.*[/\\])?[\w-]*\d{3}[\w.-]*$"),
 )
 _ENDINGS = IMAGE_SUFFIXES | VIDEO_SUFFIXES | ARCHIVE_SUFFIXES.keys()
 _DELIMITERS = ",;\t"
-_END = "end of text"  # a last row of our own, which only an unclosed quote can swallow
+_END = "end of text"  # We append this row. If it does not come back, a quote was never closed.
 
 Rows = list[tuple[int, list[str]]]  # each row's line number and cells
 
@@ -88,9 +88,9 @@ def read_names(path: PathLike) -> list[str]:
     ]
 
     def merit(rows: Rows) -> tuple[int, int, int]:
-        """The right delimiter frees most names, splits most rows or none, and leaves least in the names."""
+        """Ranks a delimiter by the names it finds, how evenly it splits rows, and how clean the names are."""
         names = [name for _, cells in rows if (name := _name_in(cells))]
-        rows = rows[-len(names) - 2 :] if names else rows  # the names, a heading and our last row: no title
+        rows = rows[-len(names) - 2 :] if names else rows  # This leaves out any title above the headings.
         split = sum(len(cells) > 1 for _, cells in rows)
         left = sum(delimiter in name for name in names for delimiter in _DELIMITERS)
         return len(names), split if 2 * split >= len(rows) else -split, -left
@@ -107,7 +107,7 @@ def read_names(path: PathLike) -> list[str]:
     names = names or [cells[0] for cells in above if cells[0] and cells[0].lower() not in FILE_HEADINGS]
     if not names:
         raise UsageError(f"The list {path} names no images.")
-    return [PureWindowsPath(name).name for name in names]  # which splits at either kind of slash
+    return [PureWindowsPath(name).name for name in names]  # This class splits at either kind of slash.
 
 
 def read_paths(path: PathLike) -> Iterator[str]:
@@ -155,11 +155,11 @@ class _Heading(NamedTuple):
 
     delimiter: str
     cells: list[str]
-    place: int  # of the paths
+    place: int  # the index of the column of paths
 
     @classmethod
     def of(cls, line: str) -> "_Heading | None":
-        """Returns None if the line names no column of paths."""
+        """Parses a line as headings, or returns None if it names no column of paths."""
         delimiter = max(_DELIMITERS, key=lambda each: len(_cells(line, each)))
         cells = _spelled(_cells(line, delimiter))
         if not any(os.path.splitext(cell)[1] in _ENDINGS for cell in cells):
@@ -189,7 +189,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _spellings(*paths: str) -> Iterator[str]:
-    """A Mac stores a name's accents apart from their letters, and a spreadsheet joins them."""
+    """Yields each path as written, with composed and decomposed accents, and with `~` expanded."""
     for path in paths:
         yield from (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
         if path.startswith("~/"):

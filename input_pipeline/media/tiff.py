@@ -26,7 +26,7 @@ _NUMBERS: dict[int, str] = {
     SAMPLEFORMAT.IEEEFP: " floating-point",
 }
 
-logging.getLogger("tifffile").addHandler(logging.NullHandler())  # it remarks on every odd tag
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # It would log every odd tag.
 
 
 def parsed(file: IO[bytes]) -> tifffile.TiffFile:
@@ -44,7 +44,7 @@ def holds_sensor_data(tiff: tifffile.TiffFile) -> bool:
 
 
 def full_pages(tiff: tifffile.TiffFile) -> list[tifffile.TiffPage]:
-    """Returns the pages but thumbnails and masks. Raises `ValueError` unless there is a whole first one."""
+    """Returns the pages other than thumbnails and masks. Raises `ValueError` if the first is not whole."""
     pages = [page for each in tiff.pages if not (page := each.aspage()).subfiletype & 0b101]
     if not pages and tiff.pages and not tiff.pages.first.subifds:  # some scanners mark their only page so
         pages = [tiff.pages.first]
@@ -52,7 +52,7 @@ def full_pages(tiff: tifffile.TiffFile) -> list[tifffile.TiffPage]:
         raise ValueError(
             "it shows only a thumbnail, as a camera's raw file does" if tiff.pages else "it is truncated"
         )
-    compressed = pages[0].compression != COMPRESSION.NONE  # the others' byte counts are often wrong
+    compressed = pages[0].compression != COMPRESSION.NONE  # Uncompressed pages often misstate their size.
     ends = np.add(pages[0].dataoffsets, pages[0].databytecounts)
     if compressed and ends.max() > tiff.filehandle.size:  # libtiff would say so on standard error
         raise ValueError("it is truncated")
@@ -139,7 +139,7 @@ def _samples(page: tifffile.TiffPage, file: IO[bytes]) -> tuple[np.ndarray, int]
         planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # (planes, H, W, samples in a plane)
         samples = np.moveaxis(planes, 0, 2).reshape(*planes.shape[1:3], -1)
         return samples, int(page.tags.valueof(ExifTags.Base.Orientation, 1))
-    # Pillow has the right bits of deep grey, unless it swaps their bytes twice.
+    # Pillow reads grey of over 8 bits rightly, except that it swaps big-endian bytes twice.
     if page.samplesperpixel > 1 or page.bitspersample <= 8 or page.parent.byteorder == ">":
         raise ValueError(_unsupported(page))
     return np.asarray(_by_pillow(page, file)).astype(page.dtype)[..., None], 1

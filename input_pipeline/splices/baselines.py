@@ -34,10 +34,10 @@ from input_pipeline.media.pixels import resize
 from input_pipeline.splices.composites import Composer
 from input_pipeline.splices.cutouts import SourcePhoto, free_form
 
-# What LSC's patches may go through. The first value of each leaves a patch as it is.
+# LSC's patches may go through these steps. The first value of each leaves a patch as it is.
 PROCESSING = {"scale": (1, 0.5, 0.75, 1.5), "blur": (0, 0.6, 1.2), "jpeg": (0, 50, 70, 90)}
 _UNPROCESSED = 0.6  # the chance of that first value
-_POINTERS = {*ExifTags.IFD, ExifTags.Base.StripOffsets}  # places in the file
+_POINTERS = {*ExifTags.IFD, ExifTags.Base.StripOffsets}  # These tags hold only offsets in the file.
 Codes = dict[str, dict[str, int]]  # by tag, a number for each of its values
 Manipulation = Callable[[np.ndarray, Generator], np.ndarray]  # of uint8 (H, W, 3)
 _SQUARE = np.ones((2, 2), np.uint8)
@@ -119,7 +119,7 @@ def forged(composer: Composer, size: int, enhanced_share: float = 0.0) -> Exampl
 
 @dataclass(frozen=True, kw_only=True)
 class Staged(Examples):
-    """Examples of which a run's first `switch` come from `first`."""
+    """Examples in two stages. A run draws from `first` until example number `switch`."""
 
     first: Examples
     switch: int

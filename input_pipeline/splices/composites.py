@@ -15,19 +15,19 @@ from input_pipeline.media.pixels import Window
 from input_pipeline.splices import cutouts
 from input_pipeline.splices.cutouts import Cutout, SourcePhoto
 
-_SMALLEST_AREA, _LARGEST_AREA = 0.015, 0.42  # of the first piece, in shares of the picture
-_PIECE_COUNTS = {1: 0.5, 2: 0.32, 3: 0.18}  # with their odds; more pieces teach more for the same work
+_SMALLEST_AREA, _LARGEST_AREA = 0.015, 0.42  # the first piece's share of the picture
+_PIECE_COUNTS = {1: 0.5, 2: 0.32, 3: 0.18}  # odds; more pieces teach more for the same work
 _EDITS = {"background": 0.55, "healed": 0.3, "painted out": 0.15}  # with their odds
 
 
 class Extras(NamedTuple):
     """The shares of the pictures that get each optional edit."""
 
-    edits: float = 0.0  # of the spliced: a new background, a healed paste or a region painted out
-    captions: float = 0.0  # which are not marked as spliced
-    web: float = 0.0  # saved as WebP or AVIF
-    shallow: float = 0.0  # of the hosts that have an object: all behind it is out of focus
-    in_place: float = 0.0  # of the spliced: a part of the host, with another history, covers itself
+    edits: float = 0.0  # These splices are a new background, a healed paste or a region painted out.
+    captions: float = 0.0  # Captions are added, and are not marked as spliced.
+    web: float = 0.0  # The picture is saved as WebP or AVIF.
+    shallow: float = 0.0  # If the host has an object, everything behind it is out of focus.
+    in_place: float = 0.0  # These splices cover a part of the host with a differently processed copy of it.
 
 
 class Composer:
@@ -150,7 +150,7 @@ class Composer:
 def _host_window(
     shape: tuple[int, ...], canvas: tuple[int, int], rescale: bool, rng: Generator
 ) -> tuple[Window, float]:
-    """Returns a random part of a photo of this shape, and its size over the canvas's."""
+    """Returns a random part of a photo of this shape, and how many times larger than the canvas it is."""
     sides = np.array(canvas[::-1], float)
     if rescale:
         sides[0] *= augmentations.log_uniform(rng, 0.87, 1.15)

@@ -32,11 +32,11 @@ from input_pipeline.media.masks import read_mask
 from input_pipeline.media.pixels import at_most
 
 _LONGEST_SIDE = 1600  # larger photos are scaled down on reading, which bounds the time an example takes
-# Decoding is two thirds of a composite's time.
+# Photos are cached, because decoding takes two thirds of a composite's time.
 _CACHE_BYTES = max(psutil.virtual_memory().total // 6, 2**29) // int(os.environ.get(WORKERS, 1))
 _SMALLEST_OBJECT = 1200  # pixels
 _MARGIN = 10  # pixels around an object, for snapping and feathering
-_MOST_ENLARGED = 1.5  # more would let blur alone give a splice away
+_MOST_ENLARGED = 1.5  # If an object were enlarged more, its blur alone would give the splice away.
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class SourcePhoto:
     name: str  # its place in its folder
     instances: tuple[Instance, ...] | None = None  # None without annotations
     size: tuple[int, int] = (0, 0)  # the width and height that the annotations refer to
-    annotations: Path | None = None  # their file, if they have classes
+    annotations: Path | None = None  # the annotations' file, if they have classes
 
     def pixels(self) -> np.ndarray:
         """Returns the upright uint8 (H, W, 3) pixels, which are cached and therefore read-only."""
