@@ -24,7 +24,8 @@ IS_OTHER = "is not a photo or video."
 ARCHIVE_SUFFIXES = {".zip": "ZIP", ".pdf": "PDF"}
 _SIGNATURES = {b"PK\3\4": "ZIP", b"PK\5\6": "ZIP", b"PK\7\x08": "ZIP", b"%PDF": "PDF"}
 _IS_NO_CSV = "is not named as a CSV file."
-_LITTER = ("._", ".ds_store", "__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini")
+# A colon starts the name of an NTFS stream, as in `Thumbs.db:encryptable`.
+_LITTER = re.compile(r"\._|(\.ds_store|__macosx|(eh)?thumbs\.db|desktop\.ini)(:|$)", re.IGNORECASE)
 _MOST_NAMED = 5  # The log names this many of a folder's unread files.
 
 
@@ -42,7 +43,7 @@ def sidecar_of(path: PathLike) -> Path | None:
 
 def is_litter(name: str) -> bool:
     """Returns whether a file or folder of this name is one that a system leaves beside the user's."""
-    return name.lower().startswith(_LITTER)
+    return bool(_LITTER.match(name))
 
 
 def archive_format(path: PathLike) -> str | None:

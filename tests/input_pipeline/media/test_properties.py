@@ -4,6 +4,8 @@ import html
 import io
 import random
 import struct
+import zipfile
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -14,6 +16,8 @@ from PIL.ExifTags import IFD, Base
 from forensics_base.errors import BadFile
 from forensics_core.provenance import ProvenanceReader
 from input_pipeline.manifests import read_manifest, select_split, training_parts
+from input_pipeline.media import IMAGE_SUFFIXES
+from input_pipeline.media.archives import Unpacker
 from input_pipeline.media.images import encode, read_photo
 from input_pipeline.media.masks import MASK_RULES, read_mask, read_mask_and_ignored
 from input_pipeline.media.tables import read_names
@@ -72,6 +76,77 @@ def test_a_list_loses_no_name_in_silence(tmp_path, caplog):
         if comments != names:
             assert read_names(tmp_path / "x.txt") == [name for name in names if name not in comments], seed
             assert bool(caplog.text) == bool(comments) and all(each in caplog.text for each in comments), seed
+
+
+def as_zip(members):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name, content in members:
+            archive.writestr(zipfile.ZipInfo(name), content)
+    return file.getvalue()
+
+
+def as_pdf(members):
+    """An empty page with attachments. It is written by hand, since PDFium refuses to repeat a name."""
+    names = [b"<feff%s>" % name.encode("utf-16-be").hex().encode() for name, _ in members]
+    tree = b"".join(b"%s<</UF%s/F(x)/EF<</F %d 0 R>>>>" % (name, name, n) for n, name in enumerate(names, 4))
+    stream = b"<</Filter/ASCIIHexDecode/Length %d>>stream\n%s\nendstream"
+    objects = [
+        b"<</Type/Catalog/Pages 2 0 R/Names<</EmbeddedFiles<</Names[%s]>>>>>>" % tree,
+        b"<</Type/Pages/Kids[3 0 R]/Count 1>>",
+        b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 9 9]>>",
+        *(stream % (2 * len(content), content.hex().encode()) for _, content in members),
+    ]
+    body = b"".join(b"%d 0 obj\n%s\nendobj\n" % each for each in enumerate(objects, 1))
+    return b"%PDF-1.4\n" + body + b"trailer<</Root 1 0 R>>\n%%EOF"
+
+
+def random_archive(rng, pack, pieces, photos, others, depth=1):
+    """A ZIP or PDF with awkward names. Its photos are added to `photos`, and its notes to `others`."""
+    names = ["".join(rng.choices(pieces, k=rng.randrange(5))) for _ in range(rng.randint(1, 6))]
+    members = []
+    for name in [*names, *rng.choices(names, k=2)]:
+        kind = rng.random() if members else 1  # The first is a photo, so that no archive is without one.
+        if kind < 0.1 and depth < 3:
+            inner = rng.choice([as_zip, as_pdf])
+            members.append((name, random_archive(rng, inner, pieces, photos, others, depth + 1)))
+        elif kind < 0.3:
+            others.append(name)
+            members.append((f"{name}.txt", b"a note"))
+        else:
+            photos.append(encode(np.full((2, 2), len(photos), np.uint8), "PNG"))
+            members.append((name, photos[-1]))
+    return pack(members)
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+@pytest.mark.parametrize("pack", [as_zip, as_pdf])
+def test_no_member_leaves_its_folder_takes_anothers_name_or_is_dropped_in_silence(pack, tmp_path):
+    pieces = ["..", "../", "/", "\\", ".", "a", "A", "a.png", "a (2).png", ".PNG", ".zip", "C:", "CON", " "]
+    pieces += ["фото", "\x9b2J", "\n", "\u202e", "x" * 300, "000001", "page-1", "unnamed", "Thumbs.db.png"]
+    for seed, rng in cases(25):
+        photos, others = [], []
+        case, folder = tmp_path / f"{seed}/case", tmp_path / f"{seed}/a/b/c/d/copies"
+        case.parent.mkdir()
+        case.write_bytes(random_archive(rng, pack, [*pieces, f"{case.parent}/"], photos, others))
+        inputs, passed_over = Unpacker(folder, IMAGE_SUFFIXES).unpack(str(case))
+
+        copies = [Path(each.path).resolve() for each in inputs]
+        assert all(copy.is_relative_to(folder) for copy in copies), seed
+        assert {path for path in case.parent.rglob("*") if path.is_file()} == {case, *copies}, seed
+        assert [copy.read_bytes() for copy in copies] == photos and len(passed_over) == len(others), seed
+        names = [*(each.name for each in inputs), *passed_over]
+        assert len(set(names)) == len(names), seed
+        for name in names:
+            assert name.startswith(f"{case}/") and name.isprintable(), seed
+            assert not {"", ".", ".."} & set(name.removeprefix(f"{case}/").split("/")), seed
+
+
+def test_only_a_systems_own_files_are_left_out_unnamed(tmp_path):
+    litter = ["Thumbs.db", "a/Thumbs.db:encryptable", ".DS_Store", "DESKTOP.INI", "__MACOSX/a.png", "._a.png"]
+    photos = ["Thumbs.db.png", "desktop.ini.png", "__MACOSX photos/a.png"]
+    (case := tmp_path / "case").write_bytes(as_zip((name, encode(PIXELS, "PNG")) for name in litter + photos))
+    inputs, passed_over = Unpacker(tmp_path / "copies", IMAGE_SUFFIXES).unpack(str(case))
+    assert [each.name for each in inputs] == [f"{case}/{name}" for name in photos] and not passed_over
 
 
 def figure(rng):
