@@ -34,10 +34,10 @@ from input_pipeline.sources import (
 )
 
 _MOST_HELD_OUT = 200  # A run is calibrated on no more files, unless its rate needs them.
-_PROBES = 6  # So many honest files, and as many forged ones, show whether training has moved the scores.
+_PROBES = 6  # This many honest files, and as many forged ones, show whether training has moved the scores.
 # These are mean changes of log-odds. The largest would not do, as a score near 0 has unsteady log-odds.
 _UNMOVED, _BARELY_MOVED = 0.002, 0.2
-_LARGEST_CHANGE = 0.05  # of any one score that has barely moved
+_LARGEST_CHANGE = 0.05  # If any one score changes by more, the scores count as moved.
 log = logging.getLogger("magjax")
 
 
@@ -48,16 +48,6 @@ class Calibrator:
     media: str  # "image" or "video"
     scores: Callable[[SavedModel, ItemSet], Iterable[float]]  # It passes over what it cannot judge.
     fit: Callable[[SavedModel, ItemSet, float], Record]  # It takes honest files and a rate of false alarms.
-
-    def on_folders(self, saved: SavedModel, source: Source, false_alarms: float) -> Record:
-        """Returns the calibration on a source of honest files. Raises `UsageError`."""
-        files = open_source(source)
-        unseen = list(_unseen(files.items, saved))
-        if left_out := len(files.items) - len(unseen):
-            log.warning(
-                "Left out as copies of another file, or as files that the model trained on: %d.", left_out
-            )
-        return self.fit(saved, files.subset(unseen), false_alarms)
 
     def _held_out(self, saved: SavedModel, false_alarms: float) -> ItemSet:
         """Returns the held-out honest files that a run is calibrated on. Raises `UsageError`."""
@@ -75,7 +65,12 @@ class Calibrator:
     def for_export(self, saved: SavedModel, source: Source, false_alarms: float) -> Record:
         """Does what `export --calibrate` asks for. With no folder, the run's held-out files serve."""
         if source.path:
-            return self.on_folders(saved, source, false_alarms)
+            files = open_source(source)
+            unseen = list(_unseen(files.items, saved))
+            if left_out := len(files.items) - len(unseen):
+                message = "Left out as copies of another file, or as files that the model trained on: %d."
+                log.warning(message, left_out)
+            return self.fit(saved, files.subset(unseen), false_alarms)
         try:
             return self.fit(saved, self._held_out(saved, false_alarms), false_alarms)
         except UsageError as error:
@@ -86,7 +81,7 @@ class Calibrator:
             return saved.calibration
 
     def at_the_end(self, saved: SavedModel, start: SavedModel | None) -> Record:
-        """Returns a finished run's calibration. `saved` has the outdated one of its `start`, if any."""
+        """Returns a finished run's calibration. With a `start`, `saved` holds that model's, as outdated."""
         moved = self._movement(saved, start) if start else math.inf
         inherited = start.calibration | {"inherited": True} if start and start.calibration else {}
         if moved <= _UNMOVED:

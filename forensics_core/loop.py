@@ -4,7 +4,7 @@ import logging
 import math
 import signal
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -53,7 +53,7 @@ class Task:
     validate: Callable[[TrainState, Tree], Validation] = lambda *_: ({}, {})
     frozen: Tree = field(default_factory=dict)  # weights that are neither trained nor saved
     facts: Mapping[str, Any] = field(default_factory=dict)  # what the model's shape takes from the data
-    tied_to_facts: tuple[str, ...] = ()  # the path of weights that begin afresh if `data.start` had others
+    tied_to_facts: tuple[str, ...] = ()  # the path of weights to renew if `data.start` has other facts
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Tasks(Registry[TaskKind]):
         if kind.calibrator:
             rate = config.false_alarms
             require(config, "false_alarms", not rate or 0.001 <= rate <= 0.5, "0, or from 0.001 to 0.5")
-        run(config, workdir, kind.build, (*kind.free, "false_alarms"), kind.read, kind.calibrator)
+        run(config, workdir, kind)
 
 
 def total_steps(config: ConfigDict, examples: Examples) -> int:
@@ -113,29 +113,21 @@ def first_state(task: Task, key: jax.Array, frozen: Tree) -> TrainState:
     return jax.jit(task.init, compiler_options={"xla_backend_optimization_level": 0})(key, frozen)
 
 
-def run(
-    config: ConfigDict,
-    folder: PathLike,
-    build: Callable[[ConfigDict], Task],
-    free: Collection[str] = (),
-    read: Callable[[str], SavedModel] | None = None,
-    calibrator: Calibrator | None = None,
-) -> None:
+def run(config: ConfigDict, folder: PathLike, kind: TaskKind) -> None:
     """Trains to the end, going on from the folder's last checkpoint. Fills in `config.batch_size`.
 
-    The other arguments are as in `TaskKind`. Raises `UsageError` before anything is written, and `RunStopped`
-    on a signal or a loss that is not finite.
+    Raises `UsageError` before anything is written, and `RunStopped` on a signal or a loss that is not finite.
     """
     _check(config)
     workdir = Workdir(folder)
     with ExitStack() as stack:
         with devices.hosts_together():
-            start = read(config.data.start).for_training() if read and config.data.start else None
+            start = kind.read(config.data.start).for_training() if kind.read and config.data.start else None
             if start:
                 fine_tuning.adopt_keys(config, start, workdir.begun_config())
-            workdir.resolve(config, jax.device_count(), free)
+            workdir.resolve(config, jax.device_count(), (*kind.free, "false_alarms"))
             devices.check_batch_size(config.batch_size)
-            task = build(config)
+            task = kind.build(config)
             key = jax.random.key(config.seed)
             shapes = jax.eval_shape(task.init, key, task.frozen)
             if start:
@@ -164,8 +156,8 @@ def run(
         else:
             log.info("%s is at step %d, so there is nothing left to train.", folder, steps.start)
         with devices.hosts_together():
-            if calibrator and devices.is_first_host():
-                _calibrate(workdir, state, start, calibrator)
+            if kind.calibrator and devices.is_first_host():
+                _calibrate(workdir, state, start, kind.calibrator)
 
 
 def _train(
@@ -202,9 +194,9 @@ def _train(
     ):
         for step, batch in enumerate(profiler.watch(stream), start=steps.start + 1):
             state, losses = advance(state, frozen, batch)
-            if on_cpu():  # where a second step in flight would hold its memory too
+            if on_cpu():  # There a second step in flight would take as much memory again.
                 jax.block_until_ready(state)
-            _finite(profiler.latest, step - 1)  # a step late, so that the device never waits for the check
+            _finite(profiler.latest, step - 1)  # It is a step late, so the device never waits for it.
             profiler.latest = losses
             last = step == steps.stop
             stopping = step % ask_every == 0 and devices.any_host(bool(caught) or abandoned.is_set())
@@ -240,7 +232,7 @@ def _calibrate(workdir: Workdir, state: TrainState, start: SavedModel | None, ca
 
 
 def _validated(task: Task, state: TrainState, frozen: Tree) -> Validation:
-    """Validates, or warns of bad held-out files, which must not cost the steps that are not saved yet."""
+    """Validates. Bad held-out files give only a warning, since stopping would lose the unsaved steps."""
     try:
         return task.validate(state, frozen)
     except UsageError as error:

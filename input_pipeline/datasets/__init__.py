@@ -15,6 +15,7 @@ from forensics_base.registry import Registry
 from input_pipeline.datasets.store import PLUGIN_SPLITS, Prepared
 
 PluginFunction = TypeVar("PluginFunction", bound=Callable[[Path], Iterable[Mapping[str, Any]]])
+_RESERVED_FOLDERS = ("face_tracks", "face_features", "tilings", "downloads")
 
 
 def _registry(kind: str, **modules: str) -> Registry[Any]:
@@ -35,7 +36,7 @@ SPLICES = _registry(
 VIDEOS = _registry(
     "video data set", celebdf="video_sets", dfdc="video_sets", faceforensics="video_sets", ffiw="video_sets"
 )
-OTHERS = _registry("data set", generated_faces="generated_faces", modern_to_retro="modern_to_retro")
+OTHERS = _registry("data set", generated_faces="unreleased_sets", modern_to_retro="unreleased_sets")
 
 
 def takes_lists(name: str) -> bool:
@@ -99,7 +100,7 @@ def prepare_faces(
 
 @dataclass(frozen=True)
 class StreetLabels:
-    """Where the modern photos' classes come from. With neither path, a COCO file is looked for."""
+    """Says where the modern photos' classes come from. With neither path, a COCO file is looked for."""
 
     class_maps: PathLike = ""
     annotations: PathLike = ""
@@ -131,7 +132,7 @@ class _Plugin:
     builder_configs: ClassVar[dict[str, Any]] = {}
 
     def __call__(self, **options: Any) -> Any:
-        from input_pipeline.datasets.plugins import PluginImages, PluginVideos
+        from input_pipeline.datasets.records import PluginImages, PluginVideos
 
         builder_class = PluginVideos if self.of_videos else PluginImages
         return builder_class(name=self.name, function=self.function, **options)
@@ -141,14 +142,7 @@ def register_plugin(registry: Registry[Any], name: str) -> Callable[[PluginFunct
     """Returns a decorator that makes a function the data set `name` of `SPLICES` or `VIDEOS`."""
     of_videos = registry is VIDEOS
     # All kinds share a data directory, in which a set's folder has its name.
-    if name in (
-        *(SPLICES if of_videos else VIDEOS),
-        *OTHERS,
-        "face_tracks",
-        "face_features",
-        "tilings",
-        "downloads",
-    ):
+    if name in (*(SPLICES if of_videos else VIDEOS), *OTHERS, *_RESERVED_FOLDERS):
         raise UsageError(f"The name {name} is taken by another kind of data set. Choose another name.")
     if isinstance(name, str) and (name != name.lower() or name.startswith("_")):
         raise UsageError(

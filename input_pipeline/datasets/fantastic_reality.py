@@ -1,8 +1,7 @@
-"""FantasticReality, the MAG paper's data set. Nothing in it is known to tell Rough from Realistic."""
+"""FantasticReality, the MAG paper's data set. It has no known marker of Rough or Realistic."""
 
 import hashlib
 import json
-import logging
 import re
 import zipfile
 import zlib
@@ -19,12 +18,12 @@ from forensics_base.locations import PathLike
 from input_pipeline.datasets import SPLICES
 from input_pipeline.datasets.listing import Listing, files_by_stem, masked, without_copies
 from input_pipeline.datasets.records import ImageBuilder
-from input_pipeline.datasets.store import Prepared, say_once
+from input_pipeline.datasets.store import Prepared, warn_once
 from input_pipeline.items import Item
 from input_pipeline.media.files import files_under
 from input_pipeline.media.tables import read_names
 
-# These are the paper's ten for its other task, and our choice when the download names none.
+# These are the classes of the paper's translation task. We use them if the download names none.
 DEFAULT_CLASSES = ("person", "car", "truck", "van", "bus", "building", "cat", "dog", "tram", "boat")
 _NO_OBJECT = {"background", "bg", "none", "unlabeled", "unlabelled", "void"}
 _GROUPED_SHARES = {"train": 0.8, "validation": 0.1, "test": 0.1}
@@ -80,7 +79,7 @@ class FantasticReality(ImageBuilder):
         prepared = super().prepare(*arguments, **options)
         if prepared.config != "grouped":
             return prepared
-        say_once(logging.WARNING, _NOT_THE_PAPERS)
+        warn_once(_NOT_THE_PAPERS)
         return replace(prepared, cautions=(_NOT_THE_PAPERS,))
 
     def list_items(self, root: Path) -> Listing:
@@ -102,9 +101,8 @@ class FantasticReality(ImageBuilder):
             named = [path for path in (root / "classes.json", root.parent / "classes.json") if path.is_file()]
             return replace(listing, class_names=read_class_names(named[0]) if named else DEFAULT_CLASSES)
         if any(root.glob("Segmentation*Class/*")):
-            return replace(
-                listing, notes=("Class maps left out: none is an .npz file with the name of an image.",)
-            )
+            note = "Class maps left out: none is an .npz file with the name of an image."
+            return replace(listing, notes=(note,))
         return listing
 
     def _split_by_lists(
@@ -220,7 +218,7 @@ def _follow_fakes(reals: list[Item], fakes: Mapping[str, str], shares: Mapping[s
 
 
 def read_class_names(path: Path) -> tuple[str, ...]:
-    """Returns the names of classes 1, 2 and so on from classes.json, whose form no public source shows."""
+    """Returns the names of classes 1, 2 and so on from classes.json, whose form is undocumented."""
     try:
         names = _by_number(json.loads(path.read_bytes()))
         if not (_is_no_object(names.pop(0, "none")) and 0 < min(names) <= max(names) < 256):

@@ -6,7 +6,10 @@ import math
 import cv2
 import numpy as np
 
-# EXIF orientation: (mirror left to right, then this many quarter turns anticlockwise).
+Window = tuple[slice, slice]  # rows and columns
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # the weights of red, green and blue in brightness
+
+# For each EXIF orientation, this says whether to mirror, and then how many quarter turns anticlockwise.
 _TO_UPRIGHT = {
     2: (True, 0),
     3: (False, 2),
@@ -25,7 +28,7 @@ _BT2020_LUMA = np.array([[0.2627, 0.6780, 0.0593]], np.float32)
 _BT2020_TO_BT709 = np.array(
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
 )
-_ROWS = 128  # mapped at a time, which bounds the memory
+_ROWS = 128  # Tone mapping takes this many rows at a time, which bounds its memory.
 
 # These describe the bars round a picture.
 _SAMPLES = 384  # pixels of each row or column that are looked at
@@ -184,7 +187,7 @@ def _bar_widths(pixels: np.ndarray, rim: int) -> list[int]:
             for i in one, other:
                 widths[i], sharp[i] = _picture_edge(sides[i][:, span], flat[i], colours[i])
     for pair in slice(0, 2), slice(2, 4):
-        # Where a picture's side has the bar's colour, symmetry or the other three sides must speak for it.
+        # A bar without a sharp edge counts only if the other three have one, or its opposite is as wide.
         likely = all(sharp[pair]) or sum(sharp) == 3 or (any(sharp[pair]) and np.ptp(widths[pair]) <= 2)
         if not likely or min(widths[pair]) < _THINNEST:
             widths[pair] = 0, 0
@@ -198,9 +201,7 @@ def _sampled(lines: np.ndarray) -> np.ndarray:
 def _distance(lines: np.ndarray, colour: np.ndarray) -> np.ndarray:
     """Returns (lines, samples) distances from a colour. Hue counts less, since compression smears it."""
     offsets = _sampled(lines) - colour
-    return np.maximum(
-        np.abs(offsets @ np.array([0.299, 0.587, 0.114], np.float32)), np.abs(offsets).max(2) / 4
-    )
+    return np.maximum(np.abs(offsets @ LUMA), np.abs(offsets).max(2) / 4)
 
 
 def _flat_lines(side: np.ndarray, colour: np.ndarray, rim: int) -> int:

@@ -29,13 +29,14 @@ from input_pipeline.folders import list_real, list_samples, with_masks
 from input_pipeline.items import Item
 from input_pipeline.media.images import read_upright
 from input_pipeline.media.masks import read_mask
+from input_pipeline.media.pixels import at_most
 
 _LONGEST_SIDE = 1600  # larger photos are scaled down on reading, which bounds the time an example takes
-# Decoding is two thirds of a composite's time.
+# Photos are cached, because decoding takes two thirds of a composite's time.
 _CACHE_BYTES = max(psutil.virtual_memory().total // 6, 2**29) // int(os.environ.get(WORKERS, 1))
 _SMALLEST_OBJECT = 1200  # pixels
 _MARGIN = 10  # pixels around an object, for snapping and feathering
-_MOST_ENLARGED = 1.5  # more would let blur alone give a splice away
+_MOST_ENLARGED = 1.5  # If an object were enlarged more, its blur alone would give the splice away.
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class SourcePhoto:
     name: str  # its place in its folder
     instances: tuple[Instance, ...] | None = None  # None without annotations
     size: tuple[int, int] = (0, 0)  # the width and height that the annotations refer to
-    annotations: Path | None = None  # their file, if they have classes
+    annotations: Path | None = None  # the annotations' file, if they have classes
 
     def pixels(self) -> np.ndarray:
         """Returns the upright uint8 (H, W, 3) pixels, which are cached and therefore read-only."""
@@ -97,11 +98,10 @@ class SourcePhoto:
 
 @cachetools.cached(cachetools.LRUCache(_CACHE_BYTES, lambda found: found[0].nbytes), lock=threading.Lock())
 def _read(path: Path) -> tuple[np.ndarray, tuple[int, int]]:
+    """Returns a photo's pixels, shrunk if it is large, and its full width and height."""
     pixels = read_upright(path)
     height, width = pixels.shape[:2]
-    if (scale := _LONGEST_SIDE / max(height, width)) < 1:
-        size = max(round(width * scale), 1), max(round(height * scale), 1)
-        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+    pixels = at_most(pixels, _LONGEST_SIDE)
     pixels.flags.writeable = False
     return pixels, (width, height)
 
