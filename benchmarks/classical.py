@@ -30,7 +30,7 @@ def load(implementation: str, method: str) -> Callable[[str], object]:
         return getattr(importlib.import_module(module), name)
     from input_pipeline.media.images import read_photo
 
-    function = getattr(importlib.import_module(f"magjax.baselines.{method}"), method)
+    function = getattr(importlib.import_module("magjax.baselines.classical"), method)
     return lambda path: function(read_photo(path).pixels)
 
 

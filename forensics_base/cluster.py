@@ -35,6 +35,7 @@ _PATIENCE = 30  # After waiting this many seconds for a task, the client checks 
 _AHEAD = 8  # Each worker may run this many items ahead of the one that is waited for.
 _IDLE = 300  # After this many seconds, a worker frees the model of a client that may have been killed.
 _HOPELESS = 5  # The run stops if this many items crash their workers before any is done.
+_GONE = "The cluster's scheduler no longer answers."
 _LOCAL = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
@@ -107,10 +108,18 @@ class Cluster:
 
     def __init__(self, client: distributed.Client) -> None:
         self._client = client
+        self._silent = False  # The scheduler has stopped answering, so no other call would return.
 
     def size(self) -> int:
         """Returns the number of workers, or 1 while there are none."""
-        return len(self._client.nthreads()) or 1
+        return self._count_workers() or 1
+
+    def _count_workers(self) -> int:
+        try:
+            return len(self._client.nthreads(callback_timeout=4 * _PATIENCE))
+        except OSError as error:
+            self._silent = True
+            raise UsageError(_GONE) from error
 
     def map(
         self,
@@ -153,8 +162,8 @@ class Cluster:
 
         plugin = _Function(Portable(function))
         try:
-            self._client.register_plugin(plugin, name)
             ahead = _AHEAD * self.size()
+            self._client.register_plugin(plugin, name)
             for turn in itertools.count(1):
                 waiting += (
                     (item, submit(item)) for item in itertools.islice(items, max(ahead - len(waiting), 0))
@@ -172,12 +181,12 @@ class Cluster:
                 if turn % _AHEAD == 0:  # Workers may join at any time, as under Slurm.
                     ahead = _AHEAD * self.size()
         except (CancelledError, OSError, distributed.client.ClosedClientError) as error:
-            raise UsageError("The cluster's scheduler no longer answers.") from error
+            raise UsageError(_GONE) from error
         except ImportError as error:
             raise UsageError(f"The cluster needs magjax on every machine: {cause(error)}.") from error
         finally:
             with suppress(Exception):
-                if self._client.status == "running":
+                if self._client.status == "running" and not self._silent:
                     self._client.cancel([task for _, task in waiting])
                     self._client.unregister_worker_plugin(name)
 
@@ -187,7 +196,7 @@ class Cluster:
             try:
                 return isinstance(task.exception(_PATIENCE), distributed.KilledWorker)
             except TimeoutError:
-                if not self._client.nthreads():
+                if not self._count_workers():
                     log.warning("Waiting for workers: the cluster has none.")
 
 

@@ -37,7 +37,7 @@ def local(path: PathLike) -> Path:
         raise UsageError(
             f"Only a workdir or a data directory may be in a bucket. Give a local folder, not {path}."
         )
-    return Path(path)
+    return Path(path).expanduser()
 
 
 def absolute(path: PathLike) -> str:

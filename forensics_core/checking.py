@@ -14,9 +14,10 @@ from forensics_base.errors import BadFile, UsageError, cause, is_full_disk
 from forensics_base.locations import PathLike
 from forensics_core.command import ATTACHMENTS, Command, Job, Outcome, Result
 from forensics_core.metrics import THRESHOLD
-from forensics_core.provenance import ProvenanceReader, sidecar_of
+from forensics_core.provenance import ProvenanceReader
 from forensics_core.reports.media import Media, open_media
 from forensics_core.reports.out_folder import digest, log
+from input_pipeline.media.files import sidecar_of
 
 FAILED = "This check could not be run."  # how such a finding's note begins
 _BORDERLINE = 0.05

@@ -174,6 +174,8 @@ def check_target(folder: Path) -> None:
 
 def _read_export(folder: Location) -> SavedModel:
     record = read_migrated(folder / _DESCRIPTION, MODEL_MIGRATIONS)
+    if lacking := sorted({"config", "facts", "step"} - record.keys()):
+        raise UsageError(f"{folder / _DESCRIPTION} is damaged: it has no {lacking[0]}.")
     content = (folder / _WEIGHTS).read_bytes()
     if hashlib.sha256(content).hexdigest() != record.get("sha256"):
         raise UsageError(

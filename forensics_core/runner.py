@@ -128,7 +128,7 @@ def _all_inputs(
         else:
             passed_over[each.path] = each.reason
     if not inputs:
-        raise _nothing_in(paths, f" {files[0]}: {passed_over[files[0]]}")
+        raise _nothing_in([*paths, *from_file[:1]], f" {files[0]}: {passed_over[files[0]]}")
     return inputs, passed_over
 
 

@@ -21,8 +21,8 @@ from forensics_base.locations import PathLike
 from forensics_core import devices, loop, networks
 from forensics_core.config import require, require_choice
 from forensics_core.layers import Tree, fold_in, from_uint8, pmean, to_uint8
+from forensics_core.logbook import log_loss_terms
 from forensics_core.loop import Tasks
-from forensics_core.loss_terms import log_loss_terms
 from forensics_core.metrics import Ranking
 from forensics_core.optimisers import Arrays, Losses, Optimiser, TrainState, build_optimiser
 from input_pipeline.batches import Examples, stream

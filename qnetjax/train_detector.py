@@ -22,7 +22,7 @@ from forensics_core.backbones import from_state_dict, read_state_dict
 from forensics_core.config import differences, require, require_choice
 from forensics_core.devices import example_keys
 from forensics_core.layers import Tree, pmean
-from forensics_core.loss_terms import log_loss_terms
+from forensics_core.logbook import log_loss_terms
 from forensics_core.metrics import Ranking
 from forensics_core.optimisers import (
     Arrays,

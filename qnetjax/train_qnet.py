@@ -14,7 +14,7 @@ from forensics_core.backbones.dinov2 import PATCH
 from forensics_core.backbones.vgg16 import pretrained_vgg16
 from forensics_core.config import require, require_choice
 from forensics_core.layers import Tree, pmean
-from forensics_core.loss_terms import log_loss_terms
+from forensics_core.logbook import log_loss_terms
 from forensics_core.optimisers import (
     Arrays,
     Losses,

@@ -26,7 +26,7 @@ from forensics_core.exchange import description, hub, runtime
 from forensics_core.exchange.runtime import OnnxModel
 from forensics_core.layers import Ops, Tree
 from forensics_core.models import SavedModel, check_target, holds_an_export
-from forensics_core.workdir import Workdir, find_checkpoint
+from forensics_core.workdir import find_checkpoint
 
 FORMATS = ("safetensors", "onnx")
 NETWORK = "model.onnx"
@@ -210,7 +210,7 @@ def _figures_of(saved: SavedModel) -> dict[str, Any]:
         return dict(json.loads(file.read_bytes()).get("figures") or {})
     figures: dict[str, Any] = {}
     with suppress(UsageError, OSError, ValueError):  # A run that was killed may end in half a line.
-        run = folder if Workdir(folder).holds_a_run() else find_checkpoint(folder)[0].path
+        run = find_checkpoint(folder)[0].path
         for line in map(json.loads, (run / "metrics.jsonl").read_bytes().splitlines()):
             found = {key: value for key, value in line.items() if key.startswith("validation")}
             if found and line["step"] <= saved.step:

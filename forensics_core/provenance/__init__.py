@@ -21,10 +21,8 @@ from forensics_core.provenance.fields import (
 )
 from forensics_core.provenance.generators import declared_ai
 from forensics_core.provenance.metadata import disagreeing_dates, read_metadata
-from input_pipeline.media.files import listed, sidecar_of
+from input_pipeline.media.files import listed
 from input_pipeline.media.images import Photo
-
-__all__ = ["Provenance", "ProvenanceReader", "sidecar_of"]
 
 _MOST_FIELDS = 60
 _NO_CREDENTIALS = "It has no Content Credentials. Most files have none, so that means nothing."

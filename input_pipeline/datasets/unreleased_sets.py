@@ -86,6 +86,7 @@ class ModernToRetro(ImageBuilder):
     SPLITS = ("modern", "retro")
     SUPERVISED_KEYS = ("image", "classes")
     ITEM = "photo"
+    FOR_RECORDS = ("labels", "annotated", "listing")
     NEEDS_FORGERIES = False
 
     def list_items(self, root: Path) -> Listing:

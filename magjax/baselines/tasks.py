@@ -17,7 +17,7 @@ from forensics_core.backbones.resnet import RESNETS
 from forensics_core.config import require, require_choice
 from forensics_core.devices import example_keys
 from forensics_core.layers import Tree, from_uint8, pmean
-from forensics_core.loss_terms import log_loss_terms
+from forensics_core.logbook import log_loss_terms
 from forensics_core.networks import STATS
 from forensics_core.optimisers import Arrays, Losses, TrainState, accumulate_gradients, build_optimiser
 from input_pipeline.batches import Examples, stream

@@ -18,7 +18,7 @@ from forensics_base.errors import UsageError
 from forensics_core import loop, networks
 from forensics_core.config import require
 from forensics_core.layers import Tree, from_uint8
-from forensics_core.loss_terms import log_loss_terms
+from forensics_core.logbook import log_loss_terms
 from forensics_core.optimisers import Arrays, TrainState, build_optimiser
 from input_pipeline.batches import Example, Examples, stream
 from input_pipeline.datasets import StreetLabels, prepare_streets

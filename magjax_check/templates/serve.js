@@ -1,5 +1,5 @@
 const { limit, tooLarge } = $("drop").dataset;
-const LITTER = /^(\._|\.ds_store|__macosx|(eh)?thumbs\.db|desktop\.ini)/i;
+const LITTER = /^(\._|(\.ds_store|__macosx|(eh)?thumbs\.db|desktop\.ini)(:|$))/i;
 const STATES = { sending: "Sending…", waiting: "Waiting", checking: "Checking…", done: "Done", failed: "Not checked", "passed over": "Passed over" };
 const unsent = [];  // each has a `file`, and the `name`, `role` and `state` of a file that the server has
 const rows = new Map(), shown = new Map();  // the list's rows and the cards, by a file's number

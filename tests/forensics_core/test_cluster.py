@@ -106,6 +106,25 @@ def test_a_local_cluster_listens_on_loopback_and_keeps_order_state_and_faults(tm
     assert "MALLOC_TRIM_THRESHOLD_" not in os.environ, "Dask's value would slow every later process"
 
 
+def test_a_frozen_scheduler_ends_the_run(monkeypatch):
+    monkeypatch.setattr("forensics_base.cluster._PATIENCE", 0.2)
+    monkeypatch.setattr("forensics_base.cluster._CONNECTING", 1)
+    flags = "--host=127.0.0.1", f"--port={(port := free_port())}", "--dashboard-address=127.0.0.1:0"
+    scheduler = start("-m", "dask", "scheduler", "--no-dashboard", *flags)
+
+    def freezing():
+        yield 1
+        scheduler.send_signal(signal.SIGSTOP)
+
+    try:
+        next(line for line in scheduler.stderr if "Scheduler at" in line)
+        with pytest.raises(UsageError, match="no longer answers"), connected(f"127.0.0.1:{port}") as cluster:
+            list(cluster.map(abs, freezing()))
+    finally:
+        scheduler.kill()
+        scheduler.communicate()
+
+
 def test_results_equal_one_processs(address, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     photos(Path("in"), range(44, 56))

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import magjax
 from forensics_base.errors import UsageError
 from forensics_core.config import flatten, load_config, with_defaults
 from forensics_core.migrations import MODEL_MIGRATIONS, MODEL_VERSION, read_migrated
@@ -42,6 +43,20 @@ def test_a_record_without_its_config_is_damaged(tmp_path):
     (tmp_path / "config.json").write_text('{"version": 1}')
     with pytest.raises(UsageError, match="is damaged"):
         Workdir(tmp_path).read()
+
+
+def test_an_export_goes_to_the_home_folder_whole_and_is_damaged_without_a_key(
+    tiny_run, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    magjax.export(tiny_run, "~/model")
+    assert (tmp_path / "model/weights.safetensors").is_file() and not (tmp_path / "~").exists()
+    described = json.loads((tmp_path / "model/model.json").read_text())
+    del described["facts"]
+    (tmp_path / "model/model.json").write_text(json.dumps(described))
+    with pytest.raises(UsageError, match="is damaged: it has no facts"):
+        magjax.load_model("~/model")
 
 
 def test_an_older_run_of_mag_goes_on_as_it_began(old_run, caplog):
