@@ -1,7 +1,7 @@
 """The `model.json` beside an ONNX network, which says what goes in and what comes out.
 
 Our exports write it, and users write it by hand for other people's networks, so each fault names its field.
-docs/exchanging.md lists the fields.
+docs/exchanging.md has an example.
 """
 
 # ruff: noqa: RUF009  # The calls in the classes make fields, as `dataclasses.field` does.
