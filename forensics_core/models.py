@@ -189,7 +189,7 @@ def _read_export(folder: Location) -> SavedModel:
 def _read_onnx(folder: Path) -> SavedModel:
     spec = (model := OnnxModel(folder)).spec
     config = {"task": spec.task, "data": {"rate": spec.rate}}
-    return SavedModel(config, spec.facts or {}, spec.step, {}, spec.calibration or {}, onnx=model)
+    return SavedModel(config, dict(spec.facts or {}), spec.step, {}, dict(spec.calibration or {}), onnx=model)
 
 
 def _read_run(folder: Location, step: int | None) -> SavedModel:

@@ -331,7 +331,7 @@ def _bind(folder: OutFolder, record: Result, given: Mapping[str, Path]) -> dict[
     """Refuses a folder whose cells are of another table, scale or data. Sets and seeds may be added."""
     file = folder.hidden / RECORD
     data = {name: _extent(path, folder.path) for name, path in given.items()}
-    earlier = record | {"data": {}}
+    earlier: Result = record | {"data": {}}
     if any((folder.path / "scores").glob("*/*.json")) and file.is_file():
         earlier = read_versioned(file, VERSION)
     known = earlier["data"]

@@ -1,14 +1,13 @@
-import json
-
 import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
 import magjax
+from forensics_base.errors import UsageError
 from forensics_core.config import differences
 from input_pipeline.media.images import encode
 from magjax.demo import sample_splice
-from magjax.detectors import SHIPPED_FOLDER
+from magjax.detectors import SHIPPED_MODELS, read_model
 from tests.input_pipeline.media.chats import chat
 from tests.magjax.commands.test_detect import Page, map_of
 
@@ -49,11 +48,26 @@ def test_a_photo_in_a_chat_gets_its_own_verdict_and_its_map_is_put_back():
     assert average_precision_score(whole.ravel(), found.map.ravel()) > 0.9
 
 
-def test_the_shipped_model_is_small_calibrated_and_of_its_config():
-    assert sum(path.stat().st_size for path in SHIPPED_FOLDER.iterdir()) < 10**7
-    described = json.loads((SHIPPED_FOLDER / "model.json").read_text())
-    config = magjax.load_config("mag_web")
-    assert differences(described["config"], config, ["data.photos", "data.object_masks", "data.start"]) == []
-    assert described["step"] == 1202  # the card says so
-    assert described["calibration"]["false_alarms"] == 0.02
-    assert not any("/" in path for path in described["config"]["data"]["photos"])
+def test_the_larger_model_finds_the_demos_splice():
+    untouched, spliced, mask = sample_splice()
+    try:
+        model = magjax.load_model("shipped_base")
+    except UsageError as error:
+        assert "could not be downloaded" in str(error)
+        pytest.skip(str(error))
+    assert (found := model(spliced)).score > 0.5 > model(untouched).score
+    assert average_precision_score(mask.ravel(), found.map.ravel()) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "recipe", "step"), [("shipped", "mag_web", 1202), ("shipped_base", "mag_base", 650)]
+)
+def test_a_shipped_model_is_small_calibrated_and_of_its_config(name, recipe, step):
+    folder = SHIPPED_MODELS[name]
+    assert (folder / "weights.safetensors").stat().st_size < (10**7 if name == "shipped" else 15 * 10**6)
+    described = read_model(name)
+    own = ["seed", *(f"data.{key}" for key in ("photos", "object_masks", "start", "sources", "data_dir"))]
+    assert differences(described.config, magjax.load_config(recipe), own) == []
+    assert described.step == step  # the card says so
+    assert described.calibration["false_alarms"] == 0.02
+    assert "/" not in (folder / "model.json").read_text()
