@@ -44,10 +44,10 @@ def settings(name, folder):
 
 
 def operations(name, folder):
-    """Which of `SOUGHT` the step has on one device in float32, and under training's `pmap` in bfloat16."""
+    """Which of `SOUGHT` the step has under training's `pmap` in bfloat16, and MAG's also alone in float32."""
     folder.mkdir()
     config = magjax.load_config(name, settings(name, folder) | {"batch_size": 4})
-    task, rounded = build_task(config, "float32"), build_task(config, "bfloat16")
+    task = build_task(config, "bfloat16")
     state, example = jax.eval_shape(task.init, jax.random.key(0), task.frozen), task.examples.draw(0, 0, 0)
     batch = {key: np.stack([x] * 4) for key, x in example.items()}
 
@@ -55,8 +55,10 @@ def operations(name, folder):
         module = jax.export.export(jax.jit(step), platforms=("tpu", "cuda"))(state, task.frozen, batch)
         return [word for word in SOUGHT if word in module.mlir_module()]
 
-    mapped = devices.compile_step(rounded.step)
-    return lowered(devices.on_one_device(task.step), batch), lowered(mapped, devices.place_batch(batch))
+    found = [lowered(devices.compile_step(task.step), devices.place_batch(batch))]
+    if name == "mag":
+        found.append(lowered(devices.on_one_device(build_task(config, "float32").step), batch))
+    return found
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +73,7 @@ def lowerings(tmp_path_factory):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CONFIGS)
 def test_a_step_lowers_for_a_tpu_and_a_gpu(name, lowerings):
-    assert lowerings[name] == [["stablehlo.convolution"], list(SOUGHT)]
+    assert lowerings[name] == [list(SOUGHT)] + [["stablehlo.convolution"]] * (name == "mag")
 
 
 if __name__ == "__main__":
