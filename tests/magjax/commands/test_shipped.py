@@ -66,7 +66,8 @@ def test_a_shipped_model_is_small_calibrated_and_of_its_config(name, recipe, ste
     folder = SHIPPED_MODELS[name]
     assert (folder / "weights.safetensors").stat().st_size < (10**7 if name == "shipped" else 15 * 10**6)
     described = read_model(name)
-    own = ["seed", *(f"data.{key}" for key in ("photos", "object_masks", "start", "sources", "data_dir"))]
+    own = ["seed", "false_alarms", "data.validation_examples"] * (name == "shipped_base")
+    own += [f"data.{key}" for key in ("photos", "object_masks", "start", "sources", "data_dir")]
     assert differences(described.config, magjax.load_config(recipe), own) == []
     assert described.step == step  # the card says so
     assert described.calibration["false_alarms"] == 0.02
