@@ -56,7 +56,7 @@ def main() -> None:
         labels = np.repeat([True, False], [len(scores[0]), len(scores[1])])
         print(f"AUC {Ranking.of(np.concatenate(scores[:2]), labels).auc():.3f}")
         threshold = np.quantile(scores[1], 0.95, method="inverted_cdf")
-        print("found at 5% false alarms:", share([score > threshold for score in scores[0]]))
+        print("found at 5% false alarms:", share([score > float(threshold) for score in scores[0]]))
 
 
 if __name__ == "__main__":
