@@ -137,11 +137,7 @@ class Xception(_Scalable):
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool) -> jax.Array:
-        side = (x.shape[1] - 1) // 2
-        x = _odd_conv(self.ops, x, self._kernel(x, 3, 32, "conv1"))[:, :side, :side]
-        x = nn.relu(self.batch_norm(x, train, "bn1"))
-        x = nn.relu(self.batch_norm(self.ops.conv(x, self._kernel(x, 3, 64, "conv2")), train, "bn2"))
-        for number in range(1, len(_XCEPTION_BLOCKS[: self.blocks or None]) + 1):
+        for number in range(len(_XCEPTION_BLOCKS[: self.blocks or None]) + 1):
             if train and isinstance(self.ops, CpuOps) and not self.is_initializing():
                 x = recomputed(self, "block", x, number, train)
             else:
@@ -153,7 +149,12 @@ class Xception(_Scalable):
 
     @nn.compact
     def block(self, x: jax.Array, number: int, train: bool) -> jax.Array:
-        """Applies one residual block. The first is 1."""
+        """Applies one residual block. The first is 1, and 0 is the stem before it."""
+        if not number:
+            side = (x.shape[1] - 1) // 2
+            x = _odd_conv(self.ops, x, self._kernel(x, 3, 32, "conv1"))[:, :side, :side]
+            x = nn.relu(self.batch_norm(x, train, "bn1"))
+            return nn.relu(self.batch_norm(self.ops.conv(x, self._kernel(x, 3, 64, "conv2")), train, "bn2"))
         y, name, widths = x, f"block{number}", _XCEPTION_BLOCKS[number - 1]
         for index, width in enumerate(widths):
             place = 3 * index if number == 1 else 3 * index + 1  # The first block starts with no ReLU.
