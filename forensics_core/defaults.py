@@ -128,6 +128,7 @@ _SPLICES: Table = {
     "data.mask_rule": "",  # what marks the splice in a mask; empty works it out
     "data.calibration_files": 200,  # the most authentic photos that are held out to calibrate on
     "data.turned_share": 0.0,  # of examples, which get a quarter turn
+    "data.varied_share": 0.0,  # of labelled images, which are cropped at random and processed like composites
     "data.untouched_share": 0.0,  # of composites, which get no splice
     "data.edit_share": 0.0,  # of splices, which are a new background, a seamless paste or an erasure
     "data.in_place_share": 0.0,  # of splices, which are a part of the host with another history

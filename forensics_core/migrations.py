@@ -75,7 +75,7 @@ def _model_1_to_2(record: Record) -> None:
         own_data = any(data[key] for key in ("source", "images", "manifest", "photos", "sources"))
         if data["dataset"] == "fantastic_reality" and not own_data:
             data["samples"] = False  # the data set used to win over the samples
-        data |= {"rescale": True, "blank_spliced_classes": False, "teacher": ""}
+        data |= {"rescale": True, "blank_spliced_classes": False, "teacher": "", "varied_share": 0.0}
         config["loss"]["teacher"] = 1.0
         # `mag` sets these two otherwise, and the command that began the run must still resume it.
         record["pinned"] = ["data.rescale", "data.blank_spliced_classes"]

@@ -18,7 +18,7 @@ from ml_collections import ConfigDict
 from numpy.random import Generator
 
 from forensics_base.errors import BadFile, NoData, UsageError
-from input_pipeline.augmentations import random_window
+from input_pipeline.augmentations import after_splicing, random_window
 from input_pipeline.batches import Example, Examples, mixture
 from input_pipeline.datasets.store import NotPrepared
 from input_pipeline.items import ItemSet, LabelledImage
@@ -40,6 +40,7 @@ log = logging.getLogger("magjax")
 PATHS: tuple[str, ...] = ("source", "data_dir", "train_list", "test_list", "images", "masks", "authentic")
 PATHS += ("manifest", "photos", "annotations", "object_masks", "sources", "validation", "teacher")
 JITTER = 286 / 256  # A rescaled image is this much larger than its crop.
+_SMALLEST_PART = 0.6  # A varied image keeps this share of each side, or more.
 _NONE_HELD = "No image is held out, so the validation figures come from training images."
 
 
@@ -60,6 +61,7 @@ class ExampleSpec:
     edge_width: int
     with_authentic: bool = True  # False leaves B out, for a recipe that does not use it.
     turned_share: float = 0.0  # This share of examples gets quarter turns, as phones store their photos.
+    varied_share: float = 0.0  # This share of labelled images is `_varied`, so that few go a long way.
     rescale: bool = True  # False crops an image's own pixels, as the paper's authors do.
     blank_spliced_classes: bool = False  # True gives spliced pixels no class, as the authors do.
 
@@ -73,9 +75,8 @@ def open_data(data: ConfigDict, *, with_authentic: bool) -> Data:
     validation_spec = ExampleSpec(
         data.size, data.edge_width, with_authentic=False, blank_spliced_classes=data.blank_spliced_classes
     )
-    spec = replace(
-        validation_spec, with_authentic=with_authentic, turned_share=data.turned_share, rescale=data.rescale
-    )
+    only_training = {key: data[key] for key in ("turned_share", "varied_share", "rescale")}
+    spec = replace(validation_spec, with_authentic=with_authentic, **only_training)
     parts = [_open_source(source, data, spec, validation_spec) for source in sources.training]
 
     names = next((part.class_names for part in parts if part.class_names), ())
@@ -279,6 +280,8 @@ def _crop(image: LabelledImage, spec: ExampleSpec, rng: Generator) -> LabelledIm
     padding would add borders that no photo has.
     """
     size = spec.size
+    if spec.varied_share and rng.random() < spec.varied_share:
+        return _varied(image, size, rng)
     shortest = min(image.pixels.shape[:2])
     if spec.rescale:
         height = width = round(size * JITTER)
@@ -293,6 +296,18 @@ def _crop(image: LabelledImage, spec: ExampleSpec, rng: Generator) -> LabelledIm
     pixels = cut(image.pixels, cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
     mask = None if image.mask is None else cut(image.mask * np.uint8(255), cv2.INTER_LINEAR) > 127
     classes = None if image.classes is None else cut(image.classes, cv2.INTER_NEAREST_EXACT)
+    return LabelledImage(image.name, pixels, mask, classes)
+
+
+def _varied(image: LabelledImage, size: int, rng: Generator) -> LabelledImage:
+    """Returns a random part of the image, stretched to a square and processed as a finished composite is."""
+    height, width = np.ceil(image.pixels.shape[:2] * rng.uniform(_SMALLEST_PART, 1, 2)).astype(int)
+    window, square = random_window(image.pixels.shape, height, width, rng), (size, size)
+    pixels = after_splicing(np.ascontiguousarray(image.pixels[window]), square, rng)
+    mask = None if image.mask is None else cv2.resize(image.mask[window] * np.uint8(255), square) > 127
+    classes = image.classes
+    if classes is not None:
+        classes = cv2.resize(classes[window], square, interpolation=cv2.INTER_NEAREST_EXACT)
     return LabelledImage(image.name, pixels, mask, classes)
 
 

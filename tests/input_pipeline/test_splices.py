@@ -240,6 +240,19 @@ def test_mag_crops_a_photos_own_pixels_and_validates_on_whole_ones(tmp_path):
     assert np.ptp(data.validation.draw(0, 0, 0)["spliced"][..., 1]) > 120
 
 
+def test_a_varied_image_changes_its_frame_and_tone_and_keeps_its_labels_in_place():
+    mask = np.pad(np.ones((40, 50), bool), [(30, 30), (20, 80)])
+    image = LabelledImage("x", np.dstack([40 + mask * np.uint8(170)] * 3), mask, mask * np.uint8(2))
+    images = ItemSet([Item(Path("x"), forged=True)], lambda _: image)
+    examples = from_labelled(images, ExampleSpec(96, 2, varied_share=1.0))
+    made = stacked([examples.draw(0, 0, index) for index in range(20)])
+    for pixels, marked, classes in zip(made["spliced"], made["mask"] > 0, made["classes"], strict=True):
+        grey = pixels.mean(2)
+        bright = grey > (grey.min() + grey.max()) / 2
+        assert marked.any() and np.mean(bright != marked) < 0.02 and np.mean((classes == 2) != marked) < 0.02
+    assert np.ptp(made["mask"].mean((1, 2))) > 0.1 and np.ptp(np.median(made["spliced"], (1, 2, 3))) > 10
+
+
 def test_an_image_smaller_than_the_crop_is_enlarged_in_proportion():
     mask = np.pad(np.ones((8, 8), bool), [(4, 4), (6, 6)])
     image = LabelledImage("x", np.dstack([mask * np.uint8(255)] * 3), mask)
