@@ -5,9 +5,10 @@ Do it when a format's version changes. A stored folder is never changed or remov
 
 import os
 import shutil
+import sqlite3
 import sys
 import tempfile
-from contextlib import chdir
+from contextlib import chdir, closing
 from pathlib import Path
 from unittest import mock
 
@@ -16,7 +17,11 @@ from PIL import Image
 import magjax.main
 import magjax_check
 import qnetjax.main
+from forensics_base.locations import write_json
 from input_pipeline.faces import finder
+from magjax_check import cases
+from magjax_check.casework import Casework, CheckUploads
+from magjax_check.comparison.archive import Archive
 from tests.forensics_core.faults import tasks
 from tests.qnetjax.video.scenes import find_squares
 from tests.support import photo
@@ -41,6 +46,7 @@ DINOV2 = {
     "MAG": ["annotator.kind=dinov2", "annotator.rank=1", "data.size=56", "retoucher.enabled=false"],
     "video": ["encoder.kind=dinov2", "encoder.rank=1", "data.size=56", "aggregator.kind=plain"],
 }
+DINOV2["video"] += ["encoder.tuned_norms=true", "encoder.unit_length=true"]
 
 
 def use(name, model, out):
@@ -61,6 +67,58 @@ def evaluate(out):
 def check(out):
     """Without the shipped models, which a release may replace."""
     magjax_check.check("photo.png", out, checks=["clones", "noi", "provenance"])
+
+
+def casework():
+    return Casework(CheckUploads.from_flags("clones,provenance", None, None, None), with_originals=False)
+
+
+def finished(work, case):
+    """Returns the results of a case's first file by stage, once all its work is done."""
+    while work.step(case):
+        pass
+    return {stage: found["result"] for stage, found in case.uploads[1].found.items()}
+
+
+def scores_only(out, **options):
+    return magjax.detect("photo.png", out, "exports/MAG", scores_only=True, **options)
+
+
+def reproduce(out):
+    return magjax.reproduce("retoucher", out, scale="smoke", rows=["without"])
+
+
+def replace_in_records(folder, old, new):
+    """A reproduction's records name its own folder, which the stored copy calls FOLDER."""
+    for path in Path(folder).rglob("*"):
+        if path.suffix in (".json", ".csv", ".md"):
+            path.write_bytes(path.read_bytes().replace(os.fsencode(old), os.fsencode(new)))
+
+
+def record_formats_of_release_3(scratch):
+    assert magjax.main.main(["export", "--model=exports/MAG", "--out=exports/MAG-onnx", "--format=onnx"]) == 0
+    use("MAG", "exports/MAG-onnx", "results/MAG-onnx")
+    scores_only("results/scores_only")
+
+    Archive(["photo.png"], scratch / "index.sqlite", str).refresh()
+    with closing(sqlite3.connect(scratch / "index.sqlite")) as index:
+        # The stored copy has no path or times of this machine.
+        index.executescript("UPDATE files SET file = '', stamp = ''; UPDATE pictures SET file = ''")
+        index.execute("VACUUM INTO 'index.sqlite'")
+
+    Path("cases").mkdir()
+    work = casework()
+    case = cases.Cases(Path("cases"), False, work.settings).new()
+    case.rename("Café photos")
+    for name, role in ("tip/a.png", cases.FILE), ("wire.png", cases.ORIGINAL):
+        case.add(name, role, Path(shutil.copy("photo.png", case.scratch())))
+    write_json(Path("results/case.json"), finished(work, case))
+    for path in case.folder.glob("originals.sqlite*"):  # It is made again, and names this machine's paths.
+        path.unlink()
+
+    reproduce("reproduction")
+    shutil.rmtree("reproduction/data")  # It is made again.
+    replace_in_records("reproduction", Path("reproduction").resolve(), "FOLDER")
 
 
 def record(folder, scratch):
@@ -84,7 +142,8 @@ def record(folder, scratch):
     magjax.make_study("real", "fake", "study")
     for name in "real", "fake":
         shutil.rmtree(name)
-    for path in (*folder.rglob("*.html"), *folder.glob("workdir*/.lock")):
+    record_formats_of_release_3(scratch)
+    for path in (*folder.rglob("*.html"), *folder.rglob(".lock")):
         path.unlink(missing_ok=True)
     for path in folder.glob("results/*/.magjax"):  # it only serves --resume
         shutil.rmtree(path)
