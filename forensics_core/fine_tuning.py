@@ -3,6 +3,7 @@
 The config takes the keys that decide the model's scores, and the first state takes its weights.
 """
 
+import copy
 import logging
 from collections.abc import Mapping
 from typing import Any
@@ -13,11 +14,13 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
 
 from forensics_base.errors import UsageError
+from forensics_base.locations import absolute
 from forensics_core.config import as_flag, chosen_keys, flatten
 from forensics_core.layers import Tree
 from forensics_core.models import SavedModel
 from forensics_core.networks import STATS
 from forensics_core.optimisers import TrainState
+from forensics_core.workdir import Workdir
 
 _NETWORKS = ("annotator.", "generator.", "network.", "qnet.", "encoder.", "aggregator.")
 # A key that begins like one of these belongs to the model, and not to the recipe that trains it.
@@ -77,6 +80,14 @@ def _model_keys(own: dict[str, Any], theirs: dict[str, Any], chosen: frozenset[s
     if own.get("data.frozen_encoder"):
         keys["data.frozen_encoder"] = own["data.start"]
     return keys
+
+
+def with_own_encoder(config: ConfigDict, workdir: Workdir) -> ConfigDict:
+    """Has a resumed run read its frozen encoder from its checkpoint, as the named model may have changed."""
+    if config.get("data", {}).get("frozen_encoder") and workdir.begun_config():
+        config = copy.deepcopy(config)
+        config.data.frozen_encoder = absolute(workdir.path)
+    return config
 
 
 def start_weights(

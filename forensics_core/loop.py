@@ -127,7 +127,7 @@ def run(config: ConfigDict, folder: PathLike, kind: TaskKind) -> None:
                 fine_tuning.adopt_keys(config, start, workdir.begun_config())
             workdir.resolve(config, jax.device_count(), (*kind.free, "false_alarms"))
             devices.check_batch_size(config.batch_size)
-            task = kind.build(config)
+            task = kind.build(fine_tuning.with_own_encoder(config, workdir))
             key = jax.random.key(config.seed)
             shapes = jax.eval_shape(task.init, key, task.frozen)
             if start:
