@@ -15,7 +15,7 @@ from input_pipeline.folders import sample_photo
 from input_pipeline.media.images import encode, read_upright
 from input_pipeline.media.pixels import resize
 
-_IN_A_FOLDER, _FOR_WORKERS = 1000, 1000
+_IN_A_FOLDER, _FOR_WORKERS = 1000, 400
 
 
 def write_list(name: str, count: int, side: int) -> str:

@@ -18,7 +18,7 @@ from qnetjax.video_networks import Dinov2Encoder
 
 # Each has its module, the shape of an input, and the size of a batch.
 NETWORKS: dict[str, tuple[type[nn.Module], tuple[int, ...], int]] = {
-    "splice": (DinoAnnotator, (504, 756, 3), 4),
+    "splice": (DinoAnnotator, (336, 504, 3), 4),
     "faces": (Dinov2Encoder, (126, 126, 3), 32),
 }
 _BLOCKS, _WIDTH = 12, WIDTHS["small"]

@@ -144,7 +144,7 @@ def adopted(config, start, resumed=None):
 
 def test_the_config_takes_the_models_keys_and_keeps_its_recipe():
     config = adopted(load_config("mag", {"data.start": "shipped"}), read_model(None))
-    assert (config.annotator.kind, config.inference.sides, config.data.size) == ("dinov2", (336, 504), 196)
+    assert (config.annotator.kind, config.inference.sides, config.data.size) == ("dinov2", (336,), 196)
     assert not config.retoucher.enabled and config.loss.supervised == "balanced_l1"
     config = adopted(load_config("ffiw", {"data.start": "shipped"}), video_model.read_model(None))
     assert (config.aggregator.kind, config.data.margin, config.crowd_discount) == ("plain", 1.1, 1)

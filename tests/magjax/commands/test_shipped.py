@@ -60,7 +60,7 @@ def test_the_larger_model_finds_the_demos_splice():
 
 
 @pytest.mark.parametrize(
-    ("name", "recipe", "step"), [("shipped", "mag_web", 1202), ("shipped_base", "mag_base", 650)]
+    ("name", "recipe", "step"), [("shipped", "mag_distilled", 1400), ("shipped_base", "mag_base", 650)]
 )
 def test_a_shipped_model_is_small_calibrated_and_of_its_config(name, recipe, step):
     folder = SHIPPED_MODELS[name]

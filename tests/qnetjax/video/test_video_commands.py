@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import replace
 
 import cv2
+import jax
 import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
@@ -74,13 +75,20 @@ def test_evaluate_gives_each_model_its_own_frame_rate(video_run, videos, tmp_pat
 def test_self_blends_train_an_aggregator_on_a_frozen_encoder(
     video_run, videos, video_flags, tmp_path, refused
 ):
-    changes = {"videos": "", "real": videos / "real", "frozen_encoder": video_run, "encoded_bags": 4}
+    qnetjax.export(video_run, earlier := tmp_path / "earlier")
+    changes = {"videos": "", "real": videos / "real", "frozen_encoder": earlier, "encoded_bags": 4}
     call = [
         "--config=ffiw",
         *video_flags,
         *(f"--config.data.{key}={value}" for key, value in changes.items()),
     ]
-    assert main([*call, "--config.num_steps=2", f"--workdir={tmp_path / 'run'}"]) == 0
+    run = [*call, "--config.num_steps=2", "--config.checkpoint_every=1", f"--workdir={tmp_path / 'run'}"]
+    assert main(run) == 0
+    unbroken, saved = logged(tmp_path / "run"), read_model(earlier)
+    # A resumed run keeps its encoder, although a release or more training has replaced that model's.
+    replace(saved, weights=jax.tree.map(np.negative, saved.weights)).export(earlier, ())
+    shutil.rmtree(tmp_path / "run/checkpoints/2")
+    assert main(run) == 0 and logged(tmp_path / "run") == unbroken
     qnetjax.export(tmp_path / "run", tmp_path / "model")
     assert_close(
         *(read_model(each).weights["encoder"] for each in (tmp_path / "model", video_run)), tolerance=0
@@ -207,11 +215,11 @@ def test_the_shipped_model_tells_a_portrait_from_its_self_blends(tmp_path):
     assert judge.decide([swapped] * 20)[0] == pytest.approx(tracks[0])  # one speaker, in many shots
 
 
-@pytest.mark.parametrize(("model", "recipe"), [(None, "swaps"), (SELF_BLENDS, "self_blends")])
+@pytest.mark.parametrize(("model", "recipe"), [(None, "swaps_web"), (SELF_BLENDS, "self_blends")])
 def test_the_shipped_models_are_small_and_of_their_configs(model, recipe):
     assert sum(path.stat().st_size for path in SHIPPED_FOLDER.iterdir()) < 10**7
     saved, config = read_model(model), qnetjax.load_config(recipe)
-    own = [f"data.{key}" for key in ("real", "sources", "weights", "data_dir", "face_model")]
+    own = [f"data.{key}" for key in ("real", "sources", "weights", "data_dir", "face_model", "start")]
     assert differences(saved.config, config, own) == []
     assert saved.step == config.num_steps and bool(saved.calibration) == (model is None)
 
