@@ -1,7 +1,8 @@
-"""magjax --config=configs/mag_distilled.py --config.data.start=MODEL --config.data.photos=DIR,DIR
+"""magjax --config=configs/mag_distilled.py --config.data.start=MODEL
 
 The last stage of the shipped splice detector: the small model learns from `shipped_base`, and then needs only
-one view of a photo. docs/model-card.md has the whole recipe.
+one view of a photo. It needs `data.sources` and `data.photos`, as `mag_base` does.
+docs/model-card.md has the whole recipe.
 """
 
 from ml_collections import ConfigDict

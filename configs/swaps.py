@@ -1,7 +1,7 @@
 """qnetjax --config=configs/swaps.py --config.data.sources=crops:SWAPS_DIR,real:FACES_DIR
 
-The shipped face-swap detector: frozen DINOv2-small with adapters, on real swaps beside their originals and on
-self-blends. It is our design, not the paper's. docs/face-cards.md has its figures.
+The first stage of the shipped face-swap detector: frozen DINOv2-small with adapters, on real swaps beside
+their originals and on self-blends. It is our design, not the paper's. docs/face-cards.md has its figures.
 """
 
 from ml_collections import ConfigDict
