@@ -18,6 +18,7 @@ from tests.support import ROOT, TINY, TINY_FLAGS
 
 STORED = ROOT / "tests/promises"
 RECORDS = sorted([*STORED.glob("release_*/workdir*/config.json"), *STORED.glob("release_*/*/*/model.json")])
+RECORDS = [path for path in RECORDS if not path.with_name("model.onnx").exists()]  # ONNX has its own format.
 
 
 @pytest.fixture(params=["release_1", "release_2"])

@@ -61,7 +61,11 @@ def test_a_kept_case_has_its_files_and_their_findings():
     uploads = [(each.name, each.role, case.path(each).read_bytes()) for each in case.uploads.values()]
     photo = Path("photo.png").read_bytes()
     assert uploads == [("tip/a.png", "file", photo), ("wire.png", "original", photo)]
-    assert_still_holds(json.loads(json.dumps(record.finished(work, case))), read("results/case.json"))
+    then = json.loads(  # Git does not keep the time at which a file was modified.
+        Path("results/case.json").read_bytes(),
+        object_hook=lambda fields: {key: fields[key] for key in fields if key != "modified"},
+    )
+    assert_still_holds(json.loads(json.dumps(record.finished(work, case))), then)
 
 
 def test_a_reproduction_resumes_from_its_scores_or_its_run():
