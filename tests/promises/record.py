@@ -44,9 +44,11 @@ WORKDIRS = {"MAG": "workdir", "ManTra-Net": "workdir_batch_norm"}
 # An export names its networks and does not hold their code, so those of the shipped models are pinned too.
 DINOV2 = {
     "MAG": ["annotator.kind=dinov2", "annotator.rank=1", "data.size=56", "retoucher.enabled=false"],
-    "video": ["encoder.kind=dinov2", "encoder.rank=1", "data.size=56", "aggregator.kind=plain"],
+    "video": [
+        *("encoder.kind=dinov2", "encoder.rank=1", "data.size=56", "aggregator.kind=plain"),
+        *("encoder.tuned_norms=true", "encoder.unit_length=true"),
+    ],
 }
-DINOV2["video"] += ["encoder.tuned_norms=true", "encoder.unit_length=true"]
 
 
 def use(name, model, out):
@@ -80,8 +82,8 @@ def finished(work, case):
     return {stage: found["result"] for stage, found in case.uploads[1].found.items()}
 
 
-def scores_only(out, **options):
-    return magjax.detect("photo.png", out, "exports/MAG", scores_only=True, **options)
+def scores_only(out):
+    return magjax.detect("photo.png", out, "exports/MAG", scores_only=True)
 
 
 def reproduce(out):
