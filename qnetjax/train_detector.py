@@ -19,6 +19,7 @@ from ml_collections import ConfigDict
 from forensics_base.errors import UsageError
 from forensics_core import loop, networks
 from forensics_core.backbones import from_state_dict, read_state_dict
+from forensics_core.backbones.dinov2 import stored_adapters
 from forensics_core.config import differences, require, require_choice
 from forensics_core.devices import example_keys
 from forensics_core.layers import Tree, pmean
@@ -277,13 +278,18 @@ def _starting_variables(config: ConfigDict, encoder: nn.Module) -> Tree:
 
 
 def pretrained_variables(encoder: nn.Module, path: str, size: int, frames: int) -> Tree:
-    """Returns the variables of an encoder's `trunk` from a PyTorch state dict. Raises `UsageError`."""
+    """Returns an encoder's `trunk` from a PyTorch state dict, or DINOv2's adapters from an export's weights.
+
+    Raises `UsageError`.
+    """
     arrays = getattr(encoder, "from_torch", dict)(read_state_dict(path))
     frozen = networks.frozen_variables(encoder)
     shapes = jax.eval_shape(
         lambda track: networks.init(encoder, jax.random.key(0), frozen, encoder_inputs(encoder, track))[1],
         jax.ShapeDtypeStruct((frames, size, size, 3), np.uint8),
     )
+    if adapters := shapes.get("params", {}).get("dinov2"):
+        return {"params": {"dinov2": stored_adapters(arrays, adapters, path)}}
     trunks = {collection: each["trunk"] for collection, each in shapes.items() if "trunk" in each}
     if "params" not in trunks:
         raise UsageError("This encoder has no submodule named trunk, which data.pretrained would fill.")

@@ -15,6 +15,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from forensics_base.errors import UsageError
 from forensics_core.backbones import StateDict, imagenet_scale, read_weights
@@ -132,6 +133,22 @@ def merge_adapters(backbone: Tree, params: Tree) -> Tree:
     }
     blocks = _with_norms(blocks, params.get("norms", {}))
     return {"weights": weights | {"patches": merged(weights["patches"], "patches"), "blocks": blocks}}
+
+
+def stored_adapters(arrays: StateDict, shapes: Tree, path: str) -> Tree:
+    """Returns `params` like `shapes` from the weights of any task's export. Raises `UsageError`.
+
+    Norms that the export did not tune start unchanged.
+    """
+    stored = {name.partition("/dinov2/")[2]: array for name, array in arrays.items()}
+    found = {}
+    for name, wanted in flatten_dict(shapes, sep="/").items():
+        array = stored.get(name, np.zeros(wanted.shape, np.float32) if name.startswith("norms/") else None)
+        if array is None or array.shape != wanted.shape:
+            has = "lacks it" if array is None else f"has {array.shape}"
+            raise UsageError(f"DINOv2 needs {name} of the shape {wanted.shape}, and {path} {has}.")
+        found[name] = array
+    return unflatten_dict(found, sep="/")
 
 
 def _with_norms(blocks: Tree, changes: Tree) -> Tree:

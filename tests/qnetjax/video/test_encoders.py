@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import flax.linen as nn
 import jax
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+import magjax
 import qnetjax
 from forensics_base.errors import UsageError
 from forensics_core.fast_cpu import CpuOps
@@ -128,6 +130,21 @@ def test_weights_that_do_not_fit_are_refused_with_the_cause(tmp_path):
     ):
         with pytest.raises(UsageError, match=cause):
             pretrained_variables(encoder, file, 48, 16)
+
+
+@pytest.mark.usefixtures("dinov2")
+def test_a_face_encoder_takes_the_adapters_of_a_splice_detector():
+    path = str(Path(magjax.__file__).parent / "shipped/weights.safetensors")
+    encoder, stored = ENCODERS["dinov2"](blocks=2, tuned_norms=True), safetensors.numpy.load_file(path)
+    taken = pretrained_variables(encoder, path, 56, 1)["params"]["dinov2"]
+    assert not any(change.any() for change in jax.tree.leaves(taken.pop("norms")))
+    assert len(taken) == 2 * (1 + 2 * 4)  # two factors for the patches, and for four layers in each block
+    for name, factor in taken.items():
+        np.testing.assert_array_equal(factor, stored[f"annotator/dinov2/{name}"])
+    with pytest.raises(
+        UsageError, match=r"needs block1_expand_down of the shape \(384, 4\), .* has \(384, 16\)"
+    ):
+        pretrained_variables(encoder.clone(rank=4), path, 56, 1)
 
 
 @pytest.mark.parametrize("padding", ["VALID", "SAME"])
