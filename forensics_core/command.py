@@ -21,7 +21,7 @@ from forensics_core.reports.out_folder import REPORT_FILES, digest, output_names
 from forensics_core.reports.pages import PictureFile, address, data_address
 from input_pipeline.media import IMAGE_SUFFIXES
 from input_pipeline.media.archives import Input
-from input_pipeline.media.images import Photo, is_photo, read_photo
+from input_pipeline.media.images import Photo, is_photo, palette_png, read_photo
 from input_pipeline.media.video import Frame, write_video
 
 Result = dict[str, Any]
@@ -68,11 +68,18 @@ class Job:
         self.note = photo.note
         return photo
 
-    def keep(self, pixels: np.ndarray, format: str = "JPEG") -> int:
-        """Puts a small picture in the page, and returns its handle for the template's `source` filter."""
+    def keep(self, pixels: np.ndarray, palette: np.ndarray | None = None) -> int:
+        """Puts a small picture in the page, and returns its handle for the template's `source` filter.
+
+        With a `palette` of RGBA colours, the pixels are their numbers, and are kept without loss.
+        """
         if self.scores_only:
             return 0
-        self.handles.append(handle := self.pictures.add(address(pixels, format, 70 if self.crowded else 85)))
+        if palette is None:
+            picture = address(pixels, quality=70 if self.crowded else 85)
+        else:
+            picture = data_address(palette_png(pixels, palette), "image/png")
+        self.handles.append(handle := self.pictures.add(picture))
         return handle
 
     def attach(self, file: IO[bytes], media_type: str, as_script: bool = False) -> int | str:

@@ -69,6 +69,7 @@ def cache_compilations() -> None:
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:  # a limit would trim a cache of the user's
         os.environ["JAX_COMPILATION_CACHE_DIR"] = compilation_cache()
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**29))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
 
 
 def compilation_cache() -> str:

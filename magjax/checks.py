@@ -112,7 +112,7 @@ class RegionCheck(Check):
             "opinions": {name: _second_opinion(name, photo, job) for name in self._second_opinions},
         }
         if self._method.gives_map and not job.scores_only:
-            finding.shown["overlay"] = job.keep(overlay(at_most(grey, shown_side(job))), "PNG")
+            finding.shown["overlay"] = job.keep(*overlay(at_most(grey, shown_side(job))))
         return finding
 
     def about(self) -> Result:

@@ -18,17 +18,18 @@ def to_grey(map: np.ndarray) -> np.ndarray:
     return grey
 
 
-def overlay(grey: np.ndarray) -> np.ndarray:
-    """Colours a map in RGBA: clear at 0, yellow in doubt, and red from the threshold up."""
+def overlay(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns a map's levels and their RGBA colours: clear at 0, yellow in doubt, red from the threshold."""
     stops = (0, 24, 127, 128, 255)
     channels = ((255,) * 5, (230, 230, 190, 70, 0), (0, 0, 0, 30, 70), (0, 0, 170, 220, 255))
-    table = np.stack([np.interp(np.arange(256), stops, values) for values in channels], axis=-1)
-    return table.astype(np.uint8)[grey & 0xF8]  # 32 levels look as smooth, and compress far better.
+    palette = np.stack([np.interp(np.arange(0, 256, 8), stops, values) for values in channels], axis=-1)
+    return grey // 8, palette.astype(np.uint8)  # 32 levels look as smooth, and compress far better.
 
 
 def overlaid_png(photo: np.ndarray | None, map: np.ndarray, caption: str) -> bytes:
     """Returns a PNG of a map over a small copy of its photo, or else over grey."""
-    colours = overlay(to_grey(at_most(np.asarray(map, np.float32), SHOWN_SIDE)))
+    levels, palette = overlay(to_grey(at_most(np.asarray(map, np.float32), SHOWN_SIDE)))
+    colours = palette[levels]
     height, width = colours.shape[:2]
     under = 160 if photo is None else cv2.resize(photo, (width, height))
     alpha = _STRENGTH * colours[..., 3:] / 255

@@ -44,6 +44,9 @@ class _OnnxVideoModel(VideoModel):
             return np.asarray(self._network.run_together(np.array(fitted))["track"][0])
         return np.array([np.mean([self._network.logits(x, "score") for x in self._network.run(fitted)])])
 
+    def pool_each(self, faces: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [self.pool([face]) for face in faces]
+
     def _decide_among(self, y: np.ndarray, present: np.ndarray) -> Sequence[np.ndarray]:
         if self._tracks:
             return list(self._tracks.run(Logits._fields, {"track": y[present].astype(np.float32)}))

@@ -28,6 +28,7 @@ SHIPPED_FOLDER = Path(__file__).parent / "shipped" / "video"
 SHIPPED_MODELS = {"shipped": SHIPPED_FOLDER, "shipped_self_blends": SHIPPED_FOLDER.with_name("self_blends")}
 _STRETCH = round(1.6 * RATE)  # A stretch has this many faces.
 _SUSPECT = 1.0  # Skimming judges a whole window if one face's logit is this far over its track's.
+_SKIMMED_AT_ONCE = 4  # This many windows' middle faces fill a batch on a CPU.
 _FEWEST_TRACKS, _FEWEST_LONG = 20, 5
 _LEVELS = np.linspace(-25, 25, 201)  # These levels of people, in units of `between`, are summed over.
 _SHARES = softmax(log_expit(_LEVELS) + log_expit(-_LEVELS))
@@ -103,9 +104,18 @@ class VideoModel:
 
     def pool(self, faces: Sequence[np.ndarray]) -> np.ndarray:
         """Returns the vector Y of up to `window` faces in a row."""
-        x = self.encode(np.array([resize(face, self._size, self._size) for face in faces]))
+        return self._pool_features(self._features(faces))
+
+    def pool_each(self, faces: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Returns the vector Y of each face alone. In one batch they take a third less time."""
+        return [self._pool_features(x[None]) for x in self._features(faces)]
+
+    def _features(self, faces: Sequence[np.ndarray]) -> np.ndarray:
+        return self.encode(np.array([resize(face, self._size, self._size) for face in faces]))
+
+    def _pool_features(self, x: np.ndarray) -> np.ndarray:
         padded = np.resize(x, (1, self.window, x.shape[1]))
-        return np.asarray(self._pool(padded, np.arange(self.window)[None] < len(faces)))[0]
+        return np.asarray(self._pool(padded, np.arange(self.window)[None] < len(x)))[0]
 
     def decide(self, ys: Sequence[np.ndarray]) -> tuple[float, list[float], list[float]]:
         """Returns the video's score, and each track's score and attention, before any calibration."""
@@ -122,12 +132,12 @@ class VideoModel:
 
 
 class Evidence:
-    """Takes one track's faces, and pools them a window at a time, so that few are held in memory."""
+    """Takes one track's faces, and pools them as their windows fill, so that few are held in memory."""
 
     def __init__(self, detector: VideoModel) -> None:
         self.detector = detector
         self.scores: list[float] = []  # Each added face has the score of its window.
-        self._waiting: list[np.ndarray] = []
+        self._waiting: list[tuple[np.ndarray, int]] = []  # Each face has the count of those added so far.
         self._added = self._pooled = 0
         self._sum: np.ndarray | float = 0.0
         self._highest: np.ndarray | float = -math.inf
@@ -140,27 +150,31 @@ class Evidence:
         self._queue(face)
 
     def _queue(self, face: np.ndarray) -> None:
-        self._waiting.append(face)
-        if len(self._waiting) == self.detector.window:
+        self._waiting.append((face, self._added))
+        if len(self._waiting) == self.detector.window * (_SKIMMED_AT_ONCE if self._skims else 1):
             self.flush()
+
+    @property
+    def _skims(self) -> bool:
+        """A track's first window is judged whole."""
+        return self.detector.skims and self._pooled > 0
 
     def flush(self) -> None:
         """Pools and scores the faces that are waiting, even if they do not fill a window."""
-        if count := len(self._waiting):
-            y = self._pool_window()
-            self.scores += [self._score(y)] * (self._added - len(self.scores))
-            self._sum += count * y
+        size, waiting, self._waiting = self.detector.window, self._waiting, []
+        windows = [waiting[start : start + size] for start in range(0, len(waiting), size)]
+        middles = [window[len(window) // 2][0] for window in windows]
+        glances = self.detector.pool_each(middles) if middles and self._skims else [None] * len(windows)
+        for window, y in zip(windows, glances, strict=True):
+            if y is None or self._is_suspect(y):  # Otherwise the middle face stands for its window.
+                y = self.detector.pool([face for face, _ in window])
+            self.scores += [self._score(y)] * (window[-1][1] - len(self.scores))
+            self._sum += len(window) * y
             self._highest = np.maximum(self._highest, y)
-            self._pooled += count
-            self._waiting = []
+            self._pooled += len(window)
 
-    def _pool_window(self) -> np.ndarray:
-        """When skimming, the middle face stands for its window, unless that is the first or looks suspect."""
-        if self.detector.skims and self._pooled:
-            y = self.detector.pool([self._waiting[len(self._waiting) // 2]])
-            if shifted(self._score(y), _SUSPECT) <= self._score(np.asarray(self._sum) / self._pooled):
-                return y
-        return self.detector.pool(self._waiting)
+    def _is_suspect(self, y: np.ndarray) -> bool:
+        return shifted(self._score(y), _SUSPECT) > self._score(np.asarray(self._sum) / self._pooled)
 
     def _score(self, y: np.ndarray) -> float:
         _, (score,), _ = self.detector.decide([y])

@@ -331,3 +331,11 @@ def encode(pixels: np.ndarray, format: str, **options: object) -> bytes:
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, format, **options)
     return buffer.getvalue()
+
+
+def palette_png(numbers: np.ndarray, palette: np.ndarray) -> bytes:
+    """Returns a PNG of uint8 (H, W) numbers of RGBA colours. It is far quicker to make than one of RGBA."""
+    image, buffer = Image.fromarray(numbers), io.BytesIO()
+    image.putpalette(palette.tobytes(), "RGBA")
+    image.save(buffer, "PNG")
+    return buffer.getvalue()

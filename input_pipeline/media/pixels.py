@@ -40,7 +40,7 @@ _THINNEST = 3  # lines; scans and sensors leave thinner rims
 _SMALLEST = 32  # pixels, of a side of the picture
 _RIM = 4  # lines of an inner frame into which the outer one's colour bleeds
 _DEPTH = 3  # frames within frames
-_CHUNK = 64  # lines read at a time, so that an ordinary photo costs next to nothing
+_CHUNK = 8  # lines read at a time, so that an ordinary photo costs next to nothing
 
 
 def resize(values: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -87,7 +87,7 @@ class ComparisonCheck(Check):
         own = _file_facts(job.path, None if media.photo else frames[0][1]) | {"size": media.sizes[0][1:]}
         finding.shown = {"notable": True, "compared": {"own": own, "matches": for_report}}
         if media.photo:
-            finding.shown["overlay"] = job.keep(overlay(at_most(grey, shown_side(job))), "PNG")
+            finding.shown["overlay"] = job.keep(*overlay(at_most(grey, shown_side(job))))
             regions = enumerate(flagged_regions(grey), 1)
             finding.shown["boxes"] = {str(number): region["box"] for number, region in regions}
         return finding
@@ -169,5 +169,5 @@ def _pictures(match: Match, job: Job) -> Result:
         "ours": job.keep(ours),
         "theirs": job.keep(theirs),
         "whole": job.keep(at_most(match.pixels, shown_side(job) // 2)),
-        "overlay": job.keep(overlay(at_most(to_grey(match.map), shown_side(job) // 2)), "PNG"),
+        "overlay": job.keep(*overlay(at_most(to_grey(match.map), shown_side(job) // 2))),
     }

@@ -9,13 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import magjax
 from forensics_base.errors import BadFile, UsageError
 from forensics_core import command, runner
 from magjax.main import main
+from magjax.overlays import overlay
 from tests.magjax.commands.test_detect import PIXELS, Page, save
 from tests.support import start
 
@@ -208,7 +208,7 @@ def test_files_in_the_way_are_refused_before_the_model_is_looked_for(photos, out
 
 
 def test_any_exception_costs_one_file_and_leaves_none_of_it(photos, out, monkeypatch):
-    monkeypatch.setattr("magjax.checks.overlay", stopping(np.copy, 2, raising(KeyError("x"))))
+    monkeypatch.setattr("magjax.checks.overlay", stopping(overlay, 2, raising(KeyError("x"))))
     errors = [result["error"] for result in magjax.detect(photos, out, red)]
     assert errors == [None, f"{photos}/b.png failed: KeyError: 'x'.", None, None]
     assert "maps/b.png.png" not in contents(out)

@@ -1,12 +1,16 @@
+import io
+
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.ndimage import gaussian_filter
 
+from input_pipeline.media.images import palette_png
 from input_pipeline.media.pixels import resize
 from magjax.calibration import map_line, score_line
 from magjax.checks import flagged_regions
 from magjax.detectors import Views
-from magjax.overlays import to_grey
+from magjax.overlays import overlay, to_grey
 
 VIEWS = Views((56, 112), 28, keep_shape=True, mirror=True)
 
@@ -76,3 +80,9 @@ def test_smoothing_is_a_gaussian_of_a_share_of_the_short_side():
         lambda view: view[..., 0] / np.float32(255), pixels
     )
     np.testing.assert_allclose(found, gaussian_filter(pixels[..., 0] / 255, 3.2, mode="mirror"), atol=1e-3)
+
+
+def test_an_overlay_is_clear_at_0_yellow_under_the_threshold_and_red_from_it():
+    png = palette_png(*overlay(np.array([[0, 127, 128]], np.uint8)))
+    clear, doubt, flagged = np.array(Image.open(io.BytesIO(png)).convert("RGBA"))[0].tolist()
+    assert clear[3] == 0 and doubt == [255, 192, 0, 158] and flagged == [255, 70, 30, 220]

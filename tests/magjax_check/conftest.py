@@ -16,6 +16,9 @@ class Redness(VideoModel):
     def pool(self, faces):
         return np.mean([face[len(face) // 2, len(face) // 2] for face in faces], 0) / 255
 
+    def pool_each(self, faces):
+        return [self.pool([face]) for face in faces]
+
     def decide(self, ys):
         scores = [float(y[0]) for y in ys]
         return max(scores), scores, [1 / len(ys)] * len(ys)

@@ -20,6 +20,7 @@ import qnetjax.main
 from forensics_base.errors import UsageError
 from input_pipeline.media.video import Frames
 from magjax.detectors import SHIPPED_MODELS
+from magjax.overlays import overlay
 from magjax_check import checks, generated
 from magjax_check.main import main
 from tests.forensics_core.networks.record_references import random_vit, wide_photo
@@ -124,7 +125,7 @@ def test_a_check_that_cannot_run_is_named_the_others_go_on_and_resume_makes_up_f
     call = [str(inbox), "--checks=noi,faces,provenance"]
     with monkeypatch.context() as patch:
         patch.setattr("qnetjax.checks.read_model", lambda _: raising(UsageError("There is no network."))())
-        patch.setattr("magjax.checks.overlay", stopping(np.copy, 1, raising(KeyError("x"))))
+        patch.setattr("magjax.checks.overlay", stopping(overlay, 1, raising(KeyError("x"))))
         assert main([*call, f"--out={tmp_path}/out"]) == 1
     assert capsys.readouterr().err.count("There is no network") == 1
     still, clip = (result["findings"] for result in written(tmp_path / "out")["results"])

@@ -72,7 +72,7 @@ def test_skimming_judges_one_face_in_four_and_all_of_a_suspect_window(tmp_path, 
     monkeypatch.setattr(Redness, "skims", True)
     monkeypatch.setattr(Redness, "pool", lambda self, faces: counts.append(len(faces)) or pool(self, faces))
     (quick,) = qnetjax.detect(clip, tmp_path / "quick")
-    assert counts == [4] + [1] * 4 + [1, 4] * 3 + [1] * 7
+    assert counts == [4] + [1] * 8 + [4] * 3 + [1] * 6
     assert quick["tracks"][0]["stretches"] == full["tracks"][0]["stretches"] != []
     assert quick["score"] == pytest.approx(full["score"], abs=0.01)
 

@@ -210,6 +210,7 @@ def test_the_shipped_model_tells_a_portrait_from_its_self_blends(tmp_path):
 
     judge = VideoModel(read_model(SELF_BLENDS))  # which is not calibrated
     honest, swapped = judge.pool([face.pixels]), judge.pool(blends[:4])
+    assert_close(judge.pool_each([face.pixels, blends[0]]), [honest, judge.pool(blends[:1])])
     crowd, tracks, _ = judge.decide([swapped] + [honest] * 11)
     assert crowd / (1 - crowd) == pytest.approx(np.mean([score / (1 - score) for score in tracks]), rel=1e-3)
     assert judge.decide([swapped] * 20)[0] == pytest.approx(tracks[0])  # one speaker, in many shots
