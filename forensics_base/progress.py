@@ -28,7 +28,9 @@ class _Counter(tqdm):
 
 
 @contextmanager
-def progress_bar(total: int, title: str | None = None, unit: str = "file", **options: Any) -> Iterator[tqdm]:
+def progress_bar(
+    total: int | None, title: str | None = None, unit: str = "file", **options: Any
+) -> Iterator[tqdm]:
     """Yields a bar to `update` by hand. `options` are tqdm's, such as `initial` and `disable`."""
     options |= {"desc": title, "total": total, "unit": unit}
     if options.get("disable") or (sys.stderr and sys.stderr.isatty()):
@@ -52,8 +54,10 @@ def progress_bar(total: int, title: str | None = None, unit: str = "file", **opt
             ended.set()
 
 
-def progress(items: Iterable[Any], total: int, title: str | None = None, unit: str = "file") -> Iterator[Any]:
-    """Yields the items, and shows how many are done."""
+def progress(
+    items: Iterable[Any], total: int | None, title: str | None = None, unit: str = "file"
+) -> Iterator[Any]:
+    """Yields the items, and shows how many are done. A `total` of None is unknown."""
     with progress_bar(total, title, unit) as bar:
         for item in items:
             yield item

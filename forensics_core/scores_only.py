@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from forensics_base.errors import UsageError
 from forensics_base.interrupts import Interrupts
-from forensics_base.progress import progress_bar
+from forensics_base.progress import progress, progress_bar
 from forensics_core.command import Command, Result
 from forensics_core.examining import Examiner, Style, say_faults, side_digests, stamp
 from forensics_core.reports.out_folder import RESULTS_VERSION, Journal, OutFolder, log, read_lines
@@ -124,7 +124,7 @@ def _list_inputs(inputs: Iterable[Input | PassedOver], backlog: _Backlog, folder
     """Fills the backlog, and drafts the list of the files that are passed over."""
     count, last = 0, None
     with (folder.draft / PASSED_OVER).open("wb") as file:
-        for each in inputs:
+        for each in progress(inputs, None, "Listing"):
             if isinstance(each, Input):
                 backlog.add(each)
             else:
