@@ -30,7 +30,7 @@ if TYPE_CHECKING:  # a command without --against does not wait for Faiss
     from magjax_check.comparison.archive import Archive
 
 CHECKS = ("splice", "clones", "generated", "faces", "provenance")
-MEASURED = {  # of all checks together, by the splice model's name
+MEASURED = {  # of all checks together, by the models' name
     SHIPPED: Path(__file__).parent / "shipped/measured.json",
     SHIPPED_BASE: Path(__file__).parent / "shipped/base_measured.json",
 }
@@ -39,7 +39,7 @@ _LARGEST_HASHED = 2**28  # bytes of a file that is refused, which must be at onc
 
 @dataclass
 class CheckAll(CheckCommand):
-    """`magjax-check`. Its `model` names the shipped splice detector that it runs."""
+    """`magjax-check`. Its `model` names the shipped detectors that it runs, of splices and of faces."""
 
     name = "magjax-check"
     heading = "What do we know about these files?"
@@ -91,15 +91,15 @@ class CheckAll(CheckCommand):
         if "faces" in names and face_model and os.fspath(face_model) != CASCADE:
             load_finder(face_model)  # a wrong file is a wrong call, and no failed check
         ordered = ",".join(name for name in known if name in names)
-        splices = SHIPPED_BASE if thorough else or_default(None)
-        command = cls(splices, ordered, listed(trust or ()), face_model, generated_model, archives)
+        shipped = SHIPPED_BASE if thorough else or_default(None)
+        command = cls(shipped, ordered, listed(trust or ()), face_model, generated_model, archives)
         if not (honest := honest_folders(calibrate, false_alarms)):
             return command
         chosen = zip(ordered.split(","), command.active.values(), strict=True)
         scored = [name for name, check in chosen if getattr(check, "has_threshold", False)]
         if not scored:
             raise UsageError("--calibrate sets thresholds, and none of these checks has one.")
-        scoring = _ScoreOnly(splices, ",".join(scored), [], face_model, generated_model)
+        scoring = _ScoreOnly(shipped, ",".join(scored), [], face_model, generated_model)
         return replace(command, calibrations=calibrate_checks(scoring, honest, false_alarms))
 
     @functools.cached_property
@@ -122,7 +122,7 @@ class CheckAll(CheckCommand):
             case "generated":
                 return GeneratedCheck(self.generated_model)
             case "faces":
-                return FaceCheck(None, self.face_model)
+                return FaceCheck(self.model, self.face_model)
             case "provenance":
                 return ProvenanceCheck(self.trust)
             case "comparison":

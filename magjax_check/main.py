@@ -34,7 +34,7 @@ def check(
     its `note`, and the others go on. `against` names your own files or folders, to look for copies in.
     `calibrate` names folders of honest files, of whose kind all checks together flag at most `false_alarms`.
     `with_originals` puts the files' private metadata and full paths in the report. `thorough` takes the
-    larger splice model, which an accelerator always gets. `from_list`, `scores_only` and `cluster` are the
+    larger models, which an accelerator always gets. `from_list`, `scores_only` and `cluster` are the
     flags of docs/cluster.md. Raises `UsageError`.
     """
     from forensics_core.runner import run
@@ -66,7 +66,7 @@ def _command(parser: Parser, arguments: Sequence[str]) -> int:
     cli.add_paths(parser, "a photo, a video, a ZIP, a PDF", needs_out=False)
     names = "splice, clones, generated, faces, provenance"
     add("--checks", metavar="NAME,...", help=f"some of {names} (default: all), methods or models")
-    add("--thorough", action="store_true", help="use the larger, slower splice model, as on an accelerator")
+    add("--thorough", action="store_true", help="use the larger, slower models, as on an accelerator")
     archive = "find copies of each file here, and mark what differs (the check comparison); may be repeated"
     add("--against", metavar="DIR", action="append", help=archive)
     authorities = "a list of the authorities that you trust, for signers or for time stamps; may be repeated"

@@ -16,7 +16,7 @@ from forensics_core.checking import Check, DetectCommand, Finding
 from forensics_core.command import ATTACHMENTS, Job, Result, fingerprint
 from forensics_core.metrics import THRESHOLD
 from forensics_core.migrations import read_versioned
-from forensics_core.models import SHIPPED, model_name
+from forensics_core.models import SHIPPED, SHIPPED_BASE, model_name
 from forensics_core.reports.media import NO_PHOTO, DecodedPhoto, Media
 from forensics_core.reports.out_folder import log
 from forensics_core.reports.pages import clock
@@ -25,7 +25,7 @@ from input_pipeline.faces.tracking import RATE
 from input_pipeline.media.video import SUFFIXES, Frame, Frames
 from qnetjax.onnx_models import video_model_of
 from qnetjax.people import judge_people
-from qnetjax.video_model import SHIPPED_FOLDER, SHIPPED_MODELS, read_model
+from qnetjax.video_model import SHIPPED_MODELS, read_model
 
 _CASCADE_MEASURED = Path(__file__).with_name("cascade_measured.json")
 _MOST_BARS = 200  # of a timeline
@@ -56,11 +56,11 @@ class FaceCheck(Check):
         self._detector.shift += self.shared.get("shift", 0)
         own = self._detector.stored_calibration
         self.flags = gives_flags(own) or self._model in SHIPPED_MODELS or bool(self.shared)
-        self._is_measured = self._model == SHIPPED and not self.shared
+        self._is_measured = self._model in (SHIPPED, SHIPPED_BASE) and not self.shared
         if not self.flags:
             log.warning("%s", how_to_get_flags("qnetjax"))
         self._caveat = FALLBACK if self.fell_back else ""
-        if self.fell_back and self._is_measured:
+        if self.fell_back and self._is_measured and self._model == SHIPPED:
             measured = read_versioned(_CASCADE_MEASURED, 1)
             self._caveat += " With it, {flagged} of {honest} honest photos were flagged in a test.".format(
                 **measured
@@ -118,10 +118,11 @@ class FaceCheck(Check):
     def about(self) -> Result:
         finder = CASCADE if self.fell_back else finder_kind(self._face_model)
         threshold = describe(self.shared or self._detector.stored_calibration, self.flags, "qnetjax")
+        measured = SHIPPED_MODELS[self._model] / "measured.json" if self._is_measured else None
         return threshold | {
             "model": self._model,
             "fingerprint": self.fingerprint,
-            "measured": read_versioned(SHIPPED_FOLDER / "measured.json", 1) if self._is_measured else None,
+            "measured": read_versioned(measured, 1) if measured else None,
             "finder": None if self._cropped else finder,
             "caveat": _joined(self._caveat, threshold.get("caveat")),
         }

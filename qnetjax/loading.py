@@ -1,7 +1,7 @@
 """Loads Q-Net and the video detector for use from Python."""
 
 from forensics_base.locations import PathLike
-from forensics_core.models import LoadedModel
+from forensics_core.models import LoadedModel, or_default
 from input_pipeline.faces.crops import faces_in
 from input_pipeline.faces.finder import load_finder
 from input_pipeline.media.images import Picture, read_upright
@@ -46,7 +46,9 @@ def load_detector(
     face_model: PathLike | None = None,
     step: int | None = None,
 ) -> LoadedModel[Result]:
-    """Loads a video detector's workdir, export or name or, by default, the shipped one. Raises `UsageError`.
+    """Loads a video detector's workdir, export or name. Raises `UsageError`.
+
+    The default is `shipped`, or `shipped_base` on an accelerator.
 
     The result is called with the path of a video or photo, a PIL image or uint8 (H, W, 3) RGB pixels, and may
     raise `BadFile`. It gives `score`, `tracks`, `note`, `seconds` and `error`, as `results.json` has them, in
@@ -54,7 +56,7 @@ def load_detector(
     `params` and `variables` are dicts of `encoder` and `aggregator`.
     """
     finder = None if cropped else load_finder(face_model)
-    saved = video_model.read_model(model, step)
+    saved = video_model.read_model(or_default(model), step)
     detector = video_model_of(saved)
 
     def judge(source: Picture) -> Result:

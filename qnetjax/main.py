@@ -32,8 +32,8 @@ _CROPPED = "each file shows one cropped face"
 _GENERATED = "generated_faces"
 
 
-def _add_face_flags(parser: Parser) -> None:
-    parser.add_argument("--model", help=f"{_MODEL} (default: shipped)")
+def _add_face_flags(parser: Parser, default: str = "shipped") -> None:
+    parser.add_argument("--model", help=f"{_MODEL} (default: {default})")
     parser.add_argument("--cropped", action="store_true", help=_CROPPED)
     _add_face_model(parser)
 
@@ -62,11 +62,12 @@ def detect(
     what could be read. `with_originals` puts the files' private metadata and full paths in the report. The
     last three arguments are the flags of docs/cluster.md. Raises `UsageError`.
     """
+    from forensics_core.models import or_default
     from forensics_core.runner import run
     from qnetjax.checks import DetectSwaps
     from qnetjax.timelines import VideoResult
 
-    command = DetectSwaps(model, cropped, face_model, draw)
+    command = DetectSwaps(or_default(model), cropped, face_model, draw)
     results = run(command, paths, out, resume, with_originals, from_list, scores_only, cluster)
     return results if scores_only else list(map(VideoResult, results))
 
@@ -77,7 +78,7 @@ def detect_command(parser: Parser, arguments: Sequence[str]) -> int:
     qnetjax detect clip.mp4 --out=out --draw
     """
     cli.add_paths(parser, "a video or an image")
-    _add_face_flags(parser)
+    _add_face_flags(parser, "shipped, or shipped_base on an accelerator")
     parser.add_argument("--draw", action="store_true", help="also write copies with boxes drawn in")
     flags = cli.parse_paths(parser, arguments)
     process.warm_heap()

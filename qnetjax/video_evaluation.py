@@ -16,7 +16,7 @@ from forensics_core.evaluation import Row, Unusable
 from forensics_core.evaluation_flags import Paths, as_list, paired
 from forensics_core.exchange.scores import scores_of
 from forensics_core.intervals import Statistic, average_precision, detection_statistics, rate
-from forensics_core.models import SHIPPED, model_name
+from forensics_core.models import model_name, or_default
 from forensics_core.reports.out_folder import OutFolder
 from forensics_core.reports.pages import Report
 from forensics_core.summary import Layout, Metrics, Summary, short_names
@@ -87,7 +87,7 @@ def evaluate_videos(
         tools = list(dict.fromkeys(map(os.fspath, as_list(scores))))
         chosen = [(name or _name_of(model), model) for name, model in evaluation.named_models(models)]
         if not chosen and not tools:
-            chosen = [(SHIPPED, SHIPPED)]
+            chosen = [(or_default(None),) * 2]
         evaluation.check_distinct([*(name for name, _ in chosen), *tools])
         trained = {name: _load(model, data_dir) for name, model in chosen if not callable(model)}
 

@@ -16,7 +16,7 @@ from forensics_base.errors import UsageError
 from forensics_base.locations import PathLike
 from forensics_core import networks
 from forensics_core.calibration import shifted
-from forensics_core.models import SavedModel
+from forensics_core.models import SHIPPED, SHIPPED_BASE, SavedModel
 from input_pipeline.faces.crops import Face, tightened
 from input_pipeline.faces.tracking import RATE
 from input_pipeline.faces.tracks import Tracks
@@ -25,7 +25,11 @@ from qnetjax.detector import Logits
 from qnetjax.video_networks import build_aggregator, build_encoder, compile_encoder, takes_clips
 
 SHIPPED_FOLDER = Path(__file__).parent / "shipped" / "video"
-SHIPPED_MODELS = {"shipped": SHIPPED_FOLDER, "shipped_self_blends": SHIPPED_FOLDER.with_name("self_blends")}
+SHIPPED_MODELS = {
+    SHIPPED: SHIPPED_FOLDER,
+    SHIPPED_BASE: SHIPPED_FOLDER.with_name("video_base"),
+    "shipped_self_blends": SHIPPED_FOLDER.with_name("self_blends"),
+}
 _STRETCH = round(1.6 * RATE)  # A stretch has this many faces.
 _SUSPECT = 1.0  # Skimming judges a whole window if one face's logit is this far over its track's.
 _SKIMMED_AT_ONCE = 4  # This many windows' middle faces fill a batch on a CPU.

@@ -16,6 +16,7 @@ from scipy.special import logit
 import forensics_core.command
 import magjax
 import magjax_check
+import qnetjax
 import qnetjax.main
 from forensics_base.errors import UsageError
 from input_pipeline.media.video import Frames
@@ -26,6 +27,7 @@ from magjax_check.main import main
 from tests.forensics_core.networks.record_references import random_vit, wide_photo
 from tests.forensics_core.test_runner import contents, raising, stopping, written
 from tests.magjax.commands.test_detect import PIXELS, Page, save
+from tests.magjax_check.conftest import Redness
 from tests.magjax_check.signing import Signer
 from tests.qnetjax.video.scenes import GREEN, RED, film, scene
 from tests.support import ROOT, huge_png, start
@@ -37,6 +39,22 @@ REFERENCE = np.load(ROOT / "tests/forensics_core/networks/generated_reference.np
 @pytest.fixture(autouse=True)
 def tiny_splice_model(monkeypatch):
     monkeypatch.setitem(SHIPPED_MODELS, "shipped", ROOT / "tests/promises/release_1/exports/MAG")
+
+
+@pytest.mark.parametrize(("flags", "on_cpu"), [([], True), (["--thorough"], True), ([], False)])
+def test_thorough_and_an_accelerator_take_the_larger_face_model(flags, on_cpu, inbox, tmp_path, monkeypatch):
+    def model_of(saved):
+        sizes.append(saved.config["encoder"]["dinov2_size"])
+        return Redness(saved)
+
+    sizes = []
+    monkeypatch.setattr("qnetjax.checks.video_model_of", model_of)
+    monkeypatch.setattr("forensics_core.models.on_cpu", lambda: on_cpu)
+    photo = inbox / "<u>a.png"
+    assert main([str(photo), f"--out={tmp_path / 'out'}", "--checks=faces", *flags]) == 0
+    qnetjax.detect(photo, tmp_path / "detected", cropped=True)
+    default = "small" if on_cpu else "base"
+    assert sizes == ["base" if flags else default, default]
 
 
 @pytest.mark.parametrize(("flags", "on_cpu"), [([], True), (["--thorough"], True), ([], False)])

@@ -23,7 +23,7 @@ from input_pipeline.media.images import encode
 from input_pipeline.media.video import Frames
 from qnetjax.main import main
 from qnetjax.video_evaluation import statistics
-from qnetjax.video_model import SHIPPED_FOLDER, VideoModel, read_model
+from qnetjax.video_model import SHIPPED_MODELS, VideoModel, read_model
 from tests.forensics_core.test_runner import contents, stopping
 from tests.magjax.commands.test_detect import Page, save
 from tests.qnetjax.video.conftest import RUN
@@ -216,13 +216,28 @@ def test_the_shipped_model_tells_a_portrait_from_its_self_blends(tmp_path):
     assert judge.decide([swapped] * 20)[0] == pytest.approx(tracks[0])  # one speaker, in many shots
 
 
-@pytest.mark.parametrize(("model", "recipe"), [(None, "swaps_web"), (SELF_BLENDS, "self_blends")])
+def test_the_larger_model_tells_a_portrait_from_its_self_blends():
+    try:
+        model = qnetjax.load_detector("shipped_base", cropped=True)
+    except qnetjax.UsageError as error:
+        assert "could not be downloaded" in str(error)
+        pytest.skip(str(error))
+    face = crop(photo(), PORTRAIT_FACE, 1.1)
+    blends = [self_blend(face.pixels, face.frame, np.random.default_rng(seed))[1] for seed in range(5)]
+    assert model(face.pixels)["score"] < 0.5 < np.median([model(blend)["score"] for blend in blends])
+
+
+@pytest.mark.parametrize(
+    ("model", "recipe"),
+    [("shipped", "swaps_web"), ("shipped_base", "swaps_base"), (SELF_BLENDS, "self_blends")],
+)
 def test_the_shipped_models_are_small_and_of_their_configs(model, recipe):
-    assert sum(path.stat().st_size for path in SHIPPED_FOLDER.iterdir()) < 10**7
+    most = 15 * 10**6 if model == "shipped_base" else 10**7
+    assert sum(path.stat().st_size for path in SHIPPED_MODELS[model].iterdir()) < most
     saved, config = read_model(model), qnetjax.load_config(recipe)
-    own = [f"data.{key}" for key in ("real", "sources", "weights", "data_dir", "face_model", "start")]
-    assert differences(saved.config, config, own) == []
-    assert saved.step == config.num_steps and bool(saved.calibration) == (model is None)
+    paths = "real", "sources", "weights", "data_dir", "face_model", "start", "pretrained"
+    assert differences(saved.config, config, [f"data.{key}" for key in paths]) == []
+    assert saved.step == config.num_steps and bool(saved.calibration) == (model != SELF_BLENDS)
 
 
 @pytest.mark.usefixtures("dinov2")
