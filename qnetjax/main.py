@@ -195,7 +195,13 @@ def evaluate_command(parser: Parser, arguments: Sequence[str]) -> int:
     choices = "train, validation, test or all (default: a data set's validation, a manifest's test)"
     add_for_each_set(parser, "--split", "NAME", choices)
     cli.add_out(parser)
-    cli.add_repeated(parser, "--model", "models", "MODEL", _MODEL)
+    cli.add_repeated(
+        parser,
+        "--model",
+        "models",
+        "MODEL",
+        f"{_MODEL} (default: shipped or, for videos on an accelerator, shipped_base)",
+    )
     cli.add_repeated(parser, "--scores", "scores", "CSV", "another tool's videos, in columns path and score")
     parser.add_argument("--cropped", action="store_true", help=_CROPPED)
     add_with_trained_on(parser)

@@ -288,10 +288,10 @@ def pretrained_variables(encoder: nn.Module, path: str, size: int, frames: int) 
         lambda track: networks.init(encoder, jax.random.key(0), frozen, encoder_inputs(encoder, track))[1],
         jax.ShapeDtypeStruct((frames, size, size, 3), np.uint8),
     )
-    if adapters := shapes.get("params", {}).get("dinov2"):
-        return {"params": {"dinov2": stored_adapters(arrays, adapters, path)}}
     trunks = {collection: each["trunk"] for collection, each in shapes.items() if "trunk" in each}
     if "params" not in trunks:
+        if adapters := shapes.get("params", {}).get("dinov2"):
+            return {"params": {"dinov2": stored_adapters(arrays, adapters, path)}}
         raise UsageError("This encoder has no submodule named trunk, which data.pretrained would fill.")
     return {collection: {"trunk": from_state_dict(arrays, each, path)} for collection, each in trunks.items()}
 

@@ -4,6 +4,7 @@ Both are Flax modules as `forensics_core.networks` describes them. An encoder ma
 
 - `clips = True`, if it takes clips, (N, T, S, S, 3). Each frame of a clip then has the clip's features.
 - a submodule named `trunk`, which `data.pretrained` fills, after `from_torch(arrays)` if there is one.
+  Without a `trunk`, it fills the adapters of a submodule named `dinov2`.
 - `needs_pretrained = True`, for a warning when a run starts without `data.pretrained`.
 
 A long track is pooled a window at a time, and has the mean of its windows' vectors. An aggregator may have:

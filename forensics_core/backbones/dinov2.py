@@ -140,7 +140,11 @@ def stored_adapters(arrays: StateDict, shapes: Tree, path: str) -> Tree:
 
     Norms that the export did not tune start unchanged.
     """
-    stored = {name.partition("/dinov2/")[2]: array for name, array in arrays.items()}
+    stored = {name.partition("/dinov2/")[2]: array for name, array in arrays.items() if "/dinov2/" in name}
+    if not stored:
+        raise UsageError(f"{path} holds no adapters of DINOv2.")
+    if "norms" not in shapes and any(name.startswith("norms/") for name in stored):
+        raise UsageError(f"{path} has tuned norms, so set tuned_norms too.")
     found = {}
     for name, wanted in flatten_dict(shapes, sep="/").items():
         array = stored.get(name, np.zeros(wanted.shape, np.float32) if name.startswith("norms/") else None)

@@ -145,6 +145,10 @@ def test_a_face_encoder_takes_the_adapters_of_a_splice_detector():
         UsageError, match=r"needs block1_expand_down of the shape \(384, 4\), .* has \(384, 16\)"
     ):
         pretrained_variables(encoder.clone(rank=4), path, 56, 1)
+    for folder, cause in ("video_base", "has tuned norms"), ("quality", "holds no adapters"):
+        other = Path(qnetjax.__file__).parent / "shipped" / folder / "weights.safetensors"
+        with pytest.raises(UsageError, match=cause):
+            pretrained_variables(encoder.clone(tuned_norms=False), str(other), 56, 1)
 
 
 @pytest.mark.parametrize("padding", ["VALID", "SAME"])
