@@ -27,6 +27,7 @@ from qnetjax.onnx_models import video_model_of
 from qnetjax.people import judge_people
 from qnetjax.video_model import SHIPPED_MODELS, read_model
 
+_MEASURED = {name: SHIPPED_MODELS[name] / "measured.json" for name in (SHIPPED, SHIPPED_BASE)}
 _CASCADE_MEASURED = Path(__file__).with_name("cascade_measured.json")
 _MOST_BARS = 200  # of a timeline
 _RED, _WHITE, _GREY = (235, 45, 35), (255, 255, 255), (160, 160, 160)
@@ -56,11 +57,10 @@ class FaceCheck(Check):
         self._detector.shift += self.shared.get("shift", 0)
         own = self._detector.stored_calibration
         self.flags = gives_flags(own) or self._model in SHIPPED_MODELS or bool(self.shared)
-        self._is_measured = self._model in (SHIPPED, SHIPPED_BASE) and not self.shared
         if not self.flags:
             log.warning("%s", how_to_get_flags("qnetjax"))
         self._caveat = FALLBACK if self.fell_back else ""
-        if self.fell_back and self._is_measured and self._model == SHIPPED:
+        if self.fell_back and self._model == SHIPPED and not self.shared:
             measured = read_versioned(_CASCADE_MEASURED, 1)
             self._caveat += " With it, {flagged} of {honest} honest photos were flagged in a test.".format(
                 **measured
@@ -118,7 +118,7 @@ class FaceCheck(Check):
     def about(self) -> Result:
         finder = CASCADE if self.fell_back else finder_kind(self._face_model)
         threshold = describe(self.shared or self._detector.stored_calibration, self.flags, "qnetjax")
-        measured = SHIPPED_MODELS[self._model] / "measured.json" if self._is_measured else None
+        measured = None if self.shared else _MEASURED.get(self._model)
         return threshold | {
             "model": self._model,
             "fingerprint": self.fingerprint,

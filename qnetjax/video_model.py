@@ -24,11 +24,11 @@ from input_pipeline.media.pixels import resize
 from qnetjax.detector import Logits
 from qnetjax.video_networks import build_aggregator, build_encoder, compile_encoder, takes_clips
 
-SHIPPED_FOLDER = Path(__file__).parent / "shipped" / "video"
+_SHIPPED_FOLDER = Path(__file__).parent / "shipped"
 SHIPPED_MODELS = {
-    SHIPPED: SHIPPED_FOLDER,
-    SHIPPED_BASE: SHIPPED_FOLDER.with_name("video_base"),
-    "shipped_self_blends": SHIPPED_FOLDER.with_name("self_blends"),
+    SHIPPED: _SHIPPED_FOLDER / "video",
+    SHIPPED_BASE: _SHIPPED_FOLDER / "video_base",
+    "shipped_self_blends": _SHIPPED_FOLDER / "self_blends",
 }
 _STRETCH = round(1.6 * RATE)  # A stretch has this many faces.
 _SUSPECT = 1.0  # Skimming judges a whole window if one face's logit is this far over its track's.

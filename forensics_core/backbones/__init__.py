@@ -56,6 +56,14 @@ def read_state_dict(path: str | os.PathLike[str], advice: str = "") -> dict[str,
         ) from error
 
 
+def require_array(array: np.ndarray | None, name: str, shape: tuple[int, ...], path: str) -> np.ndarray:
+    """Returns an array from a file of weights. Raises `UsageError` if it is missing or has another shape."""
+    if array is None or array.shape != shape:
+        has = "lacks it" if array is None else f"has {array.shape}"
+        raise UsageError(f"The network needs {name} of the shape {shape}, and {path} {has}.")
+    return array
+
+
 def from_state_dict(arrays: StateDict, shapes: Tree, path: str) -> Tree:
     """Fills a Flax collection like `shapes` from a state dict. A `.` in its names matches a `_` in ours."""
     named = {name.replace(".", "_"): array for name, array in arrays.items()}
@@ -63,10 +71,7 @@ def from_state_dict(arrays: StateDict, shapes: Tree, path: str) -> Tree:
     for (*layers, leaf), wanted in flatten_dict(shapes).items():
         name = ".".join([*layers, _TORCH_NAMES.get(leaf, leaf)])
         shape = (*wanted.shape[:-3:-1], *wanted.shape[:-2])  # PyTorch has outputs, inputs, and the window.
-        array = named.get(name.replace(".", "_"))
-        if array is None or array.shape != shape:
-            has = "lacks it" if array is None else f"has {array.shape}"
-            raise UsageError(f"The network needs {name} of the shape {shape}, and {path} {has}.")
+        array = require_array(named.get(name.replace(".", "_")), name, shape, path)
         if array.ndim > 1:
             array = np.moveaxis(array, (0, 1), (-1, -2))
         found[*layers, leaf] = array.astype(np.float32)

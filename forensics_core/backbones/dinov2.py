@@ -18,7 +18,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from forensics_base.errors import UsageError
-from forensics_core.backbones import StateDict, imagenet_scale, read_weights
+from forensics_core.backbones import StateDict, imagenet_scale, read_weights, require_array
 from forensics_core.layers import Ops, Tree, space_to_depth
 
 REPOSITORY = "facebook/dinov2-small"
@@ -148,10 +148,7 @@ def stored_adapters(arrays: StateDict, shapes: Tree, path: str) -> Tree:
     found = {}
     for name, wanted in flatten_dict(shapes, sep="/").items():
         array = stored.get(name, np.zeros(wanted.shape, np.float32) if name.startswith("norms/") else None)
-        if array is None or array.shape != wanted.shape:
-            has = "lacks it" if array is None else f"has {array.shape}"
-            raise UsageError(f"DINOv2 needs {name} of the shape {wanted.shape}, and {path} {has}.")
-        found[name] = array
+        found[name] = require_array(array, name, wanted.shape, path)
     return unflatten_dict(found, sep="/")
 
 
